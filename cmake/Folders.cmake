@@ -37,9 +37,7 @@ endfunction()
 
 # add_program(NAME MAIN [LIBRARY...]): an executable that also links lib/ and the messages.
 function(add_program name main)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${main})
-    add_executable(${name} ${PROJECT_SOURCE_DIR}/${main})
-    target_link_libraries(${name} PRIVATE ${ARGN} tracerd_lib tracerd_proto)
-    use_project_headers(${name})
-  endif()
+  add_executable(${name} ${PROJECT_SOURCE_DIR}/${main})
+  target_link_libraries(${name} PRIVATE ${ARGN} tracerd_lib tracerd_proto)
+  use_project_headers(${name})
 endfunction()

@@ -19,8 +19,14 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
 endif()
 
 if(TRACERD_SANITIZE)
-  add_compile_options(-fsanitize=${TRACERD_SANITIZE} -fno-sanitize-recover=all)
+  add_compile_options(-O1 -fsanitize=${TRACERD_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${TRACERD_SANITIZE})
+endif()
+
+# With libFuzzer's coverage in it, one build serves both the sanitized tests and the fuzzers.
+if(TRACERD_SANITIZE MATCHES address)
+  add_compile_options(-fsanitize=fuzzer-no-link -D_GLIBCXX_ASSERTIONS)
 endif()
 
 find_program(MOLD mold)
