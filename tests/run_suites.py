@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -12,12 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import sanitizer_reports
+
 HOST_LIMIT_S = 15 * 60
 GUEST_LIMIT_S = 25 * 60
 # More failures than this in one place are no accident, and get no second try.
 MOST_RETRIES = 5
-KERNELS = ("6.1", "6.12")
-INTEGRATION = "build/integration_tests"
+GUESTS_AT_ONCE = 2
 BOOT_TRACE = "trace_event=initcall:initcall_level,sched:sched_process_exec"
 
 
@@ -27,8 +27,30 @@ class Suite:
 
     place: str
     program: str
-    pattern: str
     guest: tuple[str, ...] = ()
+    # Of the tests that match the pattern, only those whose suite's name starts like this.
+    prefix: str = ""
+    pattern: str = "*"
+
+
+def on_host(build: str) -> list[Suite]:
+    return [Suite("unit", f"{build}/unit_tests"), Suite("host", f"{build}/integration_tests")]
+
+
+# What each option of scripts/test runs.
+FLAVOURS = {
+    "plain": [
+        *on_host("build"),
+        Suite("guest-6.1", "build/integration_tests", ("-k", "6.1")),
+        Suite("guest-6.12", "build/integration_tests", ("-k", "6.12")),
+        Suite("guest-systemd", "build/integration_tests", ("-s", "-a", BOOT_TRACE), "Systemd"),
+    ],
+    "asan": [
+        *on_host("build-asan"),
+        Suite("guest-6.12", "build-asan/integration_tests", ("-k", "6.12"), "Guest"),
+    ],
+    "tsan": on_host("build-tsan"),
+}
 
 
 @dataclass
@@ -55,9 +77,9 @@ def read_journal(place: str, journal: Path) -> tuple[list[Result], bool]:
 
 
 def command_for(suite: Suite, folder: Path, limit_s: int) -> list[str]:
-    journal = "/out/journal" if suite.guest else folder / "journal"
-    tests = ["env", f"TRACERD_TEST_JOURNAL={journal}", suite.program,
-             f"--gtest_filter={suite.pattern}"]
+    out = Path("/out") if suite.guest else folder
+    tests = ["env", f"TRACERD_TEST_JOURNAL={out}/journal", *sanitizer_reports.environment(out),
+             suite.program, f"--gtest_filter={suite.pattern}"]
     if suite.guest:
         return ["tests/guest/run", *suite.guest, "-o", str(folder), "-t", str(limit_s), *tests]
     return ["timeout", "--foreground", "--signal=KILL", str(limit_s), *tests]
@@ -68,6 +90,7 @@ def run_suite(suite: Suite, logs: Path) -> list[Result]:
     folder = logs / suite.place
     folder.mkdir()
     (folder / "journal").touch()
+    sanitizer_reports.prepare(folder)
     start = time.monotonic()
     limit_s = GUEST_LIMIT_S if suite.guest else HOST_LIMIT_S
     results: list[Result] = []
@@ -96,7 +119,7 @@ def run_with_retry(suite: Suite, logs: Path) -> list[Result]:
     """Real kernels on a shared machine sometimes upset a test, so a failure gets one more try."""
     results = run_suite(suite, logs)
     failed = [result for result in results if result.state == "failed"]
-    if not 0 < len(failed) <= MOST_RETRIES or suite.program != INTEGRATION:
+    if not 0 < len(failed) <= MOST_RETRIES or suite.program.endswith("unit_tests"):
         return results
     again = replace(suite, place=f"{suite.place}-again",
                     pattern=":".join(result.test for result in failed))
@@ -112,14 +135,29 @@ def output_of_test(output: str, test: str) -> str:
     return f"{start}{test}\n{text[:20000].rstrip()}\n"
 
 
-def guest_suites(pattern: str) -> list[Suite]:
-    suites = [Suite(f"guest-{kernel}", INTEGRATION, pattern, ("-k", kernel)) for kernel in KERNELS]
+def narrowed(suite: Suite, pattern: str) -> Suite:
+    """With the pattern that selects its tests, which is empty if it has none."""
+    if not suite.prefix:
+        return replace(suite, pattern=pattern)
     listing = subprocess.check_output(
-        [INTEGRATION, "--gtest_list_tests", f"--gtest_filter={pattern}"], text=True)
-    if names := re.findall(r"^(?:\w+/)?Systemd\S*", listing, re.MULTILINE):
-        only_these = ":".join(name + "*" for name in names)
-        suites.append(Suite("guest-systemd", INTEGRATION, only_these, ("-s", "-a", BOOT_TRACE)))
-    return suites
+        [suite.program, "--gtest_list_tests", f"--gtest_filter={pattern}"], text=True)
+    group, tests = "", []
+    for line in filter(str.strip, listing.splitlines()):
+        if not line.startswith(" "):
+            group = line.split()[0]
+        elif any(part.startswith(suite.prefix) for part in group.split("/")):
+            tests.append(group + line.split()[0])
+    return replace(suite, pattern=":".join(tests))
+
+
+def sanitizer_failures(logs: Path) -> list[Result]:
+    """Apart from the tests' own results, so that neither a pass nor a second try hides one."""
+    failures = []
+    for folder in sorted(logs.iterdir()):
+        for report in sanitizer_reports.collect(folder):
+            print(f"--- {report.name} ({folder.name})\n{report.text}")
+            failures.append(Result(folder.name, report.name, "failed", reason=report.summary))
+    return failures
 
 
 def summarise(results: list[Result]) -> None:
@@ -140,24 +178,29 @@ def summarise(results: list[Result]) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--flavour", choices=FLAVOURS, default="plain")
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--filter", default="*")
     parser.add_argument("--failed", action="append", default=[], help="a step that failed before")
     options = parser.parse_args()
     os.chdir(Path(__file__).resolve().parent.parent)
     logs = Path(tempfile.mkdtemp(prefix="tracerd-test-logs."))
+    # Every user's processes must be able to leave a sanitizer's report.
+    logs.chmod(0o711)
     pattern = options.filter
     if options.quick:
         pattern += (":" if "-" in pattern else "-") + "Host*:*/Host*.*"
 
     results = [Result("host", step, "failed", reason="see above") for step in options.failed]
-    results += run_suite(Suite("unit", "build/unit_tests", pattern), logs)
-    results += run_with_retry(Suite("host", INTEGRATION, pattern), logs)
-    if not options.quick:
-        with ThreadPoolExecutor(len(KERNELS)) as pool:
-            for more in pool.map(lambda suite: run_with_retry(suite, logs),
-                                 guest_suites(pattern)):
-                results += more
+    suites = [narrowed(suite, pattern) for suite in FLAVOURS[options.flavour]]
+    for suite in suites:
+        if not suite.guest:
+            results += run_with_retry(suite, logs)
+    guests = [suite for suite in suites if suite.guest and suite.pattern and not options.quick]
+    with ThreadPoolExecutor(GUESTS_AT_ONCE) as pool:
+        for more in pool.map(lambda suite: run_with_retry(suite, logs), guests):
+            results += more
+    results += sanitizer_failures(logs)
 
     summarise(results)
     passed, failed, skipped = (sum(result.state == state for result in results)
