@@ -97,7 +97,7 @@ void EventDecoder::Prepare() {
   btf_.reset();
   if (options_.read_kernel_strings == nullptr) return;
   if (needs_strings_) kernel_strings_ = ParsePrintkFormats(options_.read_kernel_strings());
-  // The namer reads kallsyms on its first use.
+  // The namer may have to read kallsyms on its first use.
   if (needs_symbols_ || options_.stack) namer_.Find(UINT64_MAX);
 }
 

@@ -11,7 +11,7 @@
 
 #include "daemon/events/kernel_btf.h"
 #include "daemon/events/print_usage.h"
-#include "daemon/symbols/kernel_symbols.h"
+#include "daemon/symbols/kernel_namer.h"
 #include "daemon/tasks/task_table.h"
 #include "lib/stream/schema.h"
 

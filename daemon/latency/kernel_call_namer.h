@@ -4,7 +4,7 @@
 #include <span>
 
 #include "daemon/latency/results.h"
-#include "daemon/symbols/kernel_symbols.h"
+#include "daemon/symbols/kernel_namer.h"
 
 namespace tracerd {
 

@@ -87,7 +87,7 @@ Status CheckFunctionCount(size_t count, const FunctionName& last_name) {
 
 StatusOr<CallPlan> PlanKernelFunctions(const CallRequest& request) {
   ASSIGN_OR_RETURN(const std::shared_ptr<const KernelSymbols> symbols, KernelSymbols::Get());
-  if (symbols->text_start() == 0) {
+  if (symbols->text().start == 0) {
     return Denied(
         "the kernel hides its addresses from tracerd: give it CAP_SYSLOG, and set "
         "kernel.kptr_restrict to at most 1");

@@ -1,5 +1,6 @@
+#include "daemon/symbols/kernel_namer.h"
+
 #include "daemon/symbols/code_file.h"
-#include "daemon/symbols/kernel_symbols.h"
 #include "lib/base/fd.h"
 #include "lib/binary/elf_notes.h"
 
@@ -14,36 +15,45 @@ constexpr uint64_t kCheckIntervalNs = 2 * kSecond;
 }  // namespace
 
 void KernelNamer::Refresh(uint64_t address) {
-  if (table_ && table_->InKernelText(address)) return;
-  if (NowNs() < next_check_ns_) return;
-  if (auto table = KernelSymbols::Get(); table.ok() && *table != table_) {
-    table_ = *std::move(table);
+  if (text_.Holds(address) || NowNs() < next_check_ns_) return;
+  if (!loaded_code_) lookup_ = KernelLookup::Create().value_or(nullptr);
+  const size_t state = LoadedCodeState();
+  if (std::exchange(loaded_code_, state) != state || (!lookup_ && !table_)) {
+    if (lookup_) {
+      lookup_->ForgetLoadedCode();
+    } else {
+      table_ = KernelSymbols::Get().value_or(table_);
+    }
+    text_ = lookup_ ? lookup_->text() : table_ ? table_->text() : KernelText();
     loose_frame_key_ = NewFileKey();
     build_ids_.clear();
   }
   next_check_ns_ = NowNs() + kCheckIntervalNs;
 }
 
+std::optional<KernelSymbol> KernelNamer::SymbolAt(uint64_t address) {
+  return lookup_ ? lookup_->Find(address) : table_ ? table_->Find(address) : std::nullopt;
+}
+
 std::optional<KernelSymbol> KernelNamer::Find(uint64_t address) {
   Refresh(address);
-  return table_ ? table_->Find(address) : std::nullopt;
+  return SymbolAt(address);
 }
 
 uint32_t KernelNamer::AddFrame(BatchBuilder& builder, uint64_t address) {
   Refresh(address);
-  const bool is_fixed = !table_ || table_->InKernelText(address);
-  return builder.Frame(is_fixed ? kKernelFrameKey : loose_frame_key_, address,
+  return builder.Frame(text_.Holds(address) ? kKernelFrameKey : loose_frame_key_, address,
                        [&](v1::Frame& frame) { Describe(builder, address, frame); });
 }
 
 void KernelNamer::Describe(BatchBuilder& builder, uint64_t address, v1::Frame& frame) {
-  const std::optional<KernelSymbol> symbol = table_ ? table_->Find(address) : std::nullopt;
+  const std::optional<KernelSymbol> symbol = SymbolAt(address);
   const std::string_view owner = symbol ? symbol->module : "";
   v1::Module module;
   if (owner.empty()) {
     module.set_kind(v1::Module::KERNEL);
     module.set_path(std::string(kKernelPath));
-    module.set_text_start(table_ ? table_->text_start() : 0);
+    module.set_text_start(text_.start);
   } else {
     module.set_kind(owner == "bpf" ? v1::Module::BPF : v1::Module::KERNEL_MODULE);
     module.set_path(fmt::format("[{}]", owner));

@@ -4,6 +4,7 @@
 #include <bpf/bpf.h>
 
 #include "lib/base/fd.h"
+#include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/binary/demangle.h"
 
@@ -23,26 +24,25 @@ std::string_view WhyNotAnEntry(std::string_view name, std::string_view module) {
   return "";
 }
 
-// Changes whenever kallsyms does, and is far cheaper to read.
-std::string LoadedCode(std::string_view modules) {
+}  // namespace
+
+size_t LoadedCodeState() {
+  const std::string modules = ReadFile("/proc/modules").value_or("");
   std::string state;
   for (const std::string_view line : Lines(modules)) {
     const std::vector<std::string_view> words = Words(line);
     if (words.size() >= 6) state.append(words[0]).append(words[5]);
   }
   for (uint32_t id = 0; bpf_prog_get_next_id(id, &id) == 0;) state += fmt::format(" {}", id);
-  return state;
+  return StringHash()(state);
 }
-
-}  // namespace
 
 StatusOr<std::shared_ptr<const KernelSymbols>> KernelSymbols::Get() {
   ABSL_CONST_INIT static absl::Mutex mutex(absl::kConstInit);
   static auto& shared = *new std::weak_ptr<const KernelSymbols>;
   static size_t shared_state = 0;
   const absl::MutexLock lock(&mutex);
-  const std::string modules = ReadFile("/proc/modules").value_or("");
-  const size_t state = StringHash()(LoadedCode(modules));
+  const size_t state = LoadedCodeState();
   if (auto table = shared.lock(); table && state == shared_state) return table;
 
   // A piece at a time: the text is several times the size of the table.
@@ -58,7 +58,7 @@ StatusOr<std::shared_ptr<const KernelSymbols>> KernelSymbols::Get() {
     held = piece.size() - whole;
     std::memmove(text.data(), text.data() + whole, held);
   }
-  table->Index(modules);
+  table->Index(ReadFile("/proc/modules").value_or(""));
   shared = table;
   shared_state = state;
   return table;
@@ -89,8 +89,8 @@ void KernelSymbols::AddLine(std::string_view line) {
     }
     module = modules_.size() - 1;
   }
-  if (module == 0 && name == "_stext") text_start_ = *address;
-  if (module == 0 && name == "_etext") text_end_ = *address;
+  if (module == 0 && name == "_stext") text_.start = *address;
+  if (module == 0 && name == "_etext") text_.end = *address;
   entries_.push_back(
       {*address, static_cast<uint32_t>(names_.size()), static_cast<uint16_t>(module), type});
   names_.append(name).push_back('\0');
@@ -122,10 +122,10 @@ KernelSymbol KernelSymbols::SymbolAt(size_t index) const {
   if (entry.module != 0) {
     size = std::min(size,
                     module.end > entry.address ? module.end - entry.address : kLargestLooseSymbol);
-  } else if (next == entries_.end() || next->module != 0 || entry.address == text_end_) {
+  } else if (next == entries_.end() || next->module != 0 || entry.address == text_.end) {
     size = 0;
   }
-  return {entry.address, size, NameOf(entry), module.name, IsFunction(entry.type)};
+  return {entry.address, size, NameOf(entry), module.name};
 }
 
 std::optional<KernelSymbol> KernelSymbols::Find(uint64_t address) const {

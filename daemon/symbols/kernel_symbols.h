@@ -9,7 +9,6 @@
 
 #include "lib/base/status.h"
 #include "lib/binary/names.h"
-#include "lib/stream/batch_builder.h"
 
 namespace tracerd {
 
@@ -20,8 +19,18 @@ struct KernelSymbol {
   std::string_view name;
   // Empty for the kernel itself; "bpf" for a BPF program.
   std::string_view module;
-  bool is_function = false;
 };
+
+// The kernel's own code, whose symbols never change. Empty if the kernel hides its addresses.
+struct KernelText {
+  uint64_t start = 0;
+  uint64_t end = 0;
+
+  bool Holds(uint64_t address) const { return address >= start && address < end; }
+};
+
+// Changes whenever /proc/kallsyms does, and is far cheaper to read.
+size_t LoadedCodeState();
 
 struct KernelFunctionMatches {
   // True entries, in order of address. A name that is listed twice is here twice.
@@ -46,11 +55,7 @@ class KernelSymbols {
   // "; did you mean X?", or "".
   std::string Suggest(std::string_view name) const;
 
-  // The address of _stext; 0 if the kernel hides its addresses from the daemon.
-  uint64_t text_start() const { return text_start_; }
-  bool InKernelText(uint64_t address) const {
-    return address >= text_start_ && address < text_end_;
-  }
+  KernelText text() const { return text_; }
 
  private:
   struct Entry {
@@ -74,34 +79,7 @@ class KernelSymbols {
   // Each ends in a NUL.
   std::string names_;
   std::vector<Module> modules_{1};
-  uint64_t text_start_ = 0;
-  uint64_t text_end_ = 0;
+  KernelText text_;
 };
-
-// Names kernel addresses for one source, which must have scope `host`. It gets the table on first
-// use, and a newer one when modules or BPF programs have changed. Not thread-safe.
-class KernelNamer {
- public:
-  // The views are valid until the next call.
-  std::optional<KernelSymbol> Find(uint64_t address);
-  // Pass a return address less one.
-  uint32_t AddFrame(BatchBuilder& builder, uint64_t address);
-  // Defines the symbol that covers `address`, if one does.
-  void AddSymbol(BatchBuilder& builder, uint64_t address);
-
- private:
-  void Refresh(uint64_t address);
-  void Describe(BatchBuilder& builder, uint64_t address, v1::Frame& frame);
-  const std::string& BuildId(std::string_view module);
-
-  std::shared_ptr<const KernelSymbols> table_;
-  uint64_t next_check_ns_ = 0;
-  // For addresses outside the kernel's own text, whose names may change with the table.
-  uint64_t loose_frame_key_ = 0;
-  StringMap<std::string> build_ids_;
-};
-
-// The one frame that stands for all of the kernel in scope `own`.
-uint32_t AddHiddenKernelFrame(BatchBuilder& builder);
 
 }  // namespace tracerd

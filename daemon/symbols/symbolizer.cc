@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include "daemon/symbols/file_cache.h"
-#include "daemon/symbols/kernel_symbols.h"
+#include "daemon/symbols/kernel_namer.h"
 #include "daemon/symbols/stack_walker.h"
 
 namespace tracerd {

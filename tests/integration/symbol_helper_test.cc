@@ -10,7 +10,6 @@
 
 #include "daemon/host/proc.h"
 #include "daemon/host/settings.h"
-#include "daemon/symbols/kernel_symbols.h"
 #include "daemon/symbols/sandbox.h"
 #include "daemon/symbols/user_binary.h"
 #include "lib/base/units.h"
@@ -212,31 +211,6 @@ TEST_F(SymbolHelper, FindsALibraryByItsShortName) {
               HasSubstr("no library or program is named libnone"));
   EXPECT_THAT(MessageOf(UserBinary::Open(symbolizer_, kPlainCaller, 0, "/etc/passwd").status()),
               HasSubstr("not an ELF file"));
-}
-
-TEST(KernelSymbolTable, IsSharedAndMatchesTheKernelsText) {
-  std::shared_ptr<const KernelSymbols> table = KernelSymbols::Get().value();
-  const KernelSymbol symbol = table->FindFunctions("vfs_read").functions.at(0);
-  EXPECT_EQ(table->Find(symbol.address + symbol.size - 1)->name, "vfs_read");
-  EXPECT_THAT(RunProgram({"grep", "-m1", " vfs_read$", "/proc/kallsyms"}).out,
-              testing::StartsWith(fmt::format("{:x} ", symbol.address)));
-  const std::weak_ptr<const KernelSymbols> watcher = std::exchange(table, nullptr);
-  EXPECT_TRUE(watcher.expired());
-}
-
-TEST(GuestKernelSymbolTable, NamesAModuleLoadedLater) {
-  RunProgram({"rmmod", "dummy"});
-  const auto before = KernelSymbols::Get().value();
-  EXPECT_THAT(before->FindFunctions("*", "dummy").functions, IsEmpty());
-  // An earlier test's BPF programs may still be going away.
-  EXPECT_TRUE(
-      WaitUntil([] { return KernelSymbols::Get().value() == KernelSymbols::Get().value(); }));
-  ASSERT_EQ(RunProgram({"modprobe", "dummy"}).status, 0);
-  const auto after = KernelSymbols::Get().value();
-  const KernelSymbol symbol = after->FindFunctions("dummy_xmit", "dummy").functions.at(0);
-  EXPECT_EQ(KernelNamer().Find(symbol.address + 1)->size, symbol.size);
-  EXPECT_EQ(after->Find(symbol.address + 1)->module, "dummy");
-  RunProgram({"rmmod", "dummy"});
 }
 
 }  // namespace

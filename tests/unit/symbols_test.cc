@@ -3,7 +3,7 @@
 #include <random>
 
 #include "daemon/symbols/binary_search_path.h"
-#include "daemon/symbols/kernel_symbols.h"
+#include "daemon/symbols/kernel_lookup.h"
 #include "daemon/symbols/site_cache.h"
 
 namespace tracerd {
@@ -34,10 +34,10 @@ auto Named(std::string_view name) { return Field(&KernelSymbol::name, name); }
 
 TEST(KernelSymbols, AnAddressIsNamedOnlyInsideItsSymbol) {
   const KernelSymbols table = KernelSymbols::Parse(kKallsyms, kModules);
-  EXPECT_EQ(table.text_start(), 0xffffffff81000000);
+  EXPECT_EQ(table.text().start, 0xffffffff81000000);
   EXPECT_EQ(table.Find(0xffffffff81000004)->name, "startup_64");
   EXPECT_EQ(table.Find(0xffffffff810001ff)->size, 0xf0);
-  EXPECT_FALSE(table.Find(0xffffffff82000004)->is_function);
+  EXPECT_EQ(table.Find(0xffffffff82000004)->name, "f_data");
   EXPECT_EQ(table.Find(0xffffffffc0001fff)->name, "ext4_last");
   EXPECT_EQ(table.Find(0xffffffffc0001004)->module, "ext4");
   EXPECT_EQ(table.Find(0xffffffffc0900010)->module, "bpf");
@@ -60,6 +60,17 @@ TEST(KernelSymbols, ANameResolvesToTrueEntries) {
   EXPECT_EQ(table.FindFunctions("tw?ce", "ext*").functions.size(), 1);
   EXPECT_THAT(table.FindFunctions("f_data").functions, IsEmpty());
   EXPECT_THAT(table.Suggest("ext4_lats"), testing::HasSubstr("ext4_last"));
+}
+
+TEST(KernelSymbols, WhatTheKernelPrintsIsRead) {
+  const KernelSymbol symbol = ParsePrintedSymbol("f.isra.0+0x10/0x50 [ext4]", 0x1010).value();
+  EXPECT_EQ(std::tuple(symbol.address, symbol.size, symbol.name, symbol.module),
+            std::tuple(0x1000, 0x50, "f.isra.0", "ext4"));
+  EXPECT_EQ(ParsePrintedSymbol("f+0x0/0x8", 0x1000)->module, "");
+  for (const char* text :
+       {"", "0xffff888000001000", "f+0x8/0x8", "f+0x2000/0x3000", "f+/", "f/+"}) {
+    EXPECT_EQ(ParsePrintedSymbol(text, 0x1000), std::nullopt) << text;
+  }
 }
 
 TEST(BinarySearchPath, ALibraryIsNamedWithOrWithoutItsVersion) {
