@@ -150,11 +150,11 @@ def narrowed(suite: Suite, pattern: str) -> Suite:
     return replace(suite, pattern=":".join(tests))
 
 
-def sanitizer_failures(logs: Path) -> list[Result]:
+def sanitizer_failures(logs: Path, build: Path) -> list[Result]:
     """Apart from the tests' own results, so that neither a pass nor a second try hides one."""
     failures = []
     for folder in sorted(logs.iterdir()):
-        for report in sanitizer_reports.collect(folder):
+        for report in sanitizer_reports.collect(folder, build):
             print(f"--- {report.name} ({folder.name})\n{report.text}")
             failures.append(Result(folder.name, report.name, "failed", reason=report.summary))
     return failures
@@ -200,7 +200,7 @@ def main() -> int:
     with ThreadPoolExecutor(GUESTS_AT_ONCE) as pool:
         for more in pool.map(lambda suite: run_with_retry(suite, logs), guests):
             results += more
-    results += sanitizer_failures(logs)
+    results += sanitizer_failures(logs, Path(suites[0].program).parent)
 
     summarise(results)
     passed, failed, skipped = (sum(result.state == state for result in results)

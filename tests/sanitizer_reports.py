@@ -1,6 +1,7 @@
 """Gathers what sanitizers report, from every process of a test run. See tests/rig/process.cc."""
 
 import re
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,12 +29,22 @@ def environment(logs: Path) -> list[str]:
             for sanitizer in ("ASAN", "UBSAN", "TSAN")]
 
 
-def collect(logs: Path) -> list[Report]:
+def with_names(text: str, build: Path) -> str:
+    """Names the bare frames of our programs: in its sandbox the helper cannot run a symbolizer."""
+    def name(frame: re.Match[str]) -> str:
+        lines = subprocess.run(["addr2line", "-Cfp", "-e", build / frame[2], frame[3]], text=True,
+                               stdout=subprocess.PIPE, stderr=subprocess.DEVNULL).stdout
+        return f"{frame[1]} {lines.strip()}" if lines else frame[0]
+
+    return re.sub(r"(#\d+ 0x\w+) +\(\S*/(tracer[\w-]+)\+(0x\w+)\).*", name, text)
+
+
+def collect(logs: Path, build: Path) -> list[Report]:
     """An empty file is no report: the symbol helper opens its own before entering its sandbox."""
     reports = []
     for file in sorted((logs / FOLDER).iterdir()):
         if text := file.read_text(errors="replace").strip():
             summary = re.search(r"^SUMMARY: (.*)", text, re.MULTILINE)
             reports.append(Report(file.name, summary[1] if summary else text.splitlines()[0],
-                                  text[:LONGEST_TEXT]))
+                                  with_names(text[:LONGEST_TEXT], build)))
     return reports

@@ -10,6 +10,7 @@
 
 #include "daemon/host/settings.h"
 #include "daemon/symbols/channel.h"
+#include "daemon/symbols/sandbox.h"
 #include "daemon/symbols/wire.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
@@ -42,9 +43,11 @@ StatusOr<pid_t> Spawn(std::vector<std::string> words, int socket) {
   for (std::string& word : words) arguments.push_back(word.data());
   arguments.push_back(nullptr);
   char* no_environment[] = {nullptr};
+  // A sanitizer learns from the environment where its reports go.
+  char** const environment = kHasShadowMemory ? environ : no_environment;
   pid_t pid = 0;
   const int error =
-      posix_spawn(&pid, arguments[0], &actions, &attributes, arguments.data(), no_environment);
+      posix_spawn(&pid, arguments[0], &actions, &attributes, arguments.data(), environment);
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) return ErrnoError(error, "cannot run {}", words[0]);
@@ -87,6 +90,11 @@ StatusOr<std::string> HelperProcess::FindProgram() {
 
 HelperProcess::~HelperProcess() {
   const absl::MutexLock lock(&mutex_);
+  if (kHasShadowMemory && pid_ != 0) {
+    // It looks for leaks only if it is left to end by itself.
+    shutdown(socket_.get(), SHUT_WR);
+    ReceiveHelperMessage(socket_.get(), nullptr, NowNs() + kRequestTimeoutNs).IgnoreError();
+  }
   Stop();
 }
 

@@ -76,6 +76,13 @@ Status FilterSystemCalls() {
   allow(SCMP_SYS(fcntl), {{1, SCMP_CMP_EQ, F_GETFL}});
   // The C library's fstat.
   allow(SCMP_SYS(newfstatat), {{3, SCMP_CMP_EQ, AT_EMPTY_PATH}});
+  if (kHasShadowMemory) {
+    // What a sanitizer needs to keep its books, and to write a report.
+    for (const int call : {SCMP_SYS(write), SCMP_SYS(getpid), SCMP_SYS(gettid), SCMP_SYS(futex),
+                           SCMP_SYS(sched_yield), SCMP_SYS(sigaltstack), SCMP_SYS(rt_sigprocmask)}) {
+      allow(call);
+    }
+  }
   // Loading it also sets no_new_privs.
   if (error == 0) error = seccomp_load(filter.get());
   return error == 0 ? OkStatus() : ErrnoError(-error, "cannot load a seccomp filter");
@@ -83,7 +90,7 @@ Status FilterSystemCalls() {
 
 }  // namespace
 
-Status EnterSandbox(uid_t uid, gid_t gid) {
+Status EnterSandbox(uid_t uid, gid_t gid, void (*before_filter)()) {
   // Where memory runs out, the kernel should take this process and not the daemon.
   WriteFile("/proc/self/oom_score_adj", "1000").IgnoreError();
   if (chdir("/") != 0) return ErrnoError(errno, "cannot leave the working directory");
@@ -92,6 +99,7 @@ Status EnterSandbox(uid_t uid, gid_t gid) {
   RETURN_IF_ERROR(Limit(RLIMIT_NOFILE, kMostFds));
   RETURN_IF_ERROR(Limit(RLIMIT_CORE, 0));
   RETURN_IF_ERROR(DropPrivileges(uid, gid));
+  if (before_filter != nullptr) before_filter();
   return FilterSystemCalls();
 }
 

@@ -16,6 +16,7 @@ inline constexpr bool kHasShadowMemory = false;
 
 // Becomes `uid` and `gid` with no other group and no capability, caps its memory, and is left with
 // only the system calls that parsing needs: it can open no file, socket or process.
-Status EnterSandbox(uid_t uid, gid_t gid);
+// `before_filter` runs without privileges, but with every system call.
+Status EnterSandbox(uid_t uid, gid_t gid, void (*before_filter)() = nullptr);
 
 }  // namespace tracerd

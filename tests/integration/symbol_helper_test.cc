@@ -84,8 +84,10 @@ TEST_F(SymbolHelper, RunsAsItsCallerWithNoPrivileges) {
   struct stat facts;
   ASSERT_EQ(stat(fmt::format("/proc/{}/mem", pid).c_str(), &facts), 0);
   EXPECT_EQ(facts.st_uid, 0) << "its own user can read its memory";
+  // The standard streams, the socket, and the file for a sanitizer's report.
+  const size_t fds = kHasShadowMemory && getenv("ASAN_OPTIONS") != nullptr ? 5 : 4;
   EXPECT_TRUE(
-      WaitUntil([pid] { return ListDirectory(fmt::format("/proc/{}/fd", pid))->size() == 4; }));
+      WaitUntil([&] { return ListDirectory(fmt::format("/proc/{}/fd", pid))->size() == fds; }));
 }
 
 TEST(SymbolSandbox, RefusesFilesSocketsProcessesAndEndlessMemory) {

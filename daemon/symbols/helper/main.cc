@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "daemon/symbols/channel.h"
+#include "daemon/symbols/helper/sanitizer_hooks.h"
 #include "daemon/symbols/helper/server.h"
 #include "daemon/symbols/sandbox.h"
 #include "lib/base/text.h"
@@ -37,10 +38,11 @@ int Main(std::span<char*> words) {
     std::fputs("tracerd-symbols is started by tracerd, and has no use on its own\n", stderr);
     return 2;
   }
-  const Status sandbox = EnterSandbox(*number(1), *number(2));
+  const Status sandbox = EnterSandbox(*number(1), *number(2), PrepareSanitizer);
   Serve(sandbox.ok() ? sandbox
                      : absl::UnavailableError("the symbol helper failed: " + MessageOf(sandbox)),
         *number(3));
+  CheckForLeaks();
   return 0;
 }
 
