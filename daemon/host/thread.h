@@ -11,16 +11,22 @@
 namespace tracerd {
 
 template <typename Work>
-Status StartDetachedThread(const char* name, Work work) {
+StatusOr<std::thread> StartThread(const char* name, Work work) {
   try {
-    std::thread([name, work = std::move(work)]() mutable {
+    return std::thread([name, work = std::move(work)]() mutable {
       pthread_setname_np(pthread_self(), name);
       work();
-    }).detach();
-    return OkStatus();
+    });
   } catch (const std::system_error& error) {
     return Exhausted("the daemon cannot start a thread: {}", error.what());
   }
+}
+
+template <typename Work>
+Status StartDetachedThread(const char* name, Work work) {
+  ASSIGN_OR_RETURN(std::thread thread, StartThread(name, std::move(work)));
+  thread.detach();
+  return OkStatus();
 }
 
 }  // namespace tracerd

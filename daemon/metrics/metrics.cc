@@ -6,6 +6,7 @@
 #include "daemon/metrics/session_metrics.h"
 #include "daemon/metrics/subscription_feed.h"
 #include "lib/analysis/profile_fold.h"
+#include "lib/base/log.h"
 #include "lib/formats/pprof.h"
 #include "tracerd/version.h"
 
@@ -83,7 +84,13 @@ void Metrics::Refresh() {
     if (!session->spec().publish() || session->Describe().state() == "ended") continue;
     std::unique_ptr<Published>& published = current[session->id()] =
         std::move(published_[session->id()]);
-    if (!published) published = std::make_unique<Published>(*session, limits_.series_per_session);
+    if (published) continue;
+    published = std::make_unique<Published>(*session, limits_.series_per_session);
+    // The next scrape tries again, from the start of the history.
+    if (const Status started = published->feed.Start(); !started.ok()) {
+      Log(LogLevel::kWarning, "no metrics of {}: {}", session->spec().name(), MessageOf(started));
+      current.erase(session->id());
+    }
   }
   published_.swap(current);
 }
@@ -152,8 +159,9 @@ StatusOr<std::string> Metrics::Pprof(const std::string& name, uint64_t duration_
 
   ProfileFold fold;
   const TimeWindow window{NowNs(), NowNs() + duration_ns};
-  const SubscriptionFeed feed(sessions.front()->history().Subscribe({.from_now = true}), fold,
+  SubscriptionFeed feed(sessions.front()->history().Subscribe({.from_now = true}), fold,
                               window);
+  RETURN_IF_ERROR(feed.Start());
   if (!wait_until(window.until_ns + kSampleLagNs)) return Failed("the profile was given up");
   const auto paused_feed = feed.Lock();
   std::vector<Profile> profiles = fold.Profiles();

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <thread>
 
+#include "daemon/host/thread.h"
 #include "daemon/session/subscription.h"
 #include "lib/stream/decoded_batch.h"
 #include "lib/stream/reader.h"
@@ -17,16 +18,22 @@ class SubscriptionFeed {
                    TimeWindow window = {})
       : subscription_(std::move(subscription)), reader_(consumer) {
     reader_.SetWindow(window.since_ns, window.until_ns);
-    thread_ = std::jthread([this] { Run(); });
   }
-  ~SubscriptionFeed() { subscription_->Cancel(); }
+  ~SubscriptionFeed() {
+    subscription_->Cancel();
+    if (thread_.joinable()) thread_.join();
+  }
+
+  Status Start() {
+    ASSIGN_OR_RETURN(thread_, StartThread("metrics", [this] { Run(); }));
+    return OkStatus();
+  }
 
   // Hold it to look at the consumer.
   std::unique_lock<std::mutex> Lock() const { return std::unique_lock(mutex_); }
 
  private:
   void Run() {
-    pthread_setname_np(pthread_self(), "metrics");
     v1::StreamMessage message;
     while (const SharedMessage bytes = subscription_->Next().value_or(nullptr)) {
       if (!message.ParseFromString(*bytes)) return;
@@ -38,7 +45,7 @@ class SubscriptionFeed {
   const std::unique_ptr<Subscription> subscription_;
   mutable std::mutex mutex_;
   StreamReader reader_;
-  std::jthread thread_;
+  std::thread thread_;
 };
 
 }  // namespace tracerd

@@ -1,7 +1,6 @@
 #include "daemon/perf/sample_worker.h"
 
-#include <pthread.h>
-
+#include "daemon/host/thread.h"
 #include "lib/stream/schema.h"
 
 namespace tracerd {
@@ -23,8 +22,7 @@ SampleWorker::SampleWorker(const SourceContext& context, v1::Schema schema,
     : builder_(context.builder),
       table_(builder_.AddTable(std::move(schema))),
       stacks_(context.caller, options),
-      queue_(queue_bytes),
-      thread_([this] { Run(); }) {}
+      queue_(queue_bytes) {}
 
 SampleWorker::~SampleWorker() {
   if (!thread_.joinable()) return;
@@ -33,8 +31,12 @@ SampleWorker::~SampleWorker() {
   thread_.join();
 }
 
+Status SampleWorker::Start() {
+  ASSIGN_OR_RETURN(thread_, StartThread("unwind", [this] { Run(); }));
+  return OkStatus();
+}
+
 void SampleWorker::Run() {
-  pthread_setname_np(pthread_self(), "unwind");
   while (std::unique_ptr<Parcel> parcel = queue_.Take()) {
     if (abandoned_) return;
     Write(*parcel);

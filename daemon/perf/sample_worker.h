@@ -17,6 +17,7 @@ class SampleWorker {
   // Without Finish, what is queued is thrown away.
   ~SampleWorker();
 
+  Status Start();
   SampleQueue& queue() { return queue_; }
   // Waits until every queued sample is a row, and adds the totals on how their stacks ended.
   void Finish(uint64_t watermark_ns, v1::Totals& totals);

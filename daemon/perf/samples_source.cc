@@ -27,6 +27,8 @@ class SamplesSource final : public Source, private PerfSink {
     if (context.spec.samples().off_cpu()) blocked_.emplace(worker_.queue(), queue_bytes);
   }
 
+  Status StartWorker() { return worker_.Start(); }
+
   Status Start() override {
     RETURN_IF_ERROR(reader_->Start());
     const bool awaits_exec = !std::exchange(started_, true) && context_.target.from_exec;
@@ -122,8 +124,10 @@ StatusOr<std::unique_ptr<Source>> Create(const SourceContext& context) {
   ASSIGN_OR_RETURN(Allowance allowance, context.quotas.Acquire(context.caller, Resource::kBuffer,
                                                                queue_bytes - kSmallestQueueBytes));
   SetProperty(context.grant.mutable_properties(), "queue_bytes", queue_bytes);
-  return std::make_unique<SamplesSource>(context, std::move(sampler), queue_bytes,
+  auto source = std::make_unique<SamplesSource>(context, std::move(sampler), queue_bytes,
                                          std::move(allowance));
+  RETURN_IF_ERROR(source->StartWorker());
+  return source;
 }
 
 const Registered<SourceKind> kSamples({.kind = v1::SourceSpec::kSamples, .create = Create});

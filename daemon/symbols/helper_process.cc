@@ -9,6 +9,7 @@
 #include <map>
 
 #include "daemon/host/settings.h"
+#include "daemon/host/thread.h"
 #include "daemon/symbols/channel.h"
 #include "daemon/symbols/sandbox.h"
 #include "daemon/symbols/wire.h"
@@ -120,7 +121,8 @@ void HelperProcess::Stop() {
     TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
   } else {
     // Without CAP_KILL: it leaves once it sees the socket closed, unless its user has stopped it.
-    std::thread([pid = pid_] { TEMP_FAILURE_RETRY(waitpid(pid, nullptr, 0)); }).detach();
+    const auto reap = [pid = pid_] { TEMP_FAILURE_RETRY(waitpid(pid, nullptr, 0)); };
+    StartDetachedThread("reap", reap).IgnoreError();
   }
   pid_ = 0;
 }

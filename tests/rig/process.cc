@@ -14,7 +14,6 @@
 #include <cstring>
 #include <ostream>
 
-#include "daemon/symbols/sandbox.h"
 #include "tests/rig/machine.h"
 
 namespace tracerd::rig {
@@ -60,20 +59,6 @@ std::vector<std::string> WithDefaults(std::vector<std::string> env) {
     }
   }
   return env;
-}
-
-// The only variables that are inherited. They end in the path of a sanitizer's reports, which the
-// test's name is added to. See tests/sanitizer_reports.py.
-void AddSanitizerOptions(std::vector<std::string>& env) {
-  const testing::TestInfo* test = testing::UnitTest::GetInstance()->current_test_info();
-  std::string suffix = test ? fmt::format(".{}.{}", test->test_suite_name(), test->name()) : "";
-  std::ranges::replace(suffix, '/', '_');
-  for (const char* name : {"ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"}) {
-    if (const char* value = getenv(name)) {
-      const bool ends_in_path = std::string_view(value).ends_with("/report");
-      env.push_back(fmt::format("{}={}{}", name, value, ends_in_path ? suffix : ""));
-    }
-  }
 }
 
 bool Become(const User& user) {
@@ -127,7 +112,6 @@ Process::Process(Args command, const ProcessOptions& options)
       err_(MemoryFile()) {
   if (command.at(0).find('/') == std::string::npos) command[0] = FindProgram(command[0]);
   std::vector<std::string> env = WithDefaults(options.env);
-  if (kHasShadowMemory) AddSanitizerOptions(env);
   std::vector<char*> argv = Pointers(command);
   std::vector<char*> envp = Pointers(env);
   Fd child_input = MemoryFile(options.input);
