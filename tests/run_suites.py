@@ -31,6 +31,7 @@ class Suite:
     # Of the tests that match the pattern, only those whose suite's name starts like this.
     prefix: str = ""
     pattern: str = "*"
+    env: tuple[str, ...] = ()
 
 
 def on_host(build: str) -> list[Suite]:
@@ -49,7 +50,9 @@ FLAVOURS = {
         *on_host("build-asan"),
         Suite("guest-6.12", "build-asan/integration_tests", ("-k", "6.12"), "Guest"),
     ],
-    "tsan": on_host("build-tsan"),
+    "tsan": [
+        Suite("host", "build/integration_tests", env=("TRACERD_TEST_SANITIZED_DAEMON=build-tsan",)),
+    ],
 }
 
 
@@ -79,7 +82,7 @@ def read_journal(place: str, journal: Path) -> tuple[list[Result], bool]:
 def command_for(suite: Suite, folder: Path, limit_s: int) -> list[str]:
     out = Path("/out") if suite.guest else folder
     tests = ["env", f"TRACERD_TEST_JOURNAL={out}/journal", *sanitizer_reports.environment(out),
-             suite.program, f"--gtest_filter={suite.pattern}"]
+             *suite.env, suite.program, f"--gtest_filter={suite.pattern}"]
     if suite.guest:
         return ["tests/guest/run", *suite.guest, "-o", str(folder), "-t", str(limit_s), *tests]
     return ["timeout", "--foreground", "--signal=KILL", str(limit_s), *tests]
@@ -200,7 +203,7 @@ def main() -> int:
     with ThreadPoolExecutor(GUESTS_AT_ONCE) as pool:
         for more in pool.map(lambda suite: run_with_retry(suite, logs), guests):
             results += more
-    results += sanitizer_failures(logs, Path(suites[0].program).parent)
+    results += sanitizer_failures(logs, Path(f"build-{options.flavour}"))
 
     summarise(results)
     passed, failed, skipped = (sum(result.state == state for result in results)

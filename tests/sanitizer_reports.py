@@ -1,4 +1,4 @@
-"""Gathers what sanitizers report, from every process of a test run. See tests/rig/process.cc."""
+"""Gathers what sanitizers report, from every process of a test run. See tests/rig/sanitizers.h."""
 
 import re
 import subprocess

@@ -159,8 +159,7 @@ StatusOr<std::string> Metrics::Pprof(const std::string& name, uint64_t duration_
 
   ProfileFold fold;
   const TimeWindow window{NowNs(), NowNs() + duration_ns};
-  SubscriptionFeed feed(sessions.front()->history().Subscribe({.from_now = true}), fold,
-                              window);
+  SubscriptionFeed feed(sessions.front()->history().Subscribe({.from_now = true}), fold, window);
   RETURN_IF_ERROR(feed.Start());
   if (!wait_until(window.until_ns + kSampleLagNs)) return Failed("the profile was given up");
   const auto paused_feed = feed.Lock();

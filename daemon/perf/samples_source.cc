@@ -125,7 +125,7 @@ StatusOr<std::unique_ptr<Source>> Create(const SourceContext& context) {
                                                                queue_bytes - kSmallestQueueBytes));
   SetProperty(context.grant.mutable_properties(), "queue_bytes", queue_bytes);
   auto source = std::make_unique<SamplesSource>(context, std::move(sampler), queue_bytes,
-                                         std::move(allowance));
+                                                std::move(allowance));
   RETURN_IF_ERROR(source->StartWorker());
   return source;
 }

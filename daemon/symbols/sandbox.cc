@@ -78,8 +78,9 @@ Status FilterSystemCalls() {
   allow(SCMP_SYS(newfstatat), {{3, SCMP_CMP_EQ, AT_EMPTY_PATH}});
   if (kHasShadowMemory) {
     // What a sanitizer needs to keep its books, and to write a report.
-    for (const int call : {SCMP_SYS(write), SCMP_SYS(getpid), SCMP_SYS(gettid), SCMP_SYS(futex),
-                           SCMP_SYS(sched_yield), SCMP_SYS(sigaltstack), SCMP_SYS(rt_sigprocmask)}) {
+    for (const int call :
+         {SCMP_SYS(write), SCMP_SYS(getpid), SCMP_SYS(gettid), SCMP_SYS(futex),
+          SCMP_SYS(sched_yield), SCMP_SYS(sigaltstack), SCMP_SYS(rt_sigprocmask)}) {
       allow(call);
     }
   }

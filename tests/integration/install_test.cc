@@ -3,6 +3,7 @@
 
 #include "lib/base/text.h"
 #include "tests/rig/rig.h"
+#include "tests/rig/sanitizers.h"
 #include "tests/support/sessions.h"
 
 namespace tracerd::rig {
@@ -12,6 +13,7 @@ using testing::HasSubstr;
 using testing::Not;
 
 TEST(HostPackage, LintianFindsNoErrors) {
+  SKIP_IF(DaemonIsSanitized(), "the package is made only of the plain build");
   const std::string package = ProgramDirectory() + "/tracerd.deb";
   ASSERT_TRUE(std::filesystem::exists(package)) << "run packaging/build-deb first";
   const Outcome outcome = RunProgram({"lintian", "--allow-root", "--fail-on", "error", package},

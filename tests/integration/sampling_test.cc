@@ -3,6 +3,7 @@
 
 #include "lib/base/text.h"
 #include "tests/rig/rig.h"
+#include "tests/rig/sanitizers.h"
 
 namespace tracerd::rig {
 namespace {
@@ -149,7 +150,7 @@ TEST_F(HostSamplingTest, FdsAndMemoryLevelOffUnderEndlessDistinctPrograms) {
   const int64_t halfway_bytes = resident_bytes();
   profile.Write("\n");
   ASSERT_TRUE(profile.WaitForOut(Quoted("spin_heavy")));
-  EXPECT_LT(resident_bytes() - halfway_bytes, 32 << 20);
+  if (!DaemonIsSanitized()) EXPECT_LT(resident_bytes() - halfway_bytes, 32 << 20);
   EXPECT_LT(ListDirectory(proc + "fd")->size(), 350 + 4 * std::thread::hardware_concurrency());
 }
 

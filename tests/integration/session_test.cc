@@ -1,3 +1,4 @@
+#include "tests/rig/sanitizers.h"
 #include "tests/support/sessions.h"
 
 namespace tracerd::rig {
@@ -91,7 +92,7 @@ TEST_F(HostSessionLife, AStoppedClientHarmsNobodyAndBalancesItsAccounts) {
   target.CloseInput();
   const Json unharmed = OnlyRowOfType(running.Wait().out, "summary");
   EXPECT_EQ(unharmed["delivered"].get<uint64_t>() + unharmed["lost"].get<uint64_t>(), kProduced);
-  EXPECT_LT(StatusKiB(daemon().pid(), "RssAnon"), 64 << 10);
+  if (!DaemonIsSanitized()) EXPECT_LT(StatusKiB(daemon().pid(), "RssAnon"), 64 << 10);
 
   stopped.Signal(SIGCONT);
   const Json summary = OnlyRowOfType(stopped.Wait().out, "summary");

@@ -35,9 +35,8 @@ class GuestThreadLimit : public DaemonTest {
 
   // Once the threads of earlier requests have ended, only the watcher's call is left.
   void AllowMoreThreads(int count) {
-    ASSERT_TRUE(WaitUntil([&] {
-      return Threads("call") == 1 && Threads("session") == 1 && Threads("http") == 0;
-    }));
+    ASSERT_TRUE(WaitUntil(
+        [&] { return Threads("call") == 1 && Threads("session") == 1 && Threads("http") == 0; }));
     Write("pids.max", std::to_string(std::stoi(Contents(group_ + "/pids.current")) + count));
   }
 

@@ -9,6 +9,7 @@
 
 #include "lib/base/fd.h"
 #include "tests/rig/machine.h"
+#include "tests/rig/sanitizers.h"
 
 namespace tracerd::rig {
 namespace {
@@ -37,10 +38,16 @@ void CopyPrograms(const fs::path& from, const TempDir& to, const fs::path& folde
 // A guest always copies them, from the host's slow share to a plain local file system.
 std::string FindPublicBuild() {
   std::string build = ProgramDirectory();
-  if (!InGuest() && EveryoneCanEnter(build)) return build;
+  const char* sanitized = SanitizedDaemonBuild();
+  if (!InGuest() && sanitized == nullptr && EveryoneCanEnter(build)) return build;
   static const TempDir copy;
   CopyPrograms(build, copy, "");
   CopyPrograms(build, copy, "workloads");
+  if (sanitized != nullptr) {
+    for (const char* name : {"tracerd", "tracerd-symbols"}) {
+      copy.Copy(fs::path(sanitized) / name, name);
+    }
+  }
   chmod(copy.path().c_str(), 0755);
   return copy.path();
 }

@@ -15,6 +15,7 @@
 #include <ostream>
 
 #include "tests/rig/machine.h"
+#include "tests/rig/sanitizers.h"
 
 namespace tracerd::rig {
 namespace {
@@ -112,6 +113,7 @@ Process::Process(Args command, const ProcessOptions& options)
       err_(MemoryFile()) {
   if (command.at(0).find('/') == std::string::npos) command[0] = FindProgram(command[0]);
   std::vector<std::string> env = WithDefaults(options.env);
+  std::ranges::move(SanitizerEnvironment(), std::back_inserter(env));
   std::vector<char*> argv = Pointers(command);
   std::vector<char*> envp = Pointers(env);
   Fd child_input = MemoryFile(options.input);
