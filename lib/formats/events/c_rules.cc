@@ -1,9 +1,32 @@
 #include "lib/formats/events/c_rules.h"
 
+#include <algorithm>
+
 namespace tracerd::c_rules {
 namespace {
 
 using E = Expression;
+
+constexpr BinaryOperator kBinaryOperators[] = {
+    {"||", 1, E::kLogicalOr},
+    {"&&", 2, E::kLogicalAnd},
+    {"|", 3, E::kOr},
+    {"^", 4, E::kXor},
+    {"&", 5, E::kAnd},
+    {"==", 6, E::kEqual},
+    {"!=", 6, E::kNotEqual},
+    {"<", 7, E::kLess},
+    {"<=", 7, E::kLessOrEqual},
+    {">", 7, E::kLess, true},
+    {">=", 7, E::kLessOrEqual, true},
+    {"<<", 8, E::kShiftLeft},
+    {">>", 8, E::kShiftRight},
+    {"+", 9, E::kAdd},
+    {"-", 9, E::kSubtract},
+    {"*", 10, E::kMultiply},
+    {"/", 10, E::kDivide},
+    {"%", 10, E::kRemainder},
+};
 
 StatusOr<E> Slice(E array, E index) {
   if (array.kind != E::kArray || index.kind != E::kInteger || array.opaque_pointer) {
@@ -15,7 +38,21 @@ StatusOr<E> Slice(E array, E index) {
   return E::Make(E::kSlice, E::kArray, element, {std::move(array), std::move(offset)});
 }
 
+StatusOr<E> AddressOf(E value) {
+  if (value.kind == E::kArray) return value;
+  if (value.op == E::kElement) return Slice(value.operands[0], value.operands[1]);
+  if (value.op != E::kField) return Unsupported("it takes an address");
+  value.op = E::kBytesOfField;
+  value.kind = E::kArray;
+  return value;
+}
+
 }  // namespace
+
+const BinaryOperator* FindBinaryOperator(std::string_view spelling) {
+  const auto* found = std::ranges::find(kBinaryOperators, spelling, &BinaryOperator::spelling);
+  return found == std::end(kBinaryOperators) ? nullptr : found;
+}
 
 // An array stands for its address, which is never null.
 StatusOr<E> AsTest(E value) {
@@ -32,13 +69,16 @@ StatusOr<E> Element(E array, E index) {
   return E::Make(E::kElement, E::kInteger, element, {std::move(array), std::move(index)});
 }
 
-StatusOr<E> AddressOf(E value) {
-  if (value.kind == E::kArray) return value;
-  if (value.op == E::kElement) return Slice(value.operands[0], value.operands[1]);
-  if (value.op != E::kField) return Unsupported("it takes an address");
-  value.op = E::kBytesOfField;
-  value.kind = E::kArray;
-  return value;
+StatusOr<E> ApplyUnary(char op, E value) {
+  if (op == '&') return AddressOf(std::move(value));
+  if (op == '*') return Element(std::move(value), Zero());
+  if (op == '!') {
+    ASSIGN_OR_RETURN(value, AsTest(std::move(value)));
+    return E::Binary(E::kEqual, std::move(value), Zero());
+  }
+  if (value.kind != E::kInteger) return Unsupported("it applies {} to an array", op);
+  if (op == '~') return E::Binary(E::kXor, std::move(value), E::Constant(UINT64_MAX, kIntType));
+  return E::Binary(op == '-' ? E::kSubtract : E::kAdd, Zero(), std::move(value));
 }
 
 StatusOr<E> Convert(E value, const TypeName& type) {

@@ -22,12 +22,16 @@ struct TypeName {
   bool is_bool = false;
 };
 
+// Null if there is none.
+const BinaryOperator* FindBinaryOperator(std::string_view spelling);
+
 inline Expression Zero() { return Expression::Constant(0, kIntType); }
 
 // As a condition.
 StatusOr<Expression> AsTest(Expression value);
 StatusOr<Expression> Element(Expression array, Expression index);
-StatusOr<Expression> AddressOf(Expression value);
+// `op` is one of - + ~ ! & *.
+StatusOr<Expression> ApplyUnary(char op, Expression value);
 // A cast.
 StatusOr<Expression> Convert(Expression value, const TypeName& type);
 StatusOr<Expression> Combine(const BinaryOperator& binary, Expression left, Expression right);

@@ -99,4 +99,18 @@ StatusOr<std::vector<Token>> Tokenize(std::string_view source) {
   return tokens;
 }
 
+bool TokenCursor::At(std::string_view text) const {
+  return (Peek().kind == Token::kPunctuation || Peek().kind == Token::kName) && Peek().text == text;
+}
+
+bool TokenCursor::Accept(std::string_view text) {
+  if (!At(text)) return false;
+  ++position_;
+  return true;
+}
+
+Status TokenCursor::Unexpected() const {
+  return Unsupported("unexpected '{}'", Printable(Peek().text));
+}
+
 }  // namespace tracerd

@@ -23,4 +23,26 @@ struct Token {
 // The last token is kEnd.
 StatusOr<std::vector<Token>> Tokenize(std::string_view source);
 
+// A place in what Tokenize gave. It never moves past kEnd.
+class TokenCursor {
+ public:
+  explicit TokenCursor(std::vector<Token> tokens) : tokens_(std::move(tokens)) {}
+
+  const Token& Peek() const { return tokens_[position_]; }
+  const Token& Next() { return Peek().kind == Token::kEnd ? Peek() : tokens_[position_++]; }
+
+  // `text` is punctuation or a name.
+  bool At(std::string_view text) const;
+  bool Accept(std::string_view text);
+  Status Expect(std::string_view text) { return Accept(text) ? OkStatus() : Unexpected(); }
+  Status Unexpected() const;
+
+  size_t position() const { return position_; }
+  void Rewind(size_t position) { position_ = position; }
+
+ private:
+  std::vector<Token> tokens_;
+  size_t position_ = 0;
+};
+
 }  // namespace tracerd
