@@ -5,6 +5,10 @@
 namespace tracerd {
 namespace {
 
+constexpr std::string_view kSharedStyle =
+#include "lib/formats/web/page.css.inc"
+    ;
+
 void AppendHtmlText(std::string_view bytes, Output& out) {
   for (const char c : Printable(bytes)) {
     if (c == '&' || c == '<' || c == '>') {
@@ -27,8 +31,8 @@ void WriteHtmlPage(const HtmlPage& page, Output& out) {
       content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'"/>
 <title>)");
   AppendHtmlText(page.title, out);
-  out.Print("</title>\n<style>/*<![CDATA[*/\n{}/*]]>*/</style>\n</head>\n<body>\n{}", page.style,
-            page.body);
+  out.Print("</title>\n<style>/*<![CDATA[*/\n{}{}/*]]>*/</style>\n</head>\n<body>\n{}",
+            kSharedStyle, page.style, page.body);
   out.Append(R"(<script id="data" type="application/json">)");
   JsonWriter json(out);
   page.write_data(json);
