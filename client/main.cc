@@ -3,17 +3,15 @@
 
 #include <csignal>
 
+#include "client/cli/exit_status.h"
 #include "client/cli/parser.h"
+#include "client/cli/terminal.h"
 #include "client/connection/connection.h"
 #include "lib/base/fd.h"
 #include "tracerd/version.h"
 
 namespace tracerd {
 namespace {
-
-constexpr int kFailure = 1;
-constexpr int kWrongUsage = 2;
-constexpr int kTracingFailed = 125;
 
 StatusOr<int> Print(const std::string& text) {
   RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, text));

@@ -1,7 +1,6 @@
 #include "client/cli/arguments.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "lib/base/text.h"
 #include "lib/base/units.h"
@@ -61,18 +60,6 @@ StatusOr<uint64_t> Arguments::Number(std::string_view name, uint64_t otherwise,
   if (!number) return Invalid("--{}: '{}' is not a whole number", name, Text(name));
   if (*number > most) return Invalid("--{}: {} is more than the most, {}", name, *number, most);
   return *number;
-}
-
-StatusOr<double> Arguments::Real(std::string_view name, double otherwise) const {
-  if (!Has(name)) return otherwise;
-  std::string text(Trim(Text(name)));
-  if (text.ends_with('%')) text.pop_back();
-  double value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size() || !std::isfinite(value)) {
-    return Invalid("--{}: '{}' is not a number", name, Text(name));
-  }
-  return value;
 }
 
 StatusOr<uint64_t> Arguments::SizeBytes(std::string_view name, uint64_t otherwise) const {

@@ -43,7 +43,6 @@ struct Arguments {
   std::vector<std::string> List(std::string_view name) const;
   StatusOr<uint64_t> Number(std::string_view name, uint64_t otherwise = 0,
                             uint64_t most = UINT64_MAX) const;
-  StatusOr<double> Real(std::string_view name, double otherwise = 0) const;
   StatusOr<uint64_t> SizeBytes(std::string_view name, uint64_t otherwise = 0) const;
   StatusOr<uint64_t> DurationNs(std::string_view name, uint64_t otherwise = 0,
                                 uint64_t bare_unit_ns = 0) const;

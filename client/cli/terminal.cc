@@ -5,7 +5,6 @@
 
 #include <mutex>
 
-#include "client/cli/verb.h"
 #include "lib/base/fd.h"
 #include "lib/base/text.h"
 

@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "client/cli/arguments.h"
+#include "client/cli/terminal.h"
 #include "lib/base/registry.h"
 
 namespace tracerd {
@@ -22,8 +23,5 @@ struct Verb {
   // Returns the exit status. An error is printed, and exits with 2 if it is Invalid, else with 1.
   std::function<StatusOr<int>(const Arguments&)> run;
 };
-
-// One line on stderr, as "tracerctl: TEXT", clear of the live status line.
-void PrintNote(std::string_view text);
 
 }  // namespace tracerd

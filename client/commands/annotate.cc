@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <set>
 
+#include "client/cli/terminal.h"
 #include "client/cli/verb.h"
 #include "client/reports/annotate/listing_writer.h"
 #include "client/reports/annotate/selection.h"

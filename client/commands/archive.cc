@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "client/cli/terminal.h"
 #include "client/reports/annotate/local_files.h"
 #include "client/reports/destination.h"
 #include "lib/analysis/profile_fold.h"

@@ -1,4 +1,5 @@
 // tracerctl diff: what changed between two recorded profiles.
+#include "client/cli/terminal.h"
 #include "client/cli/verb.h"
 #include "client/reports/profile/diff_view.h"
 #include "client/reports/profile/recorded_profile.h"

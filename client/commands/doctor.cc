@@ -1,3 +1,4 @@
+#include "client/cli/verb.h"
 #include "client/connection/each_host.h"
 #include "client/reports/listing.h"
 #include "lib/base/text.h"

@@ -8,7 +8,7 @@
 
 #include <csignal>
 
-#include "client/cli/verb.h"
+#include "client/cli/terminal.h"
 
 namespace tracerd {
 namespace {

@@ -1,3 +1,5 @@
+#include "client/cli/terminal.h"
+#include "client/cli/verb.h"
 #include "client/connection/each_host.h"
 #include "client/reports/listing.h"
 #include "tracerd/v1/service.pb.h"

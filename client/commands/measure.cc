@@ -4,6 +4,8 @@
 
 #include <future>
 
+#include "client/cli/exit_status.h"
+#include "client/cli/terminal.h"
 #include "client/commands/follow.h"
 #include "client/commands/held_command.h"
 #include "client/commands/interrupts.h"
@@ -20,8 +22,6 @@ namespace tracerd {
 namespace {
 
 using Connections = std::vector<std::unique_ptr<Connection>>;
-
-constexpr int kTracingFailed = 125;
 
 Status CheckUsage(const Arguments& arguments, const Measurement& measurement) {
   v1::SessionSpec spec = measurement.spec;

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "client/cli/verb.h"
 #include "client/connection/each_host.h"
 #include "lib/base/clock.h"
 #include "lib/base/fd.h"

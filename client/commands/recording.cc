@@ -1,25 +1,20 @@
+#include "client/cli/terminal.h"
+#include "client/cli/verb.h"
 #include "client/connection/each_host.h"
 #include "client/reports/destination.h"
 #include "client/reports/listing.h"
-#include "lib/base/clock.h"
 #include "lib/base/text.h"
+#include "lib/formats/utc_time.h"
 #include "tracerd/v1/service.pb.h"
 
 namespace tracerd {
 namespace {
 
-std::string UtcText(uint64_t since_epoch_ns) {
-  const auto seconds = static_cast<time_t>(since_epoch_ns / kSecond);
-  tm utc{};
-  char text[32];
-  return {text, strftime(text, sizeof(text), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&seconds, &utc))};
-}
-
 StatusOr<int> ListRecordings(const Arguments& arguments) {
   Listing listing("recording", {"name", "size_bytes", "saved"});
   const auto add = [&](const std::string& host, const v1::ListRecordingsResponse& response) {
     for (const v1::RecordingInfo& recording : response.recordings()) {
-      listing.Add(host, {recording.name(), recording.size_bytes(), UtcText(recording.saved_ns())});
+      listing.Add(host, {recording.name(), recording.size_bytes(), UtcTime(recording.saved_ns())});
     }
   };
   ASSIGN_OR_RETURN(const int status,

@@ -1,5 +1,6 @@
 #include "client/reports/report.h"
 
+#include "client/cli/terminal.h"
 #include "client/cli/verb.h"
 #include "client/commands/time_bound.h"
 #include "client/reports/pipeline.h"

@@ -1,5 +1,7 @@
 #include <unistd.h>
 
+#include "client/cli/terminal.h"
+#include "client/cli/verb.h"
 #include "client/commands/follow.h"
 #include "client/connection/each_host.h"
 #include "client/connection/patience.h"

@@ -2,6 +2,9 @@
 
 #include <thread>
 
+#include "client/cli/exit_status.h"
+#include "client/cli/terminal.h"
+
 namespace tracerd {
 
 std::vector<Status> OnEachHost(size_t hosts, const std::function<Status(size_t)>& work) {

@@ -3,12 +3,9 @@
 
 #include <functional>
 
-#include "client/cli/verb.h"
 #include "client/connection/connection.h"
 
 namespace tracerd {
-
-inline constexpr int kSomeHostsFailed = 3;
 
 // Runs `work` for each index side by side.
 std::vector<Status> OnEachHost(size_t hosts, const std::function<Status(size_t)>& work);

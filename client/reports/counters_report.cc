@@ -1,6 +1,8 @@
 // The report on counters: each interval as it ends, or the totals at the end.
+#include "client/reports/readings.h"
 #include "client/reports/report.h"
 #include "lib/formats/counter_formats.h"
+#include "lib/spec/session_spec.h"
 
 namespace tracerd {
 namespace {
@@ -29,13 +31,8 @@ class CountersReport final : public Consumer {
     if (!has_intervals) return;
 
     Interval& interval = intervals_[{rows.segment.stream().index, rows.segment.source()}];
-    Rows run = rows;
-    for (; run.begin < rows.end; run.begin = run.end) {
-      const uint64_t time_ns = rows.time_ns(run.begin);
-      run.end = run.begin + 1;
-      while (run.end < rows.end && rows.time_ns(run.end) == time_ns) ++run.end;
-      interval[time_ns].Add(run);
-    }
+    ForEachReading(rows,
+                   [&](uint64_t time_ns, const Rows& reading) { interval[time_ns].Add(reading); });
     // A stream's rows come a batch at a time, so all but its last two readings are whole. This
     // keeps them coming when a slow host holds the watermark back.
     if (rows.segment.stream().host.empty()) return;
@@ -77,7 +74,7 @@ class CountersReport final : public Consumer {
 
   void Write(std::vector<CounterLine> lines, std::optional<uint64_t> time_ns) {
     if (lines.empty()) return;
-    DeriveFigures(lines, CountsWholeCpus());
+    DeriveFigures(lines, CoversEveryTask(first_->header.spec().target()));
     const bool compares_hosts = by_host_ && !time_ns;
     if (compares_hosts) {
       std::stable_sort(lines.begin(), lines.end(), [](const auto& a, const auto& b) {
@@ -89,12 +86,6 @@ class CountersReport final : public Consumer {
                        : format_ == "csv" ? WriteCountersCsv
                                           : WriteCountersText;
     write({lines, streams_, time_ns, compares_hosts}, out_);
-  }
-
-  bool CountsWholeCpus() const {
-    const v1::Target& target = first_->header.spec().target();
-    return target.pids().empty() && target.tids().empty() && target.cgroup().empty() &&
-           target.unit().empty() && target.container().empty();
   }
 
   Output& out_;

@@ -20,13 +20,6 @@ uint32_t& SlotFor(std::vector<uint32_t>& slots, uint64_t id, size_t defined) {
   return slots[id <= defined ? id : 0];
 }
 
-// Where the start of a nameless function is known, all its addresses share one stand-in.
-std::string StandInName(const Segment& segment, v1::Frame frame) {
-  frame.set_address(frame.address() - frame.function_offset());
-  frame.set_function_offset(0);
-  return FrameName(segment, frame);
-}
-
 }  // namespace
 
 struct FrameTable::SegmentIds {
@@ -89,7 +82,7 @@ FrameId FrameTable::InternFrame(const Segment& segment, const v1::Frame& defined
               .function_offset = defined.function_offset(),
               .address_is_file_offset = defined.address_is_file_offset()};
   const auto stand_in = [&] {
-    return InternFunction(frame.module, StandInName(segment, defined), "", false);
+    return InternFunction(frame.module, FunctionNameOf(segment, defined), "", false);
   };
   for (const v1::Location& location : defined.locations()) {
     const std::string_view name = segment.text(location.function());

@@ -1,6 +1,7 @@
 #include "lib/analysis/scheduling.h"
 
 #include "lib/analysis/event_shape.h"
+#include "lib/spec/session_spec.h"
 
 namespace tracerd {
 namespace {
@@ -14,11 +15,6 @@ constexpr int64_t kSoftIrqWaker = -2;
 
 bool IsListed(const google::protobuf::RepeatedField<uint32_t>& ids, uint32_t id) {
   return std::ranges::find(ids, id) != ids.end();
-}
-
-bool SeesEveryTask(const v1::Target& target) {
-  return target.pids().empty() && target.tids().empty() && target.cgroup().empty() &&
-         target.unit().empty() && target.container().empty();
 }
 
 }  // namespace
@@ -67,7 +63,7 @@ Scheduling::Thread& Scheduling::ThreadOf(Host& host, uint32_t tid, std::string_v
     thread.totals.stream = host.stream;
     thread.totals.tid = tid;
     thread.in_target =
-        SeesEveryTask(target) || IsListed(target.pids(), tid) || IsListed(target.tids(), tid);
+        CoversEveryTask(target) || IsListed(target.pids(), tid) || IsListed(target.tids(), tid);
   }
   if (thread.totals.comm != comm) thread.totals.comm = comm;
   return thread;

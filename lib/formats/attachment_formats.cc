@@ -1,24 +1,15 @@
 #include "lib/formats/attachment_formats.h"
 
-#include <ctime>
-
 #include "lib/formats/csv.h"
 #include "lib/formats/json.h"
 #include "lib/formats/text_table.h"
+#include "lib/formats/utc_time.h"
 
 namespace tracerd {
 namespace {
 
 std::string Joined(const std::vector<std::string>& items, std::string_view separator = " ") {
   return fmt::format("{}", fmt::join(items, separator));
-}
-
-std::string UtcTime(uint64_t unix_ns) {
-  const auto seconds = static_cast<time_t>(unix_ns / kSecond);
-  tm parts{};
-  char text[32] = "";
-  strftime(text, sizeof(text), "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&seconds, &parts));
-  return text;
 }
 
 bool IsSingleUprobe(const AttachPoint& point) {
@@ -138,8 +129,7 @@ void WriteAttachmentJson(const AttachmentLine& line, Output& out) {
   json.BeginLine("attachment", *line.stream);
   if (!attachment.change.empty()) json.Key("time_ns").Number(line.time_ns);
   text_if_any("change", attachment.change);
-  json.Key("kind").String(point.kind).Key("prog_id");
-  program.id != 0 ? json.Number(program.id) : json.Null();
+  json.Key("kind").String(point.kind).Key("prog_id").NumberIf(program.id != 0, program.id);
   if (attachment.holders.empty()) {
     json.Key("pid").Null().Key("fd").Null();
   } else {
@@ -191,20 +181,17 @@ void WriteAttachmentCsv(const AttachmentLine& line, Output& out) {
   const BpfProgram& program = attachment.program;
   const HeldFd owner = attachment.holders.empty() ? HeldFd() : attachment.holders.front();
   CsvWriter csv(out);
-  const auto number_if = [&](bool known, uint64_t value) {
-    known ? csv.Number(value) : csv.Empty();
-  };
   csv.Number(line.time_ns).Texts({line.stream->host, attachment.change, point.kind, point.target});
   csv.Number(point.offset);
   point.address != 0 ? csv.Address(point.address) : csv.Empty();
   csv.Texts({Joined(attachment.functions), attachment.hook, attachment.via});
-  number_if(attachment.link_id != 0, attachment.link_id);
-  number_if(program.id != 0, program.id);
+  csv.NumberIf(attachment.link_id != 0, attachment.link_id);
+  csv.NumberIf(program.id != 0, program.id);
   csv.Texts({program.name, program.type, program.tag});
-  number_if(program.id != 0, program.uid);
-  number_if(program.id != 0, program.loaded_ns);
-  number_if(owner.pid != 0, owner.pid);
-  number_if(owner.pid != 0, owner.fd);
+  csv.NumberIf(program.id != 0, program.uid);
+  csv.NumberIf(program.id != 0, program.loaded_ns);
+  csv.NumberIf(owner.pid != 0, owner.pid);
+  csv.NumberIf(owner.pid != 0, owner.fd);
   csv.Texts({attachment.comm, attachment.cgroup, Joined(attachment.pins),
              Joined(attachment.unavailable)});
   csv.EndRow();

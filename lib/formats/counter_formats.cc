@@ -129,11 +129,8 @@ void WriteCountersJson(const CounterSheet& sheet, Output& out) {
       json.Key("comm").String(total.comm);
     }
     json.Key("event").String(total.event).Key("status").String(CounterStatusName(total.status()));
-    if (total.has_value()) {
-      json.Key("value").Number(reading.value).Key("raw").Number(reading.raw);
-    } else {
-      json.Key("value").Null().Key("raw").Null();
-    }
+    json.Key("value").NumberIf(total.has_value(), reading.value);
+    json.Key("raw").NumberIf(total.has_value(), reading.raw);
     json.Key("enabled_ns").Number(reading.enabled_ns).Key("running_ns").Number(reading.running_ns);
     if (reading.elsewhere_ns != 0) json.Key("elsewhere_ns").Number(reading.elsewhere_ns);
     if (total.unsupported.empty()) {
@@ -164,22 +161,19 @@ void WriteCountersCsvHeader(Output& out) {
 
 void WriteCountersCsv(const CounterSheet& sheet, Output& out) {
   CsvWriter csv(out);
-  const auto number_if = [&](bool present, uint64_t value) {
-    present ? csv.Number(value) : csv.Empty();
-  };
   for (const CounterLine& line : sheet.lines) {
     const CounterTotal& total = line.total;
     const CounterPlace& place = line.key.place;
-    number_if(sheet.time_ns.has_value(), sheet.time_ns.value_or(0));
+    csv.NumberIf(sheet.time_ns.has_value(), sheet.time_ns.value_or(0));
     csv.Text(StreamOf(sheet, line).host);
-    number_if(place.cpu.has_value(), place.cpu.value_or(0));
-    number_if(place.tid.has_value(), place.pid);
-    number_if(place.tid.has_value(), place.tid.value_or(0));
+    csv.NumberIf(place.cpu.has_value(), place.cpu.value_or(0));
+    csv.NumberIf(place.tid.has_value(), place.pid);
+    csv.NumberIf(place.tid.has_value(), place.tid.value_or(0));
     csv.Texts({total.comm, total.event, CounterStatusName(total.status())});
-    number_if(total.has_value(), total.reading.value);
-    number_if(total.has_value(), total.reading.raw);
+    csv.NumberIf(total.has_value(), total.reading.value);
+    csv.NumberIf(total.has_value(), total.reading.raw);
     csv.Number(total.reading.enabled_ns).Number(total.reading.running_ns);
-    number_if(total.unsupported.empty(), total.elapsed_ns);
+    csv.NumberIf(total.unsupported.empty(), total.elapsed_ns);
     csv.Text(total.unit).Real(total.scale);
     line.derived ? csv.Text(line.derived->name).Real(line.derived->value) : csv.Empty().Empty();
     line.spread ? csv.Number(line.spread->runs).Real(line.spread->deviation) : csv.Empty().Empty();

@@ -16,6 +16,7 @@ class CsvWriter {
   CsvWriter& Text(std::string_view bytes);
   CsvWriter& Texts(std::initializer_list<std::string_view> cells);
   CsvWriter& Number(uint64_t value);
+  CsvWriter& NumberIf(bool known, uint64_t value) { return known ? Number(value) : Empty(); }
   CsvWriter& Signed(int64_t value);
   // Empty if it is not finite.
   CsvWriter& Real(double value);

@@ -75,13 +75,9 @@ JsonWriter& JsonWriter::Close(char bracket) {
   return *this;
 }
 
-JsonWriter& JsonWriter::BeginLine(std::string_view type) {
-  return BeginObject().Key("type").String(type);
-}
-
-JsonWriter& JsonWriter::BeginLine(std::string_view type, const StreamInfo& stream) {
-  BeginLine(type);
-  return stream.host.empty() ? *this : Key("host").String(stream.host);
+JsonWriter& JsonWriter::BeginLine(std::string_view type, std::string_view host) {
+  BeginObject().Key("type").String(type);
+  return host.empty() ? *this : Key("host").String(host);
 }
 
 void JsonWriter::EndLine() {

@@ -22,9 +22,11 @@ class JsonWriter {
  public:
   explicit JsonWriter(Output& out) : out_(out) {}
 
-  // Opens an object with its "type", and with "host" if the stream is one of several hosts'.
-  JsonWriter& BeginLine(std::string_view type);
-  JsonWriter& BeginLine(std::string_view type, const StreamInfo& stream);
+  // Opens an object with its "type", and with "host" if there are several, so that it has a name.
+  JsonWriter& BeginLine(std::string_view type, std::string_view host = "");
+  JsonWriter& BeginLine(std::string_view type, const StreamInfo& stream) {
+    return BeginLine(type, stream.host);
+  }
   void EndLine();
 
   JsonWriter& BeginObject() { return Open('{'); }
@@ -35,6 +37,7 @@ class JsonWriter {
   JsonWriter& Key(std::string_view key);
   JsonWriter& String(std::string_view bytes);
   JsonWriter& Number(uint64_t value);
+  JsonWriter& NumberIf(bool known, uint64_t value) { return known ? Number(value) : Null(); }
   JsonWriter& Signed(int64_t value);
   // null if it is not finite.
   JsonWriter& Real(double value);

@@ -18,8 +18,7 @@ RecordWriter::RecordWriter(Output& out, Format format, std::string type,
 RecordWriter& RecordWriter::Begin(std::string_view host) {
   next_key_ = 0;
   if (is_csv_) return Text(host);
-  json_.BeginLine(type_);
-  if (!host.empty()) json_.Key("host").String(host);
+  json_.BeginLine(type_, host);
   return *this;
 }
 

@@ -105,6 +105,11 @@ Status CheckSessionSpec(const v1::SessionSpec& spec) {
   return CheckAmounts(spec);
 }
 
+bool CoversEveryTask(const v1::Target& target) {
+  return target.pids().empty() && target.tids().empty() && target.cgroup().empty() &&
+         target.unit().empty() && target.container().empty();
+}
+
 std::string SourceKindName(const v1::SourceSpec& source) {
   const auto* field = v1::SourceSpec::descriptor()->FindFieldByNumber(source.kind_case());
   return field == nullptr ? "unknown" : field->name();

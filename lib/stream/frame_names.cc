@@ -20,6 +20,11 @@ std::string FrameName(const Segment& segment, const v1::Frame& frame) {
   return fmt::format("{}+{:#x}", module, frame.address());
 }
 
+std::string FunctionNameOf(const Segment& segment, v1::Frame frame) {
+  frame.set_address(frame.address() - frame.function_offset());
+  return FrameName(segment, frame);
+}
+
 std::string StackEndName(v1::Stack::End end) {
   return v1::Stack::End_IsValid(end) ? Lowercase(v1::Stack::End_Name(end)) : "unknown";
 }

@@ -1,4 +1,4 @@
-#include "client/cli/verb.h"
+#include "client/cli/terminal.h"
 #include "client/reports/events/views.h"
 #include "lib/analysis/event_counts.h"
 #include "lib/base/text.h"

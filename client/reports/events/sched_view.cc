@@ -1,4 +1,4 @@
-#include "client/cli/verb.h"
+#include "client/cli/terminal.h"
 #include "client/reports/events/views.h"
 #include "lib/analysis/scheduling.h"
 #include "lib/base/units.h"
@@ -59,8 +59,7 @@ void WriteText(Output& out, Threads threads, bool many_hosts) {
 void WriteJson(Output& out, Threads threads) {
   for (const ThreadSchedule& thread : threads) {
     JsonWriter json(out);
-    json.BeginLine("sched_thread", *thread.stream).Key("pid");
-    thread.pid == 0 ? json.Null() : json.Number(thread.pid);
+    json.BeginLine("sched_thread", *thread.stream).Key("pid").NumberIf(thread.pid != 0, thread.pid);
     json.Key("tid").Number(thread.tid).Key("comm").String(thread.comm);
     json.Key("run_ns").Number(thread.run_ns).Key("switches").Number(thread.switches);
     json.Key("preemptions").Number(thread.preemptions);
@@ -86,7 +85,7 @@ void WriteCsv(Output& out, Threads threads, bool many_hosts) {
   csv.Text("wakers").EndRow();
   for (const ThreadSchedule& thread : threads) {
     if (many_hosts) csv.Text(thread.stream->host);
-    thread.pid == 0 ? csv.Empty() : csv.Number(thread.pid);
+    csv.NumberIf(thread.pid != 0, thread.pid);
     csv.Number(thread.tid).Text(thread.comm).Number(thread.run_ns).Number(thread.switches);
     csv.Number(thread.preemptions).Number(thread.delays_ns.count());
     for (const auto& delay : Delays(thread)) delay ? csv.Number(*delay) : csv.Empty();

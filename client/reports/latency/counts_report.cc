@@ -6,6 +6,7 @@
 #include "lib/formats/csv.h"
 #include "lib/formats/json.h"
 #include "lib/formats/text_table.h"
+#include "lib/stream/batch_builder.h"
 #include "lib/stream/frame_names.h"
 #include "lib/stream/schema.h"
 
@@ -52,7 +53,7 @@ class CountsReport : public IntervalReport {
 
   // A subscriber that fell behind has missed some of the deltas.
   void OnLoss(const StreamInfo& /*stream*/, const v1::Loss& loss) override {
-    lower_bound_ |= loss.stage() == "subscriber";
+    lower_bound_ |= loss.stage() == kSubscriberStage;
   }
   void OnCleared(const StreamInfo& /*stream*/) override { counts_.clear(); }
 
@@ -112,8 +113,7 @@ class CountsReport : public IntervalReport {
   void WriteJson(std::optional<Interval> interval, const Callee& callee, const std::string* caller,
                  uint64_t count) {
     JsonWriter json(out_);
-    json.BeginLine(caller ? "call_count" : "call_total");
-    if (!callee.host.empty()) json.Key("host").String(callee.host);
+    json.BeginLine(caller ? "call_count" : "call_total", callee.host);
     if (interval) json.Key("time_ns").Number(interval->end_ns);
     json.Key("function").String(callee.function).Key("module").String(callee.module);
     if (caller) json.Key("caller").String(*caller);

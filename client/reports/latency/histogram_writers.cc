@@ -127,8 +127,7 @@ void WriteLatencyJson(Output& out, const LatencyFold::Series& series,
     const auto& [key, latencies] = *entry;
     const Histogram& histogram = latencies.durations_ns;
     JsonWriter json(out);
-    json.BeginLine("latency");
-    if (!key.host.empty()) json.Key("host").String(key.host);
+    json.BeginLine("latency", key.host);
     if (time_ns) json.Key("time_ns").Number(*time_ns);
     json.Key("function").String(key.function);
     if (key.by == "pid" && !IsEmpty(latencies)) {
@@ -138,8 +137,7 @@ void WriteLatencyJson(Output& out, const LatencyFold::Series& series,
     }
     json.Key("count").Number(histogram.count()).Key("unfinished").Number(latencies.unfinished);
     for (const Figure& figure : Figures(histogram)) {
-      json.Key(figure.key);
-      histogram.count() == 0 ? json.Null() : json.Number(figure.value);
+      json.Key(figure.key).NumberIf(histogram.count() != 0, figure.value);
     }
     json.Key("sum_ns").Number(histogram.sum()).Key("buckets").BeginArray();
     for (const Histogram::Bar& bucket : histogram.Buckets()) {
@@ -171,7 +169,7 @@ void WriteLatencyCsv(Output& out, const LatencyFold::Series& series,
     }
     csv.Number(histogram.count()).Number(latencies.unfinished);
     for (const Figure& figure : Figures(histogram)) {
-      histogram.count() == 0 ? csv.Empty() : csv.Number(figure.value);
+      csv.NumberIf(histogram.count() != 0, figure.value);
     }
     csv.Number(histogram.sum()).EndRow();
   }

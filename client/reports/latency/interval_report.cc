@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "client/reports/readings.h"
+
 namespace tracerd {
 
 IntervalReport::IntervalReport(const ReportRequest& request, v1::SourceSpec::KindCase kind,
@@ -26,19 +28,15 @@ void IntervalReport::OnRows(const Rows& rows) {
   if (!has_intervals_) return Gather(rows);
   const StreamInfo& stream = rows.segment.stream();
   const std::pair producer(stream.index, rows.segment.source());
-  for (Rows run = rows; run.begin < rows.end; run.begin = run.end) {
-    const uint64_t time_ns = rows.time_ns(run.begin);
-    run.end = run.begin + 1;
-    while (run.end < rows.end && rows.time_ns(run.end) == time_ns) ++run.end;
-
+  ForEachReading(rows, [&](uint64_t time_ns, const Rows& reading) {
     if (gathered_.try_emplace(producer, time_ns).first->second != time_ns) {
       EndInterval();
       gathered_[producer] = time_ns;
     }
     const uint64_t end_ns = time_ns + stream.header.wall_offset_ns() - wall_offset_ns_;
     interval_ = {end_ns, end_ns - std::min(end_ns, start_ns_)};
-    Gather(run);
-  }
+    Gather(reading);
+  });
 }
 
 void IntervalReport::OnWatermark(uint64_t time_ns) {

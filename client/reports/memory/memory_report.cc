@@ -1,7 +1,7 @@
 // The reports on memory samples: keeps the runs apart, picks the view, and says what it shows.
 #include <map>
 
-#include "client/cli/verb.h"
+#include "client/cli/terminal.h"
 #include "client/reports/memory/memory_view.h"
 
 namespace tracerd {

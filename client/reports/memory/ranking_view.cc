@@ -133,8 +133,7 @@ class RankingView final : public MemoryView {
 
   void WriteCsv(const MemoryRun& run, const Line& line) {
     const Region& region = line.region;
-    run.BeginRow(csv_);
-    settings_.physical ? csv_.Empty() : csv_.Number(region.area->pid);
+    run.BeginRow(csv_).NumberIf(!settings_.physical, region.area->pid);
     csv_.Address(line.start).Number(line.length).Number(region.samples).Real(line.share);
     if (!of_pages_) csv_.Text(region.hot ? "true" : "false").Number(line.detail.sampled_pages);
     csv_.Number(line.detail.weight).Text(region.area->comm).Text(region.area->mapping);
@@ -143,8 +142,8 @@ class RankingView final : public MemoryView {
 
   void WriteJson(const MemoryRun& run, const Line& line) {
     const Region& region = line.region;
-    run.BeginLine(json_, of_pages_ ? "page" : "region").Key("pid");
-    settings_.physical ? json_.Null() : json_.Number(region.area->pid);
+    run.BeginLine(json_, of_pages_ ? "page" : "region");
+    json_.Key("pid").NumberIf(!settings_.physical, region.area->pid);
     json_.Key("start").Address(line.start).Key("length").Number(line.length);
     json_.Key("samples").Number(region.samples).Key("share").Real(line.share);
     if (!of_pages_) {

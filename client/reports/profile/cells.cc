@@ -26,12 +26,17 @@ std::string CallsCell(const Profile& profile, std::optional<uint64_t> calls) {
   return (profile.calls_are_lower_bounds ? ">=" : "") + FormatCount(*calls);
 }
 
+std::optional<uint64_t> NsPerCall(const Profile& profile, const Cost& cost,
+                                  std::optional<uint64_t> calls) {
+  const std::optional<uint64_t> time_ns = profile.TimeNs(cost);
+  if (!time_ns || calls.value_or(0) == 0) return std::nullopt;
+  return (*time_ns + *calls / 2) / *calls;
+}
+
 std::string PerCallCell(const Profile& profile, const Cost& cost, std::optional<uint64_t> calls) {
   if (calls.value_or(0) == 0) return "";
   if (cost.weight == 0) return "0";
-  if (const std::optional<uint64_t> time_ns = profile.TimeNs(cost)) {
-    return FormatDuration((*time_ns + *calls / 2) / *calls);
-  }
+  if (const auto time_ns = NsPerCall(profile, cost, calls)) return FormatDuration(*time_ns);
   return fmt::format("{:.2f}", static_cast<double>(cost.weight) / static_cast<double>(*calls));
 }
 

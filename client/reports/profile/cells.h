@@ -22,6 +22,10 @@ std::string FunctionLabel(const FrameTable& table, FunctionId function);
 std::string CallsCell(const Profile& profile, std::optional<uint64_t> calls);
 std::string PerCallCell(const Profile& profile, const Cost& cost, std::optional<uint64_t> calls);
 
+// Nothing without calls, or where the weights are not time.
+std::optional<uint64_t> NsPerCall(const Profile& profile, const Cost& cost,
+                                  std::optional<uint64_t> calls);
+
 // `format` is "json" or "csv".
 RecordWriter MakeRecords(Output& out, std::string_view format, std::string type,
                          std::initializer_list<std::vector<std::string>> keys);

@@ -89,13 +89,6 @@ void WriteFlatText(const Profile& profile, const ProfileSettings& settings, Outp
   WriteLeftOut(selection.left_out, out);
 }
 
-std::optional<uint64_t> NsPerCall(const Profile& profile, const Cost& cost,
-                                  std::optional<uint64_t> calls) {
-  const std::optional<uint64_t> time_ns = profile.TimeNs(cost);
-  if (!time_ns || calls.value_or(0) == 0) return std::nullopt;
-  return (*time_ns + *calls / 2) / *calls;
-}
-
 void WriteFlatRecords(std::span<const Profile> profiles, const ProfileSettings& settings,
                       std::string_view format, Output& out) {
   RecordWriter records = MakeRecords(out, format, "function",

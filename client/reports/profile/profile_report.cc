@@ -1,7 +1,7 @@
 // The reports on samples: picks the view or the export, and writes it when the streams end.
 #include <algorithm>
 
-#include "client/cli/verb.h"
+#include "client/cli/terminal.h"
 #include "client/reports/profile/cells.h"
 #include "client/reports/profile/views.h"
 #include "client/reports/report.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "client/cli/verb.h"
+#include "client/cli/terminal.h"
 #include "client/reports/destination.h"
 #include "client/reports/symbols/later_names.h"
 #include "lib/formats/json.h"

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "client/cli/verb.h"
+#include "client/cli/terminal.h"
 #include "lib/binary/debug_files.h"
 
 namespace tracerd {

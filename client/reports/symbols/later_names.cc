@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "client/reports/fanout.h"
+
 namespace tracerd {
 namespace {
 
@@ -85,10 +87,12 @@ class NamedSegment {
   uint32_t modules_ = 0;
 };
 
-class LaterNames : public Consumer {
+class LaterNames : public Fanout {
  public:
   LaterNames(std::shared_ptr<BinaryFinder> finder, std::shared_ptr<Consumer> next)
-      : finder_(std::move(finder)), next_(std::move(next)) {}
+      : finder_(std::move(finder)), next_(std::move(next)) {
+    Add(*next_);
+  }
 
   void OnRows(const Rows& rows) override {
     if (rows.schema.type() != "sample" && rows.schema.type() != "call_count") {
@@ -113,20 +117,6 @@ class LaterNames : public Consumer {
     next_->OnRows({named.segment(), rows.schema, cells_.data(), count, 0, count});
   }
 
-  bool wants_order() const override { return next_->wants_order(); }
-  void OnHeader(const StreamInfo& stream) override { next_->OnHeader(stream); }
-  void OnLoss(const StreamInfo& stream, const v1::Loss& loss) override {
-    next_->OnLoss(stream, loss);
-  }
-  void OnNote(const StreamInfo& stream, const v1::Note& note) override {
-    next_->OnNote(stream, note);
-  }
-  void OnCleared(const StreamInfo& stream) override { next_->OnCleared(stream); }
-  void OnWatermark(uint64_t time_ns) override { next_->OnWatermark(time_ns); }
-  void OnArchived(const v1::ArchivedFile& file) override { next_->OnArchived(file); }
-  void OnSummary(const StreamInfo& stream, const v1::Summary& summary) override {
-    next_->OnSummary(stream, summary);
-  }
   Status Finish() override { return status_.ok() ? next_->Finish() : status_; }
 
  private:

@@ -22,12 +22,6 @@ struct SegmentFunctions {
   std::vector<std::optional<uint32_t>> by_frame;
 };
 
-// Code without a symbol goes by the start of its function, where the unwind tables give that.
-std::string FunctionName(const Segment& segment, v1::Frame frame) {
-  if (frame.locations().empty()) frame.set_address(frame.address() - frame.function_offset());
-  return FrameName(segment, frame);
-}
-
 }  // namespace
 
 std::span<const PageUse> MemoryArea::UsesIn(uint64_t first, uint64_t end) const {
@@ -80,7 +74,7 @@ uint32_t PageFold::FunctionOf(const Segment& segment, uint64_t frame) {
   if (frame >= by_frame.size()) by_frame.resize(segment.frames() + 1);
   if (!by_frame[frame]) {
     const auto [entry, is_new] =
-        function_ids_.try_emplace(FunctionName(segment, segment.frame(frame)), functions_.size());
+        function_ids_.try_emplace(FunctionNameOf(segment, segment.frame(frame)), functions_.size());
     if (is_new) functions_.push_back(entry->first);
     by_frame[frame] = entry->second;
   }
