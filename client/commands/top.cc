@@ -1,4 +1,3 @@
-#include <unistd.h>
 
 #include "client/commands/measure.h"
 #include "client/commands/sampling_options.h"
@@ -45,7 +44,7 @@ StatusOr<int> Top(const Arguments& arguments) {
   }
   measurement.spec.add_sources()->mutable_counters()->set_interval_ns(interval_ns);
   measurement.make_view = [interval_ns](Output& out, Connection& first_host) {
-    return MakeTopView(out, isatty(STDOUT_FILENO),
+    return MakeTopView(out,
                        {interval_ns, [&first_host](Output& to) { WriteSessions(first_host, to); }});
   };
   return Measure(arguments, std::move(measurement));

@@ -26,8 +26,7 @@ std::string_view FirstColumns(std::string_view line, size_t columns) {
 
 class TopView : public Consumer {
  public:
-  TopView(Output& out, bool to_terminal, TopSettings settings)
-      : out_(out), to_terminal_(to_terminal), settings_(std::move(settings)) {}
+  TopView(Output& out, TopSettings settings) : out_(out), settings_(std::move(settings)) {}
 
   void OnHeader(const StreamInfo& stream) override {
     profile_.OnHeader(stream);
@@ -56,7 +55,7 @@ class TopView : public Consumer {
  private:
   void Show() {
     winsize size{};
-    if (to_terminal_ && (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_row == 0))
+    if (out_.is_terminal() && (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_row == 0))
       size = {24, 80};
     Output screen;
     screen.Print("{}: every {}, {} rows lost\n\n", Printable(title_),
@@ -65,10 +64,10 @@ class TopView : public Consumer {
     Output sessions;
     settings_.write_sessions(sessions);
     const size_t used = Lines(screen.contents()).size() + Lines(sessions.contents()).size() + 4;
-    WriteFunctions(screen, to_terminal_ ? std::max<size_t>(size.ws_row, used + 5) - used
-                                        : kFunctionsWithoutTerminal);
+    WriteFunctions(screen, out_.is_terminal() ? std::max<size_t>(size.ws_row, used + 5) - used
+                                              : kFunctionsWithoutTerminal);
     screen.Append(sessions.contents());
-    if (to_terminal_) {
+    if (out_.is_terminal()) {
       std::vector<std::string_view> lines = Lines(screen.contents());
       lines.resize(std::min<size_t>(lines.size(), size.ws_row - 1));
       out_.Append("\x1b[H");
@@ -121,7 +120,6 @@ class TopView : public Consumer {
   }
 
   Output& out_;
-  const bool to_terminal_;
   const TopSettings settings_;
   size_t hosts_ = 0;
   std::string title_;
@@ -135,8 +133,8 @@ class TopView : public Consumer {
 
 }  // namespace
 
-std::unique_ptr<Consumer> MakeTopView(Output& out, bool to_terminal, TopSettings settings) {
-  return std::make_unique<TopView>(out, to_terminal, std::move(settings));
+std::unique_ptr<Consumer> MakeTopView(Output& out, TopSettings settings) {
+  return std::make_unique<TopView>(out, std::move(settings));
 }
 
 }  // namespace tracerd

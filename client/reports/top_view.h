@@ -16,6 +16,6 @@ struct TopSettings {
 };
 
 // On a terminal each screen replaces the last, and is cut to fit; elsewhere they follow each other.
-std::unique_ptr<Consumer> MakeTopView(Output& out, bool to_terminal, TopSettings settings);
+std::unique_ptr<Consumer> MakeTopView(Output& out, TopSettings settings);
 
 }  // namespace tracerd

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "lib/base/text.h"
+
 namespace tracerd {
 namespace {
 
@@ -15,18 +17,19 @@ void CsvWriter::Separate() {
   if (std::exchange(in_row_, true)) out_.Append(',');
 }
 
-CsvWriter& CsvWriter::Text(std::string_view bytes) {
-  Separate();
-  if (bytes.find_first_of(",\"\r\n") == std::string_view::npos) {
-    out_.Append(bytes);
-    return *this;
-  }
+void CsvWriter::AppendCell(std::string_view bytes) {
+  if (bytes.find_first_of(",\"\r\n") == std::string_view::npos) return out_.Append(bytes);
   out_.Append('"');
   for (const char c : bytes) {
     if (c == '"') out_.Append('"');
     out_.Append(c);
   }
   out_.Append('"');
+}
+
+CsvWriter& CsvWriter::Text(std::string_view bytes) {
+  Separate();
+  out_.is_terminal() ? AppendCell(Printable(bytes)) : AppendCell(bytes);
   return *this;
 }
 

@@ -13,6 +13,7 @@ class CsvWriter {
  public:
   explicit CsvWriter(Output& out) : out_(out) {}
 
+  // Exact, but for a terminal, which would obey control bytes and so gets them as \xNN.
   CsvWriter& Text(std::string_view bytes);
   CsvWriter& Texts(std::initializer_list<std::string_view> cells);
   CsvWriter& Number(uint64_t value);
@@ -26,6 +27,7 @@ class CsvWriter {
 
  private:
   void Separate();
+  void AppendCell(std::string_view bytes);
 
   Output& out_;
   bool in_row_ = false;

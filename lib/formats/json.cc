@@ -41,6 +41,9 @@ void AppendJsonString(Output& out, std::string_view bytes) {
       const size_t length = Utf8Length(bytes.substr(i));
       if (length == 0 || IsReserved(bytes.substr(i))) {
         at = WriteEscape(at, kRawByteBase + c);
+      } else if (c == 0xc2 && static_cast<uint8_t>(bytes[i + 1]) < 0xa0) {
+        // U+0080..U+009F, which a terminal obeys as it does the controls below a space.
+        at = WriteEscape(at, static_cast<uint8_t>(bytes[++i]));
       } else {
         at = std::copy_n(&bytes[i], length, at);
         i += length - 1;

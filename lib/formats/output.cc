@@ -1,5 +1,7 @@
 #include "lib/formats/output.h"
 
+#include <unistd.h>
+
 #include "lib/base/fd.h"
 
 namespace tracerd {
@@ -9,6 +11,9 @@ namespace {
 constexpr size_t kBufferBytes = size_t{64} << 10;
 
 }  // namespace
+
+Output::Output(int fd, std::string name)
+    : fd_(fd), is_terminal_(isatty(fd) == 1), name_(std::move(name)) {}
 
 void Output::MakeRoom(size_t size) {
   Flush().IgnoreError();

@@ -17,7 +17,7 @@ class Output {
   // Collects everything in memory, for contents().
   Output() = default;
   // Does not own `fd`. `name` is for error messages.
-  Output(int fd, std::string name) : fd_(fd), name_(std::move(name)) {}
+  Output(int fd, std::string name);
 
   // Room for `size` bytes: write into it, then Commit the end of what was written.
   char* Reserve(size_t size) {
@@ -42,6 +42,7 @@ class Output {
   }
 
   Status Flush();
+  bool is_terminal() const { return is_terminal_; }
   std::string_view contents() const { return {buffer_.data(), used_}; }
 
  private:
@@ -49,6 +50,7 @@ class Output {
   void PrintFormatted(fmt::string_view format, fmt::format_args args);
 
   int fd_ = -1;
+  bool is_terminal_ = false;
   std::string name_;
   std::vector<char> buffer_;
   size_t used_ = 0;
