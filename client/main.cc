@@ -53,6 +53,8 @@ StatusOr<int> Dispatch(const std::vector<std::string>& words, Arguments& argumen
     return Invalid("unexpected '{}'; see tracerctl {} --help", arguments.operands.front(),
                    verb->name);
   }
+  arguments.input_files = arguments.operands;
+  arguments.input_files.resize(std::min(arguments.operands.size(), verb->input_files));
   return verb->run(arguments);
 }
 

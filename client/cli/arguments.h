@@ -34,6 +34,8 @@ struct Arguments {
   std::vector<std::string> operands;
   // What follows "--".
   std::vector<std::string> command;
+  // The operands that name files to read.
+  std::vector<std::string> input_files;
 
   bool Has(std::string_view name) const;
   // The last value given.

@@ -16,6 +16,8 @@ struct Verb {
   std::string summary;
   // For the usage line, such as "FUNC...". A verb without any refuses operands.
   std::string operands;
+  // How many of the first operands name files to read, which -o must not overwrite.
+  size_t input_files = 0;
   // Whether it takes "-- COMMAND".
   bool takes_command = false;
   // A function, since it may read registries that are not complete before main.

@@ -145,6 +145,7 @@ StatusOr<int> RunAnnotate(const Arguments& arguments) {
 const Registered<Verb> kAnnotate({.name = "annotate",
                                   .summary = "show source lines or instructions with their samples",
                                   .operands = "FILE.tracer [FUNCTION...]",
+                                  .input_files = 1,
                                   .options = AnnotateOptions,
                                   .run = RunAnnotate});
 

@@ -87,14 +87,6 @@ class ProfileArchiver : public Archiver {
   std::vector<v1::ArchivedFile> files_;
 };
 
-bool WritesRecording(const Arguments& arguments) {
-  const std::string extension = fmt::format(".{}", kRecordingFormat);
-  return arguments.Text("format") == kRecordingFormat ||
-         std::ranges::any_of(arguments.All("output"), [&](const std::string& path) {
-           return Lowercase(path).ends_with(extension);
-         });
-}
-
 }  // namespace
 
 Option ArchiveOption() {
@@ -103,7 +95,7 @@ Option ArchiveOption() {
 
 StatusOr<std::unique_ptr<Archiver>> MakeArchiver(const Arguments& arguments) {
   if (!arguments.Has("archive")) return nullptr;
-  if (!WritesRecording(arguments)) {
+  if (!WritesFormat(arguments, kRecordingFormat)) {
     return Invalid("--archive adds to a recording: name one with -o FILE.tracer");
   }
   ASSIGN_OR_RETURN(BinarySearch search, BinarySearch::Parse(arguments, false));

@@ -12,6 +12,8 @@ namespace {
 
 using Events = std::vector<v1::EventDescription>;
 
+std::vector<std::string> Formats() { return {"text", "json", "csv"}; }
+
 std::string KindOf(const v1::Field& field) { return Lowercase(v1::Field::Type_Name(field.type())); }
 
 void WriteText(Output& out, const Events& events) {
@@ -61,14 +63,6 @@ StatusOr<int> RunDescribe(const Arguments& arguments) {
   if (arguments.operands.empty()) {
     return Invalid("name an event, such as sched:sched_switch; `tracerctl list events` has them");
   }
-  ASSIGN_OR_RETURN(const auto destinations, Destination::OpenAll(arguments));
-  for (const auto& destination : destinations) {
-    const std::string& format = destination->format();
-    if (format != "text" && format != "json" && format != "csv") {
-      return Invalid("describe has no format '{}'; it has text, json and csv", Printable(format));
-    }
-  }
-
   ASSIGN_OR_RETURN(const std::unique_ptr<Connection> connection, Connect(arguments));
   Events events;
   for (const std::string& name : arguments.operands) {
@@ -79,13 +73,10 @@ StatusOr<int> RunDescribe(const Arguments& arguments) {
     events.insert(events.end(), response.events().begin(), response.events().end());
   }
 
-  for (const auto& destination : destinations) {
-    RETURN_IF_ERROR(destination->Begin());
-    const std::string& format = destination->format();
+  RETURN_IF_ERROR(WriteResult(arguments, Formats(), [&](const std::string& format, Output& out) {
     const auto write = format == "json" ? WriteJson : format == "csv" ? WriteCsv : WriteText;
-    write(destination->out(), events);
-    RETURN_IF_ERROR(destination->Close());
-  }
+    write(out, events);
+  }));
   return 0;
 }
 
@@ -93,11 +84,7 @@ const Registered<Verb> kDescribe({
     .name = "describe",
     .summary = "show an event's fields, with their types and offsets",
     .operands = "EVENT...",
-    .options =
-        [] {
-          return std::vector<Option>{{"format", 0, "FORMAT", "text (the default), json or csv"},
-                                     {"output", 'o', "FILE", "write there instead"}};
-        },
+    .options = [] { return OutputOptions(Formats()); },
     .run = RunDescribe,
 });
 

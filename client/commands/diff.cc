@@ -55,6 +55,7 @@ StatusOr<int> RunDiff(const Arguments& arguments) {
 const Registered<Verb> kDiff({.name = "diff",
                               .summary = "compare two recorded profiles, function by function",
                               .operands = "BEFORE.tracer AFTER.tracer",
+                              .input_files = 2,
                               .options = DiffOptions,
                               .run = RunDiff});
 

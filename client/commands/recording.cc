@@ -34,7 +34,6 @@ StatusOr<int> Fetch(Arguments arguments, const v1::RecordingRequest& request) {
 
   if (!arguments.Has("output")) arguments.options.push_back({"output", request.name()});
   arguments.options.push_back({"format", std::string(kRecordingFormat)});
-  arguments.operands.clear();
   ASSIGN_OR_RETURN(const auto destinations, Destination::OpenAll(arguments));
   Destination& file = *destinations.front();
   if (file.format() != kRecordingFormat)

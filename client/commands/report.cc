@@ -82,6 +82,7 @@ std::vector<Option> Options() {
 const Registered<Verb> kReport({.name = "report",
                                 .summary = "show a recording; needs no daemon",
                                 .operands = "FILE.tracer",
+                                .input_files = 1,
                                 .options = Options,
                                 .run = Report});
 

@@ -20,6 +20,7 @@ StatusOr<int> RunSpec(const Arguments& arguments) {
 const Registered<Verb> kRun({.name = "run",
                              .summary = "run several sources, and triggers, in one session",
                              .operands = "SPEC.toml",
+                             .input_files = 1,
                              .takes_command = true,
                              .options = [] { return MeasureOptions({}); },
                              .run = RunSpec});

@@ -1,6 +1,7 @@
 #include "client/commands/trace.h"
 
 #include "client/commands/measure.h"
+#include "client/reports/destination.h"
 #include "lib/base/text.h"
 #include "lib/spec/function_name.h"
 
@@ -72,12 +73,6 @@ void AddSchedulingEvents(v1::EventsSpec& events) {
   }
 }
 
-bool WritesPerfetto(const Arguments& arguments) {
-  return arguments.Text("format") == "pftrace" ||
-         std::ranges::any_of(arguments.All("output"),
-                             [](const std::string& path) { return path.ends_with(".pftrace"); });
-}
-
 Status AddList(const Arguments& arguments, std::string_view option,
                google::protobuf::RepeatedPtrField<std::string>* list) {
   for (std::string& value : arguments.List(option)) {
@@ -147,8 +142,8 @@ StatusOr<v1::SessionSpec> TraceSpec(const Arguments& arguments) {
   RETURN_IF_ERROR(AddSelectors(arguments, events));
   events.set_boot(arguments.Has("boot"));
   const bool names_nothing = events.select().empty() && !traces_functions;
-  if (!events.boot() &&
-      (arguments.Text("view") == "sched" || (names_nothing && WritesPerfetto(arguments)))) {
+  if (!events.boot() && (arguments.Text("view") == "sched" ||
+                         (names_nothing && WritesFormat(arguments, "pftrace")))) {
     AddSchedulingEvents(events);
   }
   events.set_stack(arguments.Has("stack"));

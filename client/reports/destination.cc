@@ -13,6 +13,11 @@ constexpr std::pair<std::string_view, std::string_view> kFormatOfExtension[] = {
     {".csv", "csv"},     {".folded", "folded"},   {".html", "html"},
     {".pprof", "pprof"}, {".pftrace", "pftrace"}, {".tracer", kRecordingFormat}};
 
+// "-" is stdout.
+std::vector<std::string> OutputPaths(const Arguments& arguments) {
+  return arguments.Has("output") ? arguments.All("output") : std::vector<std::string>{"-"};
+}
+
 std::string FormatOf(const std::string& path, const Arguments& arguments) {
   for (const auto& [extension, format] : kFormatOfExtension) {
     if (Lowercase(path).ends_with(extension)) return std::string(format);
@@ -48,9 +53,7 @@ StatusOr<std::unique_ptr<Destination>> OpenOne(const std::string& path,
 StatusOr<std::vector<std::unique_ptr<Destination>>> Destination::OpenAll(
     const Arguments& arguments) {
   std::vector<std::unique_ptr<Destination>> destinations;
-  std::vector<std::string> paths = arguments.All("output");
-  if (paths.empty()) paths.emplace_back("-");
-  for (const std::string& path : paths) {
+  for (const std::string& path : OutputPaths(arguments)) {
     struct stat file{};
     const bool exists = stat(path.c_str(), &file) == 0;
     for (const auto& earlier : destinations) {
@@ -59,8 +62,8 @@ StatusOr<std::vector<std::unique_ptr<Destination>>> Destination::OpenAll(
       }
     }
     ASSIGN_OR_RETURN(auto destination, OpenOne(path, arguments));
-    for (const std::string& operand : arguments.operands) {
-      if (!destination->is_stdout() && stat(operand.c_str(), &file) == 0 &&
+    for (const std::string& input : arguments.input_files) {
+      if (!destination->is_stdout() && stat(input.c_str(), &file) == 0 &&
           IsSameFile(file, destination->fd())) {
         return Invalid("-o {} would overwrite the input", path);
       }
@@ -94,6 +97,34 @@ Status Destination::Close() {
   RETURN_IF_ERROR(out_.Flush());
   if (file_.valid() && close(file_.Release()) != 0)
     return ErrnoError(errno, "cannot write {}", path_);
+  return OkStatus();
+}
+
+std::vector<Option> OutputOptions(const std::vector<std::string>& formats) {
+  return {{"format", 0, "FORMAT", fmt::format("one of {}", fmt::join(formats, ", "))},
+          {"output", 'o', "FILE", "write there, in the format of its extension; may be repeated"}};
+}
+
+bool WritesFormat(const Arguments& arguments, std::string_view format) {
+  return std::ranges::any_of(OutputPaths(arguments), [&](const std::string& path) {
+    return FormatOf(path, arguments) == format;
+  });
+}
+
+Status WriteResult(const Arguments& arguments, const std::vector<std::string>& formats,
+                   const ResultWriter& write) {
+  ASSIGN_OR_RETURN(const auto destinations, Destination::OpenAll(arguments));
+  for (const auto& destination : destinations) {
+    if (std::ranges::find(formats, destination->format()) == formats.end()) {
+      return Invalid("this cannot be written as {}, only as {}", Printable(destination->format()),
+                     fmt::join(formats, ", "));
+    }
+  }
+  for (const auto& destination : destinations) {
+    RETURN_IF_ERROR(destination->Begin());
+    write(destination->format(), destination->out());
+    RETURN_IF_ERROR(destination->Close());
+  }
   return OkStatus();
 }
 

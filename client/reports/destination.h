@@ -1,6 +1,7 @@
 // Where results go: stdout, or the files of -o, each in its format.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -42,5 +43,17 @@ class Destination {
   bool remove_;
   Output out_;
 };
+
+// --format and -o.
+std::vector<Option> OutputOptions(const std::vector<std::string>& formats);
+
+// Whether any of the destinations will have that format.
+bool WritesFormat(const Arguments& arguments, std::string_view format);
+
+// For a result that is whole already: calls `write` for each destination, unless one of them has a
+// format that is not among `formats`.
+using ResultWriter = std::function<void(const std::string& format, Output& out)>;
+Status WriteResult(const Arguments& arguments, const std::vector<std::string>& formats,
+                   const ResultWriter& write);
 
 }  // namespace tracerd

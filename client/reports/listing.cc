@@ -8,6 +8,8 @@
 namespace tracerd {
 namespace {
 
+std::vector<std::string> Formats() { return {"text", "json", "csv"}; }
+
 std::string Title(std::string key) {
   if (key.ends_with("_ns") || key.ends_with("_bytes")) key.resize(key.rfind('_'));
   for (char& c : key) c = c == '_' ? ' ' : static_cast<char>(std::toupper(c));
@@ -23,10 +25,7 @@ std::string CellText(const std::string& key, const Listing::Cell& cell) {
 
 }  // namespace
 
-std::vector<Option> Listing::Options() {
-  return {{"format", 0, "FORMAT", "one of text, json, csv"},
-          {"output", 'o', "FILE", "write there, in the format of its extension"}};
-}
+std::vector<Option> Listing::Options() { return OutputOptions(Formats()); }
 
 void Listing::WriteText(Output& out) const {
   if (rows_.empty()) return;
@@ -57,18 +56,9 @@ void Listing::WriteRecords(Output& out, bool csv) const {
 }
 
 Status Listing::Write(const Arguments& arguments) const {
-  ASSIGN_OR_RETURN(const auto destinations, Destination::OpenAll(arguments));
-  for (const auto& destination : destinations) {
-    const std::string& format = destination->format();
-    if (format != "text" && format != "json" && format != "csv") {
-      return Invalid("a list has no format '{}', only text, json, csv", format);
-    }
-    RETURN_IF_ERROR(destination->Begin());
-    format == "text" ? WriteText(destination->out())
-                     : WriteRecords(destination->out(), format == "csv");
-    RETURN_IF_ERROR(destination->Close());
-  }
-  return OkStatus();
+  return WriteResult(arguments, Formats(), [this](const std::string& format, Output& out) {
+    format == "text" ? WriteText(out) : WriteRecords(out, format == "csv");
+  });
 }
 
 }  // namespace tracerd

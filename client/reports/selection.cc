@@ -60,13 +60,10 @@ std::vector<Option> ReportOptions(const SourceKinds& sources) {
     options.push_back({"view", 0, "VIEW", fmt::format("one of {}", fmt::join(views, ", "))});
   }
   for (const ReportKind* kind : kinds) options = JoinOptions({options, kind->options});
+  std::vector<std::string> formats = Union(kinds, &ReportKind::formats);
+  formats.emplace_back(kRecordingFormat);
   return JoinOptions(
-      {options,
-       {{"format", 0, "FORMAT",
-         fmt::format("one of {}, {}", fmt::join(Union(kinds, &ReportKind::formats), ", "),
-                     kRecordingFormat)},
-        {"output", 'o', "FILE", "write there, in the format of its extension; may be repeated"},
-        {"verbose", 'v', "", "print what the kernel granted"}}});
+      {options, OutputOptions(formats), {{"verbose", 'v', "", "print what the kernel granted"}}});
 }
 
 StatusOr<std::vector<std::unique_ptr<Consumer>>> MakeReports(const ReportRequest& request) {

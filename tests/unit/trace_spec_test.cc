@@ -23,6 +23,13 @@ TEST(TraceSpec, AFilterBindsToTheEventsBeforeIt) {
               ElementsAre("a:b (x > 1) && (x < 5)", "kprobe:f(x,y) (x > 1) && (x < 5)", "c:d "));
 }
 
+TEST(TraceSpec, APerfettoTraceOfNothingElseHasTheSchedulingEvents) {
+  EXPECT_TRUE(TraceSpec({.options = {{"output", "A.PFTRACE"}}}).ok());
+  EXPECT_TRUE(TraceSpec({.options = {{"format", "pftrace"}, {"output", "a"}}}).ok());
+  // A file's extension comes before --format.
+  EXPECT_FALSE(TraceSpec({.options = {{"format", "pftrace"}, {"output", "a.txt"}}}).ok());
+}
+
 TEST(TraceSpec, RefusesWhatMakesNoSense) {
   const auto refusal = [](std::vector<Arguments::Given> options) {
     return MessageOf(TraceSpec({.options = std::move(options)}).status());

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "client/cli/terminal.h"
-#include "client/reports/destination.h"
 #include "client/reports/symbols/later_names.h"
 #include "lib/formats/json.h"
 #include "lib/stream/recording.h"
@@ -97,32 +96,18 @@ StatusOr<RecordedProfile> RecordedProfile::Load(const std::string& path, const F
 }
 
 std::vector<Option> RecordedProfileOptions(const std::vector<std::string>& formats) {
-  return {
-      {"event", 'e', "EVENT", "which samples, if there are those of several events"},
-      {"format", 0, "FORMAT", fmt::format("{}", fmt::join(formats, ", "))},
-      {"output", 'o', "FILE", "write here, in the format of its extension; may be repeated"},
-  };
+  return JoinOptions(
+      {{{"event", 'e', "EVENT", "which samples, if there are those of several events"}},
+       OutputOptions(formats)});
 }
 
 Status WriteOutputs(const Arguments& arguments, const std::vector<std::string>& formats,
-                    const std::vector<const RecordedProfile*>& inputs,
-                    const std::function<void(const std::string& format, Output& out)>& write) {
-  ASSIGN_OR_RETURN(const auto destinations, Destination::OpenAll(arguments));
-  for (const auto& destination : destinations) {
-    if (std::ranges::find(formats, destination->format()) == formats.end()) {
-      return Invalid("this cannot be written as {}, only as {}", Printable(destination->format()),
-                     fmt::join(formats, ", "));
-    }
-  }
-  for (const auto& destination : destinations) {
-    RETURN_IF_ERROR(destination->Begin());
-    const bool is_json = destination->format() == "json";
-    if (is_json) WriteJsonHeader(inputs, destination->out());
-    write(destination->format(), destination->out());
-    if (is_json) WriteJsonSummary(inputs, destination->out());
-    RETURN_IF_ERROR(destination->Close());
-  }
-  return OkStatus();
+                    const std::vector<const RecordedProfile*>& inputs, const ResultWriter& write) {
+  return WriteResult(arguments, formats, [&](const std::string& format, Output& out) {
+    if (format == "json") WriteJsonHeader(inputs, out);
+    write(format, out);
+    if (format == "json") WriteJsonSummary(inputs, out);
+  });
 }
 
 }  // namespace tracerd

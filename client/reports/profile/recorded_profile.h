@@ -1,14 +1,13 @@
 // A recording as `annotate` and `diff` read it, and the outputs that they write.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "client/reports/destination.h"
 #include "client/reports/symbols/binary_finder.h"
 #include "lib/analysis/profile_fold.h"
-#include "lib/formats/output.h"
 
 namespace tracerd {
 
@@ -32,7 +31,6 @@ std::vector<Option> RecordedProfileOptions(const std::vector<std::string>& forma
 
 // Calls `write` for stdout, or for each -o. JSON gets a header and a summary line about `inputs`.
 Status WriteOutputs(const Arguments& arguments, const std::vector<std::string>& formats,
-                    const std::vector<const RecordedProfile*>& inputs,
-                    const std::function<void(const std::string& format, Output& out)>& write);
+                    const std::vector<const RecordedProfile*>& inputs, const ResultWriter& write);
 
 }  // namespace tracerd
