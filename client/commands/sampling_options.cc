@@ -2,6 +2,7 @@
 
 #include "lib/base/text.h"
 #include "lib/base/units.h"
+#include "lib/spec/sample_rate.h"
 
 namespace tracerd {
 namespace {
@@ -46,25 +47,12 @@ Status SetUnwinding(const Arguments& arguments, v1::SamplesSpec& samples) {
   return OkStatus();
 }
 
-Status SetRate(const Arguments& arguments, v1::SamplesSpec& samples) {
-  if (arguments.Has("freq") && arguments.Has("count")) {
-    return Invalid("-F sets a frequency and -c a period: give only one of them");
-  }
-  ASSIGN_OR_RETURN(const uint64_t frequency, arguments.Number("freq", 0, UINT32_MAX));
-  ASSIGN_OR_RETURN(const uint64_t period, arguments.Number("count", 0, INT64_MAX));
-  if (arguments.Has("freq") && frequency == 0) return Invalid("-F must be at least 1");
-  if (arguments.Has("count") && period == 0) return Invalid("-c must be at least 1");
-  samples.set_frequency(frequency);
-  samples.set_period(period);
-  return OkStatus();
-}
-
 }  // namespace
 
 std::vector<Option> SamplingOptions() {
   return {
       {"event", 'e', "EVENT,...", "sample on this (default: cycles, or cpu-clock without a PMU)"},
-      {"freq", 'F', "HZ", "samples per second"},
+      {"freq", 'F', "HZ", "samples per second, or max"},
       {"count", 'c', "PERIOD", "events per sample"},
       {"off-cpu", 0, "", "sample where threads block, weighted by the time blocked"},
       {"call-graph", 0, "METHOD", "how to unwind: auto (default), cfi, fp or none"},
@@ -74,9 +62,24 @@ std::vector<Option> SamplingOptions() {
   };
 }
 
+StatusOr<SampleRate> ReadSampleRate(const Arguments& arguments) {
+  if (arguments.Has("freq") && arguments.Has("count")) {
+    return Invalid("-F sets a frequency and -c a period: give only one of them");
+  }
+  if (arguments.Text("freq") == "max") return SampleRate{.frequency = kHighestFrequency};
+  SampleRate rate;
+  ASSIGN_OR_RETURN(rate.frequency, arguments.Number("freq", 0, kHighestFrequency));
+  ASSIGN_OR_RETURN(rate.period, arguments.Number("count", 0, INT64_MAX));
+  if (arguments.Has("freq") && rate.frequency == 0) return Invalid("-F must be at least 1");
+  if (arguments.Has("count") && rate.period == 0) return Invalid("-c must be at least 1");
+  return rate;
+}
+
 Status AddSampleSources(const Arguments& arguments, v1::SessionSpec& spec) {
   v1::SamplesSpec samples;
-  RETURN_IF_ERROR(SetRate(arguments, samples));
+  ASSIGN_OR_RETURN(const SampleRate rate, ReadSampleRate(arguments));
+  samples.set_frequency(rate.frequency);
+  samples.set_period(rate.period);
   RETURN_IF_ERROR(SetUnwinding(arguments, samples));
   samples.set_no_inline(arguments.Has("no-inline"));
   samples.set_off_cpu(arguments.Has("off-cpu"));

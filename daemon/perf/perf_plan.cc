@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "lib/spec/sample_rate.h"
 #include "lib/stream/schema.h"
 
 namespace tracerd {
@@ -29,10 +30,12 @@ void ClampRate(PerfEventRequest& event, v1::Grant& grant) {
   const uint64_t asked_hz = attr.freq ? attr.sample_freq : kSecond / attr.sample_period;
   if (asked_hz <= most_hz) return;
   attr.sample_period = attr.freq ? most_hz : (kSecond + most_hz - 1) / most_hz;
-  *grant.add_notes() = MakeNote(
-      "clamped_rate", fmt::format("sampling {} at {} Hz, not {} Hz: the kernel allows no more (see "
-                                  "kernel.perf_event_max_sample_rate)",
-                                  Printable(event.name), most_hz, asked_hz));
+  const std::string instead =
+      attr.freq && asked_hz == kHighestFrequency ? "" : fmt::format(", not {} Hz", asked_hz);
+  *grant.add_notes() =
+      MakeNote("clamped_rate", fmt::format("sampling {} at {} Hz{}: the kernel allows no more (see "
+                                           "kernel.perf_event_max_sample_rate)",
+                                           Printable(event.name), most_hz, instead));
 }
 
 }  // namespace

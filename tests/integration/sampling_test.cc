@@ -366,6 +366,10 @@ TEST_F(GuestSamplingTest, TheRateIsClampedToWhatTheKernelAllowsNow) {
   const Samples samples = Profile(kPlainUser, {"-F", "999", "--", alpha_, "100"});
   EXPECT_THAT(last_.err, HasSubstr("at 500 Hz, not 999 Hz"));
   EXPECT_EQ(samples.at(0)["period"], 2'000'000);
+
+  const Samples at_most = Profile(kPlainUser, {"-F", "max", "--", alpha_, "100"});
+  EXPECT_THAT(last_.err, HasSubstr("at 500 Hz: the kernel allows no more"));
+  EXPECT_EQ(at_most.at(0)["period"], 2'000'000);
 }
 
 TEST_F(GuestSamplingTest, BuffersShrinkToTheLimitOnLockedMemory) {

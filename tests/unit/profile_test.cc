@@ -318,6 +318,8 @@ TEST(SamplingOptions, AreReadAsPerfReadsThem) {
     return MessageOf(AddSampleSources({std::move(given)}, spec));
   };
   EXPECT_THAT(error({{"freq", "99"}, {"count", "5"}}), HasSubstr("only one"));
+  EXPECT_THAT(error({{"freq", "max"}, {"count", "5"}}), HasSubstr("only one"));
+  EXPECT_EQ(ReadSampleRate({{{"freq", "max"}}}).value().frequency, UINT32_MAX);
   EXPECT_THAT(error({{"freq", "0"}}), HasSubstr("at least 1"));
   EXPECT_THAT(error({{"call-graph", "dwraf"}}), HasSubstr("did you mean dwarf"));
   EXPECT_THAT(error({{"event", "cycles,"}}), HasSubstr("empty event"));

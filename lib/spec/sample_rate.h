@@ -1,0 +1,11 @@
+// How often a source samples.
+#pragma once
+
+#include <cstdint>
+
+namespace tracerd {
+
+// As a spec's `frequency`: as often as the host's kernel allows.
+inline constexpr uint32_t kHighestFrequency = UINT32_MAX;
+
+}  // namespace tracerd
