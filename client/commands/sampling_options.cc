@@ -2,24 +2,24 @@
 
 #include "lib/base/text.h"
 #include "lib/base/units.h"
+#include "lib/spec/event_list.h"
 #include "lib/spec/sample_rate.h"
 
 namespace tracerd {
 namespace {
 
-// The commas inside a PMU's slashes, as in cpu/event=0x3c,umask=1/, are part of one event.
-std::vector<std::string> NamedEvents(const Arguments& arguments) {
+// Each is sampled by a source of its own.
+StatusOr<std::vector<std::string>> NamedEvents(const Arguments& arguments) {
   std::vector<std::string> events;
   for (const std::string& list : arguments.All("event")) {
-    events.emplace_back();
-    bool in_terms = false;
-    for (const char c : list) {
-      if (c == '/') in_terms = !in_terms;
-      if (c == ',' && !in_terms) {
-        events.emplace_back();
-      } else {
-        events.back() += c;
+    ASSIGN_OR_RETURN(const std::vector<EventGroupText> groups, ParseEventList(list));
+    for (const EventGroupText& group : groups) {
+      if (group.events.size() > 1) {
+        return Invalid("events are sampled apart, not as a group; leave out the braces");
       }
+      const std::string& event = group.events.front().text;
+      events.push_back(group.modifiers.empty() ? event
+                                               : fmt::format("{{{}}}:{}", event, group.modifiers));
     }
   }
   return events;
@@ -84,14 +84,13 @@ Status AddSampleSources(const Arguments& arguments, v1::SessionSpec& spec) {
   samples.set_no_inline(arguments.Has("no-inline"));
   samples.set_off_cpu(arguments.Has("off-cpu"));
 
-  const std::vector<std::string> events = NamedEvents(arguments);
+  ASSIGN_OR_RETURN(const std::vector<std::string> events, NamedEvents(arguments));
   if (events.empty()) *spec.add_sources()->mutable_samples() = samples;
   if (samples.off_cpu() && !events.empty()) {
     return Invalid("--off-cpu samples context switches, and so takes no -e");
   }
   for (const std::string& event : events) {
-    if (Trim(event).empty()) return Invalid("-e has an empty event; see `tracerctl list counters`");
-    samples.set_event(Printable(Trim(event)));
+    samples.set_event(Printable(event));
     *spec.add_sources()->mutable_samples() = samples;
   }
   return OkStatus();

@@ -322,7 +322,16 @@ TEST(SamplingOptions, AreReadAsPerfReadsThem) {
   EXPECT_EQ(ReadSampleRate({{{"freq", "max"}}}).value().frequency, UINT32_MAX);
   EXPECT_THAT(error({{"freq", "0"}}), HasSubstr("at least 1"));
   EXPECT_THAT(error({{"call-graph", "dwraf"}}), HasSubstr("did you mean dwarf"));
-  EXPECT_THAT(error({{"event", "cycles,"}}), HasSubstr("empty event"));
+  EXPECT_THAT(error({{"event", "cycles,"}}), HasSubstr("position 8: expected an event"));
+  EXPECT_THAT(error({{"event", "{cycles,cs}"}}), HasSubstr("leave out the braces"));
+}
+
+TEST(SamplingOptions, TheSlashOfABreakpointOpensNoTerms) {
+  v1::SessionSpec spec;
+  ASSERT_EQ(AddSampleSources({{{"event", "mem:0x1000/8:w, {cs}:u"}}}, spec), OkStatus());
+  ASSERT_EQ(spec.sources_size(), 2);
+  EXPECT_EQ(spec.sources(0).samples().event(), "mem:0x1000/8:w");
+  EXPECT_EQ(spec.sources(1).samples().event(), "{cs}:u");
 }
 
 }  // namespace
