@@ -2,6 +2,7 @@
 #include "client/cli/verb.h"
 #include "client/connection/each_host.h"
 #include "client/reports/listing.h"
+#include "lib/base/text.h"
 #include "tracerd/v1/service.pb.h"
 
 namespace tracerd {
@@ -23,12 +24,12 @@ StatusOr<int> List(const Arguments& arguments) {
     return Invalid("give one pattern, in quotes so that the shell leaves it alone");
 
   v1::ListRequest request;
-  if (!operands.empty()) request.set_pattern(operands[0]);
+  if (!operands.empty()) request.set_pattern(Printable(operands[0]));
   Listing listing("item", {"name", "kind", "description"});
   std::set<std::pair<std::string, std::string>> listed;
   int status = 0;
   for (const std::string& category : categories) {
-    request.set_category(category);
+    request.set_category(Printable(category));
     const auto add = [&](const std::string& host, const v1::ListResponse& response) {
       for (const v1::ListItem& item : response.items()) {
         // A tracepoint can be both counted and traced.

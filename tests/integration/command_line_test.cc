@@ -19,6 +19,7 @@ TEST_F(HostCommandLine, EachMistakeGetsOneClearMessage) {
        "did you mean syscalls:sys_enter_lseek?"},
       {{"stat", "--", "/no/such/program"}, 127, "cannot run /no/such/program"},
       {{"sttat"}, 2, "did you mean stat?"},
+      {{"list", "counters", "\xff"}, 0, "nothing that you can use matches"},
       {{"stat", "--durat", "1s"}, 2, "unknown option --durat; did you mean --duration?"},
       {{"stat", "--duration", "5", "--", "true"}, 2, "--duration: '5' is not a time"},
       {{"stat", "--duration"}, 2, "--duration needs a value"},
