@@ -18,6 +18,7 @@ IntervalReport::IntervalReport(const ReportRequest& request, v1::SourceSpec::Kin
 }
 
 void IntervalReport::OnHeader(const StreamInfo& stream) {
+  if (!watermark_wall_offset_ns_) watermark_wall_offset_ns_ = stream.header.wall_offset_ns();
   if (stream.index != 0 && start_ns_ != 0) return;
   start_ns_ = stream.header.start_ns();
   wall_offset_ns_ = stream.header.wall_offset_ns();
@@ -40,6 +41,7 @@ void IntervalReport::OnRows(const Rows& rows) {
 }
 
 void IntervalReport::OnWatermark(uint64_t time_ns) {
+  time_ns = time_ns + watermark_wall_offset_ns_.value_or(0) - wall_offset_ns_;
   if (gathered_.size() >= producers_ && time_ns > interval_.end_ns) EndInterval();
 }
 

@@ -46,8 +46,11 @@ class IntervalReport : public Consumer {
   // For each (stream, source) that has added to this interval, the time of its rows.
   std::map<std::pair<size_t, uint32_t>, uint64_t> gathered_;
   Interval interval_;
+  // Times are written in the clock of the host that was named first.
   uint64_t start_ns_ = 0;
   int64_t wall_offset_ns_ = 0;
+  // Watermarks come in that of the host that answered first.
+  std::optional<int64_t> watermark_wall_offset_ns_;
 };
 
 }  // namespace tracerd
