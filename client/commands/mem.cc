@@ -1,5 +1,6 @@
 // tracerctl mem: sample data addresses, and find the hot pages.
 #include "client/commands/measure.h"
+#include "client/commands/sampling_options.h"
 #include "lib/base/text.h"
 
 namespace tracerd {
@@ -11,21 +12,18 @@ std::vector<Option> MemOptions() {
          "auto (default: pmu where it works, else timer), pmu, timer or faults"},
         {"event", 'e', "EVENT,...", "sample these instead of the PMU's loads and stores"},
         {"count", 'c', "PERIOD", "events, nanoseconds or faults per sample; needs --method or -e"},
-        {"freq", 'F', "HZ", "samples per second"}},
+        {"freq", 'F', "HZ", "samples per second, or max"}},
        MeasureOptions({v1::SourceSpec::kMemory})});
 }
 
 StatusOr<v1::MemorySpec> ParseMemorySpec(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const std::string method,
                    arguments.Choice("method", {"auto", "pmu", "timer", "faults"}));
-  ASSIGN_OR_RETURN(const uint64_t frequency, arguments.Number("freq", 0, UINT32_MAX));
-  ASSIGN_OR_RETURN(const uint64_t period, arguments.Number("count", 0, INT64_MAX));
-  if (arguments.Has("freq") && frequency == 0) return Invalid("-F must be at least 1");
-  if (arguments.Has("count") && period == 0) return Invalid("-c must be at least 1");
+  ASSIGN_OR_RETURN(const SampleRate rate, ReadSampleRate(arguments));
   v1::MemorySpec spec;
   spec.set_method(method);
-  spec.set_frequency(frequency);
-  spec.set_period(period);
+  spec.set_frequency(rate.frequency);
+  spec.set_period(rate.period);
   for (const std::string& events : arguments.All("event")) spec.add_events(Printable(events));
   return spec;
 }

@@ -370,6 +370,8 @@ TEST_F(GuestSamplingTest, TheRateIsClampedToWhatTheKernelAllowsNow) {
   const Samples at_most = Profile(kPlainUser, {"-F", "max", "--", alpha_, "100"});
   EXPECT_THAT(last_.err, HasSubstr("at 500 Hz: the kernel allows no more"));
   EXPECT_EQ(at_most.at(0)["period"], 2'000'000);
+  EXPECT_THAT(Ctl(kPlainUser, {"mem", "--method", "timer", "-F", "max", "--", alpha_, "100"}).out,
+              HasSubstr(", 500 Hz."));
 }
 
 TEST_F(GuestSamplingTest, BuffersShrinkToTheLimitOnLockedMemory) {
