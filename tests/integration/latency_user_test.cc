@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "tests/support/latency_rows.h"
+#include "tests/support/sessions.h"
 
 namespace tracerd::rig {
 namespace {
@@ -227,9 +228,8 @@ TEST_F(HostUserLatency, NoOtherProcessTakesATrap) {
 
 TEST_F(HostUserLatency, GoesOnAfterOneOfTwoProcessesExits) {
   const std::string program = Workload("call_shapes");
-  const ProcessOptions gated{.env = {"WORKLOAD_GATE=1"}, .interactive = true};
-  Process first({program, "tick", "3"}, gated), second({program, "tick", "4"}, gated);
-  ASSERT_TRUE(first.WaitForOut("ready") && second.WaitForOut("ready"));
+  GatedWorkload first(kRoot, "call_shapes", {"tick", "3"});
+  GatedWorkload second(kRoot, "call_shapes", {"tick", "4"});
   Process client = StartCtl(kRoot, {"latency", "--format", "json", program + ":tick", "-p",
                                     first.pid_text() + "," + second.pid_text()});
   ASSERT_TRUE(client.WaitForOut("header"));
@@ -243,9 +243,7 @@ TEST_F(HostUserLatency, GoesOnAfterOneOfTwoProcessesExits) {
 TEST_F(HostUserLatency, AttachesToAProcessWhoseFirstThreadHasExited) {
   const std::string program = Workload("call_shapes");
   for (const User& user : users_) {
-    Process target({program, "leaderless", "5"},
-                   {.user = user, .env = {"WORKLOAD_GATE=1"}, .interactive = true});
-    ASSERT_TRUE(target.WaitForOut("ready"));
+    GatedWorkload target(user, "call_shapes", {"leaderless", "5"});
     ASSERT_TRUE(WaitUntil([&] {
       return Contents("/proc/" + target.pid_text() + "/stat").find(") Z ") != std::string::npos;
     }));

@@ -2,7 +2,7 @@
 
 #include "daemon/host/cpus.h"
 #include "lib/base/text.h"
-#include "tests/rig/rig.h"
+#include "tests/support/sessions.h"
 
 namespace tracerd::rig {
 namespace {
@@ -16,12 +16,7 @@ using ::testing::Not;
 
 constexpr std::string_view kHeader = R"("type":"header")";
 
-Args Join(Args first, const Args& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
-Args StatJson(const Args& args) { return Join({"stat", "--format", "json"}, args); }
+Args StatJson(const Args& args) { return Args{"stat", "--format", "json"} + args; }
 
 std::vector<Json> RowsOf(const Outcome& outcome, std::string_view event) {
   std::vector<Json> rows = RowsOfType(outcome.out, "counter");
@@ -45,7 +40,7 @@ auto AboutFaults(uint64_t pages) { return AllOf(Ge(pages), Lt(pages + 500)); }
 class Toucher {
  public:
   explicit Toucher(const User& user, const Args& prefix = {}, const Args& args = {})
-      : process_(Join(Join(prefix, {Workload("fault_threads")}), args),
+      : process_(prefix + Args{Workload("fault_threads")} + args,
                  {.user = user, .interactive = true}) {
     EXPECT_TRUE(process_.WaitForOut("ready"));
   }
@@ -76,12 +71,12 @@ using GuestStat = Stat;
 TEST_F(Stat, APlainUsersFaultsAgreeWithRootsPerf) {
   SKIP_WITHOUT_PROGRAM("perf");
   const Args command = {"--", Workload("touch_pages"), "50000"};
-  const Outcome perf = RunProgram(Join({"perf", "stat", "-x,", "-e", "page-faults"}, command));
+  const Outcome perf = RunProgram(Args{"perf", "stat", "-x,", "-e", "page-faults"} + command);
   ASSERT_EQ(perf.status, 0) << perf;
   const double expected = std::stod(perf.err);
   ASSERT_GE(expected, 50000);
 
-  const Outcome ours = Ctl(kPlainUser, StatJson(Join({"-e", "page-faults,cs"}, command)));
+  const Outcome ours = Ctl(kPlainUser, StatJson(Args{"-e", "page-faults,cs"} + command));
   EXPECT_NEAR(Sum(ours, "page-faults"), expected, expected / 100);
   EXPECT_GT(Sum(ours, "cs"), 0);
 }
@@ -161,12 +156,12 @@ TEST_F(HostStat, ATaskIsNotCountedOnACpuThatItNeverRanOn) {
   Toucher toucher(kPlainUser, {"taskset", "-c", std::to_string(cpus[1])});
   const Args args = {"-e", "faults", "-p", toucher.pid()};
   const Json row =
-      OnlyRowOfType(CountSteps(kPlainUser, toucher, "m", Join(args, {"-C", first})).out, "counter");
+      OnlyRowOfType(CountSteps(kPlainUser, toucher, "m", args + Args{"-C", first}).out, "counter");
   EXPECT_EQ(row["status"], "not_counted");
   EXPECT_TRUE(row["value"].is_null());
   EXPECT_GT(row["enabled_ns"], 0);
 
-  const Outcome split = CountSteps(kPlainUser, toucher, "m", Join(args, {"--per-cpu"}));
+  const Outcome split = CountSteps(kPlainUser, toucher, "m", args + Args{"--per-cpu"});
   EXPECT_THAT(Sum(split, "faults"), AboutFaults(1000));
   for (const Json& cpu : RowsOf(split, "faults")) {
     EXPECT_EQ(cpu["status"], cpu["cpu"] == cpus[1] ? "counted" : "not_counted");
@@ -183,7 +178,7 @@ TEST_F(HostStat, AnEventThatTheHostLacksIsUnsupportedAndTheRestCount) {
     EXPECT_EQ(row["status"], "unsupported");
     EXPECT_TRUE(row["value"].is_null());
   }
-  EXPECT_THAT(Ctl(kRoot, Join({"stat"}, args)).out,
+  EXPECT_THAT(Ctl(kRoot, Args{"stat"} + args).out,
               ContainsRegex("unsupported +cycles +.this host has no hardware counter"));
 }
 
@@ -197,10 +192,10 @@ TEST_F(HostStat, TheDefaultSetHasDerivedFiguresAndKeepsTheCommandsStatus) {
 
 TEST_F(Stat, TracepointsAreCountedExactlyWithinTheScope) {
   const Args command = {"--", Workload("lseek_loop"), "1234"};
-  EXPECT_EQ(Sum(Ctl(kPlainUser, StatJson(Join({"-e", "syscalls:sys_enter_lsee*"}, command))),
+  EXPECT_EQ(Sum(Ctl(kPlainUser, StatJson(Args{"-e", "syscalls:sys_enter_lsee*"} + command)),
                 "syscalls:sys_enter_lseek"),
             1234);
-  const Args kernel = StatJson(Join({"-e", "sched:sched_process_exec"}, command));
+  const Args kernel = StatJson(Args{"-e", "sched:sched_process_exec"} + command);
   EXPECT_EQ(Sum(Ctl(kRoot, kernel), "sched:sched_process_exec"), 1);
   EXPECT_THAT(Ctl(kPlainUser, kernel).err, HasSubstr("needs scope host"));
 }
@@ -251,7 +246,7 @@ TEST_F(HostStat, TheMeansOfTheCpusAddUpToOneRun) {
   const Args stat = StatJson({"-r", "2", "--per-cpu", "-e", event, "--", "sh", "-c", script,
                               temp_.Path("ran"), Workload("lseek_loop")});
   const Outcome outcome =
-      RunProgram(Join({"taskset", "-c", std::to_string(cpus[0])}, daemon().CtlCommand(stat)));
+      RunProgram(Args{"taskset", "-c", std::to_string(cpus[0])} + daemon().CtlCommand(stat));
   EXPECT_NEAR(Sum(outcome, event), 1000, 20);
   const Json second = RowsOf(outcome, event).at(1);
   EXPECT_EQ(second["status"], "counted");
@@ -321,7 +316,7 @@ TEST_F(HostStat, WrongRequestsGetOneClearMessage) {
       {{"-I", "1", "--", "true"}, "at least 10ms"},
       {{"--per-cpu", "--per-thread", "--", "true"}, "not both"}};
   for (const auto& [args, message] : cases) {
-    const Outcome outcome = Ctl(kPlainUser, Join({"stat"}, args));
+    const Outcome outcome = Ctl(kPlainUser, Args{"stat"} + args);
     EXPECT_NE(outcome.status, 0);
     EXPECT_THAT(outcome.err, HasSubstr(message));
     EXPECT_EQ(outcome.out, "");
@@ -334,10 +329,10 @@ TEST_F(HostStat, EveryListedCounterCanBeCounted) {
   for (const Json& row : ParseJsonLines(list.out)) {
     if (!row.contains("name") || row["kind"] == "model") continue;
     EXPECT_NE(row["description"], "");
-    args = Join(args, {"-e", row["name"]});
+    args = args + Args{"-e", row["name"]};
   }
   ASSERT_GT(args.size(), 20) << list;
-  const Outcome outcome = Ctl(kPlainUser, Join(args, {"--", "true"}));
+  const Outcome outcome = Ctl(kPlainUser, args + Args{"--", "true"});
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_THAT(outcome.out, Not(HasSubstr("unsupported")));
 }
