@@ -1,11 +1,11 @@
 #include "client/connection/connection.h"
 
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "client/connection/grpc_connection.h"
 #include "client/connection/patience.h"
 #include "client/connection/private_daemon.h"
+#include "lib/base/open_files.h"
 #include "lib/base/unix_socket.h"
 
 namespace tracerd {
@@ -23,14 +23,6 @@ StatusOr<std::unique_ptr<Connection>> ConnectLocal(const Arguments& arguments) {
   return Failed("no daemon is listening on {}; start one with {}", path,
                 named.empty() ? "`sudo systemctl start tracerd`, or `sudo tracerd`"
                               : fmt::format("`sudo tracerd --socket {}`", path));
-}
-
-// Each host takes a few fds. No command is launched with --host, so none inherits the new limit.
-void AllowManyFiles() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 }  // namespace
@@ -56,7 +48,8 @@ StatusOr<std::vector<std::unique_ptr<Connection>>> ConnectAll(const Arguments& a
   ASSIGN_OR_RETURN(const std::vector<RemoteHost> hosts, RemoteHosts(arguments));
   ASSIGN_OR_RETURN(const TlsFiles tls, LoadTlsFiles(arguments));
   ASSIGN_OR_RETURN(const uint64_t patience_ns, PatienceNs(arguments));
-  AllowManyFiles();
+  // Each host takes a few fds. No command is launched with --host, so none inherits the new limit.
+  RaiseOpenFileLimit();
   for (const RemoteHost& host : hosts)
     connections.push_back(ConnectionOverTls(host, tls, patience_ns));
   return connections;

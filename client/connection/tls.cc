@@ -10,6 +10,7 @@
 
 #include "lib/base/fd.h"
 #include "lib/base/text.h"
+#include "lib/base/tls_context.h"
 #include "lib/spec/toml.h"
 #include "tracerd/client_config.pb.h"
 
@@ -17,8 +18,6 @@ namespace tracerd {
 namespace {
 
 constexpr uint16_t kDefaultPort = 9470;
-
-using TlsContext = std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)>;
 
 StatusOr<RemoteHost> ParseHost(std::string_view text) {
   std::string_view name = text;
@@ -51,20 +50,12 @@ std::string ClientConfigPath() {
 }
 
 StatusOr<TlsContext> MakeContext(const TlsFiles& tls) {
-  TlsContext context(SSL_CTX_new(TLS_client_method()), SSL_CTX_free);
-  SSL_CTX_set_default_passwd_cb(context.get(), [](char*, int, int, void*) { return 0; });
-  SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
-  if (SSL_CTX_load_verify_locations(context.get(), tls.ca.c_str(), nullptr) != 1) {
-    return Failed("{} is not a PEM certificate", tls.ca);
-  }
-  if (SSL_CTX_use_certificate_chain_file(context.get(), tls.cert.c_str()) != 1) {
-    return Failed("{} is not a PEM certificate", tls.cert);
-  }
-  if (SSL_CTX_use_PrivateKey_file(context.get(), tls.key.c_str(), SSL_FILETYPE_PEM) != 1 ||
-      SSL_CTX_check_private_key(context.get()) != 1) {
+  auto [fault, context] = LoadTls(TLS_client_method(), {tls.cert, tls.key, tls.ca});
+  if (fault == LoadedTls::kNoFault) return std::move(context);
+  if (fault == LoadedTls::kKey) {
     return Failed("{} is not the PEM key of {}, or has a passphrase", tls.key, tls.cert);
   }
-  return context;
+  return Failed("{} is not a PEM certificate", fault == LoadedTls::kCa ? tls.ca : tls.cert);
 }
 
 StatusOr<Fd> ConnectTcp(const RemoteHost& host) {

@@ -3,7 +3,8 @@
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 
-#include "daemon/attachments/fixed_attachments.h"
+#include "daemon/host/cgroups.h"
+#include "daemon/host/libbpf_calls.h"
 #include "daemon/symbols/user_binary.h"
 
 namespace tracerd {
@@ -11,12 +12,6 @@ namespace {
 
 std::string WithOffset(std::string_view function, uint64_t offset) {
   return offset == 0 ? std::string(function) : fmt::format("{}+{:#x}", function, offset);
-}
-
-std::string TypeName(const btf* types, uint32_t id) {
-  const btf_type* type = types ? btf__type_by_id(types, id) : nullptr;
-  const char* name = type ? btf__name_by_offset(types, type->name_off) : nullptr;
-  return name ? name : "";
 }
 
 bool IsUprobe(const AttachPoint& point) {
@@ -78,7 +73,8 @@ std::string AttachmentNamer::TracedFunction(const Link& link, const LoadedProgra
       (own->second.type == BPF_PROG_TYPE_EXT ||
        (own->second.attach_btf_type != 0 && own->second.attach_btf_object != link.target_object))) {
     const Btf types(btf__load_from_kernel_by_id(traced->second.btf_id), btf__free);
-    return fmt::format("{} in program {}", TypeName(types.get(), link.target_type), traced->first);
+    return fmt::format("{} in program {}", BtfTypeName(types.get(), link.target_type),
+                       traced->first);
   }
 
   if (!kernel_types_) kernel_types_ = Btf(btf__load_vmlinux_btf(), btf__free);
@@ -89,7 +85,7 @@ std::string AttachmentNamer::TracedFunction(const Link& link, const LoadedProgra
           ? kernel_types_
           : Btf(btf__load_from_kernel_by_id_split(link.target_object, kernel_types_.get()),
                 btf__free);
-  return TypeName(types.get(), link.target_type);
+  return BtfTypeName(types.get(), link.target_type);
 }
 
 std::string AttachmentNamer::KernelFunction(uint64_t address) {

@@ -4,13 +4,12 @@
 #include "daemon/attachments/inventory.h"
 #include "daemon/source/catalog.h"
 #include "daemon/source/source.h"
-#include "lib/base/units.h"
+#include "daemon/source/wording.h"
 #include "lib/stream/schema.h"
 
 namespace tracerd {
 namespace {
 
-constexpr uint64_t kShortestIntervalNs = 10 * kMillisecond;
 constexpr uint64_t kDefaultWatchIntervalNs = 250 * kMillisecond;
 constexpr uint64_t kDefaultStatsIntervalNs = kSecond;
 // A watch rests for at least this many times as long as its last listing took.
@@ -205,9 +204,7 @@ class AttachmentsSource final : public Source {
 
 StatusOr<std::unique_ptr<Source>> CreateAttachments(const SourceContext& context) {
   const v1::AttachmentsSpec& spec = context.spec.attachments();
-  if (spec.interval_ns() != 0 && spec.interval_ns() < kShortestIntervalNs) {
-    return Invalid("the interval must be at least {}", ExactDuration(kShortestIntervalNs));
-  }
+  RETURN_IF_ERROR(CheckInterval(spec.interval_ns()));
   if (spec.stats()) {
     RETURN_IF_ERROR(RequireHostScope(context.caller, "timing BPF programs, which slows them all,"));
   }

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "daemon/host/kernel_files.h"
 #include "lib/base/fd.h"
 
 namespace tracerd {
@@ -40,17 +41,8 @@ std::string ReadFdInfo(pid_t tid, uint32_t fd) {
   return ReadFile(fmt::format("/proc/{}/fdinfo/{}", owner, fd)).value_or("");
 }
 
-std::string_view FdInfoText(std::string_view info, std::string_view key) {
-  for (const std::string_view line : Lines(info)) {
-    if (line.starts_with(key) && line.substr(key.size()).starts_with(':')) {
-      return Trim(line.substr(key.size() + 1));
-    }
-  }
-  return {};
-}
-
 uint32_t FdInfoId(std::string_view info, std::string_view key) {
-  return ParseInteger<uint32_t>(FdInfoText(info, key)).value_or(0);
+  return ParseInteger<uint32_t>(ValueOfKey(info, key)).value_or(0);
 }
 
 std::optional<std::strong_ordering> CompareFiles(const fd_finder_record& a,

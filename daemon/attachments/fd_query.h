@@ -16,8 +16,7 @@ std::optional<Attachment> QueryFd(const fd_finder_record& fd);
 
 // The fdinfo text; empty if the fd has gone. `tid` 0 is the daemon.
 std::string ReadFdInfo(pid_t tid, uint32_t fd);
-// The value of a "KEY: VALUE" line of it; empty or 0 if there is none.
-std::string_view FdInfoText(std::string_view info, std::string_view key);
+// The number in its line "KEY: ID"; 0 if there is none.
 uint32_t FdInfoId(std::string_view info, std::string_view key);
 
 // Orders fds by their open file, so that those from dup, fork or SCM_RIGHTS are equal. Nothing if

@@ -2,9 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <dirent.h>
 #include <net/if.h>
-#include <sys/stat.h>
 
 #include "daemon/host/cgroups.h"
 
@@ -39,22 +37,6 @@ std::set<uint32_t> HooksToAsk(const LoadedPrograms& programs) {
     }
   }
   return hooks;
-}
-
-void AddCgroups(const std::string& mount, const std::string& path,
-                std::map<uint64_t, std::string>& cgroups) {
-  std::vector<std::string> children;
-  {
-    const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir((mount + path).c_str()), closedir);
-    struct stat info{};
-    if (!folder || fstat(dirfd(folder.get()), &info) != 0) return;
-    cgroups[info.st_ino] = path.empty() ? "/" : path;
-    while (const dirent* entry = readdir(folder.get())) {
-      const std::string_view name = entry->d_name;
-      if (entry->d_type == DT_DIR && name != "." && name != "..") children.emplace_back(name);
-    }
-  }
-  for (const std::string& child : children) AddCgroups(mount, path + "/" + child, cgroups);
 }
 
 void AddCgroupPrograms(const std::set<uint32_t>& hooks, const std::map<uint32_t, Link>& links,
@@ -105,12 +87,6 @@ void AddXdpPrograms(const std::map<uint32_t, Link>& links, std::vector<Attachmen
 }
 
 }  // namespace
-
-std::map<uint64_t, std::string> ListCgroups() {
-  std::map<uint64_t, std::string> cgroups;
-  if (const auto mount = CgroupMount(); mount.ok()) AddCgroups(*mount, "", cgroups);
-  return cgroups;
-}
 
 std::vector<Attachment> FindFixedAttachments(const LoadedPrograms& programs,
                                              const std::map<uint32_t, Link>& links) {

@@ -5,9 +5,6 @@
 
 namespace tracerd {
 
-// Every cgroup v2 path, by its id.
-std::map<uint64_t, std::string> ListCgroups();
-
 // Those made by BPF_PROG_ATTACH on a cgroup, as systemd does, and XDP programs set through netlink.
 // It asks only where a program of a fitting type is loaded, and leaves out what `links` explain.
 std::vector<Attachment> FindFixedAttachments(const LoadedPrograms& programs,

@@ -18,14 +18,6 @@ namespace {
 // A listing opens links and programs by id. Another at the same time would see those fds.
 std::mutex listing_mutex;
 
-std::string CgroupOf(pid_t pid) {
-  const std::string text = ReadFile(fmt::format("/proc/{}/cgroup", pid)).value_or("");
-  for (const std::string_view line : Lines(text)) {
-    if (line.starts_with("0::")) return std::string(line.substr(3));
-  }
-  return "";
-}
-
 // The state of one listing, filled in by its steps in order.
 class Listing {
  public:
@@ -109,7 +101,7 @@ class Listing {
     if (!target_) return true;
     if (target_->kind == Target::kCgroup) {
       return target_->cgroup_path == "/" ||
-             (CgroupOf(pid) + "/").starts_with(target_->cgroup_path + "/");
+             (ReadCgroup(pid) + "/").starts_with(target_->cgroup_path + "/");
     }
     return std::any_of(target_->ids.begin(), target_->ids.end(), [&](pid_t id) {
       return id == pid || (target_->kind == Target::kThreads &&
@@ -197,7 +189,7 @@ class Listing {
     if (holders.empty()) return true;
     while (!holders.empty()) {
       const auto pid = static_cast<pid_t>(holders.front().pid);
-      attachment.cgroup = CgroupOf(pid);
+      attachment.cgroup = ReadCgroup(pid);
       const auto comm = ReadComm(pid);
       if (comm.ok() && MayTrace(caller_, pid).ok()) {
         attachment.comm = *comm;
@@ -225,12 +217,10 @@ class Listing {
   }
 
   void AddNotes(std::vector<v1::Note>& notes) const {
-    // The inode of the initial pid namespace, PROC_PID_INIT_INO.
-    constexpr uint64_t kInitialNamespace = 0xeffffffc;
     if (!caller_.has_host_scope()) {
       notes.push_back(
           MakeNote("partial_list", "scope own lists only what your own processes hold"));
-    } else if (ReadNamespace(getpid(), "pid").value_or(kInitialNamespace) != kInitialNamespace) {
+    } else if (!InFirstPidNamespace()) {
       notes.push_back(MakeNote("partial_list",
                                "the daemon is in a pid namespace: outside it, it sees no owners "
                                "and no attachments made by ioctl"));

@@ -6,6 +6,8 @@
 #include <net/if.h>
 
 #include "daemon/attachments/fd_query.h"
+#include "daemon/host/kernel_files.h"
+#include "daemon/host/libbpf_calls.h"
 #include "daemon/perf/generic_events.h"
 #include "lib/base/fd.h"
 
@@ -86,9 +88,8 @@ struct LinkInfo {
 static_assert(sizeof(LinkInfo) == 64);
 
 bool GetInfo(int fd, LinkInfo& info) {
-  __u32 size = sizeof(info);
   // ENOSPC only says that a name or a list was cut.
-  return bpf_obj_get_info_by_fd(fd, &info, &size) == 0 || errno == ENOSPC;
+  return ReadBpfInfo(fd, info) || errno == ENOSPC;
 }
 
 uint64_t Pointer(void* buffer) { return reinterpret_cast<uintptr_t>(buffer); }
@@ -167,7 +168,7 @@ void DescribeMultiLink(int fd, const LinkInfo& first, Link& link) {
 
 Link Describe(int fd, uint32_t id) {
   const std::string text = ReadFdInfo(0, fd);
-  Link link{.attachment = {.point = {std::string(FdInfoText(text, "link_type"))},
+  Link link{.attachment = {.point = {std::string(ValueOfKey(text, "link_type"))},
                            .via = "link",
                            .program = {FdInfoId(text, "prog_id")},
                            .link_id = id}};

@@ -4,14 +4,14 @@
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 
+#include "daemon/host/libbpf_calls.h"
+
 namespace tracerd {
 
 StatusOr<ProgramImage> ProgramImage::Capture(const bpf_object* object, const bpf_program* program,
                                              const char* callback) {
   bpf_prog_info info{};
-  __u32 size = sizeof(info);
-  if (bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size) != 0 ||
-      info.attach_btf_id == 0) {
+  if (!ReadBpfInfo(bpf_program__fd(program), info) || info.attach_btf_id == 0) {
     return Unsupported("this kernel does not say what a program was loaded for");
   }
   ProgramImage image;
@@ -28,6 +28,7 @@ StatusOr<ProgramImage> ProgramImage::Capture(const bpf_object* object, const bpf
     };
     image.functions_ = {{0, type_of(image.name_.c_str())},
                         {i + 1 + code[i].imm, type_of(callback)}};
+    __u32 size = 0;
     const void* bytes = btf__raw_data(types, &size);
     if (bytes == nullptr) return Failed("libbpf gave no BTF for {}", image.name_);
     image.types_.assign(static_cast<const char*>(bytes), size);
@@ -37,9 +38,7 @@ StatusOr<ProgramImage> ProgramImage::Capture(const bpf_object* object, const bpf
 
 StatusOr<Fd> ProgramImage::Load() const {
   bpf_prog_load_opts options;
-  // libbpf refuses options whose padding is not zero.
-  memset(&options, 0, sizeof(options));
-  options.sz = sizeof(options);
+  ClearBpfOptions(options);
   options.expected_attach_type = BPF_TRACE_ITER;
   options.attach_btf_id = attach_btf_id_;
   const Fd types(types_.empty() ? -1 : bpf_btf_load(types_.data(), types_.size(), nullptr));
@@ -49,8 +48,8 @@ StatusOr<Fd> ProgramImage::Load() const {
     options.func_info_cnt = functions_.size();
     options.func_info_rec_size = sizeof(bpf_func_info);
   }
-  Fd program(bpf_prog_load(BPF_PROG_TYPE_TRACING, name_.c_str(), "Dual BSD/GPL",
-                           instructions_.data(), instructions_.size(), &options));
+  Fd program(bpf_prog_load(BPF_PROG_TYPE_TRACING, name_.c_str(), kBpfLicense, instructions_.data(),
+                           instructions_.size(), &options));
   if (!program.valid()) return ErrnoError(errno, "cannot load {}", name_);
   return program;
 }

@@ -9,6 +9,8 @@
 
 #include "daemon/attachments/fd_finder.h"
 #include "daemon/attachments/fd_query.h"
+#include "daemon/host/kernel_files.h"
+#include "daemon/host/libbpf_calls.h"
 #include "daemon/host/libbpf_log.h"
 
 namespace tracerd {
@@ -30,13 +32,11 @@ std::string FullName(int fd, const bpf_prog_info& info) {
   bpf_prog_info request{.func_info_rec_size = sizeof(function),
                         .func_info = reinterpret_cast<uintptr_t>(&function),
                         .nr_func_info = 1};
-  __u32 size = sizeof(request);
-  if (bpf_obj_get_info_by_fd(fd, &request, &size) != 0) return name;
+  if (!ReadBpfInfo(fd, request)) return name;
   const std::unique_ptr<btf, void (*)(btf*)> types(btf__load_from_kernel_by_id(info.btf_id),
                                                    btf__free);
-  const btf_type* type = types ? btf__type_by_id(types.get(), function.type_id) : nullptr;
-  const char* full = type ? btf__name_by_offset(types.get(), type->name_off) : nullptr;
-  return full && std::string_view(full).starts_with(name) ? full : name;
+  const std::string full = BtfTypeName(types.get(), function.type_id);
+  return full.starts_with(name) ? full : name;
 }
 
 std::string TypeName(uint32_t type) {
@@ -81,7 +81,7 @@ void AddPin(const std::string& path, Pins& pins) {
 
 // A folder that vanishes meanwhile must not end the walk of the others.
 void AddPins(const std::string& folder, int depth_left, Pins& pins) {
-  for (const std::string& name : ListDirectory(folder).value_or(std::vector<std::string>())) {
+  for (const std::string& name : NamesIn(folder)) {
     const std::string path = folder + "/" + name;
     std::error_code error;
     const auto status = std::filesystem::symlink_status(path, error);
@@ -105,8 +105,7 @@ StatusOr<LoadedPrograms> ReadPrograms() {
     const Fd fd(bpf_prog_get_fd_by_id(id));
     if (!fd.valid() && errno == ENOENT) continue;
     bpf_prog_info info{};
-    __u32 size = sizeof(info);
-    if (!fd.valid() || bpf_obj_get_info_by_fd(fd.get(), &info, &size) != 0) {
+    if (!fd.valid() || !ReadBpfInfo(fd.get(), info)) {
       return ErrnoError(errno, "cannot read BPF program {}", id);
     }
     if (IsFdIteratorName(info.name) && info.type == BPF_PROG_TYPE_TRACING) continue;

@@ -3,6 +3,8 @@
 #include "daemon/events/filter.h"
 #include "daemon/ftrace/probe_plan.h"
 #include "daemon/ftrace/tracefs.h"
+#include "daemon/ftrace/tracepoint_scope.h"
+#include "daemon/source/wording.h"
 
 namespace tracerd {
 namespace {
@@ -63,13 +65,10 @@ class Selector {
   }
 
   StatusOr<std::vector<SelectedEvent>> FindTracepoints(const std::string& pattern) const {
-    ASSIGN_OR_RETURN(const std::vector<Tracepoint> tracepoints, MatchTracepoints(pattern));
+    ASSIGN_OR_RETURN(const std::vector<Tracepoint> tracepoints,
+                     MatchTracepointsFor(context_.caller, pattern));
     std::vector<SelectedEvent> events;
     for (const Tracepoint& tracepoint : tracepoints) {
-      if (!tracepoint.is_syscall()) {
-        RETURN_IF_ERROR(
-            RequireHostScope(context_.caller, "the kernel tracepoint " + tracepoint.name()));
-      }
       ASSIGN_OR_RETURN(EventFormat format, LoadEventFormat(tracepoint));
       events.push_back({tracepoint.name(), tracepoint, std::move(format)});
     }
@@ -165,12 +164,8 @@ DecoderOptions DecoderOptionsFor(const Caller& caller, bool stack, bool user_sta
 
 void NoteSome(v1::Grant& grant, std::string_view code, std::string_view what,
               const std::vector<std::string>& items) {
-  constexpr size_t kMostNamed = 8;
   if (items.empty()) return;
-  const std::span named(items.data(), std::min(items.size(), kMostNamed));
-  std::string text = fmt::format("{}: {}", what, fmt::join(named, ", "));
-  if (items.size() > named.size()) text += fmt::format(" and {} more", items.size() - named.size());
-  *grant.add_notes() = MakeNote(code, text);
+  *grant.add_notes() = MakeNote(code, fmt::format("{}: {}", what, ListSome(items, ", ")));
 }
 
 }  // namespace tracerd

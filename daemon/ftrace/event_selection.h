@@ -41,7 +41,7 @@ StatusOr<EventSelection> SelectEvents(const SourceContext& context);
 // What the caller's scope allows a decoder to say.
 DecoderOptions DecoderOptionsFor(const Caller& caller, bool stack, bool user_stack);
 
-// Adds the note "<what>: A, B, C and 7 more", unless `items` is empty.
+// Adds the note "<what>: A, B, C, and 7 more", unless `items` is empty.
 void NoteSome(v1::Grant& grant, std::string_view code, std::string_view what,
               const std::vector<std::string>& items);
 

@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "daemon/ftrace/tracepoints.h"
+#include "daemon/host/kernel_files.h"
 #include "lib/base/text.h"
 
 namespace tracerd {
@@ -183,11 +184,8 @@ uint64_t InstanceReader::ReadStatistic(uint32_t cpu,
                                        std::initializer_list<std::string_view> names) const {
   const std::string text = instance_.Read(fmt::format("per_cpu/cpu{}/stats", cpu)).value_or("");
   uint64_t sum = 0;
-  for (const std::string_view line : Lines(text)) {
-    const size_t colon = line.find(':');
-    if (std::ranges::find(names, line.substr(0, colon)) != names.end()) {
-      sum += ParseInteger<uint64_t>(Trim(line.substr(colon + 1))).value_or(0);
-    }
+  for (const std::string_view name : names) {
+    sum += ParseInteger<uint64_t>(ValueOfKey(text, name)).value_or(0);
   }
   return sum;
 }

@@ -24,8 +24,6 @@ constexpr uint64_t kBookkeepingBytes = 256 * kKiB;
 constexpr uint64_t kUnusedBytes = 4 * kKiB;
 // How long a CPU may take from stamping a record to committing it, before the record is late.
 constexpr uint64_t kOrderSlackNs = 20 * kMillisecond;
-// PROC_PID_INIT_INO.
-constexpr uint64_t kFirstPidNamespace = 0xeffffffc;
 
 // Hexadecimal, in groups of 32 CPUs.
 std::string CpuMask(const std::vector<uint32_t>& cpus) {
@@ -53,10 +51,6 @@ Status ExplainFilter(const Status& refusal, std::string_view filter, std::string
 }
 
 }  // namespace
-
-bool InFirstPidNamespace() {
-  return ReadNamespace(getpid(), "pid").value_or(kFirstPidNamespace) == kFirstPidNamespace;
-}
 
 Recorder::Recorder(const SourceContext& context, const RecorderOptions& options)
     : context_(context),

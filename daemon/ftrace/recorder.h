@@ -87,7 +87,4 @@ class Recorder {
   std::string exec_trigger_;
 };
 
-// tracefs names tasks by their ids in the first pid namespace, which are not a container's.
-bool InFirstPidNamespace();
-
 }  // namespace tracerd

@@ -2,36 +2,22 @@
 
 #include <set>
 
+#include "daemon/host/cgroups.h"
 #include "daemon/host/proc.h"
-#include "lib/base/text.h"
 
 namespace tracerd {
 namespace {
 
 constexpr int kMostRescans = 8;
 
-void AddIds(std::string_view text, std::set<pid_t>& ids) {
-  for (const std::string_view word : Words(text)) {
-    const pid_t id = ParseInteger<pid_t>(word).value_or(0);
-    if (id > 0) ids.insert(id);
-  }
-}
-
-void AddCgroupThreads(int directory, std::set<pid_t>& threads) {
-  AddIds(ReadFileAt(directory, "cgroup.threads").value_or(""), threads);
-  for (const std::string& name :
-       ListDirectoryAt(directory, ".").value_or(std::vector<std::string>())) {
-    const StatusOr<Fd> child = OpenAt(directory, name, O_RDONLY | O_DIRECTORY);
-    if (child.ok()) AddCgroupThreads(child->get(), threads);
-  }
-}
-
 }  // namespace
 
 std::vector<pid_t> ListTargetThreads(const Target& target) {
   if (target.kind == Target::kThreads) return target.ids;
   std::set<pid_t> threads;
-  if (target.kind == Target::kCgroup) AddCgroupThreads(target.cgroup.get(), threads);
+  if (target.kind == Target::kCgroup) {
+    for (const pid_t tid : ListCgroupThreads(target.cgroup.get())) threads.insert(tid);
+  }
   for (const pid_t pid : target.ids) {
     for (const pid_t tid : ListThreads(pid)) threads.insert(tid);
   }
@@ -45,8 +31,8 @@ Status ListThreadsIn(const Instance& instance, const std::string& file, const Ta
   for (int scan = 0; scan < kMostRescans && !missing.empty(); ++scan) {
     RETURN_IF_ERROR(instance.Write(file, fmt::format("{}\n", fmt::join(missing, " "))));
     missing = ListTargetThreads(target);
-    std::set<pid_t> listed;
-    AddIds(instance.Read(file).value_or(""), listed);
+    const std::vector<pid_t> ids = ParseTaskIds(instance.Read(file).value_or(""));
+    const std::set<pid_t> listed(ids.begin(), ids.end());
     std::erase_if(missing, [&](pid_t tid) { return listed.contains(tid); });
   }
   return OkStatus();

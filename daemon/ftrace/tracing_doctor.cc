@@ -2,8 +2,9 @@
 #include <unistd.h>
 
 #include "daemon/ftrace/function_filters.h"
-#include "daemon/ftrace/recorder.h"
 #include "daemon/ftrace/tracefs.h"
+#include "daemon/ftrace/tracepoints.h"
+#include "daemon/host/proc.h"
 #include "daemon/source/catalog.h"
 #include "lib/base/units.h"
 

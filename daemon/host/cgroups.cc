@@ -1,34 +1,45 @@
 #include "daemon/host/cgroups.h"
 
+#include <dirent.h>
 #include <linux/magic.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #include <deque>
-#include <filesystem>
 #include <functional>
 
+#include "daemon/host/proc.h"
 #include "lib/base/text.h"
 
 namespace tracerd {
 namespace {
 
-// Shallowest first, and without looking inside a match.
+// Shallowest first. It looks inside those for which `visit` gives true. `path` is from `top`.
+void WalkCgroups(const std::string& top,
+                 const std::function<bool(const std::string& path, const dirent& entry)>& visit) {
+  for (std::deque<std::string> queue = {""}; !queue.empty(); queue.pop_front()) {
+    const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir((top + queue.front()).c_str()),
+                                                     closedir);
+    while (const dirent* entry = folder ? readdir(folder.get()) : nullptr) {
+      const std::string_view name = entry->d_name;
+      if (entry->d_type != DT_DIR || name == "." || name == "..") continue;
+      std::string path = fmt::format("{}/{}", queue.front(), name);
+      if (visit(path, *entry)) queue.push_back(std::move(path));
+    }
+  }
+}
+
+// Without looking inside a match.
 StatusOr<std::vector<std::string>> FindCgroups(
     const std::function<bool(std::string_view)>& matches) {
   ASSIGN_OR_RETURN(const std::string mount, CgroupMount());
   std::vector<std::string> found;
-  for (std::deque<std::string> queue = {""}; !queue.empty(); queue.pop_front()) {
-    std::error_code error;
-    for (std::filesystem::directory_iterator entry(mount + queue.front(), error), end;
-         !error && entry != end; entry.increment(error)) {
-      std::error_code vanished;
-      if (!entry->is_directory(vanished)) continue;
-      const std::string name = entry->path().filename();
-      const std::string path = queue.front() + "/" + name;
-      matches(name) ? found.push_back(path) : queue.push_back(path);
-    }
-  }
+  WalkCgroups(mount, [&](const std::string& path, const dirent& entry) {
+    if (!matches(entry.d_name)) return true;
+    found.push_back(path);
+    return false;
+  });
   return found;
 }
 
@@ -72,6 +83,31 @@ StatusOr<Fd> OpenCgroup(const std::string& path) {
 }
 
 bool CgroupWasRemoved(int directory) { return faccessat(directory, "cgroup.procs", F_OK, 0) != 0; }
+
+std::map<uint64_t, std::string> ListCgroups() {
+  const StatusOr<std::string> mount = CgroupMount();
+  struct stat root{};
+  if (!mount.ok() || stat(mount->c_str(), &root) != 0) return {};
+  std::map<uint64_t, std::string> cgroups = {{root.st_ino, "/"}};
+  WalkCgroups(*mount, [&](const std::string& path, const dirent& entry) {
+    cgroups[entry.d_ino] = path;
+    return true;
+  });
+  return cgroups;
+}
+
+std::vector<pid_t> ListCgroupThreads(int directory) {
+  const std::string top = fmt::format("/proc/self/fd/{}", directory);
+  const auto list = [&](const std::string& path) {
+    return ReadFile(top + path + "/cgroup.threads").value_or("");
+  };
+  std::string text = list("");
+  WalkCgroups(top, [&](const std::string& path, const dirent& /*entry*/) {
+    text += list(path);
+    return true;
+  });
+  return ParseTaskIds(text);
+}
 
 StatusOr<std::string> FindUnitCgroup(std::string_view unit) {
   if (unit.find('/') != std::string_view::npos) {

@@ -1,6 +1,7 @@
 // The cgroup v2 hierarchy. A path is from its root, and starts with a slash.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,11 @@ StatusOr<std::string> CgroupMount();
 StatusOr<std::string> CgroupPath(std::string_view text);
 StatusOr<Fd> OpenCgroup(const std::string& path);
 bool CgroupWasRemoved(int directory);
+
+// Every cgroup's path, by its id.
+std::map<uint64_t, std::string> ListCgroups();
+// Those of an open cgroup, and of all below it.
+std::vector<pid_t> ListCgroupThreads(int directory);
 
 // A name without a type is a service. NotFound while the unit is not running.
 StatusOr<std::string> FindUnitCgroup(std::string_view unit);

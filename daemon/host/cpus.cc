@@ -21,6 +21,7 @@ std::vector<uint32_t> ReadCpus(const std::string& file, int count_without_sysfs)
 }  // namespace
 
 std::vector<uint32_t> OnlineCpus() { return ReadCpus("online", _SC_NPROCESSORS_ONLN); }
+std::vector<uint32_t> PresentCpus() { return ReadCpus("present", _SC_NPROCESSORS_ONLN); }
 std::vector<uint32_t> PossibleCpus() { return ReadCpus("possible", _SC_NPROCESSORS_CONF); }
 
 }  // namespace tracerd

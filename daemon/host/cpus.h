@@ -7,7 +7,9 @@
 namespace tracerd {
 
 std::vector<uint32_t> OnlineCpus();
-// Those that could come online, too.
+// Those that are plugged in, online or not.
+std::vector<uint32_t> PresentCpus();
+// Those that could be plugged in, too.
 std::vector<uint32_t> PossibleCpus();
 
 }  // namespace tracerd

@@ -1,21 +1,16 @@
 #include "daemon/host/proc.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
+#include <csignal>
+
+#include "daemon/host/kernel_files.h"
 #include "lib/base/fd.h"
 #include "lib/base/text.h"
 
 namespace tracerd {
 namespace {
-
-std::vector<pid_t> NumberedEntries(const std::string& path) {
-  std::vector<pid_t> ids;
-  for (const std::string& name : ListDirectory(path).value_or(std::vector<std::string>())) {
-    if (const auto id = ParseInteger<pid_t>(name)) ids.push_back(*id);
-  }
-  std::sort(ids.begin(), ids.end());
-  return ids;
-}
 
 // An id that cannot be read becomes -1, which is nobody's.
 template <typename Id>
@@ -72,6 +67,35 @@ StatusOr<uint64_t> ReadNamespace(pid_t tid, const std::string& kind) {
     return ErrnoError(errno, "cannot read the {} namespace of task {}", kind, tid);
   }
   return info.st_ino;
+}
+
+std::string ReadCgroup(pid_t pid) {
+  const std::string text = ReadFile(fmt::format("/proc/{}/cgroup", pid)).value_or("");
+  for (const std::string_view line : Lines(text)) {
+    if (line.starts_with("0::")) return std::string(line.substr(3));
+  }
+  return "";
+}
+
+bool TaskExists(pid_t tid) { return tid > 0 && (kill(tid, 0) == 0 || errno != ESRCH); }
+
+bool InFirstPidNamespace() {
+  // PROC_PID_INIT_INO.
+  constexpr uint64_t kFirst = 0xeffffffc;
+  return ReadNamespace(getpid(), "pid").value_or(kFirst) == kFirst;
+}
+
+std::vector<pid_t> ParseTaskIds(std::string_view text) {
+  std::vector<pid_t> ids;
+  for (const std::string_view word : Words(text)) {
+    // A task outside the reader's pid namespace is listed as 0.
+    if (const pid_t id = ParseInteger<pid_t>(word).value_or(0); id > 0) ids.push_back(id);
+  }
+  return ids;
+}
+
+std::vector<pid_t> ListChildren(pid_t pid, pid_t tid) {
+  return ParseTaskIds(ReadFile(fmt::format("/proc/{}/task/{}/children", pid, tid)).value_or(""));
 }
 
 std::vector<pid_t> ListProcesses() { return NumberedEntries("/proc"); }

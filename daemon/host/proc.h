@@ -32,9 +32,19 @@ StatusOr<std::string> ReadComm(pid_t tid);
 StatusOr<uint64_t> ReadStartTicks(pid_t tid);
 // The inode that identifies one of the task's namespaces, such as "pid" or "user".
 StatusOr<uint64_t> ReadNamespace(pid_t tid, const std::string& kind);
+// Its path in the cgroup v2 hierarchy; empty once it has gone.
+std::string ReadCgroup(pid_t pid);
+// True of a zombie too. It reads no file, and so is cheap.
+bool TaskExists(pid_t tid);
+// Whether the daemon's ids are the kernel's own, by which tracefs and BPF programs know tasks.
+bool InFirstPidNamespace();
 
 std::vector<pid_t> ListProcesses();
 // Empty once the process has gone.
 std::vector<pid_t> ListThreads(pid_t pid);
+// The processes that one thread has started.
+std::vector<pid_t> ListChildren(pid_t pid, pid_t tid);
+// From a list such as cgroup.threads or set_event_pid.
+std::vector<pid_t> ParseTaskIds(std::string_view text);
 
 }  // namespace tracerd

@@ -4,9 +4,11 @@
 #include <sys/ioctl.h>
 
 #include "daemon/host/cpus.h"
+#include "daemon/host/libbpf_calls.h"
 #include "daemon/latency/cpu_conventions.h"
 #include "daemon/latency/kernel_signatures.h"
 #include "daemon/perf/attach.h"
+#include "daemon/perf/perf_attr.h"
 #include "daemon/perf/perf_open.h"
 #include "lib/stream/schema.h"
 
@@ -23,9 +25,7 @@ StatusOr<Fd> OpenModuleBtf(const std::string& module) {
     Fd fd(bpf_btf_get_fd_by_id(id));
     char name[64] = {};
     bpf_btf_info info{.name = reinterpret_cast<uintptr_t>(name), .name_len = sizeof(name)};
-    uint32_t size = sizeof(info);
-    if (fd.valid() && bpf_obj_get_info_by_fd(fd.get(), &info, &size) == 0 && info.kernel_btf &&
-        module == name) {
+    if (fd.valid() && ReadBpfInfo(fd.get(), info) && info.kernel_btf && module == name) {
       return fd;
     }
   }
@@ -218,8 +218,7 @@ uint64_t BpfAttachment::CountMissed() const {
   uint64_t missed = CountMissedCalls(probes_);
   for (const Fd& program : entry_programs_) {
     bpf_prog_info info{};
-    uint32_t size = sizeof(info);
-    if (bpf_obj_get_info_by_fd(program.get(), &info, &size) == 0) missed += info.recursion_misses;
+    if (ReadBpfInfo(program.get(), info)) missed += info.recursion_misses;
   }
   return missed;
 }

@@ -9,6 +9,7 @@
 
 #include "bpf/call_targets.skel.h"
 #include "bpf/call_timing.skel.h"
+#include "daemon/host/libbpf_calls.h"
 #include "daemon/host/libbpf_log.h"
 #include "daemon/latency/cpu_conventions.h"
 #include "lib/base/units.h"
@@ -27,13 +28,6 @@ constexpr uint32_t kTargets = 32768;
 constexpr uint64_t kMapEntryBytes = 128;
 constexpr uint64_t kMostRingBytes = kGiB;
 constexpr size_t kVerifierLogBytes = 8 * kMiB;
-
-// libbpf wants even the padding to be zero.
-template <typename Options>
-void Blank(Options& options) {
-  std::memset(&options, 0, sizeof(options));
-  options.sz = sizeof(options);
-}
 
 // The reason is on the line before the closing statistics.
 std::string VerifierVerdict(std::string_view log) {
@@ -101,7 +95,7 @@ StatusOr<std::unique_ptr<CallPrograms>> CallPrograms::Load(
   const auto log = std::make_unique_for_overwrite<char[]>(kVerifierLogBytes);
   log[0] = '\0';
   bpf_object_open_opts open_options;
-  Blank(open_options);
+  ClearBpfOptions(open_options);
   open_options.kernel_log_buf = log.get();
   open_options.kernel_log_size = kVerifierLogBytes;
   call_timing_bpf* timing = programs->timing_ = call_timing_bpf__open_opts(&open_options);
@@ -190,15 +184,15 @@ StatusOr<Fd> CallPrograms::Instance(Program program, uint32_t number,
     }
   }
   bpf_prog_load_opts options;
-  Blank(options);
+  ClearBpfOptions(options);
   if (!is_probe) {
     options.expected_attach_type = program == kFentry ? BPF_TRACE_FENTRY : BPF_TRACE_FEXIT;
     options.attach_btf_id = target.btf_id;
     options.attach_btf_obj_fd = target.btf_fd;
   }
-  const int fd = bpf_prog_load(is_probe ? BPF_PROG_TYPE_KPROBE : BPF_PROG_TYPE_TRACING,
-                               bpf_program__name(original), "Dual BSD/GPL", code.data(),
-                               code.size(), &options);
+  const int fd =
+      bpf_prog_load(is_probe ? BPF_PROG_TYPE_KPROBE : BPF_PROG_TYPE_TRACING,
+                    bpf_program__name(original), kBpfLicense, code.data(), code.size(), &options);
   if (fd < 0) return ErrnoError(-fd, "the kernel refuses the BPF program");
   return Fd(fd);
 }

@@ -1,11 +1,11 @@
 // Calls that BPF programs pair and sum up in the kernel. The daemon only collects the totals.
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <cstring>
 
+#include "daemon/host/proc.h"
 #include "daemon/latency/bpf_attachment.h"
 #include "daemon/latency/kernel_call_namer.h"
 
@@ -36,8 +36,7 @@ std::vector<std::pair<Key, Value>> ReadMap(int fd) {
 }
 
 bool HasExited(uint32_t thread) {
-  return thread < CALL_IDLE_THREAD && sched_getscheduler(static_cast<pid_t>(thread)) < 0 &&
-         errno == ESRCH;
+  return thread < CALL_IDLE_THREAD && !TaskExists(static_cast<pid_t>(thread));
 }
 
 class BpfCallSource final : public Source {

@@ -12,11 +12,7 @@
 
 namespace tracerd {
 
-// At a switch between two tasks with the same inherited events, the kernel swaps their contexts.
-// When one exits it then closes the other's uprobe event, whose breakpoints go, with no record of
-// loss. This sample_type forbids the swap; before Linux 6.12 it is refused, with EINVAL.
-inline constexpr uint64_t kKeepsInheritedUprobes = PERF_SAMPLE_READ | PERF_SAMPLE_TID;
-// For scope `host`, which then plants the breakpoints in every process instead.
+// Where kKeepsInheritedUprobes is refused, scope `host` plants the breakpoints in every process.
 v1::Note HostWideUprobesNote();
 
 // What to record at one site, given its index in plan.sites, or in the kernel its function's.

@@ -12,24 +12,17 @@ namespace {
 
 // Each trampoline is built and patched in on its own, where one kprobe event serves any number.
 constexpr size_t kMostAutomaticFentries = 16;
-constexpr uint64_t kInitialPidNamespace = 0xeffffffc;
-
-// BPF programs know tasks by their ids in the first pid namespace.
-Status CheckPidNamespace() {
-  if (ReadNamespace(getpid(), "pid").value_or(kInitialPidNamespace) == kInitialPidNamespace) {
-    return OkStatus();
-  }
-  return Unsupported("BPF needs tracerd in the host's pid namespace; method tracefs does not");
-}
 
 StatusOr<std::unique_ptr<Source>> MakeKernelSource(const std::shared_ptr<CallSetup>& setup) {
   const CallRequest& request = setup->request;
   if (request.method == CallRequest::kTracefs) return MakeRecordedCallSource(setup);
   if (request.method != CallRequest::kAuto) {
-    RETURN_IF_ERROR(CheckPidNamespace());
+    if (!InFirstPidNamespace()) {
+      return Unsupported("BPF needs tracerd in the host's pid namespace; method tracefs does not");
+    }
     return MakeBpfCallSource(setup, request.method == CallRequest::kFentry);
   }
-  if (!CheckPidNamespace().ok()) return MakeRecordedCallSource(setup);
+  if (!InFirstPidNamespace()) return MakeRecordedCallSource(setup);
   for (const bool use_fentry : {true, false}) {
     if (use_fentry &&
         (request.count_only || setup->plan.functions.size() > kMostAutomaticFentries)) {
@@ -44,7 +37,7 @@ StatusOr<std::unique_ptr<Source>> MakeKernelSource(const std::shared_ptr<CallSet
 }
 
 StatusOr<std::unique_ptr<Source>> MakeUserSource(const std::shared_ptr<CallSetup>& setup) {
-  if (setup->context.caller.has_host_scope() && BpfCanTime(*setup) && CheckPidNamespace().ok()) {
+  if (setup->context.caller.has_host_scope() && BpfCanTime(*setup) && InFirstPidNamespace()) {
     StatusOr<std::unique_ptr<Source>> source = MakeBpfCallSource(setup, false);
     if (source.ok()) return source;
     SetProperty(setup->context.grant.mutable_properties(), "why_not_bpf",

@@ -3,25 +3,21 @@
 #include <algorithm>
 
 #include "bpf/call_timing.h"
+#include "daemon/source/wording.h"
 #include "daemon/symbols/kernel_symbols.h"
 #include "lib/stream/schema.h"
 
 namespace tracerd {
 namespace {
 
-constexpr size_t kMostListed = 8;
-
-std::string ListSome(const std::vector<std::string>& items, std::string_view separator) {
-  const size_t shown = std::min(items.size(), kMostListed);
-  std::string text = fmt::format("{}", fmt::join(items.begin(), items.begin() + shown, separator));
-  if (shown < items.size()) text += fmt::format("{}and {} more", separator, items.size() - shown);
-  return Printable(text);
-}
-
 std::vector<std::string> WithReasons(const std::vector<SkippedFunction>& skipped) {
   std::vector<std::string> items;
   for (const auto& [name, reason] : skipped) items.push_back(fmt::format("{} ({})", name, reason));
   return items;
+}
+
+std::string ListSkipped(const std::vector<SkippedFunction>& skipped) {
+  return Printable(ListSome(WithReasons(skipped), "; "));
 }
 
 // A name that also matches clones or copies can do without some of them.
@@ -55,8 +51,7 @@ Status CallPlan::Prune() {
     functions.erase(functions.begin() + entry->first);
   }
   if (!functions.empty()) return OkStatus();
-  return Unsupported("no matching function can be probed: {}",
-                     ListSome(WithReasons(skipped), "; "));
+  return Unsupported("no matching function can be probed: {}", ListSkipped(skipped));
 }
 
 void CallPlan::Describe(v1::Grant& grant) const {
@@ -64,8 +59,8 @@ void CallPlan::Describe(v1::Grant& grant) const {
   for (const PlannedFunction& function : functions) names.push_back(function.name);
   SetProperty(grant.mutable_properties(), "functions", fmt::format("{}", fmt::join(names, "; ")));
   if (!skipped.empty()) {
+    *grant.add_notes() = MakeNote("skipped_functions", "skipped " + ListSkipped(skipped));
     std::vector<std::string> items = WithReasons(skipped);
-    *grant.add_notes() = MakeNote("skipped_functions", "skipped " + ListSome(items, "; "));
     items.resize(std::min<size_t>(items.size(), CALL_MOST_FUNCTIONS));
     SetProperty(grant.mutable_properties(), "skipped", fmt::format("{}", fmt::join(items, "; ")));
   }
@@ -74,7 +69,7 @@ void CallPlan::Describe(v1::Grant& grant) const {
         "ends_at_tail_call",
         fmt::format("{} may leave by a jump through a pointer or to another file; such a call is "
                     "timed up to the jump",
-                    ListSome(ending_at_jumps, ", ")));
+                    Printable(ListSome(ending_at_jumps, ", "))));
   }
 }
 
@@ -98,7 +93,7 @@ StatusOr<CallPlan> PlanKernelFunctions(const CallRequest& request) {
     const KernelFunctionMatches matches = symbols->FindFunctions(name.function, name.module);
     if (matches.functions.empty() && !matches.skipped.empty()) {
       return NotFound("{} has no entry to probe: {}", name.ToString(),
-                      ListSome(WithReasons(matches.skipped), "; "));
+                      ListSkipped(matches.skipped));
     }
     if (matches.functions.empty()) {
       return NotFound(

@@ -6,6 +6,7 @@
 #include "daemon/latency/hit_record.h"
 #include "daemon/latency/kernel_call_namer.h"
 #include "daemon/latency/user_call_namer.h"
+#include "daemon/perf/perf_attr.h"
 #include "daemon/perf/perf_reader.h"
 #include "lib/stream/schema.h"
 

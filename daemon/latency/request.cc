@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
+#include "daemon/source/wording.h"
+
 namespace tracerd {
 namespace {
 
-constexpr uint64_t kShortestIntervalNs = 10 * kMillisecond;
 constexpr size_t kMostPatterns = 256;
 
 // The position of `text` among `choices`, of which the first is the default.
@@ -78,8 +79,8 @@ StatusOr<CallRequest> CallRequest::From(const SourceContext& context) {
 
   const uint64_t interval_ns =
       source.has_calls() ? source.calls().interval_ns() : source.latency().interval_ns();
+  RETURN_IF_ERROR(CheckInterval(interval_ns));
   if (interval_ns != 0) {
-    if (interval_ns < kShortestIntervalNs) return Invalid("the interval must be at least 10ms");
     request.interval_ns = interval_ns;
   } else if (!context.session.name().empty() || source.trigger()) {
     // A detached session is read while it runs, and may have no end.

@@ -1,19 +1,15 @@
 #include "daemon/memory/memory_doctor.h"
 
-#include <sys/resource.h>
-
 #include <set>
 
 #include "daemon/host/cpus.h"
+#include "daemon/host/kernel_files.h"
 #include "daemon/memory/memory_plan.h"
 #include "daemon/source/catalog.h"
+#include "lib/base/open_files.h"
 
 namespace tracerd {
 namespace {
-
-std::string ReadSetting(const std::string& path) {
-  return std::string(Trim(ReadFile(path).value_or("")));
-}
 
 // Opens each group on the daemon's own thread, disabled.
 Status TryPlan(const MemoryPlan& plan) {
@@ -47,7 +43,7 @@ v1::Finding CheckMethods(const Caller& caller) {
 }
 
 v1::Finding CheckSwap(const std::string& root) {
-  const std::string table = ReadSetting(root + "/proc/swaps");
+  const std::string table = ReadValue(root + "/proc/swaps").value_or("");
   uint64_t bytes = 0;
   for (const std::string_view line : Lines(table)) {
     const std::vector<std::string_view> words = Words(line);
@@ -64,8 +60,9 @@ v1::Finding CheckGovernor(const std::string& root) {
   constexpr std::string_view kName = "CPU governor";
   const std::string directory = root + "/sys/devices/system/cpu/cpufreq";
   std::set<std::string> governors;
-  for (const std::string& policy : ListDirectory(directory).value_or(std::vector<std::string>())) {
-    governors.insert(ReadSetting(fmt::format("{}/{}/scaling_governor", directory, policy)));
+  for (const std::string& policy : NamesIn(directory)) {
+    governors.insert(
+        ReadValue(fmt::format("{}/{}/scaling_governor", directory, policy)).value_or(""));
   }
   governors.erase("");
   if (governors.empty()) {
@@ -84,8 +81,7 @@ v1::Finding CheckSampleRate(const std::string& root) {
   // The kernel's default, from which it steps down whenever sampling takes too long.
   constexpr uint64_t kUsualHz = 100'000;
   const uint64_t most_hz =
-      ParseInteger<uint64_t>(ReadSetting(root + "/proc/sys/kernel/perf_event_max_sample_rate"))
-          .value_or(kUsualHz);
+      ReadNumber<uint64_t>(root + "/proc/sys/kernel/perf_event_max_sample_rate").value_or(kUsualHz);
   const std::string detail = fmt::format("{} a second on each CPU", FormatCount(most_hz));
   if (most_hz >= kUsualHz / 4) return MakeFinding(kName, v1::Finding::WORKS, detail);
   return MakeFinding(kName, v1::Finding::WARNING, detail + ": short periods will be throttled",
@@ -96,13 +92,12 @@ v1::Finding CheckFdLimit() {
   constexpr std::string_view kName = "fd limit";
   // Loads, their leader, stores, and the records of tasks and mappings.
   constexpr uint64_t kEventsPerThread = 4;
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
+  const uint64_t limit = OpenFileLimit();
   const uint64_t cpus = std::max<uint64_t>(OnlineCpus().size(), 1);
-  const uint64_t threads = limit.rlim_cur / (cpus * kEventsPerThread);
+  const uint64_t threads = limit / (cpus * kEventsPerThread);
   const std::string detail =
       fmt::format("{} for the daemon: enough to attach to {} threads on {} CPUs",
-                  FormatCount(limit.rlim_cur), FormatCount(threads), cpus);
+                  FormatCount(limit), FormatCount(threads), cpus);
   if (threads >= std::max<uint64_t>(cpus, 256))
     return MakeFinding(kName, v1::Finding::WORKS, detail);
   return MakeFinding(kName, v1::Finding::WARNING, detail, "raise the daemon's LimitNOFILE");

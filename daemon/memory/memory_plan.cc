@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "daemon/perf/perf_plan.h"
+#include "daemon/perf/perf_attr.h"
 #include "daemon/perf/pmu.h"
 #include "lib/binary/architecture.h"
 
@@ -14,17 +14,13 @@ constexpr std::string_view kMethodNames[] = {"auto", "pmu", "timer", "faults"};
 constexpr uint32_t kDefaultFrequency = 3999;
 // As for `perf mem`: quicker loads, which hit the first caches, would crowd out all the others.
 constexpr int kLeastLoadCycles = 30;
-constexpr unsigned kMostPrecise = 3;
+
 constexpr std::string_view kIbsPmu = "ibs_op";
 constexpr char kAuxiliaryEvent[] = "mem-loads-aux";
 
 void SetRate(const v1::MemorySpec& spec, bool each_by_default, perf_event_attr& attr) {
-  attr.freq = spec.frequency() != 0 || (spec.period() == 0 && !each_by_default);
-  if (attr.freq) {
-    attr.sample_freq = spec.frequency() != 0 ? spec.frequency() : kDefaultFrequency;
-  } else {
-    attr.sample_period = std::max<uint64_t>(spec.period(), 1);
-  }
+  SamplingRate{spec.frequency(), spec.period()}.ApplyTo(attr,
+                                                        each_by_default ? 0 : kDefaultFrequency);
 }
 
 // A sample in the kernel is put down to the user code that went there.
@@ -183,10 +179,8 @@ StatusOr<MemoryMethod> ChooseMemoryMethod(const v1::MemorySpec& spec) {
                      *name);
     }
   }
-  if (spec.frequency() != 0 && spec.period() != 0) {
-    return Invalid("give a frequency or a period to sample at, not both");
-  }
-  if (spec.period() > INT64_MAX) return Invalid("a period must be under 2^63");
+  const SamplingRate rate{spec.frequency(), spec.period()};
+  RETURN_IF_ERROR(rate.Check());
   if (spec.period() != 0 && method == MemoryMethod::kAuto) {
     return Invalid(
         "a period (-c) counts events for pmu, nanoseconds for timer and faults for faults; choose "

@@ -2,24 +2,13 @@
 
 #include <unistd.h>
 
+#include "daemon/host/kernel_files.h"
 #include "lib/base/text.h"
 
 namespace tracerd {
 namespace {
 
 constexpr size_t kMostOpenPagemaps = 16;
-
-// The N of each entry of `directory` that is named PREFIXN.
-std::vector<uint32_t> NumberedEntries(const std::string& directory, std::string_view prefix) {
-  std::vector<uint32_t> numbers;
-  for (const std::string& name : ListDirectory(directory).value_or(std::vector<std::string>())) {
-    if (!name.starts_with(prefix)) continue;
-    if (const auto number = ParseInteger<uint32_t>(name.substr(prefix.size()))) {
-      numbers.push_back(*number);
-    }
-  }
-  return numbers;
-}
 
 }  // namespace
 
@@ -48,16 +37,16 @@ uint64_t Pagemaps::PhysicalAddress(const AddressSpace& space, uint64_t address) 
 }
 
 NumaNodes::NumaNodes(const std::string& system_directory) {
-  const std::vector<uint32_t> nodes = NumberedEntries(system_directory + "/node", "node");
+  const std::vector<int> nodes = NumberedEntries(system_directory + "/node", "node");
   if (nodes.size() <= 1) {
     only_node_ = nodes.empty() ? 0 : nodes.front();
     return;
   }
-  const std::string size = ReadFile(system_directory + "/memory/block_size_bytes").value_or("");
-  block_bytes_ = ParseInteger<uint64_t>(Trim(size), 16).value_or(0);
-  for (const uint32_t node : nodes) {
+  block_bytes_ =
+      ReadNumber<uint64_t>(system_directory + "/memory/block_size_bytes", 16).value_or(0);
+  for (const int node : nodes) {
     const std::string directory = fmt::format("{}/node/node{}", system_directory, node);
-    for (const uint32_t block : NumberedEntries(directory, "memory")) {
+    for (const int block : NumberedEntries(directory, "memory")) {
       const auto [entry, is_new] = node_of_block_.try_emplace(block, node);
       if (!is_new) entry->second.reset();
     }

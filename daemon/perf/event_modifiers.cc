@@ -1,12 +1,11 @@
 #include "daemon/perf/event_modifiers.h"
 
+#include "daemon/perf/perf_attr.h"
 #include "lib/base/text.h"
 #include "lib/spec/event_list.h"
 
 namespace tracerd {
 namespace {
-
-constexpr unsigned kMostPrecise = 3;
 
 bool Has(std::string_view letters, std::string_view any_of) {
   return letters.find_first_of(any_of) != std::string_view::npos;

@@ -4,6 +4,7 @@
 #include "daemon/perf/event_terms.h"
 #include "daemon/perf/generic_events.h"
 #include "daemon/perf/model_events.h"
+#include "daemon/perf/perf_attr.h"
 #include "daemon/perf/pmu.h"
 #include "lib/base/text.h"
 
@@ -13,11 +14,6 @@ namespace {
 // Enough for every tracepoint of a kernel, and few enough that globs cannot fill the memory.
 constexpr size_t kMostEvents = 8192;
 constexpr size_t kMostListBytes = 64 * 1024;
-
-bool IsClock(const perf_event_attr& attr) {
-  return attr.type == PERF_TYPE_SOFTWARE &&
-         (attr.config == PERF_COUNT_SW_CPU_CLOCK || attr.config == PERF_COUNT_SW_TASK_CLOCK);
-}
 
 PerfEvent MakeEvent(std::string name, const perf_event_attr& attr) {
   return {.name = std::move(name), .encodings = {{.attr = attr}}};

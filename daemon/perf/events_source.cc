@@ -8,6 +8,8 @@
 #include "daemon/events/filter.h"
 #include "daemon/ftrace/boot_source.h"
 #include "daemon/ftrace/instance_source.h"
+#include "daemon/host/proc.h"
+#include "daemon/perf/perf_attr.h"
 #include "daemon/perf/perf_reader.h"
 #include "daemon/perf/sample_stacks.h"
 
@@ -75,9 +77,7 @@ class PerfEventsSource final : public Source, private PerfSink {
   }
 
  private:
-  // `keep_contexts`: with PERF_SAMPLE_READ the kernel never swaps the events of a parent and its
-  // child at a context switch, which is what loses their uprobes.
-  PerfRequest MakeRequest(bool keep_contexts) const {
+  PerfRequest MakeRequest(bool inherits_uprobes) const {
     PerfRequest request;
     if (options_.userstacktrace) request.mappings = TaskTable::kCodeMappings;
     for (const SelectedEvent& selected : selection_.events) {
@@ -90,7 +90,7 @@ class PerfEventsSource final : public Source, private PerfSink {
       attr.sample_type = PERF_SAMPLE_RAW;
       // Some tracepoints count nanoseconds, and would otherwise give a sample for each.
       if (!selected.tracepoint.is_syscall()) attr.sample_type |= PERF_SAMPLE_PERIOD;
-      if (keep_contexts && selected.in_user_code) attr.sample_type |= PERF_SAMPLE_READ;
+      if (inherits_uprobes && selected.in_user_code) attr.sample_type |= kKeepsInheritedUprobes;
       if (options_.userstacktrace) RequestStacks(kUserStacks, attr);
       if (options_.stacktrace) {
         attr.sample_type |= PERF_SAMPLE_CALLCHAIN;

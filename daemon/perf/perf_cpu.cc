@@ -3,7 +3,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "daemon/perf/perf_plan.h"
+#include "daemon/perf/perf_attr.h"
 
 namespace tracerd {
 namespace {

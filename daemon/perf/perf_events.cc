@@ -20,13 +20,6 @@ constexpr size_t kManyPerTaskFds = 4096;
 // Two rings, and the clock of a CPU-wide reader.
 constexpr size_t kFixedFdsPerCpu = 3;
 
-// A task's event can wait on an offline CPU, but cannot be added later to children that have
-// inherited the others. So per-task events are opened for every CPU that is plugged in.
-std::vector<uint32_t> PresentCpus() {
-  auto cpus = ParseCpuList(ReadFile("/sys/devices/system/cpu/present").value_or(""));
-  return cpus.ok() && !cpus->empty() ? *std::move(cpus) : OnlineCpus();
-}
-
 uint64_t BytesOf(const RingSizes& sizes) { return sizes.sample_bytes + sizes.side_band_bytes; }
 
 Status ExplainLockedMemory(const Status& status) {
@@ -54,7 +47,8 @@ Status PerfEvents::Open(TaskTable& tasks) {
     event.attr.inherit &= per_task_;
     event.attr.enable_on_exec &= per_task_;
   }
-  // Tasks change on any CPU, whichever ones are sampled.
+  // Tasks change on any CPU, whichever ones are sampled. A task's event can wait on an offline
+  // CPU, but cannot be added later to children that have inherited the others.
   RETURN_IF_ERROR(MapRings(per_task_ ? PresentCpus() : OnlineCpus()));
   if (per_task_) {
     RETURN_IF_ERROR(AttachPerTask());

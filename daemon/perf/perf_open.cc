@@ -1,17 +1,17 @@
 #include "daemon/perf/perf_open.h"
 
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "daemon/host/kernel_files.h"
+#include "lib/base/open_files.h"
 #include "lib/base/text.h"
 
 namespace tracerd {
 namespace {
 
 std::optional<int64_t> ReadSysctl(std::string_view name) {
-  return ParseInteger<int64_t>(
-      Trim(ReadFile(fmt::format("/proc/sys/kernel/{}", name)).value_or("")));
+  return ReadNumber<int64_t>(fmt::format("/proc/sys/kernel/{}", name));
 }
 
 std::string Explain(int error, const perf_event_attr& attr, PerfPlace place) {
@@ -47,11 +47,8 @@ std::string Explain(int error, const perf_event_attr& attr, PerfPlace place) {
       return "every hardware slot for it is taken";
     case EOVERFLOW:
       return "its stack depth is over kernel.perf_event_max_stack";
-    case EMFILE: {
-      rlimit limit{};
-      getrlimit(RLIMIT_NOFILE, &limit);
-      return fmt::format("the daemon is allowed {} fds; raise its LimitNOFILE", limit.rlim_cur);
-    }
+    case EMFILE:
+      return fmt::format("the daemon is allowed {} fds; raise its LimitNOFILE", OpenFileLimit());
     case ESRCH:
       return fmt::format("thread {} has gone", place.tid);
     case ENOSYS:

@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "daemon/perf/perf_attr.h"
 #include "lib/spec/sample_rate.h"
 #include "lib/stream/schema.h"
 
@@ -17,7 +18,7 @@ void KeepToOwnScope(perf_event_attr& attr) {
   attr.exclude_callchain_kernel = true;
   attr.sample_type &= ~uint64_t{PERF_SAMPLE_REGS_INTR | PERF_SAMPLE_PHYS_ADDR};
   attr.sample_regs_intr = 0;
-  if (attr.type != PERF_TYPE_SOFTWARE && attr.type != PERF_TYPE_TRACEPOINT) {
+  if (!IsSoftwareEvent(attr)) {
     attr.exclude_kernel = attr.exclude_hv = true;
   }
 }
@@ -39,11 +40,6 @@ void ClampRate(PerfEventRequest& event, v1::Grant& grant) {
 }
 
 }  // namespace
-
-bool IsClock(const perf_event_attr& attr) {
-  return attr.type == PERF_TYPE_SOFTWARE &&
-         (attr.config == PERF_COUNT_SW_CPU_CLOCK || attr.config == PERF_COUNT_SW_TASK_CLOCK);
-}
 
 Status PrepareEvents(const SourceContext& context, std::vector<PerfEventRequest>& events) {
   uint64_t shared_fields = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;

@@ -14,9 +14,6 @@ Status PrepareEvents(const SourceContext& context, std::vector<PerfEventRequest>
 // Samples a second on each CPU, for the events that are driven by a frequency or a clock.
 uint64_t SampleRateOf(const std::vector<PerfEventRequest>& events);
 
-inline bool TakesSamples(const perf_event_attr& attr) { return attr.sample_period != 0; }
-bool IsClock(const perf_event_attr& attr);
-
 // The smallest ring that has room for two of their largest records.
 uint64_t LeastRingBytes(const std::vector<PerfEventRequest>& events);
 

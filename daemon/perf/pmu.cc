@@ -3,7 +3,7 @@
 #include <bit>
 #include <charconv>
 
-#include "lib/base/fd.h"
+#include "daemon/host/kernel_files.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
@@ -14,12 +14,6 @@ constexpr std::string_view kWordNames[] = {"config", "config1", "config2"};
 
 __u64& Word(perf_event_attr& attr, int word) {
   return word == 0 ? attr.config : word == 1 ? attr.config1 : attr.config2;
-}
-
-std::optional<std::string> ReadValue(const std::string& path) {
-  const auto text = ReadFile(path);
-  if (!text.ok()) return std::nullopt;
-  return std::string(Trim(*text));
 }
 
 std::optional<int> FindWord(std::string_view name) {
@@ -38,10 +32,6 @@ std::optional<TermFormat> ParseFormat(std::string_view text) {
   TermFormat format{.word = *word};
   for (const uint32_t bit : *bits) format.mask |= uint64_t{1} << bit;
   return format;
-}
-
-std::vector<std::string> NamesIn(const std::string& directory) {
-  return ListDirectory(directory).value_or(std::vector<std::string>());
 }
 
 // The files NAME.unit, NAME.scale and so on describe the event NAME.
@@ -105,7 +95,7 @@ std::vector<Pmu> ListPmus(const std::string& pmu_directory) {
   std::vector<Pmu> pmus;
   for (const std::string& name : NamesIn(pmu_directory)) {
     Pmu pmu{.name = name, .directory = pmu_directory + "/" + name};
-    const auto type = ParseInteger<uint32_t>(ReadValue(pmu.directory + "/type").value_or(""));
+    const auto type = ReadNumber<uint32_t>(pmu.directory + "/type");
     if (!type) continue;
     pmu.type = *type;
     auto cpus = ReadValue(pmu.directory + "/cpus");

@@ -1,6 +1,7 @@
 #include "daemon/perf/sampler.h"
 
 #include "daemon/perf/event_spec.h"
+#include "daemon/perf/perf_attr.h"
 #include "daemon/perf/perf_plan.h"
 #include "daemon/perf/perf_ring.h"
 #include "lib/stream/schema.h"
@@ -34,10 +35,8 @@ StatusOr<StackOptions> StackOptionsOf(const v1::SamplesSpec& spec) {
 }
 
 Status CheckRate(const v1::SamplesSpec& spec) {
-  if (spec.frequency() != 0 && spec.period() != 0) {
-    return Invalid("give a frequency or a period to sample at, not both");
-  }
-  if (spec.period() > INT64_MAX) return Invalid("a period must be under 2^63");
+  const SamplingRate rate{spec.frequency(), spec.period()};
+  RETURN_IF_ERROR(rate.Check());
   if (spec.off_cpu() && (!spec.event().empty() || spec.frequency() != 0 || spec.period() != 0)) {
     return Invalid("off-CPU sampling sees every wait, and so takes no event, frequency or period");
   }
@@ -47,14 +46,10 @@ Status CheckRate(const v1::SamplesSpec& spec) {
 void SetRate(const v1::SamplesSpec& spec, perf_event_attr& attr) {
   const bool each_by_default =
       attr.type == PERF_TYPE_TRACEPOINT || attr.type == PERF_TYPE_BREAKPOINT;
-  attr.freq = spec.frequency() != 0 || (spec.period() == 0 && !each_by_default);
-  if (attr.freq) {
-    attr.sample_freq = spec.frequency() != 0 ? spec.frequency() : kDefaultFrequency;
-    // With a fixed period, this field would make a software event take a sample every time.
-    attr.sample_type |= PERF_SAMPLE_PERIOD;
-  } else {
-    attr.sample_period = std::max<uint64_t>(spec.period(), 1);
-  }
+  SamplingRate{spec.frequency(), spec.period()}.ApplyTo(attr,
+                                                        each_by_default ? 0 : kDefaultFrequency);
+  // With a fixed period, this field would make a software event take a sample every time.
+  if (attr.freq) attr.sample_type |= PERF_SAMPLE_PERIOD;
 }
 
 // Rings that hold an eighth of a second of samples, where their rate is known.

@@ -1,7 +1,6 @@
 #include "daemon/perf/task_filter.h"
 
-#include <signal.h>
-
+#include "daemon/host/proc.h"
 #include "daemon/perf/attach.h"
 #include "daemon/policy/access.h"
 
@@ -10,8 +9,6 @@ namespace {
 
 constexpr size_t kThreadsPerRecheck = 32;
 constexpr int kMostNotes = 16;
-
-bool IsGone(pid_t pid) { return kill(pid, 0) != 0 && errno == ESRCH; }
 
 bool IsRefusal(const Status& verdict, pid_t tid) {
   return !verdict.ok() && !absl::IsNotFound(verdict) && !IsExiting(tid);
@@ -86,7 +83,7 @@ void TaskFilter::CheckForDetach(const TaskChange& exit, PerfSink& sink) {
   // The session reports this of the target itself.
   if (IsRoot(exit.pid) || exit.tid != exit.pid || denied_.contains(exit.pid)) return;
   // The records tell even of a program that has long since exited.
-  if (!inside_exec && (IsGone(exit.pid) || !IsRefusal(MayTrace(caller_, exit.tid), exit.tid)))
+  if (!inside_exec && (!TaskExists(exit.pid) || !IsRefusal(MayTrace(caller_, exit.tid), exit.tid)))
     return;
   Note("detached_at_exec",
        fmt::format("process {} ran a set-uid, privileged or unreadable program, and is not "
@@ -102,9 +99,10 @@ void TaskFilter::Recheck(const TaskTable& tasks, PerfSink& sink) {
   if (caller_.has_host_scope()) return;
   // A round later, the last of its records have been read.
   for (auto denial = denied_.begin(); denial != denied_.end();) {
-    const bool gone = IsGone(denial->first);
+    const bool gone = !TaskExists(denial->first);
     const bool was_gone = std::exchange(denial->second.seen_gone, gone);
-    gone&& was_gone ? denied_.erase(denial++) : void(++denial);
+    const auto current = denial++;
+    if (gone && was_gone) denied_.erase(current);
   }
 
   auto threads = tasks.LiveThreads();

@@ -1,11 +1,10 @@
 #include "daemon/service/config.h"
 
-#include <openssl/ssl.h>
-
 #include <set>
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
+#include "lib/base/tls_context.h"
 #include "lib/base/units.h"
 #include "lib/base/unix_socket.h"
 #include "lib/spec/session_spec.h"
@@ -39,22 +38,15 @@ Status CheckAddress(const std::string& address) {
 // gRPC would start with unusable files, and then fail every handshake without saying why.
 template <typename Table>
 Status CheckTls(const Table& table, const std::string& name, const KeyPlaces& places) {
-  const std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)> tls(SSL_CTX_new(TLS_server_method()),
-                                                              SSL_CTX_free);
-  SSL_CTX_set_default_passwd_cb(tls.get(), [](char*, int, int, void*) { return 0; });
-  if (SSL_CTX_use_certificate_chain_file(tls.get(), table.cert().c_str()) != 1) {
-    return places.Blame(name + ".cert", Invalid("needs a readable PEM certificate"));
-  }
-  if (SSL_CTX_use_PrivateKey_file(tls.get(), table.key().c_str(), SSL_FILETYPE_PEM) != 1 ||
-      SSL_CTX_check_private_key(tls.get()) != 1) {
+  const LoadedTls::Fault fault =
+      LoadTls(TLS_server_method(), {table.cert(), table.key(), table.ca()}).fault;
+  if (fault == LoadedTls::kNoFault) return OkStatus();
+  if (fault == LoadedTls::kKey) {
     return places.Blame(name + ".key",
                         Invalid("needs the certificate's PEM key, without a passphrase"));
   }
-  if (!table.ca().empty() &&
-      SSL_CTX_load_verify_locations(tls.get(), table.ca().c_str(), nullptr) != 1) {
-    return places.Blame(name + ".ca", Invalid("needs a readable PEM certificate"));
-  }
-  return OkStatus();
+  return places.Blame(name + (fault == LoadedTls::kCa ? ".ca" : ".cert"),
+                      Invalid("needs a readable PEM certificate"));
 }
 
 Status CheckRemote(const config::Remote& remote, const KeyPlaces& places) {

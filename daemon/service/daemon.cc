@@ -1,7 +1,6 @@
 #include "daemon/service/daemon.h"
 
 #include <poll.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
@@ -16,20 +15,13 @@
 #include "daemon/service/local_listener.h"
 #include "daemon/service/standing_sessions.h"
 #include "daemon/source/catalog.h"
+#include "lib/base/open_files.h"
 #include "tracerd/version.h"
 
 namespace tracerd {
 namespace {
 
 constexpr uint64_t kRestAfterNs = 2 * kSecond;
-
-uint64_t RaiseOpenFileLimit() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-  return limit.rlim_cur;
-}
 
 // Before any thread starts, so that they all inherit the mask.
 Fd TakeSignals() {

@@ -1,6 +1,5 @@
 #include "daemon/tasks/task_table.h"
 
-#include <signal.h>
 #include <sys/mman.h>
 
 #include <atomic>
@@ -15,8 +14,6 @@ constexpr uint64_t kKeepExitedNs = 2 * kSecond;
 constexpr size_t kMostExited = 4096;
 // With this many threads, look for those whose exit was never reported.
 constexpr size_t kFirstCheckAt = 16384;
-
-bool Exists(pid_t tid) { return tid > 0 && (kill(tid, 0) == 0 || errno == EPERM); }
 
 }  // namespace
 
@@ -33,9 +30,10 @@ Task& TaskTable::FindOrLoad(pid_t tid, pid_t pid) {
   if (const auto known = threads_.find(tid); known != threads_.end()) {
     Task& task = known->second;
     if (task.pid_ == 0 && pid > 0) return Insert(tid, pid, std::string(task.comm_));
-    const bool reused = (pid > 0 && pid != task.pid_) ||
-                        (task.exited() && task.exit_ns_ + kKeepExitedNs < NowNs() && Exists(tid) &&
-                         !ReadTaskStatus(tid).value_or(TaskStatus{.state = 'X'}).exited());
+    const bool reused =
+        (pid > 0 && pid != task.pid_) ||
+        (task.exited() && task.exit_ns_ + kKeepExitedNs < NowNs() && TaskExists(tid) &&
+         !ReadTaskStatus(tid).value_or(TaskStatus{.state = 'X'}).exited());
     if (!reused) return task;
   }
   if (tid == 0) return Insert(0, 0, "swapper");
@@ -49,7 +47,7 @@ Task& TaskTable::FindOrLoad(pid_t tid, pid_t pid) {
   const uint64_t now_ns = NowNs();
   ExpireExited(0);
   Task& unknown = Insert(tid, std::max(pid, 0), "");
-  if (!Exists(tid)) MarkExited(tid, unknown, now_ns);
+  if (!TaskExists(tid)) MarkExited(tid, unknown, now_ns);
   return unknown;
 }
 
@@ -85,7 +83,7 @@ void TaskTable::MarkExited(pid_t tid, Task& task, uint64_t time_ns) {
 void TaskTable::MarkTheDead() {
   const uint64_t now_ns = NowNs();
   for (auto& [tid, task] : threads_) {
-    if (tid != 0 && !task.exited() && !Exists(tid)) MarkExited(tid, task, now_ns);
+    if (tid != 0 && !task.exited() && !TaskExists(tid)) MarkExited(tid, task, now_ns);
   }
   ExpireExited(0);
 }
@@ -150,7 +148,7 @@ void TaskTable::Reload() {
   MarkTheDead();
   std::vector<pid_t> pids;
   for (const auto& [pid, process] : processes_) {
-    if (Exists(pid)) pids.push_back(pid);
+    if (TaskExists(pid)) pids.push_back(pid);
   }
   for (const pid_t pid : pids) Load(pid);
 }

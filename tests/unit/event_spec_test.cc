@@ -3,6 +3,7 @@
 #include <random>
 
 #include "daemon/perf/counters/counter_plan.h"
+#include "daemon/perf/perf_attr.h"
 #include "lib/spec/event_list.h"
 #include "tests/rig/rig.h"
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "daemon/perf/perf_attr.h"
+
 namespace tracerd {
 namespace {
 
@@ -41,10 +43,6 @@ void AddLanes(const EventGroup& group, size_t first_event, std::vector<CounterLa
 }
 
 }  // namespace
-
-bool IsSoftwareEvent(const perf_event_attr& attr) {
-  return attr.type == PERF_TYPE_SOFTWARE || attr.type == PERF_TYPE_TRACEPOINT;
-}
 
 bool CounterLane::RunsOn(int cpu) const {
   if (cpu < 0) return !host_wide;

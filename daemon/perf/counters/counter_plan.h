@@ -42,9 +42,6 @@ struct CounterPlan {
   std::string Unsupported(size_t event) const;
 };
 
-// The kernel counts these itself, so any number of them run at once.
-bool IsSoftwareEvent(const perf_event_attr& attr);
-
 // What the kernel gives for one event.
 struct KernelCount {
   uint64_t raw = 0;

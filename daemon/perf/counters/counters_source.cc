@@ -1,12 +1,11 @@
 // The counters source: a reading of each event at each interval, or one at the end.
 #include "daemon/perf/counters/counter_sites.h"
-#include "lib/base/units.h"
+#include "daemon/source/wording.h"
 #include "lib/stream/schema.h"
 
 namespace tracerd {
 namespace {
 
-constexpr uint64_t kShortestIntervalNs = 10 * kMillisecond;
 // Readers that merge hold other sources' rows back until this source's watermark passes them.
 constexpr uint64_t kWatermarkIntervalNs = 100 * kMillisecond;
 // Threads that have ended wait for the next reading; this many bring it forward.
@@ -18,9 +17,7 @@ constexpr std::string_view kDefaultEvents =
     "cache-references,cache-misses";
 
 Status CheckSpec(const v1::CountersSpec& spec, const Target& target) {
-  if (spec.interval_ns() != 0 && spec.interval_ns() < kShortestIntervalNs) {
-    return Invalid("the interval must be at least {}", ExactDuration(kShortestIntervalNs));
-  }
+  RETURN_IF_ERROR(CheckInterval(spec.interval_ns()));
   if (spec.per_cpu() && spec.per_thread()) return Invalid("split by CPU or by thread, not by both");
   if (spec.per_thread() && !target.per_task()) {
     return Invalid("only processes and threads can be split by thread; give a command, -p or -t");

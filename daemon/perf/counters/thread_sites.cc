@@ -7,6 +7,7 @@
 #include "daemon/host/proc.h"
 #include "daemon/perf/attach.h"
 #include "daemon/perf/counters/counter_sites.h"
+#include "daemon/perf/perf_attr.h"
 #include "daemon/policy/access.h"
 #include "lib/base/text.h"
 
@@ -16,16 +17,6 @@ namespace {
 constexpr uint64_t kShortestScanIntervalNs = 5 * kMillisecond;
 // Looking for threads takes no more than this fraction of a CPU.
 constexpr uint64_t kScanDutyCycle = 30;
-
-std::vector<pid_t> ChildrenOf(pid_t pid, pid_t tid) {
-  const std::string text =
-      ReadFile(fmt::format("/proc/{}/task/{}/children", pid, tid)).value_or("");
-  std::vector<pid_t> children;
-  for (const std::string_view word : Words(text)) {
-    if (const auto child = ParseInteger<pid_t>(word)) children.push_back(*child);
-  }
-  return children;
-}
 
 // The plan's software events, each by itself, and a last event that only keeps time.
 CounterPlan SoftwarePlan(const CounterPlan& plan) {
@@ -56,7 +47,7 @@ class ThreadSites final : public CounterSites {
       processes_.insert(target.ids.begin(), target.ids.end());
       for (const pid_t pid : target.ids) {
         for (const pid_t tid : ListThreads(pid)) {
-          for (const pid_t child : ChildrenOf(pid, tid)) older_children_.insert(child);
+          for (const pid_t child : ListChildren(pid, tid)) older_children_.insert(child);
         }
       }
     }
@@ -170,7 +161,7 @@ class ThreadSites final : public CounterSites {
       if (tids.empty()) processes_.erase(pid);
       for (const pid_t tid : tids) {
         living.insert({pid, tid});
-        for (const pid_t child : ChildrenOf(pid, tid)) {
+        for (const pid_t child : ListChildren(pid, tid)) {
           if (older_children_.contains(child)) continue;
           if (processes_.insert(child).second) queue.push_back(child);
         }
