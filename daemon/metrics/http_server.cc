@@ -5,9 +5,11 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "daemon/host/accept.h"
 #include "daemon/host/thread.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
+#include "lib/base/tls_context.h"
 
 namespace tracerd {
 namespace {
@@ -23,19 +25,17 @@ class Wire {
   explicit Wire(int fd) : fd_(fd) {}
 
   bool StartTls(const HttpServer::Options& options) {
-    const std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)> context(
-        SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
-    SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
-    SSL_CTX_set_num_tickets(context.get(), 0);
-    if (SSL_CTX_use_certificate_chain_file(context.get(), options.cert.c_str()) != 1 ||
-        SSL_CTX_use_PrivateKey_file(context.get(), options.key.c_str(), SSL_FILETYPE_PEM) != 1) {
+    const auto [fault, context] =
+        LoadTls(TLS_server_method(), {options.cert, options.key, options.ca});
+    if (fault != LoadedTls::kNoFault) {
+      const std::string_view key = fault == LoadedTls::kCert  ? "cert"
+                                   : fault == LoadedTls::kKey ? "key"
+                                                              : "ca";
+      LogRefusedConnection(
+          Failed("http.{} is no longer usable; `tracerd --check-config` says why", key));
       return false;
     }
-    if (!options.ca.empty()) {
-      if (SSL_CTX_load_verify_locations(context.get(), options.ca.c_str(), nullptr) != 1)
-        return false;
-      SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
-    }
+    SSL_CTX_set_num_tickets(context.get(), 0);
     tls_.reset(SSL_new(context.get()));
     SSL_set_fd(tls_.get(), fd_);
     return Retry(POLLIN, [this] { return SSL_accept(tls_.get()); }) > 0;
@@ -89,6 +89,16 @@ class Wire {
   std::unique_ptr<SSL, decltype(&SSL_free)> tls_{nullptr, SSL_free};
 };
 
+StatusOr<HttpResponse> Answer(std::string_view head, int connection,
+                              const HttpServer::Handler& handler) {
+  ASSIGN_OR_RETURN(HttpRequest request, ParseHttpRequest(head));
+  request.wait_until = [connection](uint64_t deadline_ns) {
+    pollfd gone{.fd = connection, .events = POLLRDHUP};
+    return poll(&gone, 1, TimeoutMs(deadline_ns)) == 0;
+  };
+  return handler(request);
+}
+
 std::string_view StatusLine(const Status& status) {
   switch (status.code()) {
     case absl::StatusCode::kOk:
@@ -135,6 +145,7 @@ StatusOr<std::unique_ptr<HttpServer>> HttpServer::Listen(Options options, Handle
   }
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> address(found, freeaddrinfo);
   Fd fd(socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (!fd.valid()) return ErrnoError(errno, "cannot listen on {}", options.address);
   const int on = 1;
   setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
   // Early in boot the address may not be up yet.
@@ -162,11 +173,14 @@ int HttpServer::port() const {
 }
 
 void HttpServer::Accept() {
-  Fd accepted(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  Fd accepted = AcceptConnection(socket_.get());
+  if (!accepted.valid()) return;
   const int connection = accepted.get();
   {
     const absl::MutexLock lock(&mutex_);
-    if (!accepted.valid() || connections_.size() >= kMostConnections) return;
+    if (connections_.size() >= kMostConnections) {
+      return LogRefusedConnection(Exhausted("HTTP serves {} at a time", kMostConnections));
+    }
     connections_.insert(accepted.Release());
   }
   const Status started = StartDetachedThread("http", [this, connection] {
@@ -175,7 +189,9 @@ void HttpServer::Accept() {
     OPENSSL_thread_stop();
     Forget(connection);
   });
-  if (!started.ok()) Forget(connection);
+  if (started.ok()) return;
+  LogRefusedConnection(started);
+  Forget(connection);
 }
 
 void HttpServer::Forget(int connection) {
@@ -188,15 +204,7 @@ void HttpServer::Forget(int connection) {
 void HttpServer::Serve(int connection) const {
   Wire wire(connection);
   if (!options_.cert.empty() && !wire.StartTls(options_)) return;
-  auto request = ParseHttpRequest(wire.ReadHead());
-  StatusOr<HttpResponse> response = request.ok() ? Failed("no answer") : request.status();
-  if (request.ok()) {
-    request->wait_until = [connection](uint64_t deadline_ns) {
-      pollfd gone{.fd = connection, .events = POLLRDHUP};
-      return poll(&gone, 1, TimeoutMs(deadline_ns)) == 0;
-    };
-    response = handler_(*request);
-  }
+  StatusOr<HttpResponse> response = Answer(wire.ReadHead(), connection, handler_);
   const Status status = response.status();
   if (!status.ok())
     response = HttpResponse{"text/plain; charset=utf-8", Printable(MessageOf(status)) + "\n"};

@@ -157,6 +157,11 @@ StatusOr<std::string> Metrics::Pprof(const std::string& name, uint64_t duration_
   if (sessions.size() > 1)
     return Invalid("several profiles are published; choose one with ?session=NAME");
 
+  // An empty profile would pass for an idle host.
+  if (const v1::SessionInfo info = sessions.front()->Describe(); info.state() != "running") {
+    return Failed("the session {} is not running: its state is {}", info.spec().name(),
+                  info.state());
+  }
   ProfileFold fold;
   const TimeWindow window{NowNs(), NowNs() + duration_ns};
   SubscriptionFeed feed(sessions.front()->history().Subscribe({.from_now = true}), fold, window);

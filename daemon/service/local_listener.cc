@@ -1,6 +1,5 @@
 #include "daemon/service/local_listener.h"
 
-#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -8,7 +7,7 @@
 
 #include <filesystem>
 
-#include "lib/base/log.h"
+#include "daemon/host/accept.h"
 #include "lib/base/unix_socket.h"
 
 namespace tracerd {
@@ -81,7 +80,10 @@ Status LocalListener::Admit(Fd connection, Services& services, const Adopt& adop
   const int key = duplicate.get();
   RETURN_IF_ERROR(Watch(key, EPOLLRDHUP));
   connections_[key] = {std::move(duplicate), *std::move(allowance)};
-  return adopt(std::move(connection));
+  const Status adopted = adopt(std::move(connection));
+  // Else the duplicate would keep the peer waiting for an answer.
+  if (!adopted.ok()) shutdown(key, SHUT_RDWR);
+  return adopted;
 }
 
 void LocalListener::Serve(Services& services, const Adopt& adopt) {
@@ -96,19 +98,11 @@ void LocalListener::Serve(Services& services, const Adopt& adopt) {
       shutdown(fd, SHUT_RDWR);
       epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
       connections_.erase(fd);
-    } else if (Fd accepted(accept4(fd, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
-               accepted.valid()) {
+    } else if (Fd accepted = AcceptConnection(fd); accepted.valid()) {
       status.Update(Admit(std::move(accepted), services, adopt));
-    } else if (errno == EMFILE || errno == ENFILE) {
-      status.Update(ErrnoError(errno, "cannot accept"));
-      // The socket stays readable, and nothing announces that an fd has become free.
-      poll(nullptr, 0, 50);
     }
   }
-  if (!status.ok() && NowNs() - last_complaint_ns_ > kSecond) {
-    last_complaint_ns_ = NowNs();
-    Log(LogLevel::kWarning, "refused a connection: {}", MessageOf(status));
-  }
+  if (!status.ok()) LogRefusedConnection(status);
 }
 
 }  // namespace tracerd

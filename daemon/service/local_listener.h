@@ -41,7 +41,6 @@ class LocalListener {
   Fd given_;
   std::string owned_path_;
   std::map<int, Connection> connections_;
-  uint64_t last_complaint_ns_ = 0;
 };
 
 }  // namespace tracerd

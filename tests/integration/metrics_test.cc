@@ -1,3 +1,5 @@
+#include <sys/resource.h>
+
 #include "lib/base/text.h"
 #include "tests/support/remote.h"
 
@@ -102,6 +104,60 @@ TEST_F(HostMetrics, BadRequestsGetAnErrorAndTlsCanRequireACertificate) {
   EXPECT_THAT(Curl(known + Args{url + "/debug/pprof/profile?seconds=-1"}).out, HasSubstr("400"));
   EXPECT_THAT(Curl(known + Args{"-H", "A: " + std::string(20000, 'a'), url + "/metrics"}).out,
               Not(HasSubstr("200 OK")));
+}
+
+TEST_F(HostMetrics, AKeyThatGainsAPassphraseIsLoggedAndNotAskedFor) {
+  const Authority authority;
+  authority.Sign("127.0.0.1");
+  const std::string key = authority.Path("127.0.0.1.key");
+  StartDaemon({.config = fmt::format("{}cert = '{}'\nkey = '{}'\n", kHttp,
+                                     authority.Path("127.0.0.1.pem"), key)});
+  const Args scrape = {"--cacert", authority.Path("ca.pem"),
+                       "https://" + AddressOf(daemon(), "HTTP") + "/metrics"};
+  const std::string plain = Contents(key);
+  const Outcome locked =
+      RunProgram({"openssl", "pkey", "-in", key, "-aes128", "-passout", "pass:word"});
+  ASSERT_EQ(WriteFile(key, locked.out), OkStatus());
+  EXPECT_NE(Curl(scrape).status, 0);
+  EXPECT_TRUE(daemon().process().WaitForErr("http.key is no longer usable"));
+  EXPECT_THAT(daemon().log(), Not(HasSubstr("pass phrase")));
+  ASSERT_EQ(WriteFile(key, plain), OkStatus());
+  EXPECT_THAT(Curl(scrape).out, HasSubstr("tracerd_build_info"));
+}
+
+TEST_F(HostMetrics, AScrapeWaitsWhileTheDaemonIsOutOfFds) {
+  StartDaemon({.config = kHttp});
+  const std::string url = AddressOf(daemon(), "HTTP") + "/metrics";
+  rlimit usual{};
+  ASSERT_EQ(prlimit(daemon().pid(), RLIMIT_NOFILE, nullptr, &usual), 0);
+  const rlimit none{3, usual.rlim_max};
+  ASSERT_EQ(prlimit(daemon().pid(), RLIMIT_NOFILE, &none, nullptr), 0);
+  Process scrape({"curl", "-sS", "--noproxy", "*", url});
+  EXPECT_TRUE(daemon().process().WaitForErr("cannot accept: Too many open files"));
+  ASSERT_EQ(prlimit(daemon().pid(), RLIMIT_NOFILE, &usual, nullptr), 0);
+  EXPECT_THAT(scrape.Wait().out, HasSubstr("tracerd_build_info"));
+}
+
+TEST_F(HostMetrics, ProfilesLeaveRoomForScrapesAndNeedARunningSession) {
+  GatedWorkload target(kRoot, "lseek_loop", {"1"});
+  StartDaemon(
+      {.config = kHttp + Standing("cpu", target, "publish_profile = true\nsources.samples = {}")});
+  ASSERT_TRUE(WaitForSessions(daemon(), 1));
+  const std::string path = "/debug/pprof/profile?seconds=300";
+  {
+    std::deque<Process> pulls;
+    for (int i = 0; i < 9; ++i) {
+      pulls.emplace_back(Args{"curl", "-sS", "--noproxy", "*", AddressOf(daemon(), "HTTP") + path});
+    }
+    EXPECT_TRUE(WaitUntil([&] {
+      return std::ranges::count(pulls, "at most 8 profiles are taken at a time\n", &Process::out) ==
+             1;
+    }));
+    EXPECT_THAT(Get(), HasSubstr("tracerd_build_info"));
+  }
+  target.CloseInput();
+  ASSERT_TRUE(WaitUntil([&] { return Sessions(daemon()).at(0)["state"] == "ended"; }));
+  EXPECT_TRUE(WaitUntil([&] { return Get(path).ends_with("its state is ended\n"); }));
 }
 
 TEST_F(HostMetrics, PprofPullsAPublishedProfile) {
