@@ -2,6 +2,7 @@
 
 #include "client/cli/terminal.h"
 #include "client/reports/envelope.h"
+#include "client/reports/header_check.h"
 #include "client/reports/selection.h"
 
 namespace tracerd {
@@ -99,6 +100,11 @@ Status Pipeline::Add(size_t stream, std::string_view bytes, const std::string& h
   if (stream >= progress_.size() ||
       !message_.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
     return Corrupt("a message does not parse");
+  }
+  if (message_.has_header() && recorders_.size() < destinations_.size()) {
+    for (const HeaderCheck& report : Registered<HeaderCheck>::All()) {
+      RETURN_IF_ERROR(report.check(arguments_, message_.header()));
+    }
   }
   if (!begun_) {
     if (!message_.has_header()) return Corrupt("the stream does not start with a header");

@@ -141,6 +141,14 @@ TEST_F(MemoryTest, FaultsInASystemCallGoToItsCallerAndShowNothingOfTheKernel) {
   EXPECT_THAT(physical.err, HasSubstr("needs scope host"));
 }
 
+TEST_F(MemoryTest, ScopeOwnIsRefusedPhysicalAddressesBeforeTheCommandRuns) {
+  const Outcome outcome = Ctl(kPlainUser, {"mem", "--method", "faults", "--view", "pages",
+                                           "--physical", "--", "echo", "ran"});
+  EXPECT_EQ(outcome.status, 125) << outcome;
+  EXPECT_THAT(outcome.err, HasSubstr("--physical needs scope host"));
+  EXPECT_EQ(outcome.out, "");
+}
+
 TEST_F(MemoryTest, PhysicalAddressesOfFaultsMatchPagemap) {
   Process workload = StartGated(kRoot, {Workload("refault"), "500", "1", "1", "write"});
   const std::vector<Json> samples = Attach(kRoot, "faults", workload, 500);

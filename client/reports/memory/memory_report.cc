@@ -2,6 +2,7 @@
 #include <map>
 
 #include "client/cli/terminal.h"
+#include "client/reports/header_check.h"
 #include "client/reports/memory/memory_view.h"
 
 namespace tracerd {
@@ -39,10 +40,6 @@ class MemoryReport final : public Consumer {
       if (!sources[static_cast<int>(source)].has_memory()) continue;
       runs_.try_emplace({stream.index, source}, MemoryRun{settings_, stream, source});
     }
-    if (settings_.physical && stream.header.scope() != "host") {
-      if (failure_.ok()) PrintNote("this session has no physical addresses");
-      failure_ = Denied("--physical needs scope host, which root and the group tracer have");
-    }
   }
 
   void OnRows(const Rows& rows) override {
@@ -62,7 +59,6 @@ class MemoryReport final : public Consumer {
   }
 
   Status Finish() override {
-    RETURN_IF_ERROR(failure_);
     for (const auto& [key, run] : runs_) {
       if (settings_.format == "text" && key != runs_.begin()->first) out_.Append('\n');
       Introduce(run);
@@ -96,7 +92,6 @@ class MemoryReport final : public Consumer {
   // By stream and source.
   std::map<std::pair<size_t, uint32_t>, MemoryRun> runs_;
   std::unique_ptr<MemoryView> view_;
-  Status failure_;
 };
 
 StatusOr<std::unique_ptr<Consumer>> MakeMemoryReport(const ReportRequest& request) {
@@ -106,6 +101,12 @@ StatusOr<std::unique_ptr<Consumer>> MakeMemoryReport(const ReportRequest& reques
   return report;
 }
 
+Status CheckScope(const Arguments& arguments, const v1::Header& header) {
+  if (!arguments.Has("physical") || header.scope() == "host") return OkStatus();
+  return Denied("--physical needs scope host, which root and the group tracer have");
+}
+
+const Registered<HeaderCheck> kScopeCheck({.check = CheckScope});
 const Registered<ReportKind> kMemoryReport({.name = "memory",
                                             .sources = {v1::SourceSpec::kMemory},
                                             .formats = {"text", "json", "csv", "html"},
