@@ -21,8 +21,7 @@ struct FilterTest {
   static constexpr int kReject = -2;
 
   Subject subject = kField;
-  // For kField: its index among the fields given to Parse, and a copy.
-  size_t field_index = 0;
+  // For kField, a copy of the one given to Parse.
   EventField field;
   Operator op = kEqual;
   // Cut to the field's size, then sign-extended if the field is signed.

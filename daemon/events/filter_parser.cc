@@ -119,7 +119,6 @@ class Parser {
     if (name.empty()) return Error(start, "expected the name of a field");
     const auto found = std::ranges::find(fields_, name, &EventField::name);
     if (found != fields_.end()) {
-      test.field_index = found - fields_.begin();
       test.field = *found;
     } else if (name == "cpu" || name == "CPU" || name == "common_cpu") {
       test.subject = FilterTest::kCpu;

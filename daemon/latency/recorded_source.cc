@@ -5,6 +5,7 @@
 #include "daemon/latency/call_probes.h"
 #include "daemon/latency/hit_record.h"
 #include "daemon/latency/kernel_call_namer.h"
+#include "daemon/latency/probe_cost.h"
 #include "daemon/latency/user_call_namer.h"
 #include "daemon/perf/perf_attr.h"
 #include "daemon/perf/perf_reader.h"
@@ -12,9 +13,6 @@
 
 namespace tracerd {
 namespace {
-
-// Hits that are further apart than this say nothing of what a probe costs.
-constexpr uint64_t kLongestTrapNs = 50 * kMicrosecond;
 
 CallPairing::Exits ExitsOf(const CallRequest& request) {
   if (!request.is_user()) return CallPairing::kKernelReturnProbes;
@@ -80,9 +78,9 @@ class RecordedCallSource final : public Source, PerfSink, CallPairing::Sink {
     const uint64_t end_ns = NowNs();
     missed_ += CountMissedCalls(probes_);
     if (missed_ != 0) results_.AddLoss(missed_, end_ns);
-    AddTotal(totals, "probe_hits", hits_);
+    AddTotal(totals, "probe_hits", cost_.hits());
     if (request_.count_only) {
-      NoteProbeCost();
+      if (cost_.hits() != 0) context_.builder.AddNote("probe_cost", cost_.Describe());
     } else {
       ReportOrphans(orphans_, context_.builder, totals);
     }
@@ -147,7 +145,7 @@ class RecordedCallSource final : public Source, PerfSink, CallPairing::Sink {
         layouts_, [&](const HitLayout& candidate) { return candidate.Describes(sample.raw); });
     if (layout == layouts_.end() || sample.time_ns > paused_ns_) return;
     results_.AdvanceTo(sample.time_ns);
-    TimeHit(sample);
+    cost_.OnHit(sample.tid, sample.time_ns);
     sample_ = &sample;
     hit_ = layout->Read(sample.raw);
     CallStackId id{static_cast<uint32_t>(sample.pid), static_cast<uint32_t>(sample.tid)};
@@ -247,28 +245,6 @@ class RecordedCallSource final : public Source, PerfSink, CallPairing::Sink {
                                   sample_->kernel_chain, most_chain_frames_);
   }
 
-  void TimeHit(const PerfSample& sample) {
-    ++hits_;
-    if (sample.tid == last_tid_) closest_ns_ = std::min(closest_ns_, sample.time_ns - last_hit_ns_);
-    last_tid_ = sample.tid;
-    last_hit_ns_ = sample.time_ns;
-  }
-
-  // The least time between two hits on one thread is nearly all the probe's own.
-  void NoteProbeCost() {
-    if (hits_ == 0) return;
-    const std::string cost =
-        closest_ns_ <= kLongestTrapNs
-            ? fmt::format("about {} each going by the closest two, or {} in all",
-                          FormatDuration(closest_ns_), FormatDuration(closest_ns_ * hits_))
-            : "typically 1 to 5 us each";
-    context_.builder.AddNote(
-        "probe_cost",
-        fmt::format("the probes were hit {} times, at a cost of {}; that inflates the "
-                    "times of short functions that are called often",
-                    FormatCount(hits_), cost));
-  }
-
   const std::shared_ptr<CallSetup> setup_;
   const SourceContext& context_;
   const CallRequest& request_;
@@ -292,10 +268,7 @@ class RecordedCallSource final : public Source, PerfSink, CallPairing::Sink {
   uint64_t paused_ns_ = kNever;
   uint64_t orphans_ = 0;
   uint64_t missed_ = 0;
-  uint64_t hits_ = 0;
-  pid_t last_tid_ = -1;
-  uint64_t last_hit_ns_ = 0;
-  uint64_t closest_ns_ = kNever;
+  ProbeCost cost_;
 };
 
 }  // namespace

@@ -98,7 +98,7 @@ void CallResults::AddCall(const FinishedCall& call) {
 
 void CallResults::AddLoss(std::optional<uint64_t> count, uint64_t time_ns,
                           std::optional<uint32_t> cpu) {
-  MarkLowerBound();
+  lower_bound_ = true;
   builder_.AddLoss(kKernelStage, count, time_ns, cpu);
 }
 

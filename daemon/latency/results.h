@@ -60,7 +60,6 @@ class CallResults {
   // Calls or records that went unseen. Counts are lower bounds from here on.
   void AddLoss(std::optional<uint64_t> count, uint64_t time_ns,
                std::optional<uint32_t> cpu = std::nullopt);
-  void MarkLowerBound() { lower_bound_ = true; }
 
  private:
   // With more the totals are written early, which bounds their memory.
