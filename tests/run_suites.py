@@ -45,6 +45,8 @@ FLAVOURS = {
         Suite("guest-6.1", "build/integration_tests", ("-k", "6.1")),
         Suite("guest-6.12", "build/integration_tests", ("-k", "6.12")),
         Suite("guest-systemd", "build/integration_tests", ("-s", "-a", BOOT_TRACE), "Systemd"),
+        Suite("guest-hotplug", "build/integration_tests",
+              ("-k", "6.1", "-c", "4,maxcpus=8", "-a", "possible_cpus=8"), "GuestHotplug"),
     ],
     "asan": [
         *on_host("build-asan"),

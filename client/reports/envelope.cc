@@ -104,8 +104,23 @@ class JsonEnvelope : public Consumer {
   std::vector<std::pair<const StreamInfo*, v1::Summary>> summaries_;
 };
 
-std::string_view CureFor(std::string_view stage) {
-  if (stage == "kernel") return "a larger --buffer-size may help";
+uint64_t LostWithRoom(const v1::Summary& summary) {
+  uint64_t lost = 0;
+  for (const v1::Totals& totals : summary.totals()) {
+    for (const v1::Total& total : totals.values()) {
+      if (total.name() == "lost_with_room") lost += total.value();
+    }
+  }
+  return lost;
+}
+
+std::string_view CureFor(const v1::Loss& loss, const v1::Summary& summary) {
+  const std::string& stage = loss.stage();
+  if (stage == "kernel") {
+    return loss.has_count() && loss.count() <= LostWithRoom(summary)
+               ? "no buffer was full: some kernels drop a few samples as a process exits"
+               : "a larger --buffer-size may help";
+  }
   return stage == "subscriber" ? "the output was not read quickly enough"
                                : "the daemon could not keep up";
 }
@@ -142,7 +157,7 @@ class Notices : public Consumer {
       Say(stream,
           fmt::format("lost {} rows at the {} stage, and delivered {}; {}",
                       loss.has_count() ? FormatCount(loss.count()) : "an unknown number of",
-                      loss.stage(), FormatCount(summary.delivered()), CureFor(loss.stage())));
+                      loss.stage(), FormatCount(summary.delivered()), CureFor(loss, summary)));
     }
     if (summary.reason() == "shutdown") Say(stream, "the session ended because the daemon stopped");
     if (summary.reason() == "expired") Say(stream, "the session reached its time to live");

@@ -73,8 +73,10 @@ bool PerfEvents::ChoosePerTask() const {
 
 RingSizes PerfEvents::SizesFor(uint32_t cpu, int halvings) const {
   RingSizes sizes;
+  // Without events no name depends on these records.
+  const uint64_t most_side_band = request_.events.empty() ? 64 * kKiB : 512 * kKiB;
   const uint64_t side_band =
-      std::bit_floor(std::clamp(kSideBandTotalBytes / first_cpu_count_, 64 * kKiB, 512 * kKiB));
+      std::bit_floor(std::clamp(kSideBandTotalBytes / first_cpu_count_, 64 * kKiB, most_side_band));
   // It must hold a record with a path of PATH_MAX.
   sizes.side_band_bytes = std::max<uint64_t>(side_band >> halvings, 2 * getpagesize());
   sizes.prompt_side_band =

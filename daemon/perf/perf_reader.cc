@@ -2,6 +2,7 @@
 
 #include "daemon/perf/perf_events.h"
 #include "daemon/perf/perf_plan.h"
+#include "daemon/perf/ring_loss.h"
 #include "daemon/perf/side_band.h"
 #include "daemon/perf/task_filter.h"
 #include "daemon/source/cpu_merge.h"
@@ -21,13 +22,8 @@ constexpr size_t kMostPendingChanges = 100'000;
 struct Cursor {
   PerfRing* ring = nullptr;
   uint32_t cpu = 0;
+  RingLoss loss;
   PerfRecord front;
-  uint64_t largest_record_bytes = 0;
-  // The sum of its LOST records, and the loss that has been passed on.
-  uint64_t recorded_lost = 0;
-  uint64_t reported_lost = 0;
-  // The kernel writes a LOST record only before the next record that fits, which may never come.
-  bool was_full = false;
 };
 
 class RingReader final : public PerfReader {
@@ -46,6 +42,7 @@ class RingReader final : public PerfReader {
   Status Open() {
     RETURN_IF_ERROR(events_.Open(tasks_));
     if (events_.wider_than_target()) filter_.FollowOnlyTarget();
+    if (events_.request().events.empty()) filter_.OnlyNoteDetachments();
     for (const PerfEventRequest& event : events_.request().events) {
       armed_by_exec_ |= event.attr.enable_on_exec;
       has_switches_ |= event.attr.context_switch;
@@ -96,13 +93,16 @@ class RingReader final : public PerfReader {
     ReadSideBand();
     Merge(kNever, sink);
     Merge(end_ns, sink);
+    uint64_t lost_with_room = 0;
     for (Cursor& cursor : cursors_) {
       if (KernelCountsLostSamples()) {
         Reconcile(cursor, sink);
-      } else if (cursor.was_full) {
+      } else if (cursor.loss.is_full()) {
         sink.OnLoss(std::nullopt, end_ns, cursor.cpu);
       }
+      lost_with_room += cursor.loss.lost_with_room();
     }
+    if (lost_with_room != 0) AddTotal(totals, "lost_with_room", lost_with_room);
     uint64_t side_band_lost = 0;
     for (const PerfCpu& cpu : events_.cpus()) side_band_lost += cpu.CountLostSideBand();
     side_band_lost = std::max(side_band_lost, side_band_lost_);
@@ -122,7 +122,9 @@ class RingReader final : public PerfReader {
   void AddCursors() {
     for (; cpus_with_cursors_ < events_.cpus().size(); ++cpus_with_cursors_) {
       const PerfCpu& cpu = events_.cpus()[cpus_with_cursors_];
-      if (cpu.samples() != nullptr) cursors_.push_back({cpu.samples(), cpu.number()});
+      if (cpu.samples() != nullptr) {
+        cursors_.push_back({cpu.samples(), cpu.number(), RingLoss(cpu.samples()->bytes())});
+      }
     }
   }
 
@@ -134,9 +136,11 @@ class RingReader final : public PerfReader {
 
   // Returns whether a ring is still half full.
   bool Merge(uint64_t watermark_ns, PerfSink& sink) {
-    for (Cursor& cursor : cursors_) cursor.ring->Refresh();
+    for (Cursor& cursor : cursors_) {
+      cursor.ring->Refresh();
+      cursor.loss.BeginRound(cursor.ring->unread_bytes(), cursor.ring->Front().size_bytes());
+    }
     const size_t side_band = cursors_.size();
-    for (Cursor& cursor : cursors_) NoteIfFull(cursor);
     merge_.Run(
         side_band + 1, watermark_ns,
         [&](size_t input) {
@@ -149,17 +153,10 @@ class RingReader final : public PerfReader {
     for (Cursor& cursor : cursors_) {
       cursor.ring->Release();
       cursor.ring->Refresh();
+      cursor.loss.EndRound(cursor.ring->unread_bytes());
       crowded |= cursor.ring->unread_bytes() > cursor.ring->bytes() / 2;
     }
     return crowded;
-  }
-
-  static void NoteIfFull(Cursor& cursor) {
-    PerfRing& ring = *cursor.ring;
-    if (ring.unread_bytes() == 0) return;
-    cursor.largest_record_bytes = std::max(cursor.largest_record_bytes, ring.Front().size_bytes());
-    cursor.was_full = ring.unread_bytes() + 2 * cursor.largest_record_bytes >= ring.bytes() ||
-                      (cursor.was_full && KernelCountsLostSamples());
   }
 
   uint64_t NextTime(Cursor& cursor) const {
@@ -228,9 +225,8 @@ class RingReader final : public PerfReader {
         // It counts records of every kind, and only samples are rows.
         if (has_switches_ && KernelCountsLostSamples()) {
           Reconcile(cursor, sink);
-        } else {
-          cursor.recorded_lost += record[2];
-          Report(cursor, cursor.recorded_lost, time_ns, sink);
+        } else if (const uint64_t lost = cursor.loss.OnLostRecord(record[2])) {
+          sink.OnLoss(lost, time_ns, cursor.cpu);
         }
         break;
       case PERF_RECORD_LOST_SAMPLES:
@@ -247,17 +243,12 @@ class RingReader final : public PerfReader {
     }
   }
 
-  static void Report(Cursor& cursor, uint64_t total_lost, uint64_t time_ns, PerfSink& sink) {
-    if (total_lost <= cursor.reported_lost) return;
-    sink.OnLoss(total_lost - cursor.reported_lost, time_ns, cursor.cpu);
-    cursor.reported_lost = total_lost;
-  }
-
   void Reconcile(Cursor& cursor, PerfSink& sink) {
     for (const PerfCpu& cpu : events_.cpus()) {
-      if (cpu.number() == cursor.cpu) Report(cursor, cpu.CountLostSamples(), watermark_ns(), sink);
+      if (cpu.number() != cursor.cpu) continue;
+      const uint64_t lost = cursor.loss.OnKernelCount(cpu.CountLostSamples());
+      if (lost != 0) sink.OnLoss(lost, watermark_ns(), cursor.cpu);
     }
-    cursor.was_full = false;
   }
 
   void ApplyChange(PerfSink& sink) {
@@ -281,7 +272,7 @@ class RingReader final : public PerfReader {
     events_.FollowCpus(sink);
     AddCursors();
     for (Cursor& cursor : cursors_) {
-      if (cursor.was_full && KernelCountsLostSamples()) Reconcile(cursor, sink);
+      if (cursor.loss.unsettled() && KernelCountsLostSamples()) Reconcile(cursor, sink);
     }
   }
 

@@ -69,7 +69,7 @@ void TaskFilter::OnChange(const TaskChange& change, PerfSink& sink) {
 }
 
 void TaskFilter::Check(pid_t tid, pid_t pid, uint64_t from_ns, PerfSink& sink) {
-  if (denied_.contains(pid)) return;
+  if (!checks_tasks_ || denied_.contains(pid)) return;
   const Status verdict = MayTrace(caller_, tid);
   // If the kernel has detached it since, all of its records are from before that.
   if (!IsRefusal(verdict, tid) || exit_is_pending_(tid)) return;

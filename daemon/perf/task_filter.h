@@ -21,6 +21,8 @@ class TaskFilter {
 
   // For CPU-wide events that stand in for per-task ones: only the target and its future children.
   void FollowOnlyTarget();
+  // For a reader without events, which has nothing to leave out.
+  void OnlyNoteDetachments() { checks_tasks_ = false; }
 
   bool Covers(pid_t pid, pid_t tid) const {
     return followed_ ? followed_->contains(target_.kind == Target::kThreads ? tid : pid)
@@ -60,6 +62,7 @@ class TaskFilter {
   absl::flat_hash_map<pid_t, Denial> denied_;
   // Processes that have run an exec, and not yet mapped its program.
   absl::flat_hash_set<pid_t> inside_exec_;
+  bool checks_tasks_ = true;
   bool awaits_exec_ = false;
   uint64_t withheld_ = 0;
   pid_t last_rechecked_ = 0;

@@ -65,6 +65,11 @@ TEST_F(Access, ATraceEndsAtASetUidExecAndSaysWhy) {
   // The daemon's own check can come just before the kernel's.
   EXPECT_THAT(OnlyRowOfType(of_child.out, "note")["code"].get<std::string>(),
               testing::AnyOf("detached_at_exec", "task_dropped"));
+  const Outcome counted =
+      Ctl(kPlainUser, {"stat", "-e", kLseek, "--format", "json", "--", "sh", "-c",
+                       program + " 50; " + Workload("lseek_loop") + " 3; true"});
+  EXPECT_EQ(OnlyRowOfType(counted.out, "counter")["value"], 3);
+  EXPECT_EQ(OnlyRowOfType(counted.out, "note")["code"], "detached_at_exec");
   const Outcome as_root =
       Ctl(kRoot, {"trace", "-e", kLseek, "--format", "json", "--", program, "50"});
   EXPECT_EQ(Offsets(as_root.out), Range(0, 50));

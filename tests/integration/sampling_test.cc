@@ -91,6 +91,7 @@ TEST_F(SamplingTest, DeliveredAndLostAddUpWithTinyBuffers) {
   EXPECT_GT(summary["lost"], 0);
   EXPECT_EQ(summary["delivered"], samples.size());
   EXPECT_EQ(samples.size() + summary["lost"].get<size_t>(), 20000);
+  EXPECT_THAT(last_.err, HasSubstr("a larger --buffer-size may help"));
 }
 
 TEST_F(SamplingTest, NamesFollowRunsExecsAndUnloadedLibraries) {

@@ -1,4 +1,5 @@
 // The counters source: a reading of each event at each interval, or one at the end.
+#include "daemon/perf/counters/child_watch.h"
 #include "daemon/perf/counters/counter_sites.h"
 #include "daemon/source/wording.h"
 #include "lib/stream/schema.h"
@@ -87,6 +88,7 @@ class CountersSource final : public Source {
     ASSIGN_OR_RETURN(sites_, open(context_, plan_));
     for (size_t event = 0; event < plan_.events.size(); ++event) AddTable(event);
     DescribeGrant();
+    children_ = ChildWatch::Create(context_);
     return OkStatus();
   }
 
@@ -119,9 +121,14 @@ class CountersSource final : public Source {
     elapsed_ns_ = 0;
   }
 
+  void AddWakeups(std::vector<int>& fds) const override {
+    if (children_) children_->AddWakeups(fds);
+  }
+
   StatusOr<uint64_t> Drain(uint64_t now_ns) override {
     CounterTally ignored(plan_.events.size());
     uint64_t next_ns = sites_->Follow(now_ns, counting_ ? tally_ : ignored);
+    if (children_) next_ns = std::min(next_ns, children_->Drain(now_ns));
     const bool is_due = now_ns >= next_reading_ns_;
     if (is_due || tally_.rows().size() * tables_.size() > kMostWaitingReadings) {
       Collect();
@@ -140,6 +147,7 @@ class CountersSource final : public Source {
 
   void Stop(v1::Totals& /*totals*/) override {
     Pause().IgnoreError();
+    if (children_) children_->Stop();
     if (!whole_) {
       context_.builder.AddNote("counter_unread",
                                "the kernel gave no last reading of some events, which are too low "
@@ -236,6 +244,7 @@ class CountersSource final : public Source {
   const v1::CountersSpec& spec_;
   CounterPlan plan_;
   std::unique_ptr<CounterSites> sites_;
+  std::unique_ptr<ChildWatch> children_;
   std::vector<Table> tables_;
 
   CounterTally tally_;
@@ -251,6 +260,7 @@ class CountersSource final : public Source {
 
 StatusOr<std::unique_ptr<Source>> CreateCounters(const SourceContext& context) {
   RETURN_IF_ERROR(CheckSpec(context.spec.counters(), context.target));
+  if (context.Cpus().empty()) return Failed("none of the target's CPUs is online");
   ASSIGN_OR_RETURN(CounterPlan plan, MakePlan(context));
   auto source = std::make_unique<CountersSource>(context, std::move(plan));
   RETURN_IF_ERROR(source->Open());
