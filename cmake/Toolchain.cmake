@@ -31,7 +31,7 @@ endif()
 
 find_program(MOLD mold)
 if(MOLD)
-  add_link_options(-fuse-ld=mold)
+  add_link_options(-fuse-ld=mold -Wl,--icf=safe)
 endif()
 
 find_program(CCACHE ccache)

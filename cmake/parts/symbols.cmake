@@ -6,6 +6,17 @@ list(FILTER helper_sources INCLUDE REGEX "/daemon/symbols/helper/|/(channel|mess
 set_target_properties(daemon_symbols PROPERTIES SOURCES "${daemon_sources}")
 
 add_executable(tracerd-symbols ${helper_sources})
-target_link_libraries(tracerd-symbols PRIVATE tracerd_lib)
+target_link_libraries(tracerd-symbols PRIVATE lib_binary lib_base)
+
+# It starts for every session, and Abseil is some thirty small shared libraries. The other programs
+# must use those, since gRPC does.
+find_library(ABSEIL_ARCHIVE libabsl_base.a)
+if(ABSEIL_ARCHIVE)
+  set(archives ${PACKAGES_LIBRARIES})
+  list(FILTER archives INCLUDE REGEX "^absl_")
+  list(TRANSFORM archives REPLACE "(.+)" "-l:lib\\1.a")
+  list(JOIN archives "," archives)
+  target_link_libraries(tracerd-symbols PRIVATE "-Wl,--start-group,${archives},--end-group")
+endif()
 use_project_headers(tracerd-symbols)
 add_dependencies(tracerd tracerd-symbols)

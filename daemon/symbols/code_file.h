@@ -26,6 +26,9 @@ struct FileRecord {
   v1::Module::Kind kind = v1::Module::FILE;
   std::string path;
   std::weak_ptr<CodeFile> handle;
+  // Its module's id in the source's builder, which holds for one frame key and segment.
+  uint32_t module_id = 0;
+  std::pair<uint64_t, uint64_t> module_id_holds_for;
 
   // Set once the helper has opened it.
   std::optional<FileFacts> facts;

@@ -29,12 +29,14 @@ Fd CopyOfVdso() {
 }
 
 uint32_t AddModule(BatchBuilder& builder, const CodeFile& file) {
-  const FileRecord& record = file.record();
+  FileRecord& record = file.record();
+  const std::pair now(record.frame_key, builder.segment());
+  if (std::exchange(record.module_id_holds_for, now) == now) return record.module_id;
   v1::Module module;
   module.set_kind(record.kind);
   module.set_path(record.kind == v1::Module::JIT && file.fd() < 0 ? "[anon]" : record.path);
   if (record.facts) module.set_build_id(record.facts->build_id);
-  return builder.Module(module);
+  return record.module_id = builder.Module(module);
 }
 
 void AddLocations(BatchBuilder& builder, NameReader name, v1::Frame& frame) {

@@ -26,6 +26,9 @@ struct FrameTable::SegmentIds {
   uint64_t serial = 0;
   std::vector<FrameId> frames;
   std::vector<StackId> stacks;
+  // A function has many frames, and these spare each the hashing of its names.
+  absl::flat_hash_map<uint32_t, ModuleId> modules;
+  absl::flat_hash_map<std::pair<ModuleId, uint32_t>, FunctionId> functions;
 };
 
 FrameTable::FrameTable() : serial_(NextSerial()) {
@@ -77,21 +80,29 @@ StackId FrameTable::AddStack(const Segment& segment, uint64_t stack_id) {
 }
 
 FrameId FrameTable::InternFrame(const Segment& segment, const v1::Frame& defined) {
-  Frame frame{.module = defined.module() == 0 ? 0 : InternModule(segment.module(defined.module())),
+  SegmentIds& ids = IdsOf(segment);
+  const auto [module, is_new_module] = ids.modules.try_emplace(defined.module(), 0);
+  if (is_new_module && defined.module() != 0)
+    module->second = InternModule(segment.module(defined.module()));
+  Frame frame{.module = module->second,
               .address = defined.address(),
               .function_offset = defined.function_offset(),
               .address_is_file_offset = defined.address_is_file_offset()};
   const auto stand_in = [&] {
     return InternFunction(frame.module, FunctionNameOf(segment, defined), "", false);
   };
-  for (const v1::Location& location : defined.locations()) {
+  const auto function_of = [&](const v1::Location& location) {
     const std::string_view name = segment.text(location.function());
-    frame.locations.push_back(
-        {.function = name.empty() ? stand_in()
-                                  : InternFunction(frame.module, name,
-                                                   segment.text(location.raw_name()), true),
-         .file = InternFile(segment.text(location.file())),
-         .line = location.line()});
+    if (name.empty()) return stand_in();
+    const auto [known, is_new] = ids.functions.try_emplace({frame.module, location.function()});
+    if (is_new)
+      known->second = InternFunction(frame.module, name, segment.text(location.raw_name()), true);
+    return known->second;
+  };
+  for (const v1::Location& location : defined.locations()) {
+    frame.locations.push_back({.function = function_of(location),
+                               .file = InternFile(segment.text(location.file())),
+                               .line = location.line()});
   }
   if (frame.locations.empty()) frame.locations.push_back({.function = stand_in()});
   functions_[frame.function()].only_inlined = false;

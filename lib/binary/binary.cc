@@ -36,16 +36,6 @@ StatusOr<std::unique_ptr<Binary>> Binary::Open(const std::string& path,
   return binary;
 }
 
-StatusOr<std::unique_ptr<Binary>> Binary::OpenByBuildId(
-    std::string_view build_id, const std::vector<std::string>& debug_directories) {
-  const DebugReference reference{.build_id = std::string(build_id)};
-  for (const std::string& path : DebugFileCandidates(reference, "", debug_directories)) {
-    auto binary = Open(path, debug_directories);
-    if (binary.ok() && (*binary)->elf().build_id() == build_id) return binary;
-  }
-  return NotFound("no debug file has the build id {}", HexBytes(build_id));
-}
-
 void Binary::AttachDebugFiles(const std::string& path,
                               const std::vector<std::string>& directories) {
   const std::optional<DebugReference> reference = WantedDebugFile();
@@ -198,7 +188,9 @@ UnwindRule Binary::RuleWithoutCfi(uint64_t address) {
 
 size_t Binary::memory_bytes() const {
   // What libdw keeps for the functions that it has unwound is reckoned from the size of the index.
-  return elf_->sections().size() * 256 + (eh_frame_ ? elf_->frame_index().size * 2 : 0) +
+  return elf_->sections().size() * 256 +
+         (eh_frame_ ? elf_->frame_index().size * 2 + eh_frame_->memory_bytes() : 0) +
+         (debug_frame_ ? debug_frame_->memory_bytes() : 0) +
          (symbols_ ? symbols_->memory_bytes() : 0) + (dwarf_ ? dwarf_->memory_bytes() : 0) +
          (lines_ ? lines_->memory_bytes() : 0);
 }

@@ -28,9 +28,6 @@ class Binary {
   // to, from beside it and from `debug_directories`.
   static StatusOr<std::unique_ptr<Binary>> Open(const std::string& path,
                                                 const std::vector<std::string>& debug_directories);
-  // Finds the debug file for a build id (raw bytes) in `debug_directories`, and opens that.
-  static StatusOr<std::unique_ptr<Binary>> OpenByBuildId(
-      std::string_view build_id, const std::vector<std::string>& debug_directories);
 
   const ElfFile& elf() const { return *elf_; }
   // Debug files that Open found and refused, each with the reason.

@@ -7,10 +7,12 @@
 #include <span>
 
 #include "lib/binary/bytes.h"
-#include "lib/binary/cfi_expression.h"
 
 namespace tracerd {
 namespace {
+
+// With its place in the map, and a usual number of saved registers.
+constexpr size_t kRowBytes = 192;
 
 using FramePointer = std::unique_ptr<Dwarf_Frame, decltype(&free)>;
 
@@ -52,25 +54,44 @@ CallFrameInfo::~CallFrameInfo() {
   if (owns_table_) dwarf_cfi_end(table_);
 }
 
-bool CallFrameInfo::Covers(uint64_t address) { return FrameAt(table_, address) != nullptr; }
+const CallFrameInfo::Row* CallFrameInfo::KnownRow(uint64_t address) const {
+  const auto row = rows_.upper_bound(address);
+  return row != rows_.end() && row->second.start <= address ? &row->second : nullptr;
+}
+
+bool CallFrameInfo::Covers(uint64_t address) {
+  return KnownRow(address) != nullptr || FrameAt(table_, address) != nullptr;
+}
+
+size_t CallFrameInfo::memory_bytes() const { return rows_.size() * kRowBytes; }
 
 UnwindRule CallFrameInfo::RuleAt(uint64_t address) {
+  if (const Row* row = KnownRow(address)) return row->rule;
   const FramePointer frame = FrameAt(table_, address);
   if (!frame || architecture_ == nullptr) return {};
-  const ExpressionContext context{architecture_->program_counter, address};
+  bool address_matters = false;
+  UnwindRule rule =
+      RuleOf(frame.get(), {architecture_->program_counter, address, &address_matters});
+  // The start that libdw gives is too early for a row that follows DW_CFA_restore_state.
+  Dwarf_Addr end = 0;
+  dwarf_frame_info(frame.get(), nullptr, &end, nullptr);
+  if (!address_matters && end > address) rows_.insert_or_assign(end, Row{address, rule});
+  return rule;
+}
+
+UnwindRule CallFrameInfo::RuleOf(Dwarf_Frame* frame, const ExpressionContext& context) const {
   bool is_signal = false;
-  const int column = dwarf_frame_info(frame.get(), nullptr, nullptr, &is_signal);
+  const int column = dwarf_frame_info(frame, nullptr, nullptr, &is_signal);
   if (column < 0 || column >= kRegisterCount) return {};
 
-  RegisterRule returns = ReadRegister(frame.get(), column, context);
+  RegisterRule returns = ReadRegister(frame, column, context);
   if (returns.kind == RegisterRule::kUndefined) return {.kind = UnwindRule::kOutermost};
   if (returns.kind == RegisterRule::kUnchanged && column != architecture_->program_counter) {
     returns = {RegisterRule::kValue, RuleValue::Of(column, 0)};
   }
   Dwarf_Op* operations = nullptr;
   size_t count = 0;
-  if (returns.kind != RegisterRule::kValue ||
-      dwarf_frame_cfa(frame.get(), &operations, &count) != 0) {
+  if (returns.kind != RegisterRule::kValue || dwarf_frame_cfa(frame, &operations, &count) != 0) {
     return {};
   }
   const std::optional<RuleValue> frame_address = ReduceValue({operations, count}, context);
@@ -84,7 +105,7 @@ UnwindRule CallFrameInfo::RuleAt(uint64_t address) {
                                   : (architecture_->preserved_registers >> number & 1) != 0;
     if (!wanted) continue;
     // "Undefined" counts as unchanged: it is libdw's default for x86-64's rbx.
-    const RegisterRule saved = ReadRegister(frame.get(), number, context);
+    const RegisterRule saved = ReadRegister(frame, number, context);
     if (saved.kind == RegisterRule::kValue || saved.kind == RegisterRule::kUnreadable) {
       rule.saved.push_back({number, saved.value});
     }

@@ -1,10 +1,12 @@
 // Unwind rules from .eh_frame or .debug_frame.
 #pragma once
 
+#include <absl/container/btree_map.h>
 #include <elfutils/libdw.h>
 
 #include <optional>
 
+#include "lib/binary/cfi_expression.h"
 #include "lib/binary/elf_file.h"
 #include "lib/binary/unwind_rule.h"
 
@@ -23,11 +25,23 @@ class CallFrameInfo {
   // Of kind kUnknown where there is none, or it is too intricate for an UnwindRule.
   UnwindRule RuleAt(uint64_t address);
   bool Covers(uint64_t address);
+  size_t memory_bytes() const;
 
  private:
+  struct Row {
+    uint64_t start;
+    UnwindRule rule;
+  };
+
+  const Row* KnownRow(uint64_t address) const;
+  UnwindRule RuleOf(Dwarf_Frame* frame, const ExpressionContext& context) const;
+
   Dwarf_CFI* table_;
   bool owns_table_;
   const Architecture* architecture_;
+  // By end address. libdw runs a function's whole program again for each address that it is asked
+  // about, though most of the function shares one rule.
+  absl::btree_map<uint64_t, Row> rows_;
 };
 
 // The last function at or before `address` in the file's .eh_frame_hdr, which stripping keeps.

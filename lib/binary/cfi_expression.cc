@@ -54,6 +54,7 @@ bool Combine(uint8_t operation, Term& left, Term right) {
 bool PushRegister(uint64_t number, uint64_t offset, const ExpressionContext& context,
                   std::vector<Term>& stack) {
   if (number >= kRegisterCount) return false;
+  if (number == context.program_counter && context.address_matters) *context.address_matters = true;
   stack.push_back(number == context.program_counter
                       ? Term{.addend = context.address + offset}
                       : Term{.base = static_cast<uint8_t>(number), .addend = offset});

@@ -16,6 +16,8 @@ namespace tracerd {
 struct ExpressionContext {
   uint8_t program_counter;
   uint64_t address;
+  // Unless null, it is set if the expression reads the program counter.
+  bool* address_matters = nullptr;
 };
 
 // The value that the expression computes; nothing if a RuleValue cannot hold it.

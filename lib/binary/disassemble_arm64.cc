@@ -1,20 +1,21 @@
-#include <capstone/capstone.h>
-
 #include <algorithm>
+#include <span>
 
 #include "lib/base/text.h"
+#include "lib/binary/decoder_arm64.h"
 #include "lib/binary/disassemble.h"
 
 namespace tracerd {
 namespace {
 
-constexpr size_t kInstructionBytes = 4;
-
-std::optional<uint64_t> BranchTarget(csh decoder, const cs_insn& instruction) {
+std::optional<uint64_t> BranchTarget(const cs_insn& instruction) {
   const cs_arm64& detail = instruction.detail->arm64;
-  const bool branches = cs_insn_group(decoder, &instruction, CS_GRP_JUMP) ||
-                        cs_insn_group(decoder, &instruction, CS_GRP_CALL) ||
-                        instruction.id == ARM64_INS_BL;
+  const std::span<const uint8_t> groups(instruction.detail->groups,
+                                        instruction.detail->groups_count);
+  const bool branches =
+      instruction.id == ARM64_INS_BL || std::ranges::any_of(groups, [](uint8_t group) {
+        return group == CS_GRP_JUMP || group == CS_GRP_CALL;
+      });
   if (!branches || detail.op_count == 0) return std::nullopt;
   const cs_arm64_op& last = detail.operands[detail.op_count - 1];
   if (last.type != ARM64_OP_IMM) return std::nullopt;
@@ -24,27 +25,20 @@ std::optional<uint64_t> BranchTarget(csh decoder, const cs_insn& instruction) {
 }  // namespace
 
 StatusOr<Disassembly> DisassembleArm64(std::string_view code, uint64_t address) {
-  csh decoder = 0;
-  if (const cs_err error = cs_open(CS_ARCH_ARM64, CS_MODE_LITTLE_ENDIAN, &decoder)) {
-    return Unsupported("cannot disassemble arm64 code: {}", cs_strerror(error));
-  }
-  cs_option(decoder, CS_OPT_DETAIL, CS_OPT_ON);
+  ASSIGN_OR_RETURN(const auto decoder, Arm64Decoder::Create());
   Disassembly listing;
-  for (size_t at = 0; at < code.size(); at += kInstructionBytes) {
+  for (size_t at = 0; at < code.size(); at += kArm64InstructionBytes) {
     DisassembledInstruction& line = listing.emplace_back();
     line.address = address + at;
-    line.size = std::min(kInstructionBytes, code.size() - at);
-    cs_insn* instruction = nullptr;
-    const auto* bytes = reinterpret_cast<const uint8_t*>(code.data() + at);
-    if (cs_disasm(decoder, bytes, line.size, line.address, 1, &instruction) != 1) {
+    line.size = std::min(kArm64InstructionBytes, code.size() - at);
+    const cs_insn* instruction = decoder->Decode(code.substr(at), line.address);
+    if (instruction == nullptr) {
       line.text = "(bad)";
       continue;
     }
     line.text = Trim(fmt::format("{} {}", instruction->mnemonic, instruction->op_str));
-    line.target = BranchTarget(decoder, *instruction);
-    cs_free(instruction, 1);
+    line.target = BranchTarget(*instruction);
   }
-  cs_close(&decoder);
   return listing;
 }
 

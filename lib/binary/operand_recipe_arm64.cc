@@ -1,15 +1,13 @@
-#include <capstone/capstone.h>
-
 #include <algorithm>
 #include <cstring>
 #include <span>
 
+#include "lib/binary/decoder_arm64.h"
 #include "lib/binary/operand_recipe.h"
 
 namespace tracerd {
 namespace {
 
-constexpr size_t kInstructionBytes = 4;
 // The CPU ignores the byte above these.
 constexpr uint8_t kAddressBits = 56;
 
@@ -44,7 +42,7 @@ InstructionAccess LiteralAccess(int64_t offset) {
                              .address_bits = kAddressBits,
                              .loads = true};
   InstructionAccess access{.before = recipe, .after = recipe};
-  access.after->displacement -= kInstructionBytes;
+  access.after->displacement -= kArm64InstructionBytes;
   return access;
 }
 
@@ -91,23 +89,14 @@ InstructionAccess AccessOf(const cs_insn& instruction) {
 }  // namespace
 
 InstructionAccess DecodeAccessArm64(std::string_view code) {
-  if (code.size() < kInstructionBytes) return {};
+  if (code.size() < kArm64InstructionBytes) return {};
   uint32_t word = 0;
   std::memcpy(&word, code.data(), sizeof(word));
   if (const std::optional<InstructionAccess> atomic = DecodeAtomic(word)) return *atomic;
 
-  csh decoder = 0;
-  if (cs_open(CS_ARCH_ARM64, CS_MODE_LITTLE_ENDIAN, &decoder) != CS_ERR_OK) return {};
-  cs_option(decoder, CS_OPT_DETAIL, CS_OPT_ON);
-  InstructionAccess access;
-  cs_insn* instruction = nullptr;
-  const auto* bytes = reinterpret_cast<const uint8_t*>(code.data());
-  if (cs_disasm(decoder, bytes, kInstructionBytes, 0, 1, &instruction) == 1) {
-    access = AccessOf(*instruction);
-    cs_free(instruction, 1);
-  }
-  cs_close(&decoder);
-  return access;
+  const auto decoder = Arm64Decoder::Create();
+  const cs_insn* instruction = decoder.ok() ? (*decoder)->Decode(code, 0) : nullptr;
+  return instruction != nullptr ? AccessOf(*instruction) : InstructionAccess();
 }
 
 }  // namespace tracerd

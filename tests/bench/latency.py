@@ -18,6 +18,7 @@ from harness import (MB, ROOT, Command, Daemon, Job, compare, family, installed,
                      temporary_folder, wait_until, workload)
 
 KERNEL_FUNCTION = "__task_pid_nr_ns"
+ROUNDS = 7
 
 
 def bpftrace(entry: str, leave: str) -> list[str | Path]:
@@ -98,20 +99,25 @@ def user_functions() -> None:
         peer = bpftrace(f"uprobe:{function}", f"uretprobe:{function}")
         start_and_stop(program, peer)
 
-        def per_call(prefix: Command = (), calls: int = 100_000) -> float:
-            return least_of(7, lambda: ns_per_call([program, "tick"], calls, prefix))
+        def per_call(prefix: Command = (), calls: int = 30_000) -> float:
+            return least_of(3, lambda: ns_per_call([program, "tick"], calls, prefix))
+
+        def under(tool: Command, ready: str) -> float:
+            with attached(tool, ready):
+                return per_call()
 
         bare = per_call()
+        ticking = [*peer[:2], f'{peer[2]} i:ms:100 {{ printf("on\\n"); }}']
         with Daemon() as daemon:
-            uretprobe = per_call(daemon.ctl("latency", function, "--uretprobe", "--")) - bare
-            returns = per_call(daemon.ctl("latency", function, "--"), 30_000) - bare
-        with attached([*peer[:2], f'{peer[2]} i:ms:100 {{ printf("on\\n"); }}'], "on\n"):
-            theirs = per_call() - bare
+            # In turns, since the machine's speed drifts by more than the tools differ.
+            rounds = [(per_call(daemon.ctl("latency", function, "--uretprobe", "--")),
+                       under(["funclatency", function], "Tracing"),
+                       per_call(daemon.ctl("latency", function, "--")), under(ticking, "on\n"))
+                      for _ in range(ROUNDS)]
+        uretprobe, funclatency, returns, theirs = (min(times) - bare for times in zip(*rounds))
         compare("per call, --uretprobe", uretprobe, "bpftrace", theirs, "ns", at_most=1)
+        compare("per call, --uretprobe", uretprobe, "funclatency", funclatency, "ns", at_most=1)
         compare("per call, return instructions", returns, "bpftrace", theirs, "ns")
-        with attached(["funclatency", function], "Tracing"):
-            compare("per call, --uretprobe", uretprobe, "funclatency", per_call() - bare, "ns",
-                    at_most=1)
 
 
 def kernel_functions() -> None:

@@ -5,12 +5,14 @@ import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 from harness import (MB, ROOT, TRACERCTL, Command, Daemon, Job, compare, family, installed, report,
                      run, temporary_folder, wait_until)
 
 PLAIN_UID = 65534
 PYTHON = "/usr/bin/python3"
+ROUNDS = 3
 ALWAYS_ON_WARM_UP_S = 5
 ALWAYS_ON_S = 15
 
@@ -55,16 +57,17 @@ def count_folded(path: Path) -> tuple[int, int]:
     return sum(count for count, _ in counts), sum(count for count, whole in counts if whole)
 
 
-def perf_cost(folder: Path) -> tuple[float, float]:
+def perf_cost() -> tuple[float, float]:
     """CPU time and bytes, for each sample."""
-    data = folder / "perf.data"
-    record: Command = ["perf", "record", "-N", "-e", "cpu-clock", "-F", "999", "-o", data,
-                       "--call-graph", "dwarf,32768"]
-    cpu_s = run_around_compile(record, folder)[0]
-    cpu_s += run(["perf", "script", "--no-inline", "-i", data]).cpu_s
-    listing = subprocess.check_output(["perf", "script", "-G", "-F", "tid", "-i", data])
-    samples = listing.count(b"\n")
-    return cpu_s / samples, data.stat().st_size / samples
+    with temporary_folder() as folder:
+        data = folder / "perf.data"
+        record: Command = ["perf", "record", "-N", "-e", "cpu-clock", "-F", "999", "-o", data,
+                           "--call-graph", "dwarf,32768"]
+        cpu_s = run_around_compile(record, folder)[0]
+        cpu_s += run(["perf", "script", "--no-inline", "-i", data]).cpu_s
+        listing = subprocess.check_output(["perf", "script", "-G", "-F", "tid", "-i", data])
+        samples = listing.count(b"\n")
+        return cpu_s / samples, data.stat().st_size / samples
 
 
 @dataclass
@@ -75,7 +78,7 @@ class Profile:
     bytes_per_sample: float
 
 
-def our_cost(uid: int, output_name: str, *options: str) -> Profile:
+def our_cost(uid: int, output_name: str) -> Profile:
     """With a new daemon, so that reading every symbol table is part of the cost."""
     with Daemon() as daemon:
         folder = daemon.folder
@@ -83,8 +86,7 @@ def our_cost(uid: int, output_name: str, *options: str) -> Profile:
         # A plain user may be unable to reach the checkout.
         client = shutil.copy(TRACERCTL, folder)
         command: Command = ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups", client,
-                            "--socket", daemon.socket, "profile", "-e", "cpu-clock", "-o", output,
-                            *options]
+                            "--socket", daemon.socket, "profile", "-e", "cpu-clock", "-o", output]
         before_s = daemon.cpu_seconds()
         client_s, delay_s = run_around_compile(command, folder)
         # The helper's time reaches the daemon when it is reaped.
@@ -97,23 +99,24 @@ def our_cost(uid: int, output_name: str, *options: str) -> Profile:
 
 
 def against_perf() -> None:
-    plain, root = our_cost(PLAIN_UID, "out.folded"), our_cost(0, "out.folded")
-    # The peer is told to leave out inlined frames, so this is the same work.
-    no_inline = our_cost(PLAIN_UID, "out.folded", "--no-inline")
-    size = our_cost(PLAIN_UID, "out.tracer").bytes_per_sample
-    report("g++: stacks that are whole", 100 * plain.whole_share, "%")
-    report("g++: end of the run to the report", plain.delay_s * 1e3, "ms", at_most=200)
+    recorded = our_cost(PLAIN_UID, "out.tracer")
+    report("g++: stacks that are whole", 100 * recorded.whole_share, "%")
     if not installed("perf"):
-        report("g++: CPU per sample", plain.cpu_s_per_sample * 1e6, "µs")
-        report("g++: recording per sample", size, "bytes")
+        report("g++: CPU per sample", recorded.cpu_s_per_sample * 1e6, "µs")
+        report("g++: recording per sample", recorded.bytes_per_sample, "bytes")
         return
-    with temporary_folder() as folder:
-        perf_cpu_s, perf_size = perf_cost(folder)
-    for who, ours in (("a plain user", plain), ("root, kernel frames too", root),
-                      ("--no-inline", no_inline)):
-        compare(f"g++: CPU per sample, {who}", ours.cpu_s_per_sample * 1e6, "perf",
-                perf_cpu_s * 1e6, "µs", at_most=1 / 4)
-    compare("g++: recording per sample", size, "perf", perf_size, "bytes", at_most=1 / 200)
+    # In turns, since the machine's speed drifts.
+    rounds = [(our_cost(PLAIN_UID, "out.folded"), perf_cost(), our_cost(0, "out.folded"))
+              for _ in range(ROUNDS)]
+    plain, perf, root = zip(*rounds)
+    perf_us = median(cpu_s for cpu_s, _ in perf) * 1e6
+    for who, runs in (("a plain user", plain), ("root, kernel frames too", root)):
+        compare(f"g++: CPU per sample, {who}", median(one.cpu_s_per_sample for one in runs) * 1e6,
+                "perf", perf_us, "µs", at_most=1 / 4)
+    compare("g++: recording per sample", recorded.bytes_per_sample, "perf", perf[0][1], "bytes",
+            at_most=1 / 200)
+    report("g++: end of the run to the report", median(one.delay_s for one in plain) * 1e3, "ms",
+           at_most=200)
 
 
 def ring_bytes(pid: int) -> int:

@@ -139,6 +139,20 @@ TEST_P(EveryLinker, PltStubsAreNamedAndCanBeUnwound) {
   EXPECT_THAT(names, testing::IsSupersetOf({"clock_gettime@plt", "raise@plt", "dlopen@plt"}));
 }
 
+// Going down, no address is in a range that is already known.
+TEST_P(EveryLinker, ARuleDoesNotDependOnWhatWasAskedBefore) {
+  const auto upwards = OpenBinary(rig::Workload(GetParam()));
+  const auto downwards = OpenBinary(rig::Workload(GetParam()));
+  for (const char* name : {".plt", ".text"}) {
+    const ElfSection& code = *upwards->elf().FindSection(name);
+    std::vector<UnwindRule> rules;
+    for (size_t at = 0; at < code.size; ++at) rules.push_back(upwards->RuleAt(code.address + at));
+    for (size_t at = code.size; at-- > 0;) {
+      ASSERT_EQ(downwards->RuleAt(code.address + at), rules[at]) << name << "+" << at;
+    }
+  }
+}
+
 TEST_P(EveryLinker, InitHasAFrameBetweenItsFirstAndLastInstructions) {
   SKIP_UNLESS(&HostArchitecture() == &kX86_64, "on arm64 it keeps a frame pointer");
   const auto binary = OpenBinary(rig::Workload(GetParam()));
@@ -230,8 +244,6 @@ TEST_F(DebugFiles, AreFoundByBuildIdInAnyCompression) {
     EXPECT_EQ(location.function, "middle");
     EXPECT_THAT(location.file, EndsWith("/tests/workloads/stack_shapes.c")) << compression;
   }
-  const auto alone = Binary::OpenByBuildId(Stripped()->elf().build_id(), {temp_.Path("debug")});
-  EXPECT_EQ(alone.value()->Name(middle_).locations.at(0).function, "middle");
 }
 
 TEST_F(DebugFiles, WithoutABuildIdTheLinksChecksumDecides) {

@@ -1,20 +1,14 @@
 #include "client/reports/symbols/debuginfod.h"
 
-#include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 
 #include <cstdlib>
 
 #include "lib/base/fd.h"
+#include "lib/base/shared_library.h"
 
 namespace tracerd {
 namespace {
-
-template <typename Function>
-bool Load(void* library, const char* name, Function*& function) {
-  function = reinterpret_cast<Function*>(dlsym(library, name));
-  return function != nullptr;
-}
 
 // `find(id, size, &path)` is one of the library's look-ups, which give an fd or -errno.
 template <typename Find>
@@ -46,13 +40,15 @@ struct Debuginfod::Library {
 
 StatusOr<std::unique_ptr<Debuginfod>> Debuginfod::Create(std::string urls) {
   auto library = std::make_unique<Library>();
-  void* handle = dlopen("libdebuginfod.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (handle == nullptr || !Load(handle, "debuginfod_begin", library->begin) ||
-      !Load(handle, "debuginfod_end", library->end) ||
-      !Load(handle, "debuginfod_find_debuginfo", library->find_debuginfo) ||
-      !Load(handle, "debuginfod_find_executable", library->find_executable) ||
-      !Load(handle, "debuginfod_find_source", library->find_source)) {
-    return Unsupported("cannot use debuginfod: {}; install libdebuginfod1", dlerror());
+  SharedLibrary shared("libdebuginfod.so.1");
+  shared.Find("debuginfod_begin", library->begin);
+  shared.Find("debuginfod_end", library->end);
+  shared.Find("debuginfod_find_debuginfo", library->find_debuginfo);
+  shared.Find("debuginfod_find_executable", library->find_executable);
+  shared.Find("debuginfod_find_source", library->find_source);
+  if (!shared.status().ok()) {
+    return Unsupported("cannot use debuginfod: {}; install libdebuginfod1",
+                       MessageOf(shared.status()));
   }
   // The library takes its servers from nowhere else.
   setenv(DEBUGINFOD_URLS_ENV_VAR, urls.c_str(), 1);

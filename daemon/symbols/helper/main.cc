@@ -8,6 +8,8 @@
 #include "daemon/symbols/helper/server.h"
 #include "daemon/symbols/sandbox.h"
 #include "lib/base/text.h"
+#include "lib/binary/architecture.h"
+#include "lib/binary/decoder_arm64.h"
 
 namespace tracerd {
 namespace {
@@ -38,6 +40,8 @@ int Main(std::span<char*> words) {
     std::fputs("tracerd-symbols is started by tracerd, and has no use on its own\n", stderr);
     return 2;
   }
+  // The sandbox would keep its library from being loaded.
+  if (&HostArchitecture() == &kArm64) Arm64Decoder::Create().IgnoreError();
   const Status sandbox = EnterSandbox(*number(1), *number(2), PrepareSanitizer);
   Serve(sandbox.ok() ? sandbox
                      : absl::UnavailableError("the symbol helper failed: " + MessageOf(sandbox)),
