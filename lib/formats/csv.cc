@@ -1,5 +1,6 @@
 #include "lib/formats/csv.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "lib/base/text.h"
@@ -18,7 +19,9 @@ void CsvWriter::Separate() {
 }
 
 void CsvWriter::AppendCell(std::string_view bytes) {
-  if (bytes.find_first_of(",\"\r\n") == std::string_view::npos) return out_.Append(bytes);
+  // Not find_first_of, which calls memchr for each byte.
+  const auto needs_quotes = [](char c) { return c == ',' || c == '"' || c == '\r' || c == '\n'; };
+  if (std::ranges::none_of(bytes, needs_quotes)) return out_.Append(bytes);
   out_.Append('"');
   for (const char c : bytes) {
     if (c == '"') out_.Append('"');
