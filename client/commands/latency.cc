@@ -87,6 +87,7 @@ StatusOr<int> RunLatency(const Arguments& arguments) {
 StatusOr<int> RunCalls(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const Functions functions, ReadFunctions(arguments));
   ASSIGN_OR_RETURN(const uint64_t interval_ns, arguments.DurationNs("interval", 0, kMillisecond));
+  RETURN_IF_ERROR(arguments.Choice("by", {"host"}).status());
   Measurement measurement;
   for (const std::vector<std::string>* names : {&functions.kernel, &functions.user}) {
     if (names->empty()) continue;

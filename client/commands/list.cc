@@ -39,7 +39,9 @@ StatusOr<int> List(const Arguments& arguments) {
       if (response.omitted() > 0)
         PrintNote(fmt::format("{} more are left out; give a pattern", response.omitted()));
     };
-    ASSIGN_OR_RETURN(status, AskEachHost<v1::ListResponse>(arguments, "List", request, add));
+    ASSIGN_OR_RETURN(const int asked,
+                     AskEachHost<v1::ListResponse>(arguments, "List", request, add));
+    status = std::max(status, asked);
   }
   RETURN_IF_ERROR(listing.Write(arguments));
   if (listing.empty()) PrintNote("nothing that you can use matches");

@@ -3,6 +3,7 @@
 #include <elf.h>
 
 #include "lib/base/text.h"
+#include "lib/spec/event_list.h"
 
 namespace tracerd {
 namespace {
@@ -10,8 +11,7 @@ namespace {
 std::optional<int64_t> ParseSigned(std::string_view text) {
   const bool negative = text.starts_with('-');
   if (negative) text.remove_prefix(1);
-  const std::optional<uint64_t> value =
-      ParseInteger<uint64_t>(text, text.starts_with("0x") ? 16 : 10);
+  const std::optional<uint64_t> value = ParseEventNumber(text);
   if (!value) return std::nullopt;
   return static_cast<int64_t>(negative ? 0 - *value : *value);
 }

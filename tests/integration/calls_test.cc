@@ -71,6 +71,12 @@ TEST_F(HostCalls, WithSamplesTheGmonFileCarriesTheArcs) {
   EXPECT_EQ((arcs[{"parse", "leaf"}]), 190u);
 }
 
+TEST_F(Calls, RefuseAGroupingThatCountsDoNotHave) {
+  const Outcome outcome = Ctl(kPlainUser, {"calls", "libc:malloc", "--by", "pid", "--", "true"});
+  EXPECT_EQ(outcome.status, 2) << outcome;
+  EXPECT_THAT(outcome.err, testing::HasSubstr("host"));
+}
+
 // Inherited uprobe events lose calls in just these cases, unless the kernel can be told not to.
 TEST_F(Calls, StayExactAsTasksComeAndGoOrSayThatTheyMayNotBe) {
   const std::string program = Workload("call_shapes");

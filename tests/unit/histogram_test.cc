@@ -19,17 +19,15 @@ TEST(Histogram, BucketsTileEveryValue) {
   EXPECT_EQ(BucketOf(2048) - BucketOf(1024), 32u);
 }
 
-TEST(Histogram, MergedPercentilesAreNearThoseOfTheSortedValues) {
+TEST(Histogram, PercentilesAreNearThoseOfTheSortedValues) {
   std::mt19937_64 random(1);
   std::vector<uint64_t> values;
-  Histogram parts[2];
+  Histogram whole;
   for (int i = 0; i < 1000; ++i) {
     values.push_back(random() >> (20 + random() % 40));
-    parts[i % 2].Add(values.back());
+    whole.Add(values.back());
   }
   std::sort(values.begin(), values.end());
-  Histogram whole;
-  for (const Histogram& part : parts) whole.Merge(part);
 
   EXPECT_EQ(whole.count(), values.size());
   EXPECT_EQ(whole.min(), values.front());

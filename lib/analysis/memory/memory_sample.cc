@@ -4,13 +4,10 @@
 
 #include "lib/base/text.h"
 #include "lib/base/units.h"
+#include "lib/spec/event_list.h"
 
 namespace tracerd {
 namespace {
-
-std::optional<uint64_t> ParseNumber(std::string_view text) {
-  return ParseInteger<uint64_t>(text, text.starts_with("0x") || text.starts_with("0X") ? 16 : 10);
-}
 
 std::string_view LevelName(const perf_mem_data_src& source) {
   // By PERF_MEM_LVLNUM_, of which Debian 12's header lacks the newest.
@@ -76,8 +73,8 @@ StatusOr<AddressRange> AddressRange::Parse(std::string_view text) {
   if (split != text.npos && text[split] == '-') {
     start = ParseInteger<uint64_t>(first, 16);
     end = ParseInteger<uint64_t>(second, 16);
-  } else if ((start = ParseNumber(first))) {
-    std::optional<uint64_t> length = ParseNumber(second);
+  } else if ((start = ParseEventNumber(first))) {
+    std::optional<uint64_t> length = ParseEventNumber(second);
     if (const StatusOr<uint64_t> size = ParseSize(second); !length && size.ok()) length = *size;
     if (length && *length > UINT64_MAX - *start) {
       return Invalid("'{}' runs past the end of the address space", Printable(text));
