@@ -72,6 +72,8 @@ Status FilterSystemCalls() {
   // Shared memory would not count against the limit.
   allow(SCMP_SYS(mmap), {{2, SCMP_CMP_MASKED_EQ, PROT_EXEC, 0},
                          {3, SCMP_CMP_MASKED_EQ, MAP_SHARED | MAP_GROWSDOWN, 0}});
+  // A file takes none: the helper gets its files read-only, and can open no other.
+  allow(SCMP_SYS(mmap), {{2, SCMP_CMP_EQ, PROT_READ}, {3, SCMP_CMP_EQ, MAP_SHARED}});
   allow(SCMP_SYS(fcntl), {{1, SCMP_CMP_EQ, F_GETFD}});
   allow(SCMP_SYS(fcntl), {{1, SCMP_CMP_EQ, F_GETFL}});
   // The C library's fstat.

@@ -1,6 +1,7 @@
 #include "lib/binary/elf_file.h"
 
 #include <gelf.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "lib/base/text.h"
@@ -20,6 +21,12 @@ StatusOr<std::unique_ptr<ElfFile>> ElfFile::Open(int fd) {
   file->elf_ = elf_begin(fd, ELF_C_READ_MMAP, nullptr);
   RETURN_IF_ERROR(file->Parse());
   elf_cntl(file->elf_, ELF_C_FDDONE);
+  // The kernel plants the breakpoints of anyone's uprobes in a private mapping such as libelf's,
+  // even one that is not executable (valid_vma). A shared one shows the file's own code.
+  const size_t size = file->image_.size();
+  if (void* shared = mmap(nullptr, size, PROT_READ, MAP_SHARED, fd, 0); shared != MAP_FAILED) {
+    file->image_ = {static_cast<const char*>(shared), size};
+  }
   return file;
 }
 
@@ -43,7 +50,12 @@ StatusOr<std::unique_ptr<ElfFile>> ElfFile::FromBytes(std::string bytes) {
   return file;
 }
 
-ElfFile::~ElfFile() { elf_end(elf_); }
+ElfFile::~ElfFile() {
+  if (!image_.empty() && image_.data() != elf_rawfile(elf_, nullptr)) {
+    munmap(const_cast<char*>(image_.data()), image_.size());
+  }
+  elf_end(elf_);
+}
 
 Status ElfFile::Parse() {
   GElf_Ehdr header;
