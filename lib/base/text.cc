@@ -76,7 +76,7 @@ bool IsGlob(std::string_view pattern) {
 bool GlobMatches(std::string_view pattern, std::string_view text) {
   if (pattern == text) return true;
   // Most candidates differ within the literal prefix, and are rejected without a copy.
-  const size_t literal = pattern.find_first_of("*?[\\");
+  const size_t literal = pattern.substr(0, text.size() + 1).find_first_of("*?[\\");
   if (literal == std::string_view::npos || !text.starts_with(pattern.substr(0, literal))) {
     return false;
   }

@@ -10,6 +10,8 @@ namespace {
 constexpr int kMostSources = 16;
 constexpr int kMostIds = 4096;
 constexpr size_t kLongestName = 64;
+constexpr size_t kLongestText = 64 * kKiB;
+constexpr int kLongestList = 2 * kMostIds;
 constexpr uint64_t kLargestSize = 64 * kGiB;
 constexpr uint64_t kLongestTimeNs = uint64_t{3650} * 86400 * kSecond;
 
@@ -19,6 +21,35 @@ Status CheckName(const std::string& name) {
       !std::all_of(name.begin(), name.end(), allowed)) {
     return Invalid("a session's name is a letter and then up to {} letters, digits, - or _",
                    kLongestName - 1);
+  }
+  return OkStatus();
+}
+
+// A source may compare each text, and each entry of a list, with thousands of names.
+Status CheckLengths(const google::protobuf::Message& message) {
+  using google::protobuf::FieldDescriptor;
+  const auto& fields = *message.GetReflection();
+  std::vector<const FieldDescriptor*> set;
+  fields.ListFields(message, &set);
+  for (const FieldDescriptor* field : set) {
+    // The command's words, which are only kept for the record.
+    if (field->type() == FieldDescriptor::TYPE_BYTES) continue;
+    const bool is_list = field->is_repeated();
+    const int count = is_list ? fields.FieldSize(message, field) : 1;
+    if (count > kLongestList) {
+      return Invalid("{} can have up to {} entries", field->name(), kLongestList);
+    }
+    for (int i = 0; i < count; ++i) {
+      if (field->type() == FieldDescriptor::TYPE_MESSAGE) {
+        RETURN_IF_ERROR(CheckLengths(is_list ? fields.GetRepeatedMessage(message, field, i)
+                                             : fields.GetMessage(message, field)));
+      } else if (field->type() == FieldDescriptor::TYPE_STRING &&
+                 (is_list ? fields.GetRepeatedString(message, field, i)
+                          : fields.GetString(message, field))
+                         .size() > kLongestText) {
+        return Invalid("a text in {} can have up to {}", field->name(), FormatSize(kLongestText));
+      }
+    }
   }
   return OkStatus();
 }
@@ -102,6 +133,7 @@ Status CheckSessionSpec(const v1::SessionSpec& spec) {
     return Invalid("a session on a command cannot start paused");
   }
   RETURN_IF_ERROR(CheckTarget(spec.target()));
+  RETURN_IF_ERROR(CheckLengths(spec));
   return CheckAmounts(spec);
 }
 
