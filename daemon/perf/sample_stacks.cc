@@ -3,7 +3,9 @@
 #include <sys/mman.h>
 
 #include "daemon/host/proc.h"
+#include "daemon/host/spare_fds.h"
 #include "daemon/perf/perf_open.h"
+#include "daemon/symbols/code_file.h"
 
 namespace tracerd {
 namespace {
@@ -86,6 +88,9 @@ CodeAddress SampleStacks::FindCode(const AddressSpace& space, uint64_t address) 
 }
 
 void SampleStacks::CloseOldFiles() {
+  absl::erase_if(files_, [](const auto& entry) {
+    return entry.second.code != nullptr && !MayKeepOpen(entry.second.code->fd());
+  });
   if (files_.size() <= kMostOpenFiles) return;
   std::vector<uint64_t> uses;
   for (const auto& [key, file] : files_) uses.push_back(file.last_used);

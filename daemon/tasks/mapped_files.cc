@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "daemon/host/spare_fds.h"
 #include "lib/base/text.h"
 
 namespace tracerd {
@@ -92,7 +93,7 @@ MappedFiles::FileKey MappedFiles::KeyOf(const MappedFile& file) {
 
 void MappedFiles::Hold(const std::shared_ptr<MappedFile>& file) {
   StatusOr<Fd> fd = file->Find(caller_);
-  if (!fd.ok()) return Forget(*file);
+  if (!fd.ok() || !MayKeepOpen(fd->get())) return Forget(*file);
   {
     const absl::MutexLock lock(&file->mutex_);
     file->version_ = MappedFile::Version::Of(fd->get());
@@ -127,7 +128,7 @@ std::shared_ptr<const Fd> MappedFiles::RootOf(pid_t pid) {
     if (auto root = known->second.lock()) return root;
   }
   absl::erase_if(roots_, [](const auto& entry) { return entry.second.expired(); });
-  if (roots_.size() >= kMostRoots) return nullptr;
+  if (roots_.size() >= kMostRoots || !MayKeepOpen(fd->get())) return nullptr;
   auto root = std::make_shared<const Fd>(*std::move(fd));
   roots_[key] = root;
   return root;
