@@ -8,6 +8,7 @@
 #include "daemon/session/subscription.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
+#include "lib/formats/utc_time.h"
 #include "lib/stream/recording.h"
 
 namespace tracerd {
@@ -21,10 +22,8 @@ constexpr uint64_t kBlockBytes = 4096;
 // A session's name holds no dot, so "NAME." starts only its own recordings.
 std::string NewName(const v1::SessionSpec& spec) {
   const uint64_t now_ns = ClockNs(CLOCK_REALTIME);
-  const auto seconds = static_cast<time_t>(now_ns / kSecond);
-  tm utc{};
-  char stamp[32];
-  strftime(stamp, sizeof(stamp), "%Y%m%dT%H%M%S", gmtime_r(&seconds, &utc));
+  std::string stamp = UtcTime(now_ns);
+  std::erase_if(stamp, [](char c) { return c == '-' || c == ':' || c == 'Z'; });
   return fmt::format("{}.{}.{:06}Z.tracer", spec.name().empty() ? "session" : spec.name(), stamp,
                      now_ns % kSecond / kMicrosecond);
 }

@@ -8,7 +8,6 @@
 #include "daemon/host/cpus.h"
 #include "daemon/host/identity.h"
 #include "daemon/tasks/target_resolver.h"
-#include "lib/base/log.h"
 #include "lib/base/units.h"
 #include "lib/stream/schema.h"
 
@@ -23,9 +22,6 @@ constexpr uint64_t kSmallestSegmentBytes = 16 * kKiB;
 constexpr uint64_t kSegmentsInHistory = 8;
 constexpr uint64_t kDefaultTimeToLiveNs = 86400 * kSecond;
 constexpr uint64_t kUnitPollPeriodNs = 50 * kMillisecond;
-// The other sources get this long to deliver what happened up to the trigger.
-constexpr uint64_t kSnapshotDelayNs = 750 * kMillisecond;
-constexpr uint64_t kDefaultSnapshotIntervalNs = 60 * kSecond;
 
 Retention RetentionOf(const v1::SessionSpec& spec) {
   if (spec.name().empty()) return {kAttachedHistoryBytes, 0};
@@ -98,13 +94,13 @@ void Session::Run(const std::function<void(const Status&)>& on_started,
   if (!lingers) on_gone();
   history_->End(summary_);
   sources_.reset();
-  if (saving_.valid()) saving_.wait();
-  if (SnapshotDueNs() != kNever) SaveTriggeredSnapshot();
+  trigger_.AwaitSave();
+  if (trigger_.due_ns() != kNever) trigger_.Save([] {});
   if (lingers) {
     Linger();
     on_gone();
   }
-  if (saving_.valid()) saving_.wait();
+  trigger_.AwaitSave();
   session_allowance_ = {};
 }
 
@@ -154,13 +150,13 @@ Ending Session::Loop() {
     if (auto ending = TakeOrders()) return *ending;
     const uint64_t now_ns = NowNs();
     if (now_ns >= end_ns) return {"duration", ""};
-    if (now_ns >= SnapshotDueNs()) SaveTriggeredSnapshot();
+    if (now_ns >= trigger_.due_ns()) trigger_.Save([this] { DrainAll(); });
   }
 }
 
 std::optional<Ending> Session::Step(uint64_t end_ns) {
   const std::string& unit = spec().target().unit();
-  const uint64_t deadline_ns = std::min({end_ns, expiry_ns_, SnapshotDueNs()});
+  const uint64_t deadline_ns = std::min({end_ns, expiry_ns_, trigger_.due_ns()});
   if (!sources_) {
     WaitForOrder(std::min(deadline_ns, NowNs() + kUnitPollPeriodNs));
     const Status armed = ArmOrWaitForUnit();
@@ -206,7 +202,7 @@ std::optional<Ending> Session::TakeOrders() {
 Status Session::Obey(v1::ControlRequest::Action action) {
   const bool live = state_ != State::kEnded;
   if (action == v1::ControlRequest::SNAPSHOT || action == v1::ControlRequest::CLEAR) {
-    if (live && sources_) sources_->Drain(/*all=*/true);
+    DrainAll();
     if (action == v1::ControlRequest::SNAPSHOT) return OkStatus();
     if (live && sources_) sources_->Clear();
     history_->Clear();
@@ -222,9 +218,8 @@ Status Session::Obey(v1::ControlRequest::Action action) {
 
 void Session::Publish(const v1::Batch& batch, uint64_t rows) {
   history_->Append(batch, rows);
-  if (rows == 0 || !spec().sources(static_cast<int>(batch.source())).trigger()) return;
-  uint64_t idle = 0;
-  if (triggered_ns_.compare_exchange_strong(idle, NowNs())) Wake();
+  const bool fires = rows != 0 && spec().sources(static_cast<int>(batch.source())).trigger();
+  if (fires && trigger_.Fire()) Wake();
 }
 
 // Only while there are no sources, since it starts a segment in the first one's place.
@@ -234,27 +229,8 @@ void Session::PublishNote(std::string_view code, std::string_view text) {
   builder.Flush(NowNs());
 }
 
-uint64_t Session::SnapshotDueNs() const {
-  const uint64_t triggered_ns = triggered_ns_;
-  return triggered_ns == 0 ? kNever : triggered_ns + kSnapshotDelayNs;
-}
-
-void Session::SaveTriggeredSnapshot() {
-  const uint64_t triggered_ns = triggered_ns_.exchange(0);
-  const uint64_t wanted_ns = spec().snapshots().min_interval_ns();
-  const uint64_t interval_ns = wanted_ns != 0 ? wanted_ns : kDefaultSnapshotIntervalNs;
-  if (last_snapshot_ns_ != 0 && triggered_ns - last_snapshot_ns_ < interval_ns) return;
-  if (saving_.valid() && saving_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) {
-    return;
-  }
-  last_snapshot_ns_ = triggered_ns;
-  if (sources_) sources_->Drain(/*all=*/true);
-  // The disk may be the very thing that is slow, and draining must go on meanwhile.
-  saving_ = std::async(std::launch::async, [this] {
-    const auto name = request_.recordings.Save(owner(), spec(), *history_);
-    if (name.ok()) return Log(LogLevel::kInfo, "session {}: a trigger saved {}", id(), *name);
-    Log(LogLevel::kWarning, "session {}: a trigger fired, but {}", id(), MessageOf(name.status()));
-  });
+void Session::DrainAll() {
+  if (sources_ && state_ != State::kEnded) sources_->Drain(/*all=*/true);
 }
 
 void Session::Wake() const { eventfd_write(wakeup_.get(), 1); }

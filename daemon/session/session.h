@@ -8,6 +8,7 @@
 #include "daemon/session/history.h"
 #include "daemon/session/recording_store.h"
 #include "daemon/session/source_set.h"
+#include "daemon/session/trigger.h"
 
 namespace tracerd {
 
@@ -69,8 +70,7 @@ class Session {
   Status Obey(v1::ControlRequest::Action action);
   void Publish(const v1::Batch& batch, uint64_t rows);
   void PublishNote(std::string_view code, std::string_view text);
-  uint64_t SnapshotDueNs() const;
-  void SaveTriggeredSnapshot();
+  void DrainAll();
   void Wake() const;
 
   const Request request_;
@@ -83,7 +83,8 @@ class Session {
   std::shared_ptr<History> history_;
   std::atomic<State> state_ = State::kStarting;
   std::atomic<uint64_t> draining_since_ns_ = 0;
-  std::atomic<uint64_t> triggered_ns_ = 0;
+  Trigger trigger_{id(), spec().snapshots(),
+                   [this] { return request_.recordings.Save(owner(), spec(), *history_); }};
 
   absl::Mutex mutex_;
   std::vector<Order> orders_ ABSL_GUARDED_BY(mutex_);
@@ -94,8 +95,6 @@ class Session {
   std::unique_ptr<SourceSet> sources_;
   bool paused_ = request_.spec.paused();
   v1::Summary summary_;
-  uint64_t last_snapshot_ns_ = 0;
-  std::future<void> saving_;
 };
 
 }  // namespace tracerd
