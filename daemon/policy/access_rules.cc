@@ -1,114 +1,124 @@
 #include "daemon/policy/access_rules.h"
 
-#include <grp.h>
-#include <pwd.h>
 #include <sys/socket.h>
 
+#include "daemon/policy/directory.h"
 #include "lib/base/text.h"
 
 namespace tracerd {
 namespace {
 
-// Calls getpwnam_r or one of its kin, with as much room as the entry needs.
-template <typename Entry, typename Key, typename Function>
-bool LookUp(Function function, Key key, Entry& entry, std::string& buffer) {
-  constexpr size_t kLargestEntry = size_t{16} << 20;
-  Entry* found = nullptr;
-  buffer.resize(4096);
-  while (function(key, &entry, buffer.data(), buffer.size(), &found) == ERANGE &&
-         buffer.size() < kLargestEntry) {
-    buffer.resize(buffer.size() * 4);
+bool IsGroup(const std::string& who) { return who.starts_with('@'); }
+
+bool IsInGroup(const Caller& caller, std::optional<gid_t> gid) {
+  return gid && (*gid == caller.gid || std::ranges::count(caller.groups, *gid) != 0);
+}
+
+// The widest scope of the rules that name the caller, and otherwise that of "*".
+Scope ScopeBy(const std::vector<LocalRule>& rules,
+              const std::function<bool(const std::string& who)>& names_caller) {
+  Scope named = Scope::kNone;
+  Scope for_anyone = Scope::kNone;
+  for (const LocalRule& rule : rules) {
+    if (rule.who == "*") {
+      for_anyone = std::max(for_anyone, rule.scope);
+    } else if (rule.scope > named && names_caller(rule.who)) {
+      named = rule.scope;
+    }
   }
-  return found != nullptr;
+  return named != Scope::kNone ? named : for_anyone;
 }
 
-std::string UserName(uid_t uid) {
-  passwd entry{};
-  std::string buffer;
-  return LookUp(getpwuid_r, uid, entry, buffer) ? entry.pw_name : std::to_string(uid);
-}
-
-// Names are looked up at each call, so that a group made after the daemon started counts.
-bool Fits(const std::string& who, const Caller& caller) {
-  if (!who.starts_with('@')) {
-    return who == caller.name || who == std::to_string(caller.uid);
-  }
-  const std::optional<gid_t> gid = LookUpGroup(who.substr(1));
-  return gid && (*gid == caller.gid || std::find(caller.groups.begin(), caller.groups.end(),
-                                                 *gid) != caller.groups.end());
-}
-
-}  // namespace
-
-std::optional<gid_t> LookUpGroup(const std::string& name) {
-  group entry{};
-  std::string buffer;
-  if (const auto gid = ParseInteger<gid_t>(name)) return gid;
-  return LookUp(getgrnam_r, name.c_str(), entry, buffer) ? std::optional(entry.gr_gid)
-                                                         : std::nullopt;
-}
-
-StatusOr<Caller> LookUpUser(const std::string& user) {
-  passwd entry{};
-  std::string buffer;
-  const auto uid = ParseInteger<uid_t>(user);
-  if (!(uid ? LookUp(getpwuid_r, *uid, entry, buffer)
-            : LookUp(getpwnam_r, user.c_str(), entry, buffer))) {
-    if (uid) return Caller{.uid = *uid, .gid = *uid, .name = user};
-    return NotFound("there is no user {}", Printable(user));
-  }
-  Caller caller{.uid = entry.pw_uid, .gid = entry.pw_gid, .name = entry.pw_name};
-  int count = 0;
-  while (getgrouplist(entry.pw_name, entry.pw_gid, caller.groups.data(), &count) < 0) {
-    caller.groups.resize(count);
-  }
-  return caller;
-}
-
-void AccessRules::Set(std::vector<LocalRule> local, std::vector<RemoteRule> remote) {
-  const absl::MutexLock lock(&mutex_);
-  local_ = std::move(local);
-  remote_ = std::move(remote);
-}
-
-StatusOr<Caller> AccessRules::IdentifyLocal(int socket) const {
+StatusOr<Caller> ReadCredentials(int socket) {
   ucred peer{};
   socklen_t size = sizeof(peer);
   if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 ||
       peer.uid == static_cast<uid_t>(-1)) {
     return Denied("the daemon cannot tell who you are from this socket");
   }
-  Caller caller{.uid = peer.uid, .gid = peer.gid, .pid = peer.pid, .name = UserName(peer.uid)};
-  caller.origin = fmt::format("pid:{}", peer.pid);
+  Caller caller{.uid = peer.uid,
+                .gid = peer.gid,
+                .pid = peer.pid,
+                .name = fmt::format("uid {}", peer.uid),
+                .origin = fmt::format("pid:{}", peer.pid)};
   size = 0;
   while (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, caller.groups.data(), &size) != 0) {
     if (errno != ERANGE) return ErrnoError(errno, "cannot read your groups");
     caller.groups.resize(size / sizeof(gid_t));
   }
-  const absl::ReaderMutexLock lock(&mutex_);
-  Scope for_anyone = Scope::kNone;
-  for (const LocalRule& rule : local_) {
-    if (rule.who == "*") for_anyone = std::max(for_anyone, rule.scope);
-    if (rule.scope > caller.scope && Fits(rule.who, caller)) caller.scope = rule.scope;
-  }
-  if (caller.scope == Scope::kNone) caller.scope = for_anyone;
   return caller;
 }
 
-StatusOr<Caller> AccessRules::IdentifyRemote(const std::vector<std::string>& names,
-                                             const std::string& origin) const {
-  const absl::ReaderMutexLock lock(&mutex_);
+}  // namespace
+
+void AccessRules::Set(std::vector<LocalRule> local, std::vector<RemoteRule> remote) {
+  const auto learn = [this](const std::string& who) {
+    if (who != "*" && !Remembered(who)) LookUpAndRemember(who);
+  };
+  for (const LocalRule& rule : local) learn(rule.who);
+  for (const RemoteRule& rule : remote) learn(rule.user);
+  const absl::MutexLock lock(&mutex_);
+  local_ = std::move(local);
+  remote_ = std::move(remote);
+}
+
+StatusOr<Peer> AccessRules::LocalPeer(int socket) const {
+  ASSIGN_OR_RETURN(Caller caller, ReadCredentials(socket));
+  caller.scope = ScopeBy(LocalRules(), [&](const std::string& who) {
+    return IsGroup(who) ? IsInGroup(caller, Remembered(who)) : Remembered(who) == caller.uid;
+  });
+  return Peer{std::move(caller)};
+}
+
+Peer AccessRules::RemotePeer(const std::vector<std::string>& names,
+                             const std::string& origin) const {
+  Peer peer{{.name = Printable(fmt::format("{}", fmt::join(names, ","))), .origin = origin}, ""};
+  const absl::MutexLock lock(&mutex_);
   for (const RemoteRule& rule : remote_) {
     for (const std::string& name : names) {
       if (!GlobMatches(rule.identity, name)) continue;
-      ASSIGN_OR_RETURN(Caller caller, LookUpUser(rule.user));
-      caller.scope = rule.scope;
-      caller.name = Printable(name);
-      caller.origin = origin;
-      return caller;
+      peer.presumed.uid = ids_.at(rule.user).value_or(peer.presumed.uid);
+      peer.presumed.scope = rule.scope;
+      peer.presumed.name = Printable(name);
+      peer.remote_user = rule.user;
+      return peer;
     }
   }
-  return Caller{.name = Printable(fmt::format("{}", fmt::join(names, ","))), .origin = origin};
+  return peer;
+}
+
+StatusOr<Caller> AccessRules::Identify(const Peer& peer) {
+  Caller caller = peer.presumed;
+  if (!peer.remote_user) {
+    caller.name = LookUpUserName(caller.uid);
+    caller.scope = ScopeBy(LocalRules(), [&](const std::string& who) {
+      if (IsGroup(who)) return IsInGroup(caller, LookUpAndRemember(who));
+      return who == caller.name || who == std::to_string(caller.uid);
+    });
+  } else if (!peer.remote_user->empty()) {
+    ASSIGN_OR_RETURN(Caller user, LookUpUser(*peer.remote_user));
+    caller.uid = user.uid;
+    caller.gid = user.gid;
+    caller.groups = std::move(user.groups);
+  }
+  return caller;
+}
+
+std::vector<LocalRule> AccessRules::LocalRules() const {
+  const absl::MutexLock lock(&mutex_);
+  return local_;
+}
+
+std::optional<id_t> AccessRules::LookUpAndRemember(const std::string& who) {
+  const std::optional<id_t> id = IsGroup(who) ? LookUpGid(who.substr(1)) : LookUpUid(who);
+  const absl::MutexLock lock(&mutex_);
+  return ids_[who] = id;
+}
+
+std::optional<id_t> AccessRules::Remembered(const std::string& who) const {
+  const absl::MutexLock lock(&mutex_);
+  const auto known = ids_.find(who);
+  return known == ids_.end() ? std::nullopt : known->second;
 }
 
 }  // namespace tracerd

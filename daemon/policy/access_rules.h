@@ -3,6 +3,7 @@
 
 #include <absl/synchronization/mutex.h>
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -25,24 +26,38 @@ struct RemoteRule {
   std::string user;
 };
 
+// The other end of a connection, as far as it is known without asking the name service.
+struct Peer {
+  // Its scope rests on the ids that names had when last looked up. That is good enough to charge a
+  // quota, and never to grant access.
+  Caller presumed;
+  // For a remote peer, the user in its rule, or empty if no rule fits.
+  std::optional<std::string> remote_user;
+};
+
 class AccessRules {
  public:
+  // Looks up the names that are new to it.
   void Set(std::vector<LocalRule> local, std::vector<RemoteRule> remote);
 
   // From the credentials that the peer of a Unix socket had when it connected.
-  StatusOr<Caller> IdentifyLocal(int socket) const;
+  StatusOr<Peer> LocalPeer(int socket) const;
   // From the names in a verified certificate. The first rule that fits any of them applies.
-  StatusOr<Caller> IdentifyRemote(const std::vector<std::string>& names,
-                                  const std::string& origin) const;
+  Peer RemotePeer(const std::vector<std::string>& names, const std::string& origin) const;
+
+  // Asks the name service each time, so that a group made after the daemon started counts.
+  StatusOr<Caller> Identify(const Peer& peer);
 
  private:
+  std::vector<LocalRule> LocalRules() const;
+  // `who` is a user or "@GROUP".
+  std::optional<id_t> LookUpAndRemember(const std::string& who);
+  std::optional<id_t> Remembered(const std::string& who) const;
+
   mutable absl::Mutex mutex_;
   std::vector<LocalRule> local_ ABSL_GUARDED_BY(mutex_);
   std::vector<RemoteRule> remote_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, std::optional<id_t>> ids_ ABSL_GUARDED_BY(mutex_);
 };
-
-// A user's ids and groups, by name or number, with no scope yet.
-StatusOr<Caller> LookUpUser(const std::string& user);
-std::optional<gid_t> LookUpGroup(const std::string& group);
 
 }  // namespace tracerd

@@ -1,19 +1,17 @@
-// The gRPC server: it finds out who each call is from, and runs the registered Method.
+// Serves the API: with one gRPC server for the remote listener, and one for each local user.
+// A server that holds too much input cancels calls, and not only the one at fault. This way they
+// are never another local user's.
 #pragma once
 
+#include <map>
 #include <memory>
 
-#include "daemon/rpc/call.h"
+#include "daemon/rpc/grpc_server.h"
 
 namespace tracerd {
 
-// Mutual TLS on TCP. The three files are read again whenever they change.
-struct RemoteListener {
-  std::string address;
-  std::string cert;
-  std::string key;
-  std::string ca;
-};
+// To be held for as long as its connection is open, since gRPC does not say when one closes.
+using ConnectionToken = std::shared_ptr<const void>;
 
 class RpcServer {
  public:
@@ -22,15 +20,22 @@ class RpcServer {
   // Gives calls a moment to finish, then cancels them.
   ~RpcServer();
 
-  // Serves an accepted, non-blocking Unix socket.
-  void Adopt(Fd connection);
+  // Serves an accepted, non-blocking Unix socket of that user's.
+  StatusOr<ConnectionToken> Adopt(Fd connection, uid_t user);
   // 0 without a remote listener.
-  int remote_port() const;
+  int remote_port() const { return remote_ ? remote_->port() : 0; }
 
  private:
-  class Impl;
-  explicit RpcServer(std::unique_ptr<Impl> impl);
-  std::unique_ptr<Impl> impl_;
+  struct Local {
+    std::unique_ptr<GrpcServer> server;
+    ConnectionToken token = std::make_shared<char>();
+  };
+
+  explicit RpcServer(Services& services) : services_(services) {}
+
+  Services& services_;
+  std::unique_ptr<GrpcServer> remote_;
+  std::map<uid_t, Local> local_;
 };
 
 }  // namespace tracerd

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "daemon/policy/directory.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/base/tls_context.h"
@@ -194,11 +195,16 @@ QuotaLimits LimitsOf(const config::Config& config, uint64_t open_files) {
   Override(config.limits().own(), limits.own);
   Override(config.limits().host(), limits.host);
   Override(config.limits().total(), limits.total);
+  // One plain user keeps a quarter of a lowered total, or they could take the half that all share.
+  const auto lower = [&limits](Resource resource, uint64_t most) {
+    const auto index = static_cast<size_t>(resource);
+    if (limits.total[index] <= most) return;
+    limits.total[index] = most;
+    limits.own[index] = std::min(limits.own[index], most / 4);
+  };
   // A quarter stays free for connections, which take two each, and for files opened in passing.
-  uint64_t& fds = limits.total[static_cast<size_t>(Resource::kFds)];
-  uint64_t& connections = limits.total[static_cast<size_t>(Resource::kConnections)];
-  fds = std::min(fds, open_files - open_files / 4);
-  connections = std::min(connections, std::max<uint64_t>(open_files / 8, 32));
+  lower(Resource::kFds, open_files - open_files / 4);
+  lower(Resource::kConnections, std::max<uint64_t>(open_files / 8, 32));
   return limits;
 }
 

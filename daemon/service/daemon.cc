@@ -114,12 +114,11 @@ class Daemon {
 
  private:
   void ServeLocal() {
-    listener_->Serve(services_, [this](Fd connection) -> Status {
+    listener_->Serve(services_, [this](Fd connection, uid_t user) -> StatusOr<ConnectionToken> {
       if (!server_) {
         ASSIGN_OR_RETURN(server_, RpcServer::Start(services_, std::nullopt));
       }
-      server_->Adopt(std::move(connection));
-      return OkStatus();
+      return server_->Adopt(std::move(connection), user);
     });
     if (started_with_.remote().listen().empty()) rest_ns_ = NowNs() + kRestAfterNs;
   }

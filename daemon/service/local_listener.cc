@@ -73,17 +73,19 @@ Status LocalListener::Watch(int fd, uint32_t events) {
 }
 
 Status LocalListener::Admit(Fd connection, Services& services, const Adopt& adopt) {
-  ASSIGN_OR_RETURN(const Caller caller, services.access.IdentifyLocal(connection.get()));
+  ASSIGN_OR_RETURN(const Peer peer, services.access.LocalPeer(connection.get()));
+  const Caller& caller = peer.presumed;
   auto allowance = services.quotas.Acquire(caller, Resource::kConnections, 1);
   if (!allowance.ok()) return WithContext(allowance.status(), caller.name);
   ASSIGN_OR_RETURN(Fd duplicate, Duplicate(connection.get()));
   const int key = duplicate.get();
   RETURN_IF_ERROR(Watch(key, EPOLLRDHUP));
   connections_[key] = {std::move(duplicate), *std::move(allowance)};
-  const Status adopted = adopt(std::move(connection));
+  const StatusOr<ConnectionToken> token = adopt(std::move(connection), caller.uid);
   // Else the duplicate would keep the peer waiting for an answer.
-  if (!adopted.ok()) shutdown(key, SHUT_RDWR);
-  return adopted;
+  if (!token.ok()) shutdown(key, SHUT_RDWR);
+  connections_[key].token = token.value_or(nullptr);
+  return token.status();
 }
 
 void LocalListener::Serve(Services& services, const Adopt& adopt) {

@@ -5,7 +5,7 @@
 #include <map>
 #include <memory>
 
-#include "daemon/rpc/call.h"
+#include "daemon/rpc/server.h"
 
 namespace tracerd {
 
@@ -19,7 +19,7 @@ class LocalListener {
 
   // Readable when Serve has work.
   int fd() const { return epoll_.get(); }
-  using Adopt = std::function<Status(Fd)>;
+  using Adopt = std::function<StatusOr<ConnectionToken>(Fd, uid_t)>;
   void Serve(Services& services, const Adopt& adopt);
   bool has_connections() const { return !connections_.empty(); }
   // No connection is open, and none can come.
@@ -30,6 +30,7 @@ class LocalListener {
   struct Connection {
     Fd duplicate;
     Allowance allowance;
+    ConnectionToken token;
   };
 
   LocalListener() = default;

@@ -1,0 +1,21 @@
+// Users and groups, from the host's name service. It may be remote, and then any of these can take
+// minutes: call them on no thread that others wait for.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "daemon/policy/caller.h"
+
+namespace tracerd {
+
+// These take a name or a number.
+std::optional<uid_t> LookUpUid(const std::string& user);
+std::optional<gid_t> LookUpGid(const std::string& group);
+// A user's ids and groups, with no scope yet.
+StatusOr<Caller> LookUpUser(const std::string& user);
+
+// The number, if it has no name.
+std::string LookUpUserName(uid_t uid);
+
+}  // namespace tracerd

@@ -1,0 +1,18 @@
+// From the bytes that a caller sent to a message, in bounded memory.
+#pragma once
+
+#include <google/protobuf/message.h>
+
+#include <string_view>
+
+#include "lib/base/status.h"
+
+namespace tracerd {
+
+// It holds before and after a request is inflated.
+inline constexpr int kLongestRequest = 1 << 20;
+
+// `bytes` may be compressed, with gzip or deflate.
+Status ParseRequest(std::string_view bytes, google::protobuf::Message& request);
+
+}  // namespace tracerd
