@@ -1,15 +1,24 @@
-"""Calls the daemon with a stock gRPC client: api_probe.py SOCKET CHECK."""
+"""Calls the daemon with a stock gRPC client: api_probe.py SOCKET CHECK [ARGUMENT...]."""
 import sys
+from collections import Counter
+from collections.abc import Callable, Iterable
 
 import grpc
 from google.protobuf import descriptor_pb2, empty_pb2
 
+LIST_SESSIONS = "/tracerd.v1.Tracer/ListSessions"
+RUN = "/tracerd.v1.Tracer/Run"
 
-def field(number, data):
-    return bytes([number << 3 | 2, len(data)]) + data
+
+def varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
 
 
-def outcome(call):
+def field(number: int, data: bytes) -> bytes:
+    return varint(number << 3 | 2) + varint(len(data)) + data
+
+
+def outcome(call: Callable[[], object]) -> str:
     try:
         call()
         return "OK"
@@ -17,12 +26,20 @@ def outcome(call):
         return f"{error.code().name} {error.details()}"
 
 
-def reflect(channel, request):
+def print_tally(streams: Iterable[grpc.Call]) -> None:
+    """Starts them all, then counts how their first answers turn out."""
+    held = list(streams)
+    codes = Counter(outcome(lambda: next(stream)).split()[0] for stream in held)
+    for code, count in sorted(codes.items()):
+        print(code, count)
+
+
+def reflect(channel: grpc.Channel, request: bytes) -> bytes:
     method = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
-    return next(channel.stream_stream(method)(iter([request])))
+    return bytes(next(channel.stream_stream(method)(iter([request]))))
 
 
-def main(socket, check, *rest):
+def main(socket: str, check: str, *rest: str) -> None:
     channel = grpc.insecure_channel(f"unix:{socket}")
     if check == "health":
         print(channel.unary_unary("/grpc.health.v1.Health/Check")(b"").hex())
@@ -35,11 +52,22 @@ def main(socket, check, *rest):
                 for service in file.service for method in service.method))
     if check == "unknown-field":
         counters = field(2, field(15, b"a filter"))
-        run = channel.unary_stream("/tracerd.v1.Tracer/Run")
-        print(outcome(lambda: next(run(field(1, field(2, counters))))))
+        print(outcome(lambda: next(channel.unary_stream(RUN)(field(1, field(2, counters))))))
     if check == "call":
-        for path in rest:
-            print(path, outcome(lambda: next(channel.unary_stream(path)(b""), None)))
+        for path, request in (argument.split("=") for argument in rest):
+            print(outcome(lambda: next(channel.unary_stream(path)(bytes.fromhex(request)), None)))
+    if check == "zeros":
+        print(outcome(lambda: channel.unary_unary(LIST_SESSIONS)(
+            field(1, bytes(int(rest[0]))), compression=grpc.Compression[rest[1]])))
+    if check == "metadata":
+        print(outcome(lambda: channel.unary_unary(LIST_SESSIONS)(
+            b"", metadata=[("long", "a" * int(rest[0]))])))
+    if check == "empty-sources":
+        spec = field(1, field(2, b"") * int(rest[0]))
+        print_tally(channel.unary_stream(RUN)(spec) for _ in range(int(rest[1])))
+    if check == "streams":
+        watch = channel.unary_stream("/grpc.health.v1.Health/Watch")
+        print_tally(watch(b"") for _ in range(int(rest[0])))
 
 
 main(*sys.argv[1:])

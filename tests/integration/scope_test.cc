@@ -1,0 +1,239 @@
+// Every RPC, source and kind of target against every scope. The lists to cover come from the proto
+// descriptors and from the daemon's registry, so one that is added without a row fails a test.
+#include <google/protobuf/text_format.h>
+
+#include "daemon/rpc/call.h"
+#include "tests/integration/api_client.h"
+
+namespace tracerd::rig {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::StartsWith;
+
+// Each row has a letter for each of these: y if it is allowed, and - if it is denied.
+const std::pair<const char*, User> kScopes[] = {
+    {"none", {65531}}, {"metrics", {65532}}, {"own", kPlainUser}, {"host", kRoot}};
+
+class ScopeTest : public DaemonTest {
+ protected:
+  void SetUp() override {
+    StartDaemon({.config = fmt::format("state_directory = '{}'\n"
+                                       "access = {{own = '65534', metrics = '65532'}}\n"
+                                       "[[sessions]]\nname = 'shown'\npublish = true\n"
+                                       "target.pids = {}\nsources.counters = {{}}\n",
+                                       temp_.path(), roots_.pid())});
+  }
+
+  const GatedWorkload roots_{kRoot, "lseek_loop", {}};
+};
+using HostScopes = ScopeTest;
+using Scopes = ScopeTest;
+
+struct RpcRow {
+  std::string path;
+  std::string_view allowed;
+  // In protobuf's text format. PID is a process of the caller's, and RECORDING a recording of
+  // theirs.
+  std::string request;
+};
+
+const RpcRow kRpcs[] = {
+    {TracerPath("Run"), "--yy", "spec { target { pids: PID } sources { counters {} } }"},
+    {TracerPath("Watch"), "-yyy", "session: 'shown'"},
+    {TracerPath("Control"), "--yy", "session: 'shown' action: PAUSE"},
+    {TracerPath("ListSessions"), "-yyy"},
+    {TracerPath("List"), "--yy", "category: 'counters'"},
+    {TracerPath("Describe"), "--yy", "event: 'syscalls:sys_enter_lseek'"},
+    {TracerPath("Doctor"), "-yyy"},
+    {TracerPath("ListRecordings"), "--yy"},
+    {TracerPath("FetchRecording"), "--yy", "name: 'RECORDING'"},
+    {TracerPath("DeleteRecording"), "--yy", "name: 'RECORDING'"},
+    // The metrics are of the whole host.
+    {TracerPath("Metrics"), "-y-y"},
+    {"/grpc.health.v1.Health/Check", "yyyy"},
+    {"/grpc.health.v1.Health/Watch", "-yyy"},
+    {"/grpc.reflection.v1.ServerReflection/ServerReflectionInfo", "-yyy"},
+    {"/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", "-yyy"}};
+
+const google::protobuf::ServiceDescriptor& TracerService() {
+  return *v1::RunRequest::descriptor()->file()->FindServiceByName("Tracer");
+}
+
+std::string Filled(std::string text, const std::map<std::string, std::string>& values) {
+  for (const auto& [name, value] : values) {
+    if (const size_t at = text.find(name); at != text.npos) text.replace(at, name.size(), value);
+  }
+  return text;
+}
+
+std::string Serialized(const std::string& path, const std::string& text) {
+  if (text.empty()) return "";
+  const auto* type =
+      TracerService().FindMethodByName(path.substr(path.rfind('/') + 1))->input_type();
+  const std::unique_ptr<google::protobuf::Message> request(
+      google::protobuf::MessageFactory::generated_factory()->GetPrototype(type)->New());
+  EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, request.get())) << text;
+  return request->SerializeAsString();
+}
+
+TEST_F(HostScopes, EveryRpc) {
+  Args paths;
+  for (int i = 0; i < TracerService().method_count(); ++i) {
+    paths.push_back(TracerPath(TracerService().method(i)->name()));
+  }
+  for (const Method& method : Registered<Method>::All()) paths.push_back(method.path);
+  for (const std::string& path : paths) {
+    EXPECT_EQ(std::ranges::count(kRpcs, path, &RpcRow::path), 1) << "add a row for " << path;
+  }
+
+  for (size_t column = 0; const auto& [scope, user] : kScopes) {
+    const GatedWorkload target(user, "lseek_loop", {});
+    // Scope own has names of its own, and root has the standing session. The others are refused.
+    Ctl(user, {"stat", "-p", target.pid_text(), "--detach", "shown"});
+    const bool saved = Ctl(user, {"session", "snapshot", "shown"}).status == 0;
+    const std::string recording =
+        saved ? OnlyRowOfType(Ctl(user, {"recording", "list", "--format", "json"}).out,
+                              "recording")["name"]
+              : "none.tracer";
+    Args calls = {"call"};
+    for (const RpcRow& row : kRpcs) {
+      const std::string request =
+          Filled(row.request, {{"PID", target.pid_text()}, {"RECORDING", recording}});
+      calls.push_back(row.path + "=" + HexBytes(Serialized(row.path, request)));
+    }
+    const std::string outcomes = ProbeApi(user, daemon(), calls);
+    ASSERT_EQ(Lines(outcomes).size(), std::size(kRpcs));
+    for (size_t line = 0; const RpcRow& row : kRpcs) {
+      EXPECT_THAT(std::string(Lines(outcomes)[line++]),
+                  StartsWith(row.allowed[column] == 'y' ? "OK" : "PERMISSION_DENIED"))
+          << row.path << " in scope " << scope;
+    }
+    // Or root's name for its own would be ambiguous.
+    if (user.uid == kPlainUser.uid) Ctl(user, {"session", "stop", "shown"});
+    ++column;
+  }
+}
+
+struct SpecRow {
+  // G is a y that reaches past the test's own tasks. Guests try those, and the host all the rest.
+  std::string_view allowed;
+  // PID is a process of the caller's, which runs PROGRAM.
+  std::string toml;
+  // If it is allowed, but refused for another reason.
+  absl::StatusCode outcome = absl::StatusCode::kOk;
+};
+
+// Each is on the caller's own process.
+const SpecRow kSources[] = {
+    {"--yy", "counters = {}"},
+    {"--yy", "counters.events = 'syscalls:sys_enter_lseek'"},
+    {"---y", "counters.events = 'sched:sched_switch'"},
+    {"--yy", "samples = {}"},
+    {"--yy", "samples.off_cpu = true"},
+    {"---y", "samples.event = 'sched:sched_switch'"},
+    {"--yy", "events = {select.name = 'syscalls:sys_enter_lseek', user_stack = true}"},
+    {"--yy", "events.select.name = 'uprobe:PROGRAM:step'"},
+    {"---y", "events = {select.name = 'syscalls:sys_enter_lseek', stack = true}"},
+    {"---y", "events.select.name = 'sched:sched_process_exit'"},
+    {"---G", "events.select.name = 'kprobe:null_lseek'"},
+    // It takes no target.
+    {"---G", "events.boot = true", absl::StatusCode::kInvalidArgument},
+    {"---G", "functions.functions = 'null_lseek'"},
+    {"---G", "functions = {functions = 'null_lseek', graph = true, depth = 1}"},
+    {"--yy", "latency.functions = 'PROGRAM:step'"},
+    {"---y", "latency = {functions = 'PROGRAM:step', uretprobe = true}"},
+    {"---G", "latency.functions = 'null_lseek'"},
+    {"--yy", "calls.functions = 'PROGRAM:step'"},
+    {"---G", "calls.functions = 'null_lseek'"},
+    {"--yy", "memory.method = 'timer'"},
+    {"--yy", "memory.method = 'faults'"},
+    {"--yy", "attachments.method = 'proc'"},
+    {"---G", "attachments.stats = true"}};
+
+// Each has a counter.
+const SpecRow kTargets[] = {{"--yy", "pids = PID"},
+                            {"---y", "pids = ROOTS"},
+                            {"---y", "pids = [PID, ROOTS]"},
+                            {"--yy", "tids = PID"},
+                            {"---y", "tids = ROOTS"},
+                            {"--yy", "pids = PID, cpus = 0"},
+                            {"--yy", "pids = PID, from_exec = true, command = 'steady_calls'"},
+                            {"---G", "all = true"},
+                            {"---G", "cpus = 0"},
+                            {"---G", "cgroup = '/'"},
+                            // It waits for the unit to start.
+                            {"---G", "unit = 'absent'"},
+                            {"---G", "container = 'abcdef012345'", absl::StatusCode::kNotFound}};
+
+std::string WithSource(const std::string& source) { return "target.pids = PID\nsources." + source; }
+std::string WithTarget(const std::string& target) {
+  return "sources.counters.events = 'page-faults'\ntarget = {" + target + "}";
+}
+
+// The fields that the rows set in the part of the spec that `part` gives.
+template <typename Part>
+std::set<std::string> FieldsSet(std::span<const SpecRow> rows,
+                                std::string (*complete)(const std::string&), Part part) {
+  std::set<std::string> names;
+  for (const SpecRow& row : rows) {
+    const auto message = part(SpecOf(Filled(complete(row.toml), {{"PID", "1"}, {"ROOTS", "1"}})));
+    std::vector<const google::protobuf::FieldDescriptor*> fields;
+    message.GetReflection()->ListFields(message, &fields);
+    for (const auto* field : fields) names.insert(field->name());
+  }
+  return names;
+}
+
+void ExpectRows(const Daemon& daemon, const TempDir& folder, pid_t roots,
+                std::span<const SpecRow> rows, std::string (*complete)(const std::string&)) {
+  for (size_t next_column = 0; const auto& [scope, user] : kScopes) {
+    const size_t column = next_column++;
+    if (InGuest() && user.uid != 0) continue;
+    const std::string program = folder.Copy(Workload("steady_calls"), scope);
+    Process target({program}, {.user = user, .interactive = true});
+    ASSERT_TRUE(target.WaitForOut("ready"));
+    // It need not run, and under emulation its probes would be slow.
+    target.Signal(SIGSTOP);
+    const auto connection = ConnectAs(user, daemon);
+    for (const SpecRow& row : rows) {
+      SCOPED_TRACE(fmt::format("{} in scope {}", row.toml, scope));
+      const char cell = row.allowed[column];
+      if ((cell == 'G') != InGuest()) continue;
+      const std::string toml = Filled(
+          complete(row.toml),
+          {{"PID", target.pid_text()}, {"PROGRAM", program}, {"ROOTS", std::to_string(roots)}});
+      const StatusOr<OpenStream> stream = OpenSession(*connection, SpecOf(toml));
+      EXPECT_EQ(stream.status().code(),
+                cell == '-' ? absl::StatusCode::kPermissionDenied : row.outcome)
+          << stream.status();
+      if (cell == '-') EXPECT_THAT(MessageOf(stream.status()), HasSubstr("scope"));
+      if (stream.ok()) EXPECT_EQ(stream->header.scope(), scope);
+    }
+  }
+}
+
+TEST_F(Scopes, EverySource) {
+  const std::set<std::string> covered =
+      FieldsSet(kSources, WithSource, [](const v1::SessionSpec& spec) { return spec.sources(0); });
+  const auto& kinds = *v1::SourceSpec::descriptor()->FindOneofByName("kind");
+  for (int i = 0; i < kinds.field_count(); ++i) {
+    EXPECT_TRUE(covered.contains(kinds.field(i)->name()))
+        << "add a row for " << kinds.field(i)->name();
+  }
+  ExpectRows(daemon(), temp_, roots_.pid(), kSources, WithSource);
+}
+
+TEST_F(Scopes, EveryKindOfTarget) {
+  const std::set<std::string> covered =
+      FieldsSet(kTargets, WithTarget, [](const v1::SessionSpec& spec) { return spec.target(); });
+  const auto& target = *v1::Target::descriptor();
+  for (int i = 0; i < target.field_count(); ++i) {
+    EXPECT_TRUE(covered.contains(target.field(i)->name()))
+        << "add a row for " << target.field(i)->name();
+  }
+  ExpectRows(daemon(), temp_, roots_.pid(), kTargets, WithTarget);
+}
+
+}  // namespace
+}  // namespace tracerd::rig

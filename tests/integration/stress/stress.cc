@@ -1,0 +1,83 @@
+#include "tests/integration/stress/stress.h"
+
+#include <unistd.h>
+
+namespace tracerd::rig {
+namespace {
+
+uint64_t Seed() {
+  const char* seed = getenv("TRACERD_STRESS_SEED");
+  return seed != nullptr ? std::stoull(seed) : 1;
+}
+
+// That file of each of the process's threads.
+Args ThreadFiles(pid_t pid, std::string_view name) {
+  Args contents;
+  for (const std::string& tid : ListDirectory(fmt::format("/proc/{}/task", pid)).value_or(Args())) {
+    contents.push_back(ReadFile(fmt::format("/proc/{}/task/{}/{}", pid, tid, name)).value_or(""));
+  }
+  return contents;
+}
+
+}  // namespace
+
+bool IsLongForm() { return getenv("TRACERD_STRESS_LONG") != nullptr; }
+
+StressTest::StressTest() : random_(Seed()) {
+  // In place of the rig's limit on a test's time.
+  if (IsLongForm()) alarm(3600);
+}
+
+SteadyTarget::SteadyTarget(const TempDir& folder, const User& user)
+    : program_(folder.Copy(Workload("steady_calls"), fmt::format("steady{}", user.uid))),
+      process_({program_}, {.user = user, .interactive = true}) {
+  EXPECT_TRUE(process_.WaitForOut("ready"));
+}
+
+bool SteadyTarget::CodeIsIntact() const {
+  const std::string maps = Contents(fmt::format("/proc/{}/maps", pid()));
+  for (const std::string_view line : Lines(maps)) {
+    const std::vector<std::string_view> words = Words(line);
+    if (words[1] != "r-xp" || words.back() != program_) continue;
+    const std::vector<std::string_view> range = Split(words[0], '-');
+    const uint64_t begin = ParseInteger<uint64_t>(range[0], 16).value();
+    const uint64_t end = ParseInteger<uint64_t>(range[1], 16).value();
+    const std::string wanted =
+        Contents(program_).substr(ParseInteger<uint64_t>(words[2], 16).value(), end - begin);
+    std::string found(wanted.size(), '\0');
+    const Fd memory = Open(fmt::format("/proc/{}/mem", pid())).value();
+    return pread(memory.get(), found.data(), found.size(), static_cast<off_t>(begin)) > 0 &&
+           found == wanted;
+  }
+  return false;
+}
+
+bool SteadyTarget::EndsWell() {
+  const bool was_running = process_.Running();
+  process_.CloseInput();
+  return process_.Wait().status == 0 && was_running;
+}
+
+std::vector<pid_t> HelpersOf(pid_t daemon) {
+  std::vector<pid_t> helpers;
+  for (const std::string& children : ThreadFiles(daemon, "children")) {
+    for (const std::string_view id : Words(children)) {
+      helpers.push_back(ParseInteger<pid_t>(id).value());
+    }
+  }
+  return helpers;
+}
+
+size_t ThreadsNamed(pid_t pid, const std::string& name) {
+  return std::ranges::count(ThreadFiles(pid, "comm"), name + "\n");
+}
+
+uint64_t MetricValue(std::string_view metrics, std::string_view series) {
+  for (const std::string_view line : Lines(metrics)) {
+    if (line.starts_with(series)) return std::stod(std::string(Words(line).back()));
+  }
+  ADD_FAILURE() << "there is no series " << series;
+  return 0;
+}
+
+}  // namespace tracerd::rig
