@@ -2,19 +2,15 @@
 // many there are. So they must never take the fds that sessions and connections need.
 #pragma once
 
-#include <sys/resource.h>
+#include "lib/base/open_files.h"
 
 namespace tracerd {
 
 // The kernel gives out the lowest free number, so all such files together stay within a third of
 // the daemon's limit, and none is kept once it is that busy.
 inline bool MayKeepOpen(int fd) {
-  static const rlim_t limit = [] {
-    rlimit files{};
-    getrlimit(RLIMIT_NOFILE, &files);
-    return files.rlim_cur;
-  }();
-  return fd < 0 || static_cast<rlim_t>(fd) < limit / 3;
+  static const uint64_t limit = OpenFileLimit();
+  return fd < 0 || static_cast<uint64_t>(fd) < limit / 3;
 }
 
 }  // namespace tracerd

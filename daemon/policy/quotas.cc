@@ -1,7 +1,6 @@
 #include "daemon/policy/quotas.h"
 
-#include <sys/resource.h>
-
+#include "lib/base/open_files.h"
 #include "lib/base/units.h"
 
 namespace tracerd {
@@ -14,9 +13,7 @@ std::string FormatAmount(Resource resource, uint64_t amount) {
 
 // The total of fds is also held under the process's own limit, which no config can raise.
 std::string OpenFileLimitRemark() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  return fmt::format(" and its LimitNOFILE, now {}", limit.rlim_cur);
+  return fmt::format(" and its LimitNOFILE, now {}", OpenFileLimit());
 }
 
 }  // namespace
