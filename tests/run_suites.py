@@ -28,7 +28,8 @@ class Suite:
     place: str
     program: str
     guest: tuple[str, ...] = ()
-    # Of the tests that match the pattern, only those whose suite's name starts like this.
+    # Of the tests that match the pattern, only those whose suite's name starts like this, unless
+    # another place has a longer prefix for them.
     prefix: str = ""
     pattern: str = "*"
     env: tuple[str, ...] = ()
@@ -42,6 +43,8 @@ def on_host(build: str) -> list[Suite]:
 FLAVOURS = {
     "plain": [
         *on_host("build"),
+        Suite("guest-manual", "build/integration_tests", ("-s", "-c", "1", "-a", BOOT_TRACE),
+              "SystemdManual"),
         Suite("guest-6.1", "build/integration_tests", ("-k", "6.1")),
         Suite("guest-6.12", "build/integration_tests", ("-k", "6.12")),
         Suite("guest-systemd", "build/integration_tests", ("-s", "-a", BOOT_TRACE), "Systemd"),
@@ -140,17 +143,20 @@ def output_of_test(output: str, test: str) -> str:
     return f"{start}{test}\n{text[:20000].rstrip()}\n"
 
 
-def narrowed(suite: Suite, pattern: str) -> Suite:
+def narrowed(suite: Suite, pattern: str, suites: list[Suite]) -> Suite:
     """With the pattern that selects its tests, which is empty if it has none."""
     if not suite.prefix:
         return replace(suite, pattern=pattern)
+    taken = tuple(other.prefix for other in suites
+                  if other.prefix.startswith(suite.prefix) and other.prefix != suite.prefix)
     listing = subprocess.check_output(
         [suite.program, "--gtest_list_tests", f"--gtest_filter={pattern}"], text=True)
     group, tests = "", []
     for line in filter(str.strip, listing.splitlines()):
         if not line.startswith(" "):
             group = line.split()[0]
-        elif any(part.startswith(suite.prefix) for part in group.split("/")):
+        elif any(part.startswith(suite.prefix) and not part.startswith(taken)
+                 for part in group.split("/")):
             tests.append(group + line.split()[0])
     return replace(suite, pattern=":".join(tests))
 
@@ -197,7 +203,8 @@ def main() -> int:
         pattern += (":" if "-" in pattern else "-") + "Host*:*/Host*.*"
 
     results = [Result("host", step, "failed", reason="see above") for step in options.failed]
-    suites = [narrowed(suite, pattern) for suite in FLAVOURS[options.flavour]]
+    flavour = FLAVOURS[options.flavour]
+    suites = [narrowed(suite, pattern, flavour) for suite in flavour]
     for suite in suites:
         if not suite.guest:
             results += run_with_retry(suite, logs)
