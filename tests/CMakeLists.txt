@@ -2,8 +2,10 @@ pkg_check_modules(GTEST REQUIRED IMPORTED_TARGET gmock gtest)
 
 # Tests are mostly assertion macros, which take long to optimise and gain nothing from it.
 add_library(test_settings INTERFACE)
-target_compile_options(test_settings INTERFACE -O0
-                       $<$<BOOL:${TRACERD_SANITIZE}>:-fno-sanitize=fuzzer-no-link>)
+target_compile_options(test_settings INTERFACE -O0)
+if(TRACERD_SANITIZE)
+  target_compile_options(test_settings INTERFACE -fno-sanitize=fuzzer-no-link)
+endif()
 target_link_libraries(test_settings INTERFACE tracerd_dependencies PkgConfig::GTEST)
 target_compile_definitions(test_settings INTERFACE TRACERD_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
