@@ -13,6 +13,11 @@ function(link_sanitizer_support)
   list(TRANSFORM wrapped REPLACE "\"" "LINKER:--wrap=")
   target_link_options(sanitizer_thread_order INTERFACE ${wrapped})
 
+  # Instrumentation keeps code alive that the helper never calls, and that needs the messages.
+  if(TRACERD_SANITIZE)
+    target_link_libraries(tracerd-symbols PRIVATE tracerd_proto)
+  endif()
+
   foreach(program tracerd tracerctl tracerd-symbols unit_tests integration_tests)
     if(TARGET ${program} AND TRACERD_SANITIZE)
       target_link_libraries(${program} PRIVATE sanitizer_options)
