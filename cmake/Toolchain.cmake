@@ -24,6 +24,11 @@ if(TRACERD_SANITIZE)
   add_link_options(-fsanitize=${TRACERD_SANITIZE})
 endif()
 
+# Races need no speed to be found, and the optimiser takes much of the time of compiling.
+if(TRACERD_SANITIZE MATCHES thread)
+  add_compile_options(-O0)
+endif()
+
 # With libFuzzer's coverage in it, one build serves both the sanitized tests and the fuzzers.
 if(TRACERD_SANITIZE MATCHES address)
   add_compile_options(-fsanitize=fuzzer-no-link -D_GLIBCXX_ASSERTIONS)
