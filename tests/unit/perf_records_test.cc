@@ -245,6 +245,7 @@ TEST(SampleWorker, VeryManyDistinctStacksArriveWholeInBoundedBatches) {
                        v1::SourceSpec::default_instance(), target, quotas, builder, grant},
                       MakeSampleSchema("cpu-clock", "ns", false),
                       {.unwind = StackOptions::kFramePointers}, kGiB);
+  ASSERT_EQ(worker.Start(), OkStatus());
   const auto space = std::make_shared<AddressSpace>(7, nullptr);
   for (uint64_t address = 1; address <= kStacks; ++address) {
     worker.queue().Add(
