@@ -1,6 +1,7 @@
 // tracerctl latency and tracerctl calls.
 #include <algorithm>
 
+#include "client/cli/terminal.h"
 #include "client/commands/archive.h"
 #include "client/commands/measure.h"
 #include "client/commands/sampling_options.h"
@@ -87,7 +88,11 @@ StatusOr<int> RunLatency(const Arguments& arguments) {
 StatusOr<int> RunCalls(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const Functions functions, ReadFunctions(arguments));
   ASSIGN_OR_RETURN(const uint64_t interval_ns, arguments.DurationNs("interval", 0, kMillisecond));
-  RETURN_IF_ERROR(arguments.Choice("by", {"host"}).status());
+  for (const std::string& key : arguments.List("by")) {
+    if (key == "host") continue;
+    PrintNote(
+        fmt::format("--by {} is ignored: counts are kept apart only by host", Printable(key)));
+  }
   Measurement measurement;
   for (const std::vector<std::string>* names : {&functions.kernel, &functions.user}) {
     if (names->empty()) continue;

@@ -4,6 +4,7 @@
 
 #include "bpf/kernel_lookup.h"
 #include "bpf/kernel_lookup.skel.h"
+#include "daemon/host/libbpf_calls.h"
 #include "daemon/host/libbpf_log.h"
 #include "lib/base/text.h"
 
@@ -13,9 +14,7 @@ namespace {
 // What the program returned, or 0 if it did not run.
 uint32_t Run(const bpf_program* program) {
   bpf_test_run_opts options;
-  // libbpf refuses options whose padding is not zero.
-  std::memset(&options, 0, sizeof(options));
-  options.sz = sizeof(options);
+  ClearBpfOptions(options);
   return bpf_prog_test_run_opts(bpf_program__fd(program), &options) == 0 ? options.retval : 0;
 }
 

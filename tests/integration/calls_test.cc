@@ -71,10 +71,12 @@ TEST_F(HostCalls, WithSamplesTheGmonFileCarriesTheArcs) {
   EXPECT_EQ((arcs[{"parse", "leaf"}]), 190u);
 }
 
-TEST_F(Calls, RefuseAGroupingThatCountsDoNotHave) {
-  const Outcome outcome = Ctl(kPlainUser, {"calls", "libc:malloc", "--by", "pid", "--", "true"});
-  EXPECT_EQ(outcome.status, 2) << outcome;
-  EXPECT_THAT(outcome.err, testing::HasSubstr("host"));
+TEST_F(Calls, SayWhenAGroupingIsIgnored) {
+  const std::string program = Workload("call_arcs");
+  const Outcome outcome =
+      Ctl(kPlainUser, {"calls", program + ":leaf", "--by", "pid", "--", program});
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_THAT(outcome.err, testing::HasSubstr("--by pid is ignored"));
 }
 
 // Inherited uprobe events lose calls in just these cases, unless the kernel can be told not to.
