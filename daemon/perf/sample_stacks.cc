@@ -12,6 +12,7 @@ namespace {
 
 // Each holds an fd. The symbolizer keeps a closed file's names for a while.
 constexpr size_t kMostOpenFiles = 128;
+constexpr size_t kFewOpenFiles = 8;
 
 SymbolizerOptions OptionsFor(const StackOptions& options) {
   return {.lines = options.lines,
@@ -66,6 +67,7 @@ CodeFile* SampleStacks::FileOf(const AddressSpace& space, const MappedFile& mapp
   } else {
     file.code =
         symbolizer_.AddFile(mapped.Open(caller_).value_or(Fd()), mapped.path(), mapped.root());
+    if (file.code->fd() >= 0) fds_are_scarce_ = !MayKeepOpen(file.code->fd());
   }
   return file.code.get();
 }
@@ -88,13 +90,11 @@ CodeAddress SampleStacks::FindCode(const AddressSpace& space, uint64_t address) 
 }
 
 void SampleStacks::CloseOldFiles() {
-  absl::erase_if(files_, [](const auto& entry) {
-    return entry.second.code != nullptr && !MayKeepOpen(entry.second.code->fd());
-  });
-  if (files_.size() <= kMostOpenFiles) return;
+  const size_t most = fds_are_scarce_ ? kFewOpenFiles : kMostOpenFiles;
+  if (files_.size() <= most) return;
   std::vector<uint64_t> uses;
   for (const auto& [key, file] : files_) uses.push_back(file.last_used);
-  const auto oldest_kept = uses.end() - kMostOpenFiles * 3 / 4;
+  const auto oldest_kept = uses.end() - static_cast<ptrdiff_t>(most * 3 / 4);
   std::nth_element(uses.begin(), oldest_kept, uses.end());
   absl::erase_if(files_, [&](const auto& entry) { return entry.second.last_used < *oldest_kept; });
 }

@@ -93,6 +93,8 @@ class SampleStacks {
   // By the key of a file, or the complement of the lifetime of a process for its JIT map.
   absl::flat_hash_map<uint64_t, OpenFile> files_;
   uint64_t uses_ = 0;
+  // As of the last file that was opened.
+  bool fds_are_scarce_ = false;
   // Only the first `batch_size_` are in use; the rest keep their memory.
   std::vector<StackSample> batch_;
   size_t batch_size_ = 0;

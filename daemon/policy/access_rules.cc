@@ -52,11 +52,6 @@ StatusOr<Caller> ReadCredentials(int socket) {
 }  // namespace
 
 void AccessRules::Set(std::vector<LocalRule> local, std::vector<RemoteRule> remote) {
-  const auto learn = [this](const std::string& who) {
-    if (who != "*" && !Remembered(who)) LookUpAndRemember(who);
-  };
-  for (const LocalRule& rule : local) learn(rule.who);
-  for (const RemoteRule& rule : remote) learn(rule.user);
   const absl::MutexLock lock(&mutex_);
   local_ = std::move(local);
   remote_ = std::move(remote);
@@ -73,11 +68,14 @@ StatusOr<Peer> AccessRules::LocalPeer(int socket) const {
 Peer AccessRules::RemotePeer(const std::vector<std::string>& names,
                              const std::string& origin) const {
   Peer peer{{.name = Printable(fmt::format("{}", fmt::join(names, ","))), .origin = origin}, ""};
-  const absl::MutexLock lock(&mutex_);
-  for (const RemoteRule& rule : remote_) {
+  const std::vector<RemoteRule> rules = [this] {
+    const absl::MutexLock lock(&mutex_);
+    return remote_;
+  }();
+  for (const RemoteRule& rule : rules) {
     for (const std::string& name : names) {
       if (!GlobMatches(rule.identity, name)) continue;
-      peer.presumed.uid = ids_.at(rule.user).value_or(peer.presumed.uid);
+      peer.presumed.uid = Remembered(rule.user).value_or(peer.presumed.uid);
       peer.presumed.scope = rule.scope;
       peer.presumed.name = Printable(name);
       peer.remote_user = rule.user;
@@ -93,13 +91,18 @@ StatusOr<Caller> AccessRules::Identify(const Peer& peer) {
     caller.name = LookUpUserName(caller.uid);
     caller.scope = ScopeBy(LocalRules(), [&](const std::string& who) {
       if (IsGroup(who)) return IsInGroup(caller, LookUpAndRemember(who));
-      return who == caller.name || who == std::to_string(caller.uid);
+      if (who != caller.name) return who == std::to_string(caller.uid);
+      const absl::MutexLock lock(&mutex_);
+      ids_[who] = caller.uid;
+      return true;
     });
   } else if (!peer.remote_user->empty()) {
     ASSIGN_OR_RETURN(Caller user, LookUpUser(*peer.remote_user));
     caller.uid = user.uid;
     caller.gid = user.gid;
     caller.groups = std::move(user.groups);
+    const absl::MutexLock lock(&mutex_);
+    ids_[*peer.remote_user] = caller.uid;
   }
   return caller;
 }
@@ -110,12 +113,17 @@ std::vector<LocalRule> AccessRules::LocalRules() const {
 }
 
 std::optional<id_t> AccessRules::LookUpAndRemember(const std::string& who) {
-  const std::optional<id_t> id = IsGroup(who) ? LookUpGid(who.substr(1)) : LookUpUid(who);
+  const std::optional<id_t> id = LookUpGid(who.substr(1));
   const absl::MutexLock lock(&mutex_);
-  return ids_[who] = id;
+  // A failure may be the name service's, and pass.
+  if (id) ids_[who] = id;
+  return id;
 }
 
 std::optional<id_t> AccessRules::Remembered(const std::string& who) const {
+  // Root must get in on its own quota from the start, however busy the others are.
+  if (who == "root") return 0;
+  if (const auto id = ParseInteger<id_t>(who.substr(IsGroup(who) ? 1 : 0))) return id;
   const absl::MutexLock lock(&mutex_);
   const auto known = ids_.find(who);
   return known == ids_.end() ? std::nullopt : known->second;

@@ -37,7 +37,7 @@ struct Peer {
 
 class AccessRules {
  public:
-  // Looks up the names that are new to it.
+  // It looks nothing up: ids are learnt as callers are identified.
   void Set(std::vector<LocalRule> local, std::vector<RemoteRule> remote);
 
   // From the credentials that the peer of a Unix socket had when it connected.
@@ -50,7 +50,7 @@ class AccessRules {
 
  private:
   std::vector<LocalRule> LocalRules() const;
-  // `who` is a user or "@GROUP".
+  // `who` is "@GROUP"; for Remembered, it may also be a user.
   std::optional<id_t> LookUpAndRemember(const std::string& who);
   std::optional<id_t> Remembered(const std::string& who) const;
 

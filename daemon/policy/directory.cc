@@ -23,14 +23,6 @@ bool LookUp(Function function, Key key, Entry& entry, std::string& buffer) {
 
 }  // namespace
 
-std::optional<uid_t> LookUpUid(const std::string& user) {
-  if (const auto uid = ParseInteger<uid_t>(user)) return uid;
-  passwd entry{};
-  std::string buffer;
-  if (!LookUp(getpwnam_r, user.c_str(), entry, buffer)) return std::nullopt;
-  return entry.pw_uid;
-}
-
 std::optional<gid_t> LookUpGid(const std::string& name) {
   if (const auto gid = ParseInteger<gid_t>(name)) return gid;
   group entry{};

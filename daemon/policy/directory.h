@@ -10,7 +10,6 @@
 namespace tracerd {
 
 // These take a name or a number.
-std::optional<uid_t> LookUpUid(const std::string& user);
 std::optional<gid_t> LookUpGid(const std::string& group);
 // A user's ids and groups, with no scope yet.
 StatusOr<Caller> LookUpUser(const std::string& user);

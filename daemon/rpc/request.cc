@@ -1,9 +1,8 @@
 #include "daemon/rpc/request.h"
 
 #include <google/protobuf/descriptor.h>
-#include <google/protobuf/io/gzip_stream.h>
-#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/wire_format_lite.h>
+#include <zlib.h>
 
 #include "lib/base/units.h"
 
@@ -22,16 +21,21 @@ bool IsCompressed(std::string_view bytes) {
 }
 
 StatusOr<std::string> Inflate(std::string_view bytes) {
-  google::protobuf::io::ArrayInputStream packed(bytes.data(), static_cast<int>(bytes.size()));
-  google::protobuf::io::GzipInputStream stream(&packed);
-  std::string inflated;
-  const void* chunk = nullptr;
-  for (int size = 0; stream.Next(&chunk, &size);) {
-    if (inflated.append(static_cast<const char*>(chunk), size).size() > kLongestRequest) {
-      return Exhausted("a request can have at most {}", FormatSize(kLongestRequest));
-    }
+  constexpr int kGzipOrZlib = MAX_WBITS + 32;
+  std::string inflated(kLongestRequest + 1, '\0');
+  z_stream stream{.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(bytes.data())),
+                  .avail_in = static_cast<uInt>(bytes.size()),
+                  .next_out = reinterpret_cast<Bytef*>(inflated.data()),
+                  .avail_out = static_cast<uInt>(inflated.size())};
+  const bool whole =
+      inflateInit2(&stream, kGzipOrZlib) == Z_OK && inflate(&stream, Z_FINISH) == Z_STREAM_END;
+  inflateEnd(&stream);
+  if (stream.avail_out == 0) {
+    return Exhausted("a request can have at most {}", FormatSize(kLongestRequest));
   }
-  if (stream.ZlibErrorCode() < 0) return Invalid("the request's compression is corrupt");
+  // What is missing from a cut request could be a filter.
+  if (!whole || stream.avail_in != 0) return Invalid("the request's compression is corrupt");
+  inflated.resize(stream.total_out);
   return inflated;
 }
 

@@ -192,10 +192,9 @@ LogLevel LogLevelOf(const config::Config& config) {
 
 QuotaLimits LimitsOf(const config::Config& config, uint64_t open_files) {
   QuotaLimits limits = QuotaLimits::Defaults();
-  Override(config.limits().own(), limits.own);
   Override(config.limits().host(), limits.host);
   Override(config.limits().total(), limits.total);
-  // One plain user keeps a quarter of a lowered total, or they could take the half that all share.
+  // By default a plain user gets a quarter of a lowered total, and not the half that all share.
   const auto lower = [&limits](Resource resource, uint64_t most) {
     const auto index = static_cast<size_t>(resource);
     if (limits.total[index] <= most) return;
@@ -205,6 +204,7 @@ QuotaLimits LimitsOf(const config::Config& config, uint64_t open_files) {
   // A quarter stays free for connections, which take two each, and for files opened in passing.
   lower(Resource::kFds, open_files - open_files / 4);
   lower(Resource::kConnections, std::max<uint64_t>(open_files / 8, 32));
+  Override(config.limits().own(), limits.own);
   return limits;
 }
 

@@ -36,7 +36,8 @@ Status CheckLengths(const google::protobuf::Message& message) {
     if (field->type() == FieldDescriptor::TYPE_BYTES) continue;
     const bool is_list = field->is_repeated();
     const int count = is_list ? fields.FieldSize(message, field) : 1;
-    if (count > kLongestList) {
+    // Scope host may list every function that the kernel has.
+    if (count > kLongestList && field->containing_type() != v1::FunctionsSpec::descriptor()) {
       return Invalid("{} can have up to {} entries", field->name(), kLongestList);
     }
     for (int i = 0; i < count; ++i) {

@@ -1,4 +1,5 @@
 """Calls the daemon with a stock gRPC client: api_probe.py SOCKET CHECK [ARGUMENT...]."""
+import gzip
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -59,6 +60,9 @@ def main(socket: str, check: str, *rest: str) -> None:
     if check == "zeros":
         print(outcome(lambda: channel.unary_unary(LIST_SESSIONS)(
             field(1, bytes(int(rest[0]))), compression=grpc.Compression[rest[1]])))
+    if check == "cut-gzip":
+        print(outcome(lambda: channel.unary_unary(LIST_SESSIONS)(
+            gzip.compress(field(1, b"whole"))[:-4])))
     if check == "metadata":
         print(outcome(lambda: channel.unary_unary(LIST_SESSIONS)(
             b"", metadata=[("long", "a" * int(rest[0]))])))

@@ -149,6 +149,7 @@ TEST_F(HostOversize, AHugeRequest) {
 }
 
 TEST_F(HostOversize, ASmallRequestThatInflatesToAHugeOne) {
+  EXPECT_THAT(Probe({"cut-gzip"}), HasSubstr("compression is corrupt"));
   for (const char* compression : {"Gzip", "Deflate"}) {
     EXPECT_EQ(Probe({"zeros", "100000", compression}), "OK\n");
     EXPECT_THAT(Probe({"zeros", std::to_string(144 * kMiB), compression}),

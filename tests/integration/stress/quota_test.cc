@@ -169,6 +169,16 @@ TEST_P(HostQuotas, OneUserAtEveryLimitStopsNobodyElse) {
   }
 }
 
+TEST(HostQuotaConfig, ALimitThatIsGivenIsNotLoweredWithTheDefaults) {
+  config::Config config = DefaultConfig();
+  const auto own_fds = [&] {
+    return LimitsOf(config, 65536).own[static_cast<size_t>(Resource::kFds)];
+  };
+  EXPECT_EQ(own_fds(), 12288);
+  config.mutable_limits()->mutable_own()->set_fds(24000);
+  EXPECT_EQ(own_fds(), 24000);
+}
+
 using HostSpareFds = StressTest;
 
 // Each source would hold 128 of the programs open, in case it has to name their code.
