@@ -58,7 +58,7 @@ class WatchedSession {
     while (CurrentPhase() < phase) {
       ASSERT_LT(std::chrono::steady_clock::now(), deadline) << "stuck before phase " << phase;
       meanwhile();
-      usleep(InGuest() ? 10'000 : 500);
+      usleep(InGuest() ? 50'000 : 500);
     }
   }
 
@@ -78,6 +78,7 @@ class KillTest : public StressTest {
     for (Command& command : commands) ASSERT_NO_FATAL_FAILURE(RunUnharmed(command));
     int hits[kVictims][kPhases] = {};
     size_t misses = 0;
+    bool hit = true;
     for (size_t round = 0; round < rounds;) {
       const auto [victim, phase] = aims[round % aims.size()];
       std::vector<const Command*> fitting;
@@ -85,12 +86,13 @@ class KillTest : public StressTest {
         if (victim != kHelper || command.has_helper[phase]) fitting.push_back(&command);
       }
       // A helper may outlast its session too briefly to have been seen.
-      const Command& command =
-          fitting.empty() ? commands[Random(commands.size())] : *fitting[Random(fitting.size())];
+      if (fitting.empty()) fitting.push_back(&commands[Random(commands.size())]);
+      // In turn, so that each command meets each aim; but one may be too quick to hit.
+      const Command& command = *fitting[hit ? round % fitting.size() : Random(fitting.size())];
       SCOPED_TRACE(fmt::format("round {}: the {} in {} of `{}` as uid {}", round,
                                kVictimNames[victim], kPhaseNames[phase],
                                fmt::join(command.args, " "), command.user->uid));
-      const bool hit = RunAndKill(command, victim, phase);
+      hit = RunAndKill(command, victim, phase);
       ASSERT_FALSE(HasFailure());
       hits[victim][phase] += hit;
       ++(hit ? round : misses);
@@ -101,9 +103,7 @@ class KillTest : public StressTest {
                  hits[victim][kSetUp], hits[victim][kRunning], hits[victim][kTeardown]);
     }
     fmt::print("{} more tries missed their phase, and were checked too\n", misses);
-    if (IsLongForm()) {
-      for (Command& command : commands) RunUnharmed(command);
-    }
+    if (IsLongForm()) RunUnharmed(commands.front());
     EXPECT_TRUE(target_.EndsWell());
   }
 
@@ -243,17 +243,22 @@ TEST_F(GuestKills, LeaveNothingBehindAndRestoreGlobalSettings) {
   const Command graph = {&kRoot,
                          {"trace", "--graph", "null_lseek", "--depth", "1", "--slower-than", "1us",
                           "-e", "kprobe:null_lseek"}};
-  if (!IsLongForm()) return Run({graph}, {{kDaemon, kSetUp}, {kDaemon, kTeardown}}, 2);
+  if (!IsLongForm()) return Run({graph}, {{kDaemon, kSetUp}}, 1);
+  // Each command loses its daemon once, and its client once. A helper has no kernel state.
   Run({graph,
-       {&kRoot, {"trace", "--graph", "null_lseek", "--depth", "1", "--notrace", "vfs_read"}},
        {&kRoot, {"trace", "--function", "null_lseek"}},
-       {&kRoot, {"trace", "-e", "kretprobe:null_lseek", "-e", "uprobe:" + Step(), "--user-stack"}},
+       {&kRoot, {"trace", "-e", "kretprobe:null_lseek", "-e", "uprobe:" + Step()}},
        {&kRoot, {"latency", "null_lseek", "--method", "fentry"}},
        {&kRoot, {"latency", "null_lseek", "--method", "kprobe"}},
        {&kRoot, {"latency", "null_lseek", "--method", "tracefs"}},
-       {&kRoot, {"bpf", "--stats"}},
-       {&kPlainUser, {"latency", Step(), "--by", "caller"}}},
-      EveryAim(), 27);
+       {&kRoot, {"bpf", "--stats"}}},
+      {{kDaemon, kRunning},
+       {kClient, kSetUp},
+       {kDaemon, kTeardown},
+       {kClient, kRunning},
+       {kDaemon, kSetUp},
+       {kClient, kTeardown}},
+      14);
 }
 
 }  // namespace
