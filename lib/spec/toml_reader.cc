@@ -17,8 +17,37 @@ using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
 constexpr size_t kLongestFile = size_t{1} << 20;
-// The parser recurses once for each part of a dotted key, and no real line has nearly so many.
-constexpr size_t kMostDotsInALine = 1000;
+// The parser recurses once for each part of a dotted key, and keys can nest across lines. No real
+// file has nearly so many.
+constexpr size_t kMostDotsInKeys = 4000;
+
+// The end of the string that opens at `start`.
+size_t SkipString(std::string_view text, size_t start) {
+  const char mark = text[start];
+  const bool multiline = text.substr(start).starts_with(std::string(3, mark));
+  const std::string_view closing = text.substr(start, multiline ? 3 : 1);
+  size_t at = start + closing.size();
+  while (at < text.size() && !text.substr(at).starts_with(closing)) {
+    at += mark == '"' && text[at] == '\\' ? 2 : 1;
+  }
+  // The last characters of a multi-line string may be quotes too.
+  return multiline ? text.find_first_not_of(mark, at) : at + 1;
+}
+
+Status CheckDottedKeys(std::string_view text, const std::string& file) {
+  size_t dots = 0;
+  for (size_t at = 0; (at = text.find_first_of(".#\"'", at)) != std::string_view::npos;) {
+    if (text[at] != '.') {
+      at = text[at] == '#' ? text.find('\n', at) : SkipString(text, at);
+    } else if (++dots > kMostDotsInKeys) {
+      return Invalid("{}:{}: the keys have more than {} dots in all; use fewer dotted keys", file,
+                     std::ranges::count(text.substr(0, at), '\n') + 1, kMostDotsInKeys);
+    } else {
+      ++at;
+    }
+  }
+  return OkStatus();
+}
 
 StatusOr<const FieldDescriptor*> FindField(const Message& message, std::string_view key,
                                            const toml::node& node) {
@@ -154,14 +183,10 @@ StatusOr<KeyPlaces> ParseToml(std::string_view text, const std::string& file, Me
       text.find('\0') != std::string_view::npos) {
     return Invalid("{}:1: this is UTF-16 or binary; save it as UTF-8", file);
   }
-  const std::vector<std::string_view> lines = Lines(text);
-  for (size_t i = 0; i < lines.size(); ++i) {
-    if (std::cmp_greater(std::count(lines[i].begin(), lines[i].end(), '.'), kMostDotsInALine)) {
-      return Invalid("{}:{}: the line is too long; break it up", file, i + 1);
-    }
-  }
+  RETURN_IF_ERROR(CheckDottedKeys(text, file));
   const toml::parse_result parsed = toml::parse(text);
   if (!parsed) {
+    const std::vector<std::string_view> lines = Lines(text);
     const size_t line = parsed.error().source().begin.line;
     const std::string_view shown = line - 1 < lines.size() ? Trim(lines[line - 1]) : "";
     return Invalid("{}:{}: {}: {}", file, line, Printable(shown.substr(0, 60)),

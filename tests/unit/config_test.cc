@@ -113,6 +113,25 @@ TEST(SpecToml, GarbledTextIsRefusedOrSurvivesARoundTrip) {
   }
 }
 
+TEST(SpecToml, KeysThatNestAcrossLinesAreRefusedBeforeTheyFillTheStack) {
+  std::string key = "a";
+  for (int i = 0; i < 999; ++i) key += ".a";
+  std::string text = R"(x = ["\"", '\', """#"""", # ")"
+                     "\n";
+  for (int i = 0; i < 120; ++i) text += "{" + key + " = [\n";
+  v1::SessionSpec spec;
+  EXPECT_THAT(MessageOf(ParseToml(text, "s.toml", spec).status()),
+              testing::StartsWith("s.toml:6: the keys have more than 4000 dots"));
+}
+
+TEST(SpecToml, APrintedSpecReadsBackHoweverManyDotsItsTextHas) {
+  v1::SessionSpec spec;
+  for (int i = 0; i < 5000; ++i) spec.mutable_target()->add_command("file.c");
+  v1::SessionSpec again;
+  ASSERT_EQ(ParseToml(ToToml(spec), "s.toml", again).status(), OkStatus());
+  EXPECT_EQ(again.target().command_size(), 5000);
+}
+
 TEST(TimeBound, OffsetsAndWallClockTimes) {
   // It starts at 2026-03-01T23:59:50Z.
   const RecordedSpan span{100 * kSecond, 130 * kSecond, int64_t{1772409590 - 100} * 1'000'000'000};
