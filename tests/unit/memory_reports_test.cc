@@ -225,6 +225,19 @@ TEST(MemoryGrowth, EachSecondIsCumulativeAndPagesAreWhole) {
           "4,5,3,0.6,2,0.4,0.02", "overall,5,3,0.6,2,0.4,0.02"));
 }
 
+TEST(MemoryGrowth, LongGapsGiveBoundedRowsWithTheirTrueSeconds) {
+  constexpr uint64_t kMonthMs = uint64_t{30} * 86400 * 1000;
+  MemoryStory story;
+  for (const uint64_t months : {0, 1, 100}) {
+    story.At(months * kMonthMs);
+    story.Touch(kSmallTable, 0);
+  }
+  const std::string report = story.Report("growth", "csv", kRanges);
+  EXPECT_EQ(Lines(report).size(), 1 + 10'000 + 3 + 1);
+  EXPECT_THAT(report, testing::EndsWith("\n10001,1,0,0,0,0,0\n2592001,2,0,0,0,0,0\n"
+                                        "259200001,3,0,0,0,0,0\noverall,3,0,0,0,0,0\n"));
+}
+
 TEST(MemoryReports, AnEmptyRunSaysSoInEveryView) {
   MemoryStory story;
   EXPECT_THAT(Lines(story.Report("growth", "csv", kRanges)),

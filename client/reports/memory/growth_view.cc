@@ -19,31 +19,24 @@ class GrowthView final : public MemoryView {
   }
 
   void Add(const MemoryRun& run, const Rows& rows) override {
-    Progress& progress = ProgressOf(run);
-    progress.fold.Add(rows);
-    for (const Growth& growth : progress.fold.TakeSeconds()) Write(run, ++progress.seconds, growth);
+    GrowthFold& fold = FoldOf(run);
+    fold.Add(rows);
+    for (const auto& [number, total] : fold.TakeSeconds()) Write(run, number, total);
   }
 
-  void Clear(const MemoryRun& run) override { progress_.erase(&run); }
+  void Clear(const MemoryRun& run) override { folds_.erase(&run); }
 
   void End(const MemoryRun& run) override {
-    const Progress& progress = ProgressOf(run);
-    const Growth& total = progress.fold.total();
-    if (total.samples != 0) Write(run, progress.seconds + 1, total);
+    const GrowthFold& fold = FoldOf(run);
+    const Growth& total = fold.total();
+    if (total.samples != 0) Write(run, fold.second(), total);
     Write(run, std::nullopt, total);
   }
 
  private:
-  struct Progress {
-    GrowthFold fold;
-    uint64_t seconds = 0;
-  };
-
-  Progress& ProgressOf(const MemoryRun& run) {
-    const auto found = progress_.find(&run);
-    if (found != progress_.end()) return found->second;
-    const GrowthFold fold(*settings_.range, *settings_.hot, run.page_shift());
-    return progress_.try_emplace(&run, Progress{fold}).first->second;
+  GrowthFold& FoldOf(const MemoryRun& run) {
+    return folds_.try_emplace(&run, *settings_.range, *settings_.hot, run.page_shift())
+        .first->second;
   }
 
   // No `seconds` is the row for the whole run.
@@ -71,7 +64,7 @@ class GrowthView final : public MemoryView {
   const MemorySettings& settings_;
   CsvWriter csv_;
   JsonWriter json_;
-  std::map<const MemoryRun*, Progress> progress_;
+  std::map<const MemoryRun*, GrowthFold> folds_;
 };
 
 }  // namespace

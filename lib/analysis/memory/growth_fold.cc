@@ -5,10 +5,17 @@
 namespace tracerd {
 namespace {
 
-// A longer gap can only be a damaged time, which must not ask for rows without end.
-constexpr uint64_t kLongestGapNs = 31 * 24 * 3600 * kSecond;
+constexpr uint64_t kMostQuietSeconds = 10'000;
 
 }  // namespace
+
+void GrowthFold::EndSecondsBefore(uint64_t number) {
+  seconds_.push_back({second_, total_});
+  while (++second_ < number && quiet_seconds_++ < kMostQuietSeconds) {
+    seconds_.push_back({second_, total_});
+  }
+  second_ = number;
+}
 
 void GrowthFold::Add(const Rows& rows) {
   const uint64_t* addresses = rows.column(MemoryFields::Of(rows).address);
@@ -16,12 +23,10 @@ void GrowthFold::Add(const Rows& rows) {
     const uint64_t address = addresses[row];
     if (!range_.Holds(address)) continue;
     const uint64_t time_ns = rows.time_ns(row);
-    if (total_.samples == 0) second_end_ns_ = time_ns + kSecond;
-    if (time_ns >= second_end_ns_ && time_ns - second_end_ns_ < kLongestGapNs) [[unlikely]] {
-      const uint64_t ended = (time_ns - second_end_ns_) / kSecond + 1;
-      seconds_.insert(seconds_.end(), ended, total_);
-      second_end_ns_ += ended * kSecond;
-    }
+    if (total_.samples == 0) start_ns_ = time_ns;
+    const uint64_t second = (std::max(time_ns, start_ns_) - start_ns_) / kSecond + 1;
+    if (second > second_) [[unlikely]]
+      EndSecondsBefore(second);
     ++total_.samples;
     if (!hot_.Holds(address)) continue;
     ++total_.hot_samples;

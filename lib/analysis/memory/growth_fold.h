@@ -26,18 +26,31 @@ class GrowthFold {
 
   void Add(const Rows& rows);
 
-  // The totals at the end of each second that has ended since the last call.
-  std::vector<Growth> TakeSeconds() { return std::exchange(seconds_, {}); }
+  struct Second {
+    // From 1.
+    uint64_t number;
+    Growth total;
+  };
+
+  // The totals at the end of each second that has ended since the last call. Of the seconds
+  // without a sample only the first 10,000 are given, so that a damaged time cannot fill the disk.
+  std::vector<Second> TakeSeconds() { return std::exchange(seconds_, {}); }
+  // The number of the second that has not ended.
+  uint64_t second() const { return second_; }
   const Growth& total() const { return total_; }
 
  private:
+  void EndSecondsBefore(uint64_t number);
+
   AddressRange range_;
   AddressRange hot_;
   int page_shift_;
   // A bit for each hot page that has been seen, by its number divided by 64.
   absl::flat_hash_map<uint64_t, uint64_t> seen_;
-  uint64_t second_end_ns_ = 0;
-  std::vector<Growth> seconds_;
+  uint64_t start_ns_ = 0;
+  uint64_t second_ = 1;
+  uint64_t quiet_seconds_ = 0;
+  std::vector<Second> seconds_;
   Growth total_;
 };
 
