@@ -86,7 +86,9 @@ class StreamReader::Merger {
 
   void Abandon(size_t index) {
     streams_[index].ended = true;
-    Advance();
+    // Nothing moves while the next has yet to start, and a file may claim thousands that never do.
+    const Stream* next = index + 1 < streams_.size() ? &streams_[index + 1] : nullptr;
+    if (next == nullptr || next->started || next->ended) Advance();
   }
 
   Status Finish() {

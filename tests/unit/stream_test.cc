@@ -175,6 +175,23 @@ TEST(Stream, ClearDropsTheHistoryButNotItsDefinitions) {
   EXPECT_THAT(Read(UntilNow(producer)).rows, ElementsAre(Seen{2, 0, "kept"}));
 }
 
+TEST(Stream, RowsWaitUntilTheLastOfVeryManyStreamsIsAbandoned) {
+  constexpr size_t kStreams = UINT16_MAX;
+  Producer producer(1);
+  producer.AddMany(10);
+  Collector collector;
+  StreamReader reader(collector, kStreams);
+  for (const std::string& bytes : UntilNow(producer)) {
+    v1::StreamMessage message;
+    ASSERT_TRUE(message.ParseFromString(bytes));
+    ASSERT_EQ(reader.Add(0, message), OkStatus());
+  }
+  for (size_t stream = 1; stream + 1 < kStreams; ++stream) reader.Abandon(stream);
+  EXPECT_TRUE(collector.rows.empty());
+  reader.Abandon(kStreams - 1);
+  EXPECT_EQ(collector.rows, producer.added);
+}
+
 TEST(Stream, AGarbledMessageIsRefusedOrReadButNeverCrashes) {
   Producer producer(2);
   producer.AddMany(300);
