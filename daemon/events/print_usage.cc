@@ -122,7 +122,8 @@ PrintUsage FindPrintUsage(const EventFormat& format) {
   }
   // The kernel's text names a probe's place, though its print format gives only the address.
   for (size_t i = 0; i < format.fields.size(); ++i) {
-    if (format.fields[i].name.starts_with("__probe_")) {
+    const EventField& field = format.fields[i];
+    if (field.name.starts_with("__probe_") && field.size == 8) {
       usage.fields[i].is_address = usage.fields[i].needs_symbol = true;
     }
   }

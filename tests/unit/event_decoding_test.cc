@@ -218,6 +218,13 @@ TEST(PrintUsage, FindsWhatTheClientWillNeed) {
   }
 }
 
+TEST(PrintUsage, OnlyAWholeWordCanBeAProbesPlace) {
+  const PrintUsage usage = FindPrintUsage(
+      MakeFormat(Line("unsigned long __probe_ip", 8, 8) + Line("u8 __probe_mine", 16, 1)));
+  EXPECT_TRUE(usage.fields[0].needs_symbol);
+  EXPECT_FALSE(usage.fields[1].needs_symbol || usage.fields[1].is_address);
+}
+
 TEST(PrintUsage, ReadsPrintkFormats) {
   const auto strings =
       ParsePrintkFormats("0xff01 : \"Start \\\"x\\\"\\n\"\n0xff02 : \"\"\nnoise\n");
