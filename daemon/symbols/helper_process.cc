@@ -11,8 +11,8 @@
 #include "daemon/host/settings.h"
 #include "daemon/host/thread.h"
 #include "daemon/symbols/channel.h"
+#include "daemon/symbols/reply.h"
 #include "daemon/symbols/sandbox.h"
-#include "daemon/symbols/wire.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 
@@ -21,7 +21,6 @@ namespace {
 
 constexpr uid_t kNobody = 65534;
 constexpr uint64_t kRequestTimeoutNs = 20 * kSecond;
-constexpr size_t kLongestError = 4096;
 // Beyond these the helper is left to evict files by itself.
 constexpr size_t kMostForgotten = 1024;
 
@@ -147,12 +146,9 @@ StatusOr<std::string> HelperProcess::Call(std::string_view name, uint64_t file_k
   Status failure = reply.status();
   if (reply.ok()) {
     WireReader in(*reply);
-    const auto code = static_cast<absl::StatusCode>(
-        in.Number(static_cast<uint64_t>(absl::StatusCode::kDataLoss)));
-    const std::string_view content = in.Text();
+    StatusOr<std::string> answer = ReadReply(in);
     failure = in.Finish();
-    if (failure.ok() && code == absl::StatusCode::kOk) return std::string(content);
-    if (failure.ok()) return Status(code, Printable(content.substr(0, kLongestError)));
+    if (failure.ok()) return answer;
   }
   Log(LogLevel::kWarning, "the symbol helper of uid {} failed: {}", uid_, MessageOf(failure));
   Stop();
