@@ -40,3 +40,5 @@ endforeach()
 get_property(targets DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTY BUILDSYSTEM_TARGETS)
 list(FILTER targets INCLUDE REGEX "^(tracerd|tracerctl|tracerd-.*)$")
 add_dependencies(integration_tests workloads ${targets})
+
+add_subdirectory(fuzz)

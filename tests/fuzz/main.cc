@@ -1,0 +1,167 @@
+// The program that scripts/fuzz runs.
+//
+//   fuzzer                                   lists the targets
+//   fuzzer TARGET FOLDER SECONDS [FLAG...]   fuzzes for that much CPU time, with libFuzzer's flags
+//   fuzzer TARGET FILE                       runs one input
+#include <gtest/gtest.h>
+#include <sys/time.h>
+
+#include <csignal>
+#include <cstdio>
+#include <filesystem>
+
+#include "lib/base/clock.h"
+#include "lib/base/fd.h"
+#include "lib/base/text.h"
+#include "tests/fuzz/checks.h"
+#include "tests/fuzz/parser.h"
+#include "tests/rig/files.h"
+
+extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t room);
+extern "C" int LLVMFuzzerRunDriver(int* argc, char*** argv, int (*run)(const uint8_t*, size_t));
+
+namespace tracerd::fuzz {
+namespace {
+
+// Of CPU time, since libFuzzer's own limit goes by the wall clock, and so fails on a busy machine.
+constexpr time_t kSecondsForAnInput = 10;
+constexpr size_t kLongestInput = 64 * 1024;
+
+struct Tally {
+  const Parser* parser;
+  uint64_t runs = 0;
+  uint64_t accepted = 0;
+};
+
+// libFuzzer's callbacks take no context.
+std::vector<Tally> tallies;
+uint64_t budget_ns = 0;
+uint64_t end_ns = 0;
+
+class AbortOnFailure : public testing::EmptyTestEventListener {
+  void OnTestPartResult(const testing::TestPartResult& result) override {
+    if (!result.failed()) return;
+    std::fflush(stdout);
+    std::abort();
+  }
+};
+
+void AbortAfter(time_t cpu_seconds) {
+  const itimerval timer{.it_value = {.tv_sec = cpu_seconds}};
+  setitimer(ITIMER_PROF, &timer, nullptr);
+}
+
+int RunOne(const uint8_t* data, size_t size) {
+  if (size == 0) return -1;
+  Tally& tally = tallies[data[0] % tallies.size()];
+  AbortAfter(kSecondsForAnInput);
+  ++tally.runs;
+  tally.accepted += tally.parser->run({reinterpret_cast<const char*>(data) + 1, size - 1});
+  return 0;
+}
+
+// Between inputs, since libFuzzer takes an exit during one for a crash.
+void ExitOnceTimeIsUp() {
+  const uint64_t now_ns = ClockNs(CLOCK_PROCESS_CPUTIME_ID);
+  if (end_ns == 0) end_ns = now_ns + budget_ns;
+  if (now_ns < end_ns) return;
+  AbortAfter(0);
+  uint64_t runs = 0;
+  for (const Tally& tally : tallies) {
+    fmt::print("parser {}: {} inputs, {} accepted\n", tally.parser->name, tally.runs,
+               tally.accepted);
+    runs += tally.runs;
+  }
+  fmt::print("total: {} inputs in {} CPU seconds\n", runs, now_ns / kSecond);
+  std::fflush(stdout);
+  std::exit(0);
+}
+
+void MutateWithLibFuzzer(std::string& bytes, Mutator& /*mutator*/) {
+  const size_t size = bytes.size();
+  bytes.resize(size + size / 4 + 64);
+  bytes.resize(LLVMFuzzerMutate(reinterpret_cast<uint8_t*>(bytes.data()), size, bytes.size()));
+}
+
+size_t MutateOne(char* data, size_t size, size_t room, unsigned seed) {
+  ExitOnceTimeIsUp();
+  if (size == 0) return 1;
+  std::string input(data + 1, size - 1);
+  Mutator mutator(seed, MutateWithLibFuzzer);
+  tallies[static_cast<uint8_t>(data[0]) % tallies.size()].parser->Mutate(input, mutator);
+  return 1 + input.copy(data + 1, room - 1);
+}
+
+void WriteSeedsAndDictionary(const std::string& folder) {
+  std::filesystem::create_directories(folder + "/corpus");
+  std::string dictionary;
+  for (size_t index = 0; index < tallies.size(); ++index) {
+    const Parser& parser = *tallies[index].parser;
+    for (int number = 0; const std::string& seed : parser.seeds()) {
+      RequireOk(WriteFile(fmt::format("{}/corpus/seed-{}-{}", folder, parser.name, number++),
+                          static_cast<char>(index) + seed));
+    }
+    for (const std::string_view word : Words(parser.words)) {
+      dictionary += '"';
+      for (const unsigned char c : word) dictionary += fmt::format("\\x{:02x}", c);
+      dictionary += "\"\n";
+    }
+  }
+  RequireOk(WriteFile(folder + "/dictionary", dictionary + "\"\\x00\"\n"));
+}
+
+int Fuzz(const std::vector<std::string>& words) {
+  const std::string& folder = words[2];
+  budget_ns = ParseInteger<uint32_t>(words[3]).value_or(0) * kSecond;
+  WriteSeedsAndDictionary(folder);
+  std::vector<std::string> flags = {words[0],
+                                    folder + "/corpus",
+                                    fmt::format("-dict={}/dictionary", folder),
+                                    fmt::format("-artifact_prefix={}/", folder),
+                                    fmt::format("-max_len={}", kLongestInput),
+                                    "-malloc_limit_mb=256",
+                                    "-rss_limit_mb=2048",
+                                    "-timeout=0",
+                                    "-report_slow_units=3600",
+                                    "-reload=0",
+                                    "-close_fd_mask=2",
+                                    "-print_funcs=0",
+                                    "-entropic_scale_per_exec_time=1"};
+  flags.insert(flags.end(), words.begin() + 4, words.end());
+  std::vector<char*> pointers;
+  for (std::string& flag : flags) pointers.push_back(flag.data());
+  int count = static_cast<int>(pointers.size());
+  char** start = pointers.data();
+  return LLVMFuzzerRunDriver(&count, &start, RunOne);
+}
+
+int Main(const std::vector<std::string>& words) {
+  if (words.size() == 1) {
+    for (const std::string& name : TargetNames()) fmt::print("{}\n", name);
+    return 0;
+  }
+  for (const Parser* parser : ParsersOf(words[1])) tallies.push_back({parser});
+  if (tallies.empty() || words.size() < 3) {
+    std::fputs("usage: fuzzer [TARGET FILE | TARGET FOLDER SECONDS [FLAG...]]\n", stderr);
+    return 2;
+  }
+  testing::UnitTest::GetInstance()->listeners().Append(new AbortOnFailure);
+  std::signal(SIGPROF, [](int) {
+    constexpr std::string_view kMessage = "an input took too much CPU time\n";
+    WriteAll(STDOUT_FILENO, kMessage).IgnoreError();
+    std::abort();
+  });
+  if (words.size() > 3) return Fuzz(words);
+  const std::string input = rig::Contents(words[2]);
+  const std::vector<uint8_t> exact(input.begin(), input.end());
+  return RunOne(exact.data(), exact.size());
+}
+
+}  // namespace
+}  // namespace tracerd::fuzz
+
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t room, unsigned seed) {
+  return tracerd::fuzz::MutateOne(reinterpret_cast<char*>(data), size, room, seed);
+}
+
+int main(int argc, char** argv) { return tracerd::fuzz::Main({argv, argv + argc}); }
