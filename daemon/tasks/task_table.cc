@@ -155,10 +155,13 @@ void TaskTable::Reload() {
 
 void TaskTable::OnFork(pid_t parent_tid, pid_t parent_pid, pid_t tid, pid_t pid) {
   const std::string comm = Find(parent_tid, parent_pid).comm();
+  // First, since looking the parent up may replace a thread, and with it erase its process.
+  std::shared_ptr<AddressSpace> space;
+  if (pid != parent_pid && mappings_ != kNoMappings) {
+    space = std::make_shared<AddressSpace>(SpaceOf(parent_pid)->ForkedAs(pid));
+  }
   Insert(tid, pid, comm);
-  if (pid == parent_pid || mappings_ == kNoMappings) return;
-  auto space = std::make_shared<AddressSpace>(SpaceOf(parent_pid)->ForkedAs(pid));
-  processes_[pid].space = std::move(space);
+  if (space != nullptr) processes_[pid].space = std::move(space);
 }
 
 void TaskTable::OnComm(pid_t tid, pid_t pid, std::string_view comm) {

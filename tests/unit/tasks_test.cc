@@ -62,6 +62,14 @@ TEST(ParseProcMaps, KeepsSpacesInPathsAndSkipsNonsense) {
   EXPECT_EQ(reports[1].path, "");
 }
 
+TEST(TaskTable, AForkThatTakesItsParentsIdLeavesNoProcessWithoutThreads) {
+  TaskTable tasks(kSelf, TaskTable::kCodeMappings);
+  tasks.OnFork(kGone, kGone, kGone, kGone + 1);
+  EXPECT_EQ(tasks.Find(kGone).pid(), kGone + 1);
+  EXPECT_FALSE(tasks.HasProcess(kGone));
+  EXPECT_EQ(tasks.processes(), 1);
+}
+
 TEST(TaskTable, ASnapshotKeepsWhatWasMappedThen) {
   TaskTable tasks(kSelf, TaskTable::kCodeMappings);
   tasks.OnExec(kGone, "first");
