@@ -1,7 +1,6 @@
 #include "lib/base/units.h"
 
 #include <optional>
-#include <set>
 #include <span>
 
 #include "lib/base/clock.h"
@@ -101,7 +100,8 @@ StatusOr<uint64_t> ParseDurationNs(std::string_view text, uint64_t bare_unit_ns)
 
 StatusOr<std::vector<uint32_t>> ParseCpuList(std::string_view text) {
   constexpr uint32_t kMostCpus = 8192;
-  std::set<uint32_t> cpus;
+  // Not a set, since a short text can repeat a range of thousands many times.
+  std::vector<char> named;
   for (const std::string_view range : Split(Trim(text), ',')) {
     const size_t dash = range.find('-');
     const auto first = ParseInteger<uint32_t>(Trim(range.substr(0, dash)));
@@ -111,9 +111,14 @@ StatusOr<std::vector<uint32_t>> ParseCpuList(std::string_view text) {
     if (!first || !last || *first > *last || *last >= kMostCpus) {
       return Invalid("'{}' is not a list of CPUs; write one such as 0,2-5", Printable(text));
     }
-    for (uint32_t cpu = *first; cpu <= *last; ++cpu) cpus.insert(cpu);
+    named.resize(std::max<size_t>(named.size(), *last + 1));
+    std::fill_n(named.begin() + *first, *last - *first + 1, 1);
   }
-  return std::vector<uint32_t>(cpus.begin(), cpus.end());
+  std::vector<uint32_t> cpus;
+  for (uint32_t cpu = 0; cpu < named.size(); ++cpu) {
+    if (named[cpu]) cpus.push_back(cpu);
+  }
+  return cpus;
 }
 
 std::string FormatSize(uint64_t bytes) {
