@@ -15,5 +15,9 @@ use_project_headers(fuzz_targets)
 add_program(fuzzer tests/fuzz/main.cc fuzz_targets tracerd_daemon tracerd_client tracerd_grpc
             PkgConfig::GTEST
             "$<FILTER:$<TARGET_OBJECTS:test_rig>,EXCLUDE,/rig/main\\.cc>")
-target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+# -fsanitize=fuzzer would bring a main function of its own.
+execute_process(COMMAND ${CMAKE_CXX_COMPILER}
+                        -print-file-name=libclang_rt.fuzzer_no_main-${CMAKE_SYSTEM_PROCESSOR}.a
+                OUTPUT_VARIABLE libfuzzer OUTPUT_STRIP_TRAILING_WHITESPACE)
+target_link_libraries(fuzzer PRIVATE ${libfuzzer})
 add_dependencies(fuzzer test_rig)

@@ -114,19 +114,13 @@ int Fuzz(const std::vector<std::string>& words) {
   const std::string& folder = words[2];
   budget_ns = ParseInteger<uint32_t>(words[3]).value_or(0) * kSecond;
   WriteSeedsAndDictionary(folder);
-  std::vector<std::string> flags = {words[0],
-                                    folder + "/corpus",
-                                    fmt::format("-dict={}/dictionary", folder),
-                                    fmt::format("-artifact_prefix={}/", folder),
-                                    fmt::format("-max_len={}", kLongestInput),
-                                    "-malloc_limit_mb=256",
-                                    "-rss_limit_mb=2048",
-                                    "-timeout=0",
-                                    "-report_slow_units=3600",
-                                    "-reload=0",
-                                    "-close_fd_mask=2",
-                                    "-print_funcs=0",
-                                    "-entropic_scale_per_exec_time=1"};
+  std::vector<std::string> flags = {
+      words[0], folder + "/corpus", fmt::format("-dict={}/dictionary", folder),
+      fmt::format("-artifact_prefix={}/", folder), fmt::format("-max_len={}", kLongestInput),
+      "-malloc_limit_mb=256", "-rss_limit_mb=2048", "-timeout=0", "-report_slow_units=3600",
+      "-reload=0", "-close_fd_mask=2", "-print_funcs=0", "-mutate_depth=2",
+      // That schedule would starve a parser whose features are not rare.
+      "-entropic=0"};
   flags.insert(flags.end(), words.begin() + 4, words.end());
   std::vector<char*> pointers;
   for (std::string& flag : flags) pointers.push_back(flag.data());

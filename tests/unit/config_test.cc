@@ -132,6 +132,17 @@ TEST(SpecToml, APrintedSpecReadsBackHoweverManyDotsItsTextHas) {
   EXPECT_EQ(again.target().command_size(), 5000);
 }
 
+TEST(SpecToml, ALetterBeyondAsciiIsNeverTakenForWhiteSpace) {
+  for (const std::string letter : {"µ", "é", "Ж", "あ", "ﻰ"}) {
+    v1::SessionSpec spec;
+    EXPECT_THAT(MessageOf(ParseToml(letter + "name = 'a'", "s.toml", spec).status()),
+                testing::StartsWith("s.toml:1:"));
+    ASSERT_EQ(ParseToml("name = \"\"\"\\\n " + letter + "\"\"\"", "s.toml", spec).status(),
+              OkStatus());
+    EXPECT_EQ(spec.name(), letter);
+  }
+}
+
 TEST(TimeBound, OffsetsAndWallClockTimes) {
   // It starts at 2026-03-01T23:59:50Z.
   const RecordedSpan span{100 * kSecond, 130 * kSecond, int64_t{1772409590 - 100} * 1'000'000'000};

@@ -109,7 +109,9 @@ void MutateWireSpec(std::string& input, Mutator& mutator) {
 
 // Checking such a config opens the files that it names, or asks the name service.
 bool ReachesOutside(const config::Config& config) {
-  const auto names_files = [](const auto& tls) { return !(tls.cert() + tls.key() + tls.ca()).empty(); };
+  const auto names_files = [](const auto& tls) {
+    return !(tls.cert() + tls.key() + tls.ca()).empty();
+  };
   return names_files(config.remote()) || names_files(config.http()) ||
          std::ranges::any_of(config.remote().identities(),
                              [](const config::Identity& one) { return !one.user().empty(); });
