@@ -21,7 +21,8 @@ foreach(source IN LISTS bpf_sources)
     OUTPUT ${stem}.skel.h
     COMMAND ${BPF_CLANG} -target bpf -mcpu=v2 -O2 -g -Wall -Werror
             -D__TARGET_ARCH_${bpf_architecture} -I${PROJECT_SOURCE_DIR}
-            -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
+            --sysroot=${CMAKE_SYSROOT}/
+            -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
             -MD -MF ${stem}.d -MT ${stem}.skel.h -c ${source} -o ${stem}.debug.o
     COMMAND ${BPFTOOL} gen object ${stem}.o ${stem}.debug.o
     COMMAND ${BPFTOOL} gen skeleton ${stem}.o name ${name}_bpf > ${stem}.skel.h
