@@ -11,6 +11,12 @@ add_compile_options(-O2 -g1 -fPIE -Wall -Wextra -Werror -Wno-missing-field-initi
                     -fstack-protector-strong -ffunction-sections -fdata-sections)
 add_link_options(-pie -Wl,--gc-sections,--as-needed,--build-id,-z,relro,-z,now)
 
+# As on x86-64, so that a recording gives the same report on both: char has a sign, and a product
+# is rounded before it is added to anything.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  add_compile_options(-fsigned-char -ffp-contract=off)
+endif()
+
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   # Without its timestamp a precompiled header is the same in every build, so ccache can reuse it.
   # Debian 12's libstdc++ and Abseil use what clang now calls deprecated, as in std::stable_sort.

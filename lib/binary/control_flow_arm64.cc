@@ -25,12 +25,19 @@ uint64_t Displacement(uint32_t word, int low, int bits) {
 
 bool IsHint(uint32_t word) { return (word & 0xfffff01f) == 0xd503201f; }
 
-// arm_probe_decode_insn() refuses exceptions, exclusives, and branches that authenticate.
+// What arm_probe_decode_insn() refuses. The kernel decodes an instruction only once its file is
+// mapped, and then drops the probe in silence.
 bool IsProbeable(uint32_t word) {
   const bool exception = (word & 0xff000000) == 0xd4000000;
   const bool exclusive = (word & 0x3f800000) == 0x08000000;
   const bool authenticates = (word & 0xfe000800) == 0xd6000800;
-  return !exception && !exclusive && !authenticates;
+  const bool loads_literal = (word & 0x3b000000) == 0x18000000;
+  const bool sets_system_register =
+      (word & 0xfff00000) == 0xd5100000 || (word & 0xfff8f01f) == 0xd500401f;
+  // yield, wfe, wfi, sev and sevl
+  const bool waits = IsHint(word) && (word >> 5 & 0x7f) - 1 < 5;
+  return !exception && !exclusive && !authenticates && !loads_literal && !sets_system_register &&
+         !waits;
 }
 
 // A switch computes its target as `add x0, x1, w0, sxtb #2` or `add x0, x0, x1, lsl #2`.

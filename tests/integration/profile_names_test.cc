@@ -112,6 +112,14 @@ TEST_F(HostNames, AFramelessLeafKeepsItsCaller) {
   }
 }
 
+// On arm64 the top bits of each saved return address hold a signature.
+TEST_F(HostNames, ControlFlowProtectionLeavesTheStackWhole) {
+  for (const char* shape : {"chain", "signal"}) {
+    EXPECT_THAT(Folded(Workload("stack_shapes_protected"), shape).With(";leaf"),
+                Each(AllOf(IsWholeWith(";middle;leaf"), HasSubstr(";main;"))));
+  }
+}
+
 TEST_F(HostNames, FramePointersServeWhereThereAreNoTables) {
   EXPECT_THAT(Folded(Workload("stack_shapes_no_cfi"), "nest", "5").With(";leaf"),
               Contains(IsWholeWith(";main;nest;nest;nest;nest;")));

@@ -32,7 +32,10 @@ void Exclude(const std::string& pattern) {
 std::string SuitesNamed(std::string_view start) { return fmt::format("{0}*:*/{0}*.*", start); }
 
 void ExcludeSuitesForOtherPlaces() {
-  Exclude(SuitesNamed(InGuest() ? "Host" : "Guest"));
+  // For arm64, a guest stands in for the host, and the host compares itself with a guest.
+  const bool for_arm64 = getenv("TRACERD_TEST_ARM64") != nullptr;
+  if (!InGuest() || !for_arm64) Exclude(SuitesNamed(InGuest() ? "Host" : "Guest"));
+  if (InGuest() || !for_arm64) Exclude(SuitesNamed("Cross"));
   if (!InGuest() || access("/run/systemd/system", F_OK) != 0) Exclude(SuitesNamed("Systemd"));
 }
 

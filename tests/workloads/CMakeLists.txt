@@ -17,6 +17,10 @@ function(add_workload name source flags)
   else()
     set(compiler ${CMAKE_C_COMPILER})
   endif()
+  if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+    # Its counterpart, which also signs return addresses.
+    list(TRANSFORM flags REPLACE "^-fcf-protection$" -mbranch-protection=standard)
+  endif()
   if(CMAKE_CROSSCOMPILING AND compiler MATCHES "^g(cc|[+][+])$")
     # A cross gcc brings its own C library, and looks for linkers only under its own prefix.
     set(compiler ${CMAKE_C_COMPILER_TARGET}-${compiler})

@@ -19,6 +19,7 @@
 // variant stack_shapes_lld_fixed: -fomit-frame-pointer -fuse-ld=lld -no-pie
 // variant stack_shapes_mold: gcc -fomit-frame-pointer -fuse-ld=mold
 // variant stack_shapes_mold_fixed: gcc -fomit-frame-pointer -fuse-ld=mold -no-pie
+// variant stack_shapes_protected: gcc -fomit-frame-pointer -fcf-protection
 // clang-format on
 #include <dlfcn.h>
 #include <pthread.h>
