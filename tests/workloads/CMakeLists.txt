@@ -24,6 +24,7 @@ function(add_workload name source flags)
   if(CMAKE_CROSSCOMPILING AND compiler MATCHES "^g(cc|[+][+])$")
     # A cross gcc brings its own C library, and looks for linkers only under its own prefix.
     set(compiler ${CMAKE_C_COMPILER_TARGET}-${compiler})
+    list(APPEND flags -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
     list(TRANSFORM flags REPLACE "^-fuse-ld=mold$" -B/usr/libexec/mold)
   elseif(CMAKE_CROSSCOMPILING)
     list(PREPEND flags --target=${CMAKE_C_COMPILER_TARGET} --sysroot=${CMAKE_SYSROOT})
