@@ -33,11 +33,23 @@ class Suite:
     prefix: str = ""
     pattern: str = "*"
     env: tuple[str, ...] = ()
+    # In place of one prefix: any of these, whichever other places run them too.
+    prefixes: tuple[str, ...] = ()
 
 
 def on_host(build: str) -> list[Suite]:
     return [Suite("unit", f"{build}/unit_tests"), Suite("host", f"{build}/integration_tests")]
 
+
+def on_arm64(place: str, guest: tuple[str, ...], *prefixes: str) -> Suite:
+    return Suite(place, "build-arm64/integration_tests", ("-A", "arm64", *guest),
+                 env=("TRACERD_TEST_ARM64=1",), prefixes=prefixes)
+
+
+# The Host* suites that depend on the architecture, which a guest runs in place of an arm64 host.
+ARM64_HOST_SUITES = ("HostCalls", "HostMemory", "HostNames", "HostRunningNames", "HostSampling",
+                     "HostStat", "HostStrippedNames", "HostTraceEvents", "HostUnwindEvery",
+                     "HostUserLatency")
 
 # What each option of scripts/test runs.
 FLAVOURS = {
@@ -57,6 +69,16 @@ FLAVOURS = {
     ],
     "tsan": [
         Suite("host", "build/integration_tests", env=("TRACERD_TEST_SANITIZED_DAEMON=build-tsan",)),
+    ],
+    "arm64": [
+        Suite("cross", "build/integration_tests", prefix="Cross", env=("TRACERD_TEST_ARM64=1",)),
+        Suite("arm64-6.12", "build-arm64/integration_tests", ("-A", "arm64")),
+        on_arm64("arm64-host", (), *ARM64_HOST_SUITES),
+        Suite("arm64-unit", "build-arm64/unit_tests", ("-A", "arm64")),
+        # QEMU's counters also count what the other CPUs do in their turns.
+        on_arm64("arm64-pmu", ("-k", "6.1", "-p", "-c", "1"), "GuestPmu"),
+        on_arm64("arm64-16k", ("-k", "6.12-16k"), "MemoryTest", "Names", "PerfReaderTest",
+                 "SamplingTest", "TraceEvents", "UserLatency", "GuestLatencyMethod"),
     ],
 }
 
@@ -145,17 +167,20 @@ def output_of_test(output: str, test: str) -> str:
 
 def narrowed(suite: Suite, pattern: str, suites: list[Suite]) -> Suite:
     """With the pattern that selects its tests, which is empty if it has none."""
-    if not suite.prefix:
+    if not suite.prefix and not suite.prefixes:
         return replace(suite, pattern=pattern)
     taken = tuple(other.prefix for other in suites
-                  if other.prefix.startswith(suite.prefix) and other.prefix != suite.prefix)
+                  if suite.prefix and other.prefix.startswith(suite.prefix)
+                  and other.prefix != suite.prefix)
+    # A cross build cannot run here, and has the same tests as the native one.
+    program = suite.program.replace("build-arm64/", "build/")
     listing = subprocess.check_output(
-        [suite.program, "--gtest_list_tests", f"--gtest_filter={pattern}"], text=True)
+        [program, "--gtest_list_tests", f"--gtest_filter={pattern}"], text=True)
     group, tests = "", []
     for line in filter(str.strip, listing.splitlines()):
         if not line.startswith(" "):
             group = line.split()[0]
-        elif any(part.startswith(suite.prefix) and not part.startswith(taken)
+        elif any(part.startswith(suite.prefixes or suite.prefix) and not part.startswith(taken)
                  for part in group.split("/")):
             tests.append(group + line.split()[0])
     return replace(suite, pattern=":".join(tests))

@@ -124,7 +124,7 @@ TEST_F(Access, APlainUsersOutputHoldsNoKernelAddress) {
                        Workload("lseek_loop"), InGuest() ? "200000" : "3000000"});
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(outcome.out,
-              AllOf(HasSubstr("[kernel]"), Not(HasSubstr("0xffff")), Not(HasSubstr("do_syscall"))));
+              AllOf(HasSubstr("[kernel]"), Not(HasSubstr("0xffff")), Not(HasSubstr("vfs_read"))));
 }
 
 // gRPC names a connection by its fd, and fds are reused at once.

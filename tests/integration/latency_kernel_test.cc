@@ -85,7 +85,7 @@ TEST_F(GuestKernelLatency, ProbesEveryCopyOfAName) {
 
 TEST_F(GuestKernelLatency, RefusesWithReasons) {
   EXPECT_THAT(Time({"vfs_raed"}, {}).err, HasSubstr("did you mean vfs_read"));
-  EXPECT_THAT(Time({"do_int3", "--method", "tracefs"}, {}).err, HasSubstr("blacklist"));
+  EXPECT_THAT(Time({"get_kprobe", "--method", "tracefs"}, {}).err, HasSubstr("blacklist"));
 }
 
 TEST_F(GuestKernelLatency, CountsTheCallsOfChildrenByCaller) {

@@ -187,13 +187,13 @@ TEST_F(GuestTracing, UprobesAndUsdtGiveTheirValuesInBothScopes) {
 
 TEST_F(GuestTracing, TheFunctionTracerKeepsToItsTaskAndItsLists) {
   const std::vector<Json> events =
-      Events(kRoot, {"--function", "ksys_lsee?,__x64_sys_lseek,null_lseek", "--notrace",
+      Events(kRoot, {"--function", "ksys_lsee?,__*64_sys_lseek,null_lseek", "--notrace",
                      "*sys_lseek", "--stack", "--", Workload("lseek_loop"), "25"});
   ASSERT_EQ(events.size(), 25);
   for (const Json& event : events) {
     EXPECT_EQ(event["names"]["ip"], "null_lseek");
     EXPECT_EQ(event["comm"], "lseek_loop");
-    EXPECT_THAT(FunctionsOf(event["stack"]), Contains("do_syscall_64"));
+    EXPECT_THAT(FunctionsOf(event["stack"]), Contains(testing::AnyOf("do_syscall_64", "el0_svc")));
   }
 }
 
