@@ -124,7 +124,7 @@ TEST_F(Access, APlainUsersOutputHoldsNoKernelAddress) {
                        Workload("lseek_loop"), InGuest() ? "200000" : "3000000"});
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(outcome.out,
-              AllOf(HasSubstr("[kernel]"), Not(HasSubstr("0xffff")), Not(HasSubstr("vfs_read"))));
+              AllOf(HasSubstr("[kernel]"), Not(HasSubstr("0xffff")), Not(testing::ContainsRegex("do_syscall|el0_svc"))));
 }
 
 // gRPC names a connection by its fd, and fds are reused at once.
