@@ -123,8 +123,8 @@ TEST_F(Access, APlainUsersOutputHoldsNoKernelAddress) {
       Ctl(kPlainUser, {"profile", "--format", "json", "-o", "-", "-o", recording, "--",
                        Workload("lseek_loop"), InGuest() ? "200000" : "3000000"});
   ASSERT_EQ(outcome.status, 0) << outcome.err;
-  EXPECT_THAT(outcome.out,
-              AllOf(HasSubstr("[kernel]"), Not(HasSubstr("0xffff")), Not(testing::ContainsRegex("do_syscall|el0_svc"))));
+  EXPECT_THAT(outcome.out, AllOf(HasSubstr("[kernel]"), Not(HasSubstr("0xffff")),
+                                 Not(testing::ContainsRegex("do_syscall|el0_svc"))));
 }
 
 // gRPC names a connection by its fd, and fds are reused at once.

@@ -125,7 +125,8 @@ TEST_F(GuestPmu, ListAndDoctorShowWhatItCanCount) {
                           Not(HasSubstr("\ncache-misses"))));
   const std::string doctor = Ctl(kRoot, {"doctor"}).out;
   fmt::print("{}{}", list, doctor);
-  EXPECT_THAT(doctor, AllOf(ContainsRegex("hardware counters +PMU armv8"), Not(HasSubstr("no PMU"))));
+  EXPECT_THAT(doctor,
+              AllOf(ContainsRegex("hardware counters +PMU armv8"), Not(HasSubstr("no PMU"))));
 }
 
 TEST_F(GuestPmu, MemoryIsSampledByTheTimerWhereThePmuGivesNoAddresses) {
