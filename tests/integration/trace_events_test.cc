@@ -17,15 +17,16 @@ TEST_P(BothScopes, GetsExactlyTheCallsThatWereMadeInOrder) {
   constexpr int kCalls = 100'000;
   const std::string out =
       Trace(GetParam(), {"-e", kLseek, "--", Workload("lseek_loop"), std::to_string(kCalls)});
-  const char* at = out.c_str();
+  // Not strstr, for which a sanitizer measures all the rest of the text at each call.
+  size_t at = 0;
   for (int i = 0; i < kCalls; ++i) {
     char expected[64];
     const int size =
         snprintf(expected, sizeof(expected), "\"fd\":100,\"offset\":%d,\"whence\":0}", i);
-    at = strstr(at + 1, "\"fd\":");
-    ASSERT_TRUE(at != nullptr && strncmp(at, expected, size) == 0) << expected;
+    at = out.find("\"fd\":", at + 1);
+    ASSERT_TRUE(at != std::string::npos && out.compare(at, size, expected) == 0) << expected;
   }
-  const Json summary = OnlyRowOfType(strchr(at, '\n') + 1, "summary");
+  const Json summary = OnlyRowOfType(out.substr(out.find('\n', at) + 1), "summary");
   EXPECT_EQ(summary["delivered"], kCalls);
   EXPECT_EQ(summary["lost"], 0);
 }
