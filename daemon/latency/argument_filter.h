@@ -21,7 +21,7 @@ class ArgumentFilter {
 
   bool empty() const { return filter_.tests().empty(); }
   bool Matches(const CallArguments& arguments) const;
-  // The same program, for bpf/call_timing.bpf.c.
+  // The same program, for bpf/calls/selection.h.
   std::vector<call_test> KernelTests() const;
 
  private:

@@ -1,5 +1,5 @@
 // Pairs the entries and exits of calls by where they are on the stack, so that a call that never
-// returns spoils no other. bpf/call_timing.bpf.c does the same in the kernel.
+// returns spoils no other. bpf/calls/pairing.h does the same in the kernel.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>

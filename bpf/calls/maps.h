@@ -1,0 +1,54 @@
+// The settings and maps of call_timing.bpf.c, and what its parts know of a probe hit.
+#pragma once
+
+#include "bpf/call_timing.h"
+#include "bpf/probe_registers.h"
+
+const volatile struct call_settings settings = {};
+struct call_state state = {};
+
+#define HASH_MAP(name, key_type, value_type, entries) \
+  struct {                                            \
+    __uint(type, BPF_MAP_TYPE_HASH);                  \
+    __uint(max_entries, entries);                     \
+    __uint(key_size, sizeof(key_type));               \
+    __uint(value_size, sizeof(value_type));           \
+  } name SEC(".maps")
+
+// The daemon sizes these. A thread's frames stay when its calls return, which spares each later
+// call an insertion and a deletion; the daemon removes those of dead threads.
+HASH_MAP(frames, struct call_frame_key, struct call_frame, 1);
+HASH_MAP(cells, struct call_cell_key, struct call_cell, 1);
+HASH_MAP(sites, __u64, struct call_site, 1);
+HASH_MAP(targets, __u32, __u32, 1);
+
+struct {
+  __uint(type, BPF_MAP_TYPE_CGROUP_ARRAY);
+  __uint(max_entries, 1);
+  __uint(key_size, 4);
+  __uint(value_size, 4);
+} cgroup SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+} events SEC(".maps");
+
+// One probe hit.
+struct hit {
+  void* context;
+  __u64 ids;
+  __u64 position;
+  __u32 thread;
+  // The thread's first frame, which holds the depth.
+  struct call_frame* first;
+};
+
+static __always_inline __u32 copy_number(void) {
+  __u64 mark;
+  asm volatile("%0 = %1 ll" : "=r"(mark) : "i"(CALL_COPY_MARK));
+  return mark;
+}
+
+static __always_inline const volatile struct call_function* function_at(__u64 index) {
+  return &settings.function[index % CALL_MOST_FUNCTIONS];
+}
