@@ -11,8 +11,6 @@ namespace {
 // No record is larger: a perf record's size is 16 bits, and so is a __data_loc offset.
 constexpr uint32_t kLargestRecord = 1 << 16;
 
-bool IsWordCharacter(char c) { return std::isalnum(static_cast<unsigned char>(c)) || c == '_'; }
-
 // The type's words, without those that say nothing of its layout.
 std::vector<std::string_view> TypeWords(std::string_view type) {
   std::vector<std::string_view> words;

@@ -233,8 +233,7 @@ class Parser {
 
   std::string_view TakeWord() {
     const size_t start = at_;
-    while (at_ < text_.size() &&
-           (std::isalnum(static_cast<unsigned char>(text_[at_])) || text_[at_] == '_')) {
+    while (at_ < text_.size() && IsWordCharacter(text_[at_])) {
       ++at_;
     }
     return text_.substr(start, at_ - start);

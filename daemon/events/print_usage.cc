@@ -8,8 +8,6 @@
 namespace tracerd {
 namespace {
 
-bool IsWordCharacter(char c) { return std::isalnum(static_cast<unsigned char>(c)) || c == '_'; }
-
 // One of the comma-separated parts of a print format. The first is the printf format.
 struct Argument {
   std::string literals;

@@ -21,8 +21,7 @@ size_t ReturnSlots(size_t sites) { return std::clamp<size_t>(65536 / sites, 512,
 const char* ControlFile(bool in_kernel) { return in_kernel ? "kprobe_events" : "uprobe_events"; }
 
 bool IsWord(std::string_view text) {
-  return !text.empty() &&
-         std::ranges::all_of(text, [](unsigned char c) { return std::isalnum(c) || c == '_'; });
+  return !text.empty() && std::ranges::all_of(text, IsWordCharacter);
 }
 
 StatusOr<std::string> BaseText(const ProbeFetch& fetch, bool kernel_numbers_arguments) {

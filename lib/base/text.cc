@@ -26,6 +26,8 @@ size_t EditDistance(std::string_view a, std::string_view b) {
 
 }  // namespace
 
+bool IsWordCharacter(char c) { return std::isalnum(static_cast<unsigned char>(c)) || c == '_'; }
+
 std::string_view Trim(std::string_view text) {
   const size_t first = text.find_first_not_of(kSpace);
   if (first == std::string_view::npos) return {};

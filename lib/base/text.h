@@ -11,6 +11,9 @@
 
 namespace tracerd {
 
+// What a C identifier is made of.
+bool IsWordCharacter(char c);
+
 std::string_view Trim(std::string_view text);
 std::string Lowercase(std::string_view text);
 

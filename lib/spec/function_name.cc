@@ -18,8 +18,6 @@ constexpr size_t kLongestKernelName = 512;
 // MAX_ARG_NAME_LEN.
 constexpr size_t kLongestValueName = 32;
 
-bool IsWordCharacter(char c) { return std::isalnum(static_cast<unsigned char>(c)) || c == '_'; }
-
 bool IsIdentifier(std::string_view text) {
   return !text.empty() && !std::isdigit(static_cast<unsigned char>(text.front())) &&
          std::ranges::all_of(text, IsWordCharacter);

@@ -7,8 +7,6 @@
 namespace tracerd {
 namespace {
 
-bool IsNameCharacter(char c) { return absl::ascii_isalnum(c) || c == '_'; }
-
 std::string_view Take(std::string_view& source, size_t length) {
   const std::string_view taken = source.substr(0, length);
   source.remove_prefix(taken.size());
@@ -16,7 +14,7 @@ std::string_view Take(std::string_view& source, size_t length) {
 }
 
 std::string_view TakeWord(std::string_view& source) {
-  return Take(source, std::ranges::find_if_not(source, IsNameCharacter) - source.begin());
+  return Take(source, std::ranges::find_if_not(source, IsWordCharacter) - source.begin());
 }
 
 // `source` starts just after the backslash, and is not empty.
@@ -66,7 +64,7 @@ StatusOr<Token> NumberToken(std::string_view word) {
 
 StatusOr<Token> TakeToken(std::string_view& source) {
   if (absl::ascii_isdigit(source[0])) return NumberToken(TakeWord(source));
-  if (IsNameCharacter(source[0])) return Token{Token::kName, std::string(TakeWord(source))};
+  if (IsWordCharacter(source[0])) return Token{Token::kName, std::string(TakeWord(source))};
   if (source[0] == '"' || source[0] == '\'') {
     const bool is_string = source[0] == '"';
     ASSIGN_OR_RETURN(std::string bytes, TakeQuoted(source));
