@@ -6,6 +6,7 @@
 #include "lib/base/units.h"
 #include "tests/rig/rig.h"
 #include "tests/support/browser.h"
+#include "tests/support/sessions.h"
 
 namespace tracerd::rig {
 namespace {
@@ -19,8 +20,8 @@ uint64_t Hex(std::string_view text) { return ParseInteger<uint64_t>(text, 16).va
 uint64_t HexAt(const Json& row, const char* key) { return Hex(row[key].get<std::string>()); }
 
 // As a workload prints it, after its name.
-struct Range {
-  Range(std::string_view output, const std::string& name) {
+struct PrintedRange {
+  PrintedRange(std::string_view output, const std::string& name) {
     for (const std::string_view line : Lines(output)) {
       if (line.starts_with(name + " 0x")) text = line.substr(name.size() + 1);
     }
@@ -52,11 +53,6 @@ std::vector<std::vector<std::string>> CsvRows(std::string_view csv) {
   return rows;
 }
 
-Process StartGated(const User& user, Args command) {
-  return Process(std::move(command),
-                 {.user = user, .env = {"WORKLOAD_GATE=1"}, .interactive = true});
-}
-
 // How many of the samples have the physical address that pagemap gives now.
 size_t CountLikePagemap(pid_t pid, const std::vector<Json>& samples) {
   const Fd pagemap = Open(fmt::format("/proc/{}/pagemap", pid)).value();
@@ -83,9 +79,9 @@ class MemoryTest : public DaemonTest {
   std::vector<Json> Attach(const User& user, const std::string& method, Process& workload,
                            size_t samples) {
     if (!workload.WaitForOut("ready")) return {};
-    Process ctl =
-        StartCtl(user, {"mem", "--method", method, "--view", "samples", "--format", "json",
-                        "--range", Range(workload.out(), "range").text, "-p", workload.pid_text()});
+    Process ctl = StartCtl(
+        user, {"mem", "--method", method, "--view", "samples", "--format", "json", "--range",
+               PrintedRange(workload.out(), "range").text, "-p", workload.pid_text()});
     if (!ctl.WaitForOut("header")) return {};
     workload.Write("\n");
     const auto is_sample = [](std::string_view line) {
@@ -111,7 +107,7 @@ TEST_F(MemoryTest, FaultsAreExactlyThePagesTouched) {
   ASSERT_EQ(outcome.status, 0) << outcome;
   EXPECT_EQ(Lines(outcome.out).at(0), "pid,tid,time,event,addr,phys_addr,weight,data_source,node");
   EXPECT_THAT(outcome.err, HasSubstr("first touches"));
-  const Range range(outcome.err, "range");
+  const PrintedRange range(outcome.err, "range");
   std::vector<uint64_t> seen;
   for (const auto& row : CsvRows(outcome.out)) {
     if (range.Holds(Hex(row.at(4)))) seen.push_back(Hex(row[4]));
@@ -150,7 +146,7 @@ TEST_F(MemoryTest, ScopeOwnIsRefusedPhysicalAddressesBeforeTheCommandRuns) {
 }
 
 TEST_F(MemoryTest, PhysicalAddressesOfFaultsMatchPagemap) {
-  Process workload = StartGated(kRoot, {Workload("refault"), "500", "1", "1", "write"});
+  GatedWorkload workload(kRoot, "refault", {"500", "1", "1", "write"});
   const std::vector<Json> samples = Attach(kRoot, "faults", workload, 500);
   ASSERT_EQ(samples.size(), 500);
   // The kernel is free to move a page at any time.
@@ -158,7 +154,7 @@ TEST_F(MemoryTest, PhysicalAddressesOfFaultsMatchPagemap) {
 }
 
 TEST_F(MemoryTest, AMappingThatMremapMovedIsStillNamed) {
-  Process workload = StartGated(kPlainUser, {Workload("refault"), "50", "1", "1", "move"});
+  GatedWorkload workload(kPlainUser, "refault", {"50", "1", "1", "move"});
   const std::vector<Json> samples = Attach(kPlainUser, "faults", workload, 50);
   ASSERT_EQ(samples.size(), 50);
   EXPECT_EQ(samples.back()["mapping"], "[anon]");
@@ -194,8 +190,7 @@ TEST_F(MemoryTest, ATargetThatExitsEarlyEndsTheRunWithItsStatusAndItsResult) {
 }
 
 TEST_F(HostMemoryTest, AnIdleTargetGivesAnEmptyResultThatSaysSo) {
-  Process workload = StartGated(kPlainUser, {Workload("refault")});
-  ASSERT_TRUE(workload.WaitForOut("ready"));
+  GatedWorkload workload(kPlainUser, "refault", {});
   ASSERT_TRUE(WaitUntil([&] {
     return Contents("/proc/" + workload.pid_text() + "/stat").find(") S ") != std::string::npos;
   }));
@@ -206,7 +201,7 @@ TEST_F(HostMemoryTest, AnIdleTargetGivesAnEmptyResultThatSaysSo) {
 }
 
 TEST_F(HostMemoryTest, WrongUsageIsRefusedBeforeAnythingIsMeasured) {
-  Process workload = StartGated(kPlainUser, {Workload("refault")});
+  GatedWorkload workload(kPlainUser, "refault", {});
   const Outcome outside = Ctl(kPlainUser, {"mem", "--view", "growth", "--range", "0x1000+4K",
                                            "--hot", "0x9000+4K", "-p", workload.pid_text()});
   EXPECT_EQ(outside.status, 2);
@@ -221,8 +216,8 @@ TEST_F(HostMemoryTest, TheTimerFindsTheHotSetAndGrowthFollowsFromTheSamples) {
   const Outcome outcome = Ctl(kPlainUser, {"mem", "--method", "timer", "-o", recording_, "--",
                                            Workload("gups"), "--threads", "2", "--cpu-ms", "1200"});
   ASSERT_EQ(outcome.status, 0) << outcome;
-  const Range range(outcome.out, "range");
-  const Range hot(outcome.out, "hot");
+  const PrintedRange range(outcome.out, "range");
+  const PrintedRange hot(outcome.out, "hot");
   const std::string json = Report({"--format", "json"});
   EXPECT_GT(OnlyRowOfType(json, "memory")["address_share"], 0.3);
   const Json top = RowsOfType(json, "region").at(0);
@@ -270,7 +265,7 @@ TEST_F(HostMemoryTest, AUniformWorkloadHasNoHotSet) {
 }
 
 TEST_F(HostMemoryTest, TheTimersPhysicalAddressesMatchPagemap) {
-  Process workload = StartGated(kRoot, {Workload("gups"), "--length", "64M", "--seconds", "600"});
+  GatedWorkload workload(kRoot, "gups", {"--length", "64M", "--seconds", "600"});
   const std::vector<Json> samples = Attach(kRoot, "timer", workload, 300);
   ASSERT_GE(samples.size(), 300);
   EXPECT_GE(CountLikePagemap(workload.pid(), samples), 0.9 * samples.size());
@@ -280,9 +275,9 @@ TEST_F(HostMemoryTest, APmuFindsTheHotSet) {
   const Outcome doctor = Ctl(kRoot, {"doctor"});
   SKIP_IF(doctor.out.find("by pmu, timer or faults") == std::string::npos,
           "no PMU here samples loads and stores");
-  Process workload = StartGated(kRoot, {Workload("gups"), "--seconds", "600"});
+  GatedWorkload workload(kRoot, "gups", {"--seconds", "600"});
   const std::vector<Json> samples = Attach(kRoot, "pmu", workload, 300);
-  const Range hot(workload.out(), "hot");
+  const PrintedRange hot(workload.out(), "hot");
   // The hot set is 8% of the table.
   EXPECT_GT(std::ranges::count_if(samples,
                                   [&](const Json& row) { return hot.Holds(HexAt(row, "addr")); }),
@@ -338,11 +333,10 @@ TEST_F(HostMemoryTest, TheHeatMapShowsTheHotSetInABrowser) {
 }
 
 TEST_F(GuestMemoryTest, TheWholeHostIsRankedByPhysicalPage) {
-  Process workload = StartGated(kPlainUser, {Workload("refault"), "200", "1", "1", "write"});
-  ASSERT_TRUE(workload.WaitForOut("ready"));
-  Process ctl = StartCtl(TracerMember(),
-                         {"mem", "--method", "faults", "-a", "--view", "pages", "--physical",
-                          "--format", "json", "--range", Range(workload.out(), "range").text});
+  GatedWorkload workload(kPlainUser, "refault", {"200", "1", "1", "write"});
+  Process ctl = StartCtl(
+      TracerMember(), {"mem", "--method", "faults", "-a", "--view", "pages", "--physical",
+                       "--format", "json", "--range", PrintedRange(workload.out(), "range").text});
   ASSERT_TRUE(ctl.WaitForOut("header"));
   workload.Write("\n");
   ASSERT_TRUE(workload.WaitForOut("done"));

@@ -55,7 +55,7 @@ TEST_P(BothScopes, BeginsAtTheExec) {
 }
 
 TEST_P(BothScopes, AccountsForEveryEventWithATinyBuffer) {
-  Gated workload(GetParam(), {Workload("lseek_loop"), "20000"});
+  GatedWorkload workload(GetParam(), "lseek_loop", {"20000"});
   Process client = StartCtl(
       GetParam(), JsonTrace({"-e", kLseek, "--buffer-size", "8K", "-p", workload.pid_text()}));
   ASSERT_TRUE(Armed(client));
@@ -146,7 +146,7 @@ TEST_F(HostTraceEvents, JoinsSelectorsAndLeavesOutWhatAFilterCannotApplyTo) {
 }
 
 TEST_F(HostTraceEvents, TenSessionsEachGetTheirOwnEvents) {
-  Gated workload(kPlainUser, {Workload("lseek_loop"), "1000"});
+  GatedWorkload workload(kPlainUser, "lseek_loop", {"1000"});
   std::deque<Process> clients;
   for (int i = 0; i < 10; ++i) {
     const std::string filter =
@@ -159,14 +159,14 @@ TEST_F(HostTraceEvents, TenSessionsEachGetTheirOwnEvents) {
   workload.RunToEnd();
   for (int i = 0; i < 10; ++i) {
     EXPECT_EQ(FieldValues(RowsOfType(clients[i].Wait().out, "event"), "offset"),
-              Sequence(i * 100, 50 + i));
+              Range(i * 100, i * 100 + 50 + i));
   }
   EXPECT_TRUE(WaitUntil([&] { return KernelObjects(daemon().pid()).empty(); }));
 }
 
 TEST_F(TraceEvents, GivesOneProcesssEventsEachWithItsStack) {
-  Gated workload(kRoot, {Workload("touch_pages"), "400"});
-  Gated bystander(kRoot, {Workload("touch_pages"), "400"});
+  GatedWorkload workload(kRoot, "touch_pages", {"400"});
+  GatedWorkload bystander(kRoot, "touch_pages", {"400"});
   Process client =
       StartCtl(kRoot, JsonTrace({"-e", "kmem:rss_stat", "--stack", "-p", workload.pid_text()}));
   ASSERT_TRUE(Armed(client));
@@ -183,7 +183,7 @@ TEST_F(TraceEvents, GivesOneProcesssEventsEachWithItsStack) {
 }
 
 TEST_F(HostTraceEvents, CountsNeitherStacksNorForksAsLostEvents) {
-  Gated workload(kRoot, {Workload("named_tasks"), "500"});
+  GatedWorkload workload(kRoot, "named_tasks", {"500"});
   Process client = StartCtl(kRoot, JsonTrace({"-e", kLseek, "--stack", "--buffer-size", "8K", "-p",
                                               workload.pid_text()}));
   ASSERT_TRUE(Armed(client));
@@ -255,7 +255,7 @@ TEST_F(HostTraceEvents, TheNextStartRemovesWhatACrashLeftAndNothingElse) {
   const std::string by_hand = TracefsPath(fmt::format("instances/tracerd_by_hand_{}", getpid()));
   ASSERT_EQ(mkdir(by_hand.c_str(), 0700), 0);
   const std::shared_ptr<void> remove(nullptr, [&](void*) { EXPECT_EQ(rmdir(by_hand.c_str()), 0); });
-  Gated workload(kRoot, {Workload("lseek_loop"), "10"});
+  GatedWorkload workload(kRoot, "lseek_loop", {"10"});
   const Args args = JsonTrace({"-e", kLseek, "-p", workload.pid_text()});
   Daemon other;
   Process survivor = other.StartCtl(kRoot, args);

@@ -42,7 +42,7 @@ class GuestTracing : public TracingTest {
 };
 
 TEST_F(GuestTracing, AMemberOfTracerGetsTheWholeHostInTimeOrder) {
-  Gated workload(kOtherUser, {Workload("ping_pong"), "200"});
+  GatedWorkload workload(kOtherUser, "ping_pong", {"200"});
   Process client =
       StartCtl(TracerMember(), JsonTrace({"-e", "sched:sched_switch,sched:sched_wakeup", "-a"}));
   ASSERT_TRUE(Armed(client));
@@ -83,8 +83,8 @@ TEST_F(GuestTracing, ACgroupGivesItsSubtreeOnly) {
   // The kernel gives new cgroups the perf_event controller only once some controller is enabled.
   Append("/sys/fs/cgroup/cgroup.subtree_control", "+pids");
   ASSERT_EQ(RunProgram({"mkdir", "-p", "/sys/fs/cgroup/traced/inner"}).status, 0);
-  Gated inside(kRoot, {Workload("lseek_loop"), "20"});
-  Gated outside(kRoot, {Workload("lseek_loop"), "30"});
+  GatedWorkload inside(kRoot, "lseek_loop", {"20"});
+  GatedWorkload outside(kRoot, "lseek_loop", {"30"});
   Process client =
       StartCtl(kRoot, JsonTrace({"-e", kLseek, "--filter", "offset >= 5", "-e",
                                  "sched:sched_process_exit", "--stack", "-G", "traced"}));
@@ -93,7 +93,7 @@ TEST_F(GuestTracing, ACgroupGivesItsSubtreeOnly) {
   outside.RunToEnd();
   inside.RunToEnd();
   const std::vector<Json> events = RowsOfType(client.Stop().out, "event");
-  ASSERT_EQ(FieldValues(Named(events, kLseek), "offset"), Sequence(5, 15));
+  ASSERT_EQ(FieldValues(Named(events, kLseek), "offset"), Range(5, 20));
   EXPECT_EQ(events[0]["comm"], "lseek_loop");
   EXPECT_THAT(FunctionsOf(events.back()["stack"]), Contains("do_exit"));
 }
@@ -170,8 +170,8 @@ TEST_F(GuestTracing, UprobesAndUsdtGiveTheirValuesInBothScopes) {
     const std::vector<Json> events = RowsOfType(outcome.out, "event");
     const std::vector<Json> calls = Named(events, "uprobe:" + program + ":Scale");
     const std::vector<Json> markers = Named(events, "usdt:" + program + ":demo:step");
-    ASSERT_EQ(FieldValues(calls, "value"), Sequence(0, 5));
-    ASSERT_EQ(FieldValues(markers, "i"), Sequence(0, 5));
+    ASSERT_EQ(FieldValues(calls, "value"), Range(0, 5));
+    ASSERT_EQ(FieldValues(markers, "i"), Range(0, 5));
     EXPECT_THAT(FieldValues(calls, "factor"), Each(-3));
     EXPECT_EQ(calls[0]["fields"]["name"], "step");
     EXPECT_EQ(markers[0]["fields"]["name"], "step");

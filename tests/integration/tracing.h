@@ -5,24 +5,9 @@
 
 #include "lib/base/text.h"
 #include "tests/rig/rig.h"
+#include "tests/support/sessions.h"
 
 namespace tracerd::rig {
-
-inline constexpr char kLseek[] = "syscalls:sys_enter_lseek";
-
-// A workload that has started, and waits to be let go.
-class Gated : public Process {
- public:
-  Gated(const User& user, Args command)
-      : Process(std::move(command),
-                {.user = user, .env = {"WORKLOAD_GATE=1"}, .interactive = true}) {
-    EXPECT_TRUE(WaitForOut("ready"));
-  }
-  void RunToEnd() {
-    CloseInput();
-    EXPECT_EQ(Wait().status, 0);
-  }
-};
 
 class TracingTest : public DaemonTest {
  protected:
@@ -64,12 +49,6 @@ inline std::vector<int64_t> FieldValues(const std::vector<Json>& events, const s
   std::vector<int64_t> values;
   values.reserve(events.size());
   for (const Json& event : events) values.push_back(event.at("fields").at(field).get<int64_t>());
-  return values;
-}
-
-inline std::vector<int64_t> Sequence(int64_t first, int64_t count) {
-  std::vector<int64_t> values(count);
-  std::iota(values.begin(), values.end(), first);
   return values;
 }
 

@@ -15,6 +15,11 @@ GatedWorkload::GatedWorkload(const User& user, const std::string& name, const Ar
   EXPECT_TRUE(WaitForOut("ready"));
 }
 
+void GatedWorkload::RunToEnd() {
+  CloseInput();
+  EXPECT_EQ(Wait().status, 0);
+}
+
 std::vector<Json> Sessions(const Daemon& daemon, const User& user) {
   return RowsOfType(daemon.Ctl(user, {"session", "list", "--format", "json"}).out, "session");
 }

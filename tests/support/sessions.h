@@ -15,6 +15,8 @@ Args operator+(Args first, const Args& second);
 class GatedWorkload : public Process {
  public:
   GatedWorkload(const User& user, const std::string& name, const Args& args);
+  // Lets it go, and expects it to succeed.
+  void RunToEnd();
 };
 
 // The rows of `tracerctl session list`.
