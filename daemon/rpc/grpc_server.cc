@@ -8,6 +8,7 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
+#include <sys/eventfd.h>
 
 #include "daemon/host/thread.h"
 #include "daemon/policy/scope_check.h"
@@ -70,6 +71,16 @@ void AddRemoteArguments(grpc::ServerBuilder& builder) {
   // The timeout is long, since a client that is stopped or paged cannot answer a ping.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 90'000);
+}
+
+// gRPC ends the process if it cannot open its pollers.
+Status CheckRoomForPollers() {
+  Fd spares[8];
+  for (Fd& spare : spares) {
+    spare.Reset(eventfd(0, EFD_CLOEXEC));
+    if (!spare.valid()) return ErrnoError(errno, "cannot start gRPC");
+  }
+  return OkStatus();
 }
 
 class QueueServer : public GrpcServer {
@@ -210,6 +221,7 @@ class QueueServer : public GrpcServer {
 
 StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(
     Services& services, const std::optional<RemoteListener>& remote) {
+  RETURN_IF_ERROR(CheckRoomForPollers());
   auto server = std::make_unique<QueueServer>(services);
   RETURN_IF_ERROR(server->Start(remote));
   return server;

@@ -128,6 +128,8 @@ TEST_F(HostMetrics, AKeyThatGainsAPassphraseIsLoggedAndNotAskedFor) {
 TEST_F(HostMetrics, AScrapeWaitsWhileTheDaemonIsOutOfFds) {
   StartDaemon({.config = kHttp});
   const std::string url = AddressOf(daemon(), "HTTP") + "/metrics";
+  // The limit must not fall while gRPC is starting.
+  ASSERT_EQ(Ctl(kRoot, {"session", "list"}).status, 0);
   rlimit usual{};
   ASSERT_EQ(prlimit(daemon().pid(), RLIMIT_NOFILE, nullptr, &usual), 0);
   const rlimit none{3, usual.rlim_max};
