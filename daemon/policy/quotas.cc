@@ -11,8 +11,9 @@ std::string FormatAmount(Resource resource, uint64_t amount) {
   return is_size ? FormatSize(amount) : std::to_string(amount);
 }
 
-// The total of fds is also held under the process's own limit, which no config can raise.
-std::string OpenFileLimitRemark() {
+// The limits on fds are also held under the process's own, which no config can raise.
+std::string OpenFileLimitRemark(uint64_t total_fds) {
+  if (total_fds < FdsForSessions(OpenFileLimit())) return "";
   return fmt::format(" and its LimitNOFILE, now {}", OpenFileLimit());
 }
 
@@ -22,6 +23,11 @@ std::string_view ResourceName(Resource resource) {
   constexpr std::string_view kNames[kResourceCount] = {
       "sessions", "connections", "fds", "buffer", "history", "probes", "sample_rate"};
   return kNames[static_cast<size_t>(resource)];
+}
+
+uint64_t FdsForSessions(uint64_t open_file_limit) {
+  // A quarter stays free for connections, which take two each, and for files opened in passing.
+  return open_file_limit - open_file_limit / 4;
 }
 
 QuotaLimits QuotaLimits::Defaults() {
@@ -75,7 +81,7 @@ StatusOr<Allowance> Quotas::Acquire(const Caller& caller, Resource resource, uin
         "session, or raise limits.{4}.{0} in the daemon's config{5}",
         ResourceName(resource), FormatAmount(resource, amount), FormatAmount(resource, room.left),
         FormatAmount(resource, room.limit), room.table,
-        resource == Resource::kFds && room.table == "total" ? OpenFileLimitRemark() : "");
+        resource == Resource::kFds ? OpenFileLimitRemark(limits_.total[index]) : "");
   }
   by_caller_[caller.uid][index] += amount;
   all_[index] += amount;

@@ -16,6 +16,9 @@ inline constexpr size_t kResourceCount = 7;
 // Its key in the config's [limits.*] tables.
 std::string_view ResourceName(Resource resource);
 
+// The most that the total of fds can be.
+uint64_t FdsForSessions(uint64_t open_file_limit);
+
 using Amounts = std::array<uint64_t, kResourceCount>;
 
 struct QuotaLimits {

@@ -201,8 +201,7 @@ QuotaLimits LimitsOf(const config::Config& config, uint64_t open_files) {
     limits.total[index] = most;
     limits.own[index] = std::min(limits.own[index], most / 4);
   };
-  // A quarter stays free for connections, which take two each, and for files opened in passing.
-  lower(Resource::kFds, open_files - open_files / 4);
+  lower(Resource::kFds, FdsForSessions(open_files));
   lower(Resource::kConnections, std::max<uint64_t>(open_files / 8, 32));
   Override(config.limits().own(), limits.own);
   return limits;

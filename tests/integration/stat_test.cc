@@ -290,7 +290,7 @@ TEST_F(HostStat, ASessionsCountersArePausedResumedAndReset) {
 TEST_F(HostStat, TooFewFdsAreRefusedWithTheNumbersAndNothingLeaks) {
   Toucher crowd(kPlainUser, {}, {"95"});
   Toucher other(kPlainUser);
-  StartDaemon({.launcher = {"prlimit", "--nofile=128"}});
+  StartDaemon({.launcher = {"prlimit", "--nofile=512"}});
   Process bystander = StartCtl(kPlainUser, StatJson({"-e", "faults", "-p", other.pid()}));
   ASSERT_TRUE(bystander.WaitForOut(kHeader));
   const auto open_fds = [&] {
@@ -301,7 +301,7 @@ TEST_F(HostStat, TooFewFdsAreRefusedWithTheNumbersAndNothingLeaks) {
   const Outcome refused =
       Ctl(kPlainUser, {"stat", "-e", "faults,cs,migrations,task-clock", "-p", crowd.pid()});
   EXPECT_EQ(refused.status, 1);
-  EXPECT_THAT(refused.err, ContainsRegex("400 needed, .* allowed.*LimitNOFILE, now 128"));
+  EXPECT_THAT(refused.err, ContainsRegex("400 needed, .* allowed.*LimitNOFILE, now 512"));
   EXPECT_TRUE(WaitUntil([&] { return open_fds() <= before; }));
   other.Do("m");
   EXPECT_THAT(Sum(bystander.Stop(), "faults"), AboutFaults(1000));
