@@ -29,7 +29,7 @@ using google::protobuf::Message;
 constexpr size_t kLongestFile = size_t{1} << 20;
 // The parser recurses once for each part of a dotted key, and keys can nest across lines. No real
 // file has nearly so many.
-constexpr size_t kMostDotsInKeys = 4000;
+constexpr size_t kMostDotsInAPath = 1000;
 
 // The end of the string that opens at `start`.
 size_t SkipString(std::string_view text, size_t start) {
@@ -46,15 +46,22 @@ size_t SkipString(std::string_view text, size_t start) {
 
 Status CheckDottedKeys(std::string_view text, const std::string& file) {
   size_t dots = 0;
-  for (size_t at = 0; (at = text.find_first_of(".#\"'", at)) != std::string_view::npos;) {
-    if (text[at] != '.') {
-      at = text[at] == '#' ? text.find('\n', at) : SkipString(text, at);
-    } else if (++dots > kMostDotsInKeys) {
-      return Invalid("{}:{}: the keys have more than {} dots in all; use fewer dotted keys", file,
-                     std::ranges::count(text.substr(0, at), '\n') + 1, kMostDotsInKeys);
-    } else {
-      ++at;
+  // For each open bracket or brace, the dots of the keys that lead to it.
+  std::vector<uint16_t> outer = {0};
+  for (size_t at = 0; at < text.size();) {
+    const char c = text[at];
+    if (c == '#' || c == '"' || c == '\'') {
+      at = c == '#' ? text.find('\n', at) : SkipString(text, at);
+      continue;
     }
+    if (c == '[' || c == '{') outer.push_back(static_cast<uint16_t>(dots));
+    if ((c == ']' || c == '}') && outer.size() > 1) outer.pop_back();
+    if (c == ',' || c == '\n') dots = outer.back();
+    if (c == '.' && ++dots > kMostDotsInAPath) {
+      return Invalid("{}:{}: the keys nest more than {} deep", file,
+                     std::ranges::count(text.substr(0, at), '\n') + 1, kMostDotsInAPath);
+    }
+    ++at;
   }
   return OkStatus();
 }
