@@ -7,7 +7,7 @@ namespace {
 
 constexpr uint64_t kLongestProfileSeconds = 300;
 // Each holds one of the listener's few connections for minutes, and scrapes need the others.
-constexpr int kMostProfilesAtOnce = 8;
+constexpr int kMostProfilesAtOnce = 28;
 
 std::string Parameter(const HttpRequest& request, const std::string& name,
                       const std::string& otherwise) {

@@ -148,12 +148,12 @@ TEST_F(HostMetrics, ProfilesLeaveRoomForScrapesAndNeedARunningSession) {
   const std::string path = "/debug/pprof/profile?seconds=300";
   {
     std::deque<Process> pulls;
-    for (int i = 0; i < 9; ++i) {
+    for (int i = 0; i < 29; ++i) {
       pulls.emplace_back(Args{"curl", "-sS", "--noproxy", "*", AddressOf(daemon(), "HTTP") + path});
     }
     EXPECT_TRUE(WaitUntil([&] {
-      return std::ranges::count(pulls, "at most 8 profiles are taken at a time\n", &Process::out) ==
-             1;
+      return std::ranges::count(pulls, "at most 28 profiles are taken at a time\n",
+                                &Process::out) == 1;
     }));
     EXPECT_THAT(Get(), HasSubstr("tracerd_build_info"));
   }
