@@ -117,9 +117,12 @@ uint64_t LostWithRoom(const v1::Summary& summary) {
 std::string_view CureFor(const v1::Loss& loss, const v1::Summary& summary) {
   const std::string& stage = loss.stage();
   if (stage == "kernel") {
-    return loss.has_count() && loss.count() <= LostWithRoom(summary)
-               ? "no buffer was full: some kernels drop a few samples as a process exits"
-               : "a larger --buffer-size may help";
+    if (!loss.has_count() || loss.count() > LostWithRoom(summary)) {
+      return "a larger --buffer-size may help";
+    }
+    return loss.count() > summary.delivered() / 10 + 100
+               ? "no buffer was full: the kernel could not sample that often, so lower -F"
+               : "no buffer was full: some kernels drop a few samples as a process exits";
   }
   return stage == "subscriber" ? "the output was not read quickly enough"
                                : "the daemon could not keep up";
