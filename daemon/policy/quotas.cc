@@ -66,8 +66,11 @@ Quotas::Room Quotas::Tightest(const Caller& caller, Resource resource) const {
   const uint64_t used = account == by_caller_.end() ? 0 : account->second[index];
   const Room total = room(limits_.total[index], all_[index], "total");
   if (caller.has_host_scope()) return tighter(room(limits_.host[index], used, "host"), total);
-  const Room half = room(limits_.total[index] / 2, unprivileged_[index], "total");
-  return tighter(tighter(room(limits_.own[index], used, "own"), half), total);
+  const uint64_t half = limits_.total[index] / 2;
+  const Room own = tighter(room(limits_.own[index], used, "own"), room(half, used, "total"));
+  // Whatever one plain user takes, an eighth is left for the others.
+  const uint64_t shared = std::max(half, std::min(limits_.own[index], half) + half / 4);
+  return tighter(tighter(own, room(shared, unprivileged_[index], "total")), total);
 }
 
 StatusOr<Allowance> Quotas::Acquire(const Caller& caller, Resource resource, uint64_t amount) {

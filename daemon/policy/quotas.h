@@ -25,7 +25,8 @@ struct QuotaLimits {
   // For each caller of that scope.
   Amounts own;
   Amounts host;
-  // For all callers together. Those without scope `host` share half of it.
+  // For all callers together. Those without scope `host` share half of it, or up to five
+  // eighths if one of them could take that half.
   Amounts total;
 
   static QuotaLimits Defaults();

@@ -192,18 +192,15 @@ LogLevel LogLevelOf(const config::Config& config) {
 
 QuotaLimits LimitsOf(const config::Config& config, uint64_t open_files) {
   QuotaLimits limits = QuotaLimits::Defaults();
+  Override(config.limits().own(), limits.own);
   Override(config.limits().host(), limits.host);
   Override(config.limits().total(), limits.total);
-  // By default a plain user gets a quarter of a lowered total, and not the half that all share.
   const auto lower = [&limits](Resource resource, uint64_t most) {
-    const auto index = static_cast<size_t>(resource);
-    if (limits.total[index] <= most) return;
-    limits.total[index] = most;
-    limits.own[index] = std::min(limits.own[index], most / 4);
+    uint64_t& total = limits.total[static_cast<size_t>(resource)];
+    total = std::min(total, most);
   };
   lower(Resource::kFds, FdsForSessions(open_files));
   lower(Resource::kConnections, std::max<uint64_t>(open_files / 8, 32));
-  Override(config.limits().own(), limits.own);
   return limits;
 }
 

@@ -121,7 +121,21 @@ TEST(SpecToml, KeysThatNestAcrossLinesAreRefusedBeforeTheyFillTheStack) {
   for (int i = 0; i < 120; ++i) text += "{" + key + " = [\n";
   v1::SessionSpec spec;
   EXPECT_THAT(MessageOf(ParseToml(text, "s.toml", spec).status()),
-              testing::StartsWith("s.toml:6: the keys have more than 4000 dots"));
+              testing::StartsWith("s.toml:3: the keys nest more than 1000 deep"));
+}
+
+TEST(SpecToml, AnyNumberOfShallowDottedKeysIsRead) {
+  std::string tables;
+  std::string list = "sources = [\n";
+  for (int i = 0; i < 5000; ++i) {
+    tables += "[[sources]]\nevents.select.name = 'a:b'\n";
+    list += "{events.select.name = 'a:b'},";
+  }
+  for (const std::string& text : {tables, list + "]"}) {
+    v1::SessionSpec spec;
+    ASSERT_EQ(ParseToml(text, "s.toml", spec).status(), OkStatus());
+    EXPECT_EQ(spec.sources_size(), 5000);
+  }
 }
 
 TEST(SpecToml, APrintedSpecReadsBackHoweverManyDotsItsTextHas) {
@@ -173,6 +187,16 @@ TEST(Quotas, PlainUsersTogetherLeaveHalfForScopeHost) {
   EXPECT_EQ(quotas.Available({.uid = 0, .scope = Scope::kHost}, Resource::kSessions), 5);
   *held = {};
   EXPECT_EQ(quotas.InUse(Resource::kSessions), 0);
+}
+
+TEST(Quotas, OnePlainUserMayTakeHalfOfASmallTotalButNotTheRoomOfTheOthers) {
+  Quotas quotas(LimitsOf(DefaultConfig(), 20'000));
+  const Caller first{.uid = 1, .scope = Scope::kOwn};
+  ASSERT_EQ(quotas.Available(first, Resource::kFds), 7500);
+  const auto held = quotas.Acquire(first, Resource::kFds, 7500);
+  EXPECT_EQ(quotas.Available(first, Resource::kFds), 0);
+  EXPECT_EQ(quotas.Available({.uid = 2, .scope = Scope::kOwn}, Resource::kFds), 1875);
+  EXPECT_EQ(quotas.Available({.uid = 0, .scope = Scope::kHost}, Resource::kFds), 7500);
 }
 
 }  // namespace
