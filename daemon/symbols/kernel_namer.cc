@@ -21,6 +21,7 @@ void KernelNamer::Refresh(uint64_t address) {
   if (std::exchange(loaded_code_, state) != state || (!lookup_ && !table_)) {
     if (lookup_) {
       lookup_->ForgetLoadedCode();
+      table_.reset();
     } else {
       table_ = KernelSymbols::Get().value_or(table_);
     }
@@ -47,7 +48,12 @@ uint32_t KernelNamer::AddFrame(BatchBuilder& builder, uint64_t address) {
 }
 
 void KernelNamer::Describe(BatchBuilder& builder, uint64_t address, v1::Frame& frame) {
-  const std::optional<KernelSymbol> symbol = SymbolAt(address);
+  std::optional<KernelSymbol> symbol = SymbolAt(address);
+  // The kernel lists ftrace's trampolines and the pages of kprobes, but will not look them up.
+  if (!symbol && lookup_) {
+    if (!table_) table_ = KernelSymbols::Get().value_or(nullptr);
+    if (table_) symbol = table_->Find(address);
+  }
   const std::string_view owner = symbol ? symbol->module : "";
   v1::Module module;
   if (owner.empty()) {

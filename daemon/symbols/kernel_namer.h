@@ -28,7 +28,7 @@ class KernelNamer {
   void Describe(BatchBuilder& builder, uint64_t address, v1::Frame& frame);
   const std::string& BuildId(std::string_view module);
 
-  // At most one of these two is set.
+  // With the look-up, the table is read only for a frame that it cannot name.
   std::unique_ptr<KernelLookup> lookup_;
   std::shared_ptr<const KernelSymbols> table_;
   KernelText text_;

@@ -37,6 +37,21 @@ TEST(GuestKernelLookup, NamesBpfPrograms) {
   EXPECT_EQ(symbol.module, "bpf");
 }
 
+TEST(GuestKernelLookup, AFrameInCodeThatAKprobeMadeHasItsName) {
+  const Daemon daemon;
+  Process tracer = daemon.StartCtl(kRoot, {"trace", "-e", "kprobe:vfs_rmdir", "-a"});
+  ASSERT_TRUE(tracer.WaitForOut("# tracer"));
+  const std::string line = RunProgram({"grep", "-m1", "__builtin__", "/proc/kallsyms"}).out;
+  const std::vector<std::string_view> words = Words(line);
+  ASSERT_EQ(words.size(), 4) << line;
+  std::string published;
+  BatchBuilder builder(0, [&](v1::Batch& batch, uint64_t) { published = batch.DebugString(); });
+  KernelNamer().AddFrame(builder, *ParseInteger<uint64_t>(words[0], 16) + 4);
+  builder.AddNote("code", "so that there is something to flush");
+  builder.Flush(NowNs());
+  EXPECT_THAT(published, testing::HasSubstr(std::string(words[2])));
+}
+
 TEST(GuestKernelLookup, NamesNothingWhereTheKernelHidesItsAddresses) {
   const uint64_t address = KernelSymbols::Get().value()->text().start + 0x10000;
   ASSERT_NE(KernelNamer().Find(address), std::nullopt);
