@@ -29,6 +29,7 @@ double ShareOf(const std::vector<Json>& samples, std::string_view function) {
 class GuestPmu : public DaemonTest {
  protected:
   void SetUp() override {
+    if (getenv("TRACERD_TEST_ARM64") != nullptr) ASSERT_TRUE(HasHardwareCounters());
     SKIP_UNLESS(HasHardwareCounters(), "this guest has no PMU; scripts/test --arm64 boots one");
   }
 
@@ -92,7 +93,9 @@ TEST_F(GuestPmu, AGroupThatCannotFitIsNeverGivenAsExact) {
   const Outcome outcome = Ctl(kRoot, {"stat", "-e", fmt::format("{{{}}}", fmt::join(events, ",")),
                                       "--", Workload("counted_loop"), "1000000"});
   fmt::print("{}{}", outcome.out, outcome.err);
-  EXPECT_THAT(outcome.out + outcome.err, HasSubstr("group"));
+  EXPECT_EQ(outcome.status, 1) << outcome;
+  EXPECT_EQ(outcome.out, "");
+  EXPECT_THAT(outcome.err, HasSubstr("group"));
 }
 
 TEST_F(GuestPmu, TheDefaultCountersSayWhichOnesThisPmuLacks) {

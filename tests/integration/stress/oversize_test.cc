@@ -135,6 +135,8 @@ TEST_F(HostOversize, EveryTextAndListOfEveryRequest) {
   }
   fmt::print("{} requests; the slowest answer took {} ({})\n", tried_.size(),
              FormatDuration(slowest_.first), slowest_.second);
+  // Far more than a refusal takes, and far less than a search of the kernel for each name would.
+  EXPECT_LT(slowest_.first, 5 * kSecond) << slowest_.second;
 }
 
 TEST_F(HostOversize, ARequestJustOverTheLimit) {
