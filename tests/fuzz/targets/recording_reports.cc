@@ -139,8 +139,8 @@ bool Report(std::string_view input) {
 std::string Seed(Choices choices, const Stream& messages) {
   std::vector<std::string> parts = {BytesOf(choices)};
   for (const v1::StreamMessage& message : messages) {
-    for (char stream = 0; stream < choices.streams; ++stream) {
-      parts.push_back(stream + message.SerializeAsString());
+    for (int stream = 0; stream < choices.streams; ++stream) {
+      parts.push_back(static_cast<char>(stream) + message.SerializeAsString());
     }
   }
   return Parts::Join(parts);
@@ -152,7 +152,7 @@ Seeds ReportSeeds() {
   for (const Stream& stream : SeedStreams()) {
     const v1::SessionSpec& spec = stream.front().header().spec();
     const std::vector<Command> commands = CommandsFor(spec);
-    for (uint8_t index = 0; index < commands.size(); ++index) {
+    for (uint8_t index = 0; index < static_cast<uint8_t>(commands.size()); ++index) {
       const Command& command = commands[index];
       const bool is_refused = (command.format == "gmon" && spec.sources(0).samples().off_cpu()) ||
                               (command.format == "csv" && command.verb == "report" &&
