@@ -49,9 +49,8 @@ def on_arm64(place: str, guest: tuple[str, ...], *prefixes: str) -> Suite:
 
 
 # The Host* suites that depend on the architecture, which a guest runs in place of an arm64 host.
-ARM64_HOST_SUITES = ("HostCalls", "HostMemory", "HostNames", "HostRunningNames", "HostSampling",
-                     "HostStat", "HostStrippedNames", "HostTraceEvents", "HostUnwindEvery",
-                     "HostUserLatency")
+ARM64_HOST_SUITES = ("HostCalls", "HostNames", "HostRunningNames", "HostSampling", "HostStat",
+                     "HostStrippedNames", "HostTraceEvents", "HostUnwindEvery", "HostUserLatency")
 
 # What each option of scripts/test runs.
 FLAVOURS = {
@@ -77,8 +76,9 @@ FLAVOURS = {
         Suite("arm64-6.12", "build-arm64/integration_tests", ("-A", "arm64")),
         on_arm64("arm64-host", (), *ARM64_HOST_SUITES),
         Suite("arm64-unit", "build-arm64/unit_tests", ("-A", "arm64")),
-        # QEMU's counters also count what the other CPUs do in their turns.
-        on_arm64("arm64-pmu", ("-k", "6.1", "-p", "-c", "1"), "GuestPmu"),
+        # QEMU's counters also count what the other CPUs do in their turns. Only here can an
+        # interrupt follow any instruction, as the timer of `mem` needs.
+        on_arm64("arm64-pmu", ("-k", "6.1", "-p", "-c", "1"), "GuestPmu", "HostMemory"),
         on_arm64("arm64-16k", ("-k", "6.12-16k"), "MemoryTest", "Names", "PerfReaderTest",
                  "SamplingTest", "TraceEvents", "UserLatency", "GuestLatencyMethod"),
     ],

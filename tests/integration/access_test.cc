@@ -123,7 +123,7 @@ TEST_F(Access, APlainUsersOutputHoldsNoKernelAddress) {
       Ctl(kPlainUser, {"profile", "--format", "json", "-o", "-", "-o", recording, "--",
                        Workload("lseek_loop"), InGuest() ? "200000" : "3000000"});
   ASSERT_EQ(outcome.status, 0) << outcome.err;
-  EXPECT_THAT(outcome.out, AllOf(HasSubstr("[kernel]"), Not(HasSubstr("0xffff")),
+  EXPECT_THAT(outcome.out, AllOf(HasSubstr("[kernel]"), Not(testing::ContainsRegex(kKernelAddress)),
                                  Not(testing::ContainsRegex("do_syscall|el0_svc"))));
 }
 

@@ -163,7 +163,11 @@ TEST_F(GuestBpf, OtherKindsOfAttachmentAreNamed) {
   Args steps = {"fexit", "lsm",          "cgroup=" + cgroup, "cgroup:link=" + cgroup,
                 "xdp",   "sampling:link"};
   const bool has_multi = KernelAtLeast(6, 8);
-  if (has_multi) steps.insert(steps.end(), {"kprobe_multi", "uprobe_multi"});
+  // Debian's 6.12 for arm64 has no fprobes.
+  const bool has_kprobe_multi =
+      has_multi && RunProgram({"grep", "-qw", "register_fprobe", "/proc/kallsyms"}).status == 0;
+  if (has_kprobe_multi) steps.emplace_back("kprobe_multi");
+  if (has_multi) steps.emplace_back("uprobe_multi");
   Holder holder(steps);
   const std::vector<Json> rows = List();
   const int first = holder.Program("fexit");
@@ -178,9 +182,11 @@ TEST_F(GuestBpf, OtherKindsOfAttachmentAreNamed) {
   EXPECT_EQ(summary("cgroup:link=" + cgroup), (Json{"cgroup", "/bpf-test", "link"}));
   EXPECT_EQ(summary("xdp"), (Json{"xdp", "lo", "link"}));
   EXPECT_EQ(TheRowOf(rows, holder.Program("sampling:link"))["holders"].size(), 2);
-  if (has_multi) {
+  if (has_kprobe_multi) {
     EXPECT_THAT(TheRowOf(rows, holder.Program("kprobe_multi"))["functions"].dump(),
                 AllOf(HasSubstr("ksys_sync"), HasSubstr("vfs_truncate")));
+  }
+  if (has_multi) {
     EXPECT_EQ(TheRowOf(rows, holder.Program("uprobe_multi"))["functions"], Json{"probed_function"});
   }
   rmdir(cgroup.c_str());
@@ -199,7 +205,7 @@ TEST_F(GuestBpf, ScopeOwnSeesOnlyItsOwnAndNoKernelAddress) {
     EXPECT_EQ(TheRowOf(rows, users.Program("uprobe:link"))["function"], "probed_function");
     EXPECT_EQ(TheRowOf(rows, users.Program(by_address))["unavailable"],
               (Json{"address", "target"}));
-    EXPECT_THAT(Json(rows).dump(), Not(HasSubstr("0xffff")));
+    EXPECT_THAT(Json(rows).dump(), Not(testing::ContainsRegex(kKernelAddress)));
   }
   EXPECT_THAT(Ctl(kPlainUser, {"bpf", "--format", "bpftool"}).out, HasSubstr("kprobe  addr 0\n"));
   EXPECT_THAT(Ctl(kPlainUser, {"bpf", "--stats"}).err, HasSubstr("needs scope host"));

@@ -20,8 +20,9 @@ TEST(CrossRecordings, ReportByteForByteTheSameHereAndInAnArm64Guest) {
     EXPECT_EQ(outcome.status, 0) << outcome;
   };
   run({script, Binary(""), temp.path(), "native", "record"});
-  run({"tests/guest/run", "-A", "arm64", "-o", temp.path(), script, "build-arm64", "/out", "arm64",
-       "record"});
+  // With -p an interrupt can follow any instruction, as the timer of `mem` needs.
+  run({"tests/guest/run", "-A", "arm64", "-p", "-c", "1", "-o", temp.path(), script, "build-arm64",
+       "/out", "arm64", "record"});
   run({script, Binary(""), temp.path(), "both"});
 
   int compared = 0;

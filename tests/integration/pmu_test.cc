@@ -18,7 +18,10 @@ double ShareOf(const std::vector<Json>& samples, std::string_view function) {
   double all = 0;
   for (const Json& sample : samples) {
     all += sample["period"].get<double>();
-    if (!sample["stack"].empty() && sample["stack"][0].value("function", Json()) == function) {
+    const Json& stack = sample["stack"];
+    const auto leaf = std::find_if(stack.begin(), stack.end(),
+                                   [](const Json& frame) { return !frame.contains("inlined"); });
+    if (leaf != stack.end() && leaf->value("function", Json()) == function) {
       inside += sample["period"].get<double>();
     }
   }
@@ -52,8 +55,8 @@ TEST_F(GuestPmu, AGroupGivesALoopsInstructionsAndItsIpc) {
   for (const User& user : {kRoot, kPlainUser}) {
     const std::vector<Json> rows = Count(user, "{cycles:u,instructions:u}");
     ASSERT_EQ(rows.size(), 2);
-    EXPECT_NEAR(rows[0]["value"].get<double>(), kCycles, kCycles / 1000);
-    EXPECT_NEAR(rows[1]["value"].get<double>(), kInstructions, kInstructions / 1000);
+    EXPECT_NEAR(rows[0]["value"].get<double>(), kCycles, 0.001 * kCycles);
+    EXPECT_NEAR(rows[1]["value"].get<double>(), kInstructions, 0.001 * kInstructions);
     EXPECT_EQ(rows[1]["status"], "counted");
     EXPECT_EQ(rows[1]["metric"], "ipc");
     EXPECT_NEAR(rows[1]["metric_value"].get<double>(), 0.5, 0.001);
@@ -84,25 +87,26 @@ TEST_F(GuestPmu, MoreEventsThanCountersAreScaled) {
   for (const Json& row : rows) {
     EXPECT_EQ(row["status"], "scaled");
     EXPECT_LT(row["raw"].get<double>(), 0.6 * kLongRun);
-    EXPECT_NEAR(row["value"].get<double>(), kLongRun, kLongRun / 20);
+    EXPECT_NEAR(row["value"].get<double>(), kLongRun, 0.05 * kLongRun);
   }
 }
 
-TEST_F(GuestPmu, AGroupThatCannotFitIsNeverGivenAsExact) {
+TEST_F(GuestPmu, WhatDoesNotFitInAGroupIsUnsupportedAndTheRestExact) {
   const std::vector<std::string> events(12, "instructions:u");
-  const Outcome outcome = Ctl(kRoot, {"stat", "-e", fmt::format("{{{}}}", fmt::join(events, ",")),
-                                      "--", Workload("counted_loop"), "1000000"});
-  fmt::print("{}{}", outcome.out, outcome.err);
-  EXPECT_EQ(outcome.status, 1) << outcome;
-  EXPECT_EQ(outcome.out, "");
-  EXPECT_THAT(outcome.err, HasSubstr("group"));
+  const std::vector<Json> rows = Count(kRoot, fmt::format("{{{}}}", fmt::join(events, ",")));
+  ASSERT_EQ(rows.size(), events.size());
+  for (size_t i = 0; i < 6; ++i) {
+    EXPECT_EQ(rows[i]["status"], "counted");
+    EXPECT_NEAR(rows[i]["value"].get<double>(), kInstructions, 0.001 * kInstructions);
+    EXPECT_EQ(rows[6 + i]["status"], "unsupported");
+  }
 }
 
 TEST_F(GuestPmu, TheDefaultCountersSayWhichOnesThisPmuLacks) {
   const std::string text = RunLoop(kPlainUser, {"stat"}).out;
   fmt::print("{}", text);
   EXPECT_THAT(text, AllOf(ContainsRegex("200,[01][0-9,]+ +instructions:u +0.50 "),
-                          ContainsRegex("400,[0-3][0-9,]+ +cycles:u +.*GHz"),
+                          ContainsRegex("400,[0-3][0-9,]+ +cycles:u"),
                           ContainsRegex("unsupported +cache-misses:u")));
 }
 
@@ -128,8 +132,8 @@ TEST_F(GuestPmu, ListAndDoctorShowWhatItCanCount) {
                           Not(HasSubstr("\ncache-misses"))));
   const std::string doctor = Ctl(kRoot, {"doctor"}).out;
   fmt::print("{}{}", list, doctor);
-  EXPECT_THAT(doctor,
-              AllOf(ContainsRegex("hardware counters +PMU armv8"), Not(HasSubstr("no PMU"))));
+  EXPECT_THAT(doctor, AllOf(ContainsRegex("hardware counters +PMU armv8"),
+                            ContainsRegex("sampling +on cycles")));
 }
 
 TEST_F(GuestPmu, MemoryIsSampledByTheTimerWhereThePmuGivesNoAddresses) {

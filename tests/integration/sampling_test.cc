@@ -73,7 +73,7 @@ TEST_F(SamplingTest, APlainUserSeesSystemCallsAsOneKernelFrame) {
       Profile(kPlainUser, {"-F", "199", "--", Workload("syscall_spin"), "1000"});
   EXPECT_GT(ShareOf(samples, "[kernel]"), 0.8);
   EXPECT_GT(ShareOf(samples, "read_zeroes"), 0.5);
-  EXPECT_THAT(last_.out, testing::Not(HasSubstr("0xffff")));
+  EXPECT_THAT(last_.out, testing::Not(testing::ContainsRegex(kKernelAddress)));
 }
 
 TEST_F(SamplingTest, RootSeesKernelFramesAboveUserOnes) {
@@ -110,7 +110,7 @@ TEST_F(SamplingTest, OffCpuTimeIsTheTimeThatEachWaitTook) {
               testing::AllOf(testing::Gt(150e6), testing::Le(*ParseInteger<int64_t>(words[1]))));
   EXPECT_THAT(TimeIn(samples, "wait_short"),
               testing::AllOf(testing::Gt(0), testing::Le(*ParseInteger<int64_t>(words[2]))));
-  EXPECT_THAT(last_.out, testing::Not(HasSubstr("0xffff")));
+  EXPECT_THAT(last_.out, testing::Not(testing::ContainsRegex(kKernelAddress)));
 }
 
 using HostSamplingTest = SamplingTest;
@@ -133,6 +133,7 @@ TEST_F(HostSamplingTest, EveryOneOfManyShortRunsIsNamed) {
 }
 
 TEST_F(HostSamplingTest, FdsAndMemoryLevelOffUnderEndlessDistinctPrograms) {
+  SKIP_IF(InGuest(), "a thousand programs take too long under emulation");
   StartDaemon({.config = "symbol_cache = \"32M\"\n"});
   for (int i = 0; i < 1000; ++i) temp_.Copy(alpha_, fmt::format("{}/{}", i / 500, i));
   // Each half ends in a function of its own. Without stack copies the queue stays small.

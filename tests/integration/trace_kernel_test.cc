@@ -144,7 +144,8 @@ TEST_F(GuestTracing, ProbesEveryCopyOfAFunctionThatIsListedTwice) {
   const std::vector<Json> events =
       Events(kRoot, {"-e", "kprobe:type_show(arg1)", "--", "cat", "/sys/class/net/lo/type"});
   ASSERT_EQ(events.size(), 1);
-  EXPECT_THAT(events[0]["fields"]["arg1"].get<std::string>(), testing::StartsWith("0xffff"));
+  EXPECT_THAT(events[0]["fields"]["arg1"].get<std::string>(),
+              testing::MatchesRegex(kKernelAddress));
 }
 
 TEST_F(GuestTracing, ProbesAndTracesFunctionsInModules) {
@@ -187,8 +188,8 @@ TEST_F(GuestTracing, UprobesAndUsdtGiveTheirValuesInBothScopes) {
 
 TEST_F(GuestTracing, TheFunctionTracerKeepsToItsTaskAndItsLists) {
   const std::vector<Json> events =
-      Events(kRoot, {"--function", "ksys_lsee?,__*64_sys_lseek,null_lseek", "--notrace",
-                     "*sys_lseek", "--stack", "--", Workload("lseek_loop"), "25"});
+      Events(kRoot, {"--function", "__*64_sys_lseek,null_lsee?", "--notrace", "*sys_lseek",
+                     "--stack", "--", Workload("lseek_loop"), "25"});
   ASSERT_EQ(events.size(), 25);
   for (const Json& event : events) {
     EXPECT_EQ(event["names"]["ip"], "null_lseek");

@@ -213,10 +213,14 @@ TEST_F(GuestKernelText, EveryFormatLoadsAndEveryEventPrintsTheSame) {
   fmt::print("{} events compared, {} of them system calls, in {} lines\n", compared.size(),
              syscalls, std::ranges::count(kernels_, '\n'));
   EXPECT_GE(compared.size(), 150);
-  EXPECT_THAT(compared, IsSupersetOf({"sched_switch", "kmalloc", "mm_page_alloc", "softirq_entry",
+  EXPECT_THAT(compared, IsSupersetOf({"sched_switch", "kmalloc", "softirq_entry",
                                       "irq_handler_entry", "hrtimer_start", "timer_start",
                                       "workqueue_queue_work", "block_rq_issue", "net_dev_queue",
                                       "inet_sock_set_state", "sys_lseek(", "sys_lseek"}));
+#if defined(__x86_64__)
+  // On arm64 its format does arithmetic on a pointer to a struct, so it prints as plain fields.
+  EXPECT_TRUE(compared.contains("mm_page_alloc"));
+#endif
 }
 
 TEST_F(GuestKernelText, FunctionsPrintTheSame) {

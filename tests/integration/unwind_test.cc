@@ -110,6 +110,8 @@ struct Tally {
   int compared = 0;
   int equal = 0;
   size_t deepest = 0;
+  // Where the other stacks ended, and how many.
+  std::map<std::string, int> dead_ends;
 };
 
 class Tracee {
@@ -136,7 +138,7 @@ class Tracee {
     code_.clear();
     for (const MappingReport& report : reports) {
       const std::string path(report.path);
-      code_.push_back({report.start, report.end, report.file_offset,
+      code_.push_back({report.start, report.end, report.file_offset, path,
                        path == "[vdso]" ? symbolizer_.Vdso()
                                         : symbolizer_.AddFile(Open(path).value_or(Fd()), path)});
     }
@@ -154,7 +156,11 @@ class Tracee {
     symbolizer_.Resolve({&sample, 1});
     ++tally.stops;
     tally.deepest = std::max(tally.deepest, ours.size());
-    if (sample.end != v1::Stack::COMPLETE) return;
+    if (sample.end != v1::Stack::COMPLETE) {
+      ++tally.dead_ends[fmt::format("{} at {}", v1::Stack::End_Name(sample.end),
+                                    Place(ours.back()))];
+      return;
+    }
     ++tally.complete;
     // Ours are less one for a call, and libdw's are not.
     const auto same = [](uint64_t mine, uint64_t theirs) { return theirs - mine <= 1; };
@@ -167,8 +173,18 @@ class Tracee {
  private:
   struct Code {
     uint64_t start, end, offset;
+    std::string path;
     CodeFileRef file;
   };
+
+  std::string Place(uint64_t address) const {
+    for (const Code& code : code_) {
+      if (address >= code.start && address < code.end) {
+        return fmt::format("{}+{:#x}", code.path, address - code.start + code.offset);
+      }
+    }
+    return fmt::format("{:#x}", address);
+  }
 
   CodeAddress FindCode(uint64_t address) const {
     for (const Code& code : code_) {
@@ -196,6 +212,7 @@ class Tracee {
 void Record(const Tally& tally) {
   fmt::print("{} stops, {} complete, {} of {} equal to libdw's, {} frames at most\n", tally.stops,
              tally.complete, tally.equal, tally.compared, tally.deepest);
+  for (const auto& [place, count] : tally.dead_ends) fmt::print("{} ended as {}\n", count, place);
 }
 
 // Stops it after each millisecond or so of its own running, however loaded the machine is.

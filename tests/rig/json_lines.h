@@ -7,6 +7,9 @@
 
 namespace tracerd::rig {
 
+// A regular expression. On arm64 a user's addresses start with 0xffff too, but are shorter.
+inline constexpr char kKernelAddress[] = "0xff[0-9a-f]{14}";
+
 using Json = nlohmann::json;
 
 // A line that is not a JSON object in valid UTF-8 fails the test.

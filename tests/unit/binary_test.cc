@@ -263,7 +263,11 @@ TEST_F(DebugFiles, ASupplementFromDwzNamesInlinedCalls) {
   const auto binary = Stripped();
   EXPECT_EQ(binary->WantedDebugFile(), std::nullopt);
   const FunctionInfo leaf = binary->FindFunctions("leaf").functions.at(0);
-  EXPECT_EQ(binary->Name(leaf.address + leaf.size - 4).locations.at(0).function, "churn");
+  std::set<std::string> innermost;
+  for (uint64_t offset = 0; offset < leaf.size; ++offset) {
+    innermost.emplace(binary->Name(leaf.address + offset).locations.at(0).function);
+  }
+  EXPECT_THAT(innermost, ElementsAre("churn", "leaf"));
 }
 
 TEST(DebugFileCandidates, ADebugLinkIsOnlyAName) {
