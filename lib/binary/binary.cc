@@ -149,7 +149,7 @@ UnwindRule Binary::RuleAt(uint64_t address) {
     if (symbol != nullptr && SwitchesGoStack(symbol->name)) return {};
   }
   UnwindRule rule = SignalTrampolineRule(*elf_, address);
-  if (rule.kind == UnwindRule::kUnknown) rule = RuleFromCfi(address);
+  if (rule.kind == UnwindRule::kUnknown) rule = WithPltWords(*elf_, RuleFromCfi(address));
   if (rule.kind == UnwindRule::kUnknown) rule = CloneRule(*elf_, address);
   if (rule.kind == UnwindRule::kUnknown) rule = InitRule(*elf_, address);
   if (rule.kind == UnwindRule::kUnknown) rule = RuleWithoutCfi(address);

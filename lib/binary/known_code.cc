@@ -42,10 +42,47 @@ UnwindRule X86RuleAfterPushes(int words) {
   return rule;
 }
 
+constexpr int32_t kArm64PltBytesPushed = 16;
+
+// Only the PLT's header pushes, and at most four instructions before it leaves.
+UnwindRule Arm64PltRule(const ElfFile& file, uint64_t address) {
+  constexpr uint32_t kPush = 0xa9bf7bf0;   // stp x16, x30, [sp, #-16]!
+  constexpr uint32_t kLeave = 0xd61f0220;  // br x17
+  UnwindRule rule = RuleAtEntry(kArm64);
+  for (uint64_t back = 4; back <= 16; back += 4) {
+    const auto earlier = LoadAt<uint32_t>(file.BytesAt(address - back, 4), 0);
+    if (earlier == kPush) rule.frame_address.offset = kArm64PltBytesPushed;
+    if (earlier == kPush || earlier == kLeave) break;
+  }
+  return rule;
+}
+
 }  // namespace
+
+UnwindRule WithPltWords(const ElfFile& file, UnwindRule rule) {
+  // No true rule has the return address above the frame address, in the caller's frame.
+  if (file.machine() != EM_AARCH64 || rule.kind != UnwindRule::kCall ||
+      rule.return_address != RuleValue::At(RuleValue::kFrameAddress, 8)) {
+    return rule;
+  }
+  const auto shift = [](int32_t& offset, int32_t by) {
+    offset = static_cast<int32_t>(int64_t{offset} + by);
+  };
+  shift(rule.frame_address.offset, kArm64PltBytesPushed);
+  // The last instruction runs with both words popped.
+  if (rule.frame_address == RuleValue::Of(kArm64.stack_pointer, 0)) return RuleAtEntry(kArm64);
+  shift(rule.return_address.offset, -kArm64PltBytesPushed);
+  for (SavedRegister& saved : rule.saved) {
+    if (saved.value.base == RuleValue::kFrameAddress) {
+      shift(saved.value.offset, -kArm64PltBytesPushed);
+    }
+  }
+  return rule;
+}
 
 UnwindRule PltRule(const ElfFile& file, const Architecture& architecture, uint64_t address) {
   constexpr size_t kStubSize = 16;
+  if (architecture.machine == EM_AARCH64) return Arm64PltRule(file, address);
   if (architecture.machine != EM_X86_64) return RuleAtEntry(architecture);
   const size_t run = address % kStubSize;
   return X86RuleAfterPushes(X86WordsPushed(file.BytesAt(address - run, kStubSize), run));

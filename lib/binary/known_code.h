@@ -19,7 +19,11 @@ UnwindRule CloneRule(const ElfFile& file, uint64_t address);
 // For _init and _fini on x86-64. Of kind kUnknown anywhere else.
 UnwindRule InitRule(const ElfFile& file, uint64_t address);
 
-// For an address in a PLT, which lld and mold do not describe.
+// `rule`, corrected if it is from glibc's lazy binding on arm64, whose description leaves out the
+// two words that the PLT has pushed.
+UnwindRule WithPltWords(const ElfFile& file, UnwindRule rule);
+
+// For an address in a PLT, which lld and mold do not describe, nor any linker on arm64.
 UnwindRule PltRule(const ElfFile& file, const Architecture& architecture, uint64_t address);
 
 }  // namespace tracerd
