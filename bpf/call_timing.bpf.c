@@ -46,10 +46,19 @@ int tracerd_return(struct probe_registers* registers) {
 
 // The next two are loaded again as fentry and fexit programs. They read their arguments as plain
 // memory, so one text suits every signature. Both get the same context, which is on the stack.
+// The verifier takes a difference of two pointers for a number, and that costs no helper call.
 static __always_inline __u64 position_of(void* context) {
-  __u64 position = 0;
-  bpf_probe_read_kernel(&position, sizeof(position), &context);
+  __u64 position = (__u64)context;
+  asm volatile("%0 -= %1" : "+r"(position) : "r"(&state));
   return position;
+}
+
+static __always_inline __u64 result_in(void* context) {
+  __u64 address = 0, result = 0;
+  bpf_probe_read_kernel(&address, sizeof(address), &context);
+  address += function_at(copy_number())->slots * 8;
+  bpf_probe_read_kernel(&result, sizeof(result), (void*)address);
+  return result;
 }
 
 SEC("raw_tp")
@@ -66,11 +75,6 @@ SEC("raw_tp")
 int tracerd_fexit(void* context) {
   struct hit hit;
   if (!begin_hit(&hit, context, position_of(context))) return 0;
-  __u64 value = 0;
-  if (settings.each) {
-    const __u64 result_at = hit.position + function_at(copy_number())->slots * 8;
-    bpf_probe_read_kernel(&value, sizeof(value), (void*)result_at);
-  }
-  leave_by_probe(&hit, 0, value);
+  leave_by_probe(&hit, 0, settings.each ? result_in(context) : 0);
   return 0;
 }
