@@ -19,6 +19,7 @@ from harness import (MB, ROOT, Command, Daemon, Job, compare, family, installed,
 
 KERNEL_FUNCTION = "__task_pid_nr_ns"
 ROUNDS = 7
+GUEST_ROUNDS = 3
 
 
 def bpftrace(entry: str, leave: str) -> list[str | Path]:
@@ -124,23 +125,23 @@ def kernel_functions() -> None:
     def per_call() -> float:
         return least_of(7, lambda: ns_per_call([workload("call_shapes"), "getppid"], 10_000))
 
-    bare = per_call()
-    ours = {}
-    with Daemon() as daemon:
-        for method in ("fentry", "kprobe"):
-            tool = daemon.ctl("latency", KERNEL_FUNCTION, "-a", "--method", method)
-            with attached(tool, "Timing"):
-                ours[method] = per_call() - bare
+    def under(tool: Command, ready: str) -> float:
+        with attached(tool, ready):
+            return per_call()
+
     ticking = bpftrace(f'i:ms:500 {{ printf("on\\n"); }} kprobe:{KERNEL_FUNCTION}',
                        f"kretprobe:{KERNEL_FUNCTION}")
-    peers: list[tuple[Command, str]] = [(ticking, "on\n"),
-                                        (["funclatency", KERNEL_FUNCTION], "Tracing")]
-    for peer, ready in peers:
-        with attached(peer, ready):
-            theirs = per_call() - bare
-        compare("emulated, per kernel call, fentry (default)", ours["fentry"], str(peer[0]), theirs,
+    with Daemon() as daemon:
+        ours = daemon.ctl("latency", KERNEL_FUNCTION, "-a", "--method")
+        rounds = [(per_call(), under([*ours, "fentry"], "Timing"),
+                   under(["funclatency", KERNEL_FUNCTION], "Tracing"),
+                   under([*ours, "kprobe"], "Timing"), under(ticking, "on\n"))
+                  for _ in range(GUEST_ROUNDS)]
+    bare, fentry, funclatency, kprobe, theirs = (min(times) for times in zip(*rounds))
+    for name, peer in (("bpftrace", theirs), ("funclatency", funclatency)):
+        compare("emulated, per kernel call, fentry (default)", fentry - bare, name, peer - bare,
                 "ns", at_most=1)
-        compare("emulated, per kernel call, kprobe", ours["kprobe"], str(peer[0]), theirs, "ns")
+        compare("emulated, per kernel call, kprobe", kprobe - bare, name, peer - bare, "ns")
 
 
 def main() -> None:
