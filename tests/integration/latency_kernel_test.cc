@@ -63,7 +63,8 @@ TEST_P(GuestLatencyMethod, PairsInterruptsOnIdleTasks) {
 }
 
 TEST_F(GuestKernelLatency, ListsTheChosenAndTheSkipped) {
-  const Outcome outcome = Time({"finish_task_switch", "sched_clock*"}, {"nap", "3", "1"});
+  // If the host pauses the guest, a nap can be over before the task has left its CPU.
+  const Outcome outcome = Time({"finish_task_switch", "sched_clock*"}, {"nap", "20", "5"});
   ASSERT_EQ(outcome.status, 0) << outcome;
   int switches = 0;
   for (const Json& row : RowsOfType(outcome.out, "latency")) {
