@@ -149,7 +149,9 @@ UnwindRule Binary::RuleAt(uint64_t address) {
     if (symbol != nullptr && SwitchesGoStack(symbol->name)) return {};
   }
   UnwindRule rule = SignalTrampolineRule(*elf_, address);
-  if (rule.kind == UnwindRule::kUnknown) rule = WithPltWords(*elf_, RuleFromCfi(address));
+  if (rule.kind == UnwindRule::kUnknown) {
+    rule = WithPltWords(*elf_, RuleFromCfi(PastLandingPad(*elf_, address)));
+  }
   if (rule.kind == UnwindRule::kUnknown) rule = CloneRule(*elf_, address);
   if (rule.kind == UnwindRule::kUnknown) rule = InitRule(*elf_, address);
   if (rule.kind == UnwindRule::kUnknown) rule = RuleWithoutCfi(address);
@@ -180,10 +182,9 @@ UnwindRule Binary::RuleWithoutCfi(uint64_t address) {
   }
   if (IsInPlt(*elf_, address)) return PltRule(*elf_, *architecture, address);
   const Symbol* symbol = symbols().Find(address);
-  if (symbol != nullptr && symbol->address == address && symbol->type == STT_FUNC) {
-    return RuleAtEntry(*architecture);
-  }
-  return {};
+  if (symbol == nullptr || symbol->type != STT_FUNC) return {};
+  return symbol->address == address ? RuleAtEntry(*architecture)
+                                    : LeafRule(*elf_, symbol->address, symbol->size);
 }
 
 size_t Binary::memory_bytes() const {

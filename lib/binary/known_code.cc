@@ -57,7 +57,42 @@ UnwindRule Arm64PltRule(const ElfFile& file, uint64_t address) {
   return rule;
 }
 
+bool Arm64CallsOrMovesStack(uint32_t word) {
+  static constexpr std::pair<uint32_t, uint32_t> kMasksAndValues[] = {
+      {0xfc000000, 0x94000000},  // bl
+      {0xfeff0000, 0xd63f0000},  // blr, with or without authentication
+      {0x3f80001f, 0x1100001f},  // add or sub sp, REGISTER, #NUMBER
+      {0x3fe0001f, 0x0b20001f},  // add or sub sp, REGISTER, REGISTER
+      {0x3a8003e0, 0x288003e0},  // ldp or stp that writes sp back
+      {0x3b2007e0, 0x380007e0},  // ldr or str that does
+  };
+  return std::ranges::any_of(
+      kMasksAndValues, [word](const auto& form) { return (word & form.first) == form.second; });
+}
+
 }  // namespace
+
+UnwindRule LeafRule(const ElfFile& file, uint64_t start, uint64_t size) {
+  constexpr uint64_t kLargestLeaf = 4096;
+  constexpr uint32_t kReturn = 0xd65f03c0;
+  if (file.machine() != EM_AARCH64 || size > kLargestLeaf) return {};
+  const std::string_view code = file.BytesAt(start, size);
+  bool returns = false;
+  for (size_t at = 0; at + 4 <= code.size(); at += 4) {
+    const auto word = LoadAt<uint32_t>(code, at);
+    if (Arm64CallsOrMovesStack(word)) return {};
+    returns = returns || word == kReturn;
+  }
+  return returns ? RuleAtEntry(kArm64) : UnwindRule();
+}
+
+uint64_t PastLandingPad(const ElfFile& file, uint64_t address) {
+  constexpr uint32_t kLandingPad = 0xd503245f;
+  constexpr uint32_t kNop = 0xd503201f;
+  if (file.machine() != EM_AARCH64 || address % 4 != 0) return address;
+  const auto word = LoadAt<uint32_t>(file.BytesAt(address, 4), 0);
+  return word == kLandingPad || word == kNop ? address + 4 : address;
+}
 
 UnwindRule WithPltWords(const ElfFile& file, UnwindRule rule) {
   // No true rule has the return address above the frame address, in the caller's frame.

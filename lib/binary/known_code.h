@@ -19,6 +19,14 @@ UnwindRule CloneRule(const ElfFile& file, uint64_t address);
 // For _init and _fini on x86-64. Of kind kUnknown anywhere else.
 UnwindRule InitRule(const ElfFile& file, uint64_t address);
 
+// For an arm64 function that returns, calls nothing and leaves the stack pointer alone, as the
+// vdso's clocks do. Of kind kUnknown for any other.
+UnwindRule LeafRule(const ElfFile& file, uint64_t start, uint64_t size);
+
+// The next address if this one holds arm64's `bti c` or the `nop` in its place, which change no
+// register. glibc describes its lazy binding only from there.
+uint64_t PastLandingPad(const ElfFile& file, uint64_t address);
+
 // `rule`, corrected if it is from glibc's lazy binding on arm64, whose description leaves out the
 // two words that the PLT has pushed.
 UnwindRule WithPltWords(const ElfFile& file, UnwindRule rule);

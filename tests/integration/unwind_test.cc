@@ -259,8 +259,12 @@ TEST_P(HostUnwindEveryInstruction, ReachesTheEntryPointAsLibdwDoes) {
   }
   Record(tally);
   EXPECT_EQ(tally.stops, 12000);
-  EXPECT_EQ(tally.complete, tally.stops);
-  EXPECT_GT(tally.compared, tally.stops * 0.9);
+  const bool on_arm64 = &HostArchitecture() == &kArm64;
+  // There clang, which builds the variant for lld, describes outer's frame three instructions
+  // early.
+  EXPECT_GE(tally.complete, tally.stops - (on_arm64 && GetParam().ends_with("lld") ? 24 : 0));
+  // There libdw loses its way in lazy binding and in the signal handler.
+  EXPECT_GT(tally.compared, tally.stops * (on_arm64 ? 0.5 : 0.9));
   EXPECT_EQ(tally.equal, tally.compared);
 }
 

@@ -35,6 +35,13 @@
 // After a call, this keeps it from becoming a jump.
 #define KEEP_FRAME(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
 
+// The vdso reads its clock again after each tick, and in an emulator a tick is only a few steps.
+#if defined(__x86_64__)
+enum { kCanStepThroughVdso = 1 };
+#else
+enum { kCanStepThroughVdso = 0 };
+#endif
+
 static volatile long turns = 1000000;
 static void (*volatile loaded_code)(long);
 
@@ -125,7 +132,7 @@ __attribute__((always_inline)) static inline void TakeTurn(const char* shape, lo
   if (tour || strcmp(shape, "chain") == 0) outer();
   if (tour || strcmp(shape, "recurse") == 0) recurse(argument);
   if (tour || strcmp(shape, "nest") == 0) nest(argument);
-  if (tour || strcmp(shape, "vdso") == 0) read_clock();
+  if ((tour && kCanStepThroughVdso) || strcmp(shape, "vdso") == 0) read_clock();
   if (tour || strcmp(shape, "signal") == 0) raise(SIGUSR1);
   if (tour || strcmp(shape, "realign") == 0) realign(argument);
   if (loaded_code != NULL) call_loaded_code();
