@@ -42,7 +42,11 @@ endif()
 
 find_program(MOLD mold)
 if(MOLD)
-  add_link_options(-fuse-ld=mold -Wl,--icf=safe)
+  add_link_options(-fuse-ld=mold)
+endif()
+# mold crashes when it folds the code of a sanitizer's runtime.
+if(MOLD AND NOT TRACERD_SANITIZE)
+  add_link_options(-Wl,--icf=safe)
 endif()
 
 find_program(CCACHE ccache)
