@@ -211,7 +211,8 @@ TEST_F(HostMemoryTest, WrongUsageIsRefusedBeforeAnythingIsMeasured) {
   EXPECT_THAT(period.err, HasSubstr("--method or -e"));
 }
 
-// Under emulation an interrupt comes only at a jump, so the timer's tests are for the host.
+// Under emulation an interrupt comes only at a jump, so the timer's tests are for the host, and for
+// the guest that counts instructions.
 TEST_F(HostMemoryTest, TheTimerFindsTheHotSetAndGrowthFollowsFromTheSamples) {
   const Outcome outcome = Ctl(kPlainUser, {"mem", "--method", "timer", "-o", recording_, "--",
                                            Workload("gups"), "--threads", "2", "--cpu-ms", "1200"});
@@ -219,7 +220,8 @@ TEST_F(HostMemoryTest, TheTimerFindsTheHotSetAndGrowthFollowsFromTheSamples) {
   const PrintedRange range(outcome.out, "range");
   const PrintedRange hot(outcome.out, "hot");
   const std::string json = Report({"--format", "json"});
-  EXPECT_GT(OnlyRowOfType(json, "memory")["address_share"], 0.3);
+  // In that guest a cache miss takes no time, and 4 of the loop's 15 instructions give an address.
+  EXPECT_GT(OnlyRowOfType(json, "memory")["address_share"], InGuest() ? 0.2 : 0.3);
   const Json top = RowsOfType(json, "region").at(0);
   EXPECT_GE(hot.IntersectionOverUnion(top), 0.9) << Report({});
   EXPECT_EQ(top["hot"], true);
