@@ -1,3 +1,4 @@
+#include <absl/synchronization/mutex.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -67,6 +68,8 @@ void ReserveStandardFds() {
 }
 
 int Main(const std::vector<std::string>& words) {
+  // Debian's Abseil checks the order of every lock, under one lock of its own, and may abort.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   ReserveStandardFds();
   signal(SIGPIPE, SIG_IGN);
   Arguments arguments;

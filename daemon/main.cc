@@ -1,3 +1,4 @@
+#include <absl/synchronization/mutex.h>
 #include <getopt.h>
 #include <unistd.h>
 
@@ -38,6 +39,8 @@ Status Cleanup(const DaemonOptions& options) {
 }
 
 int Main(int argc, char** argv) {
+  // Debian's Abseil checks the order of every lock, under one lock of its own, and may abort.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   DaemonOptions options;
   int task = 0;
   for (int flag = 0; (flag = getopt_long(argc, argv, "h", kFlags, nullptr)) != -1;) {
