@@ -18,11 +18,20 @@ const char* __tsan_default_options() {
 }
 
 // gRPC orders its own memory with atomics that are not instrumented, so its calls of malloc, memcpy
-// and close would look like races. thread_order.cc supplies the order that it gives to our code.
+// and close would look like races, as would those that Abseil and OpenSSL make for it.
+// thread_order.cc supplies the order that it gives to our code.
 const char* __tsan_default_suppressions() {
   return "called_from_lib:libgrpc.so\n"
          "called_from_lib:libgrpc++.so\n"
-         "called_from_lib:libgpr.so\n";
+         "called_from_lib:libgpr.so\n"
+         "called_from_lib:libabsl_cord.so\n"
+         "called_from_lib:libabsl_cord_internal.so\n"
+         "called_from_lib:libabsl_status.so\n"
+         "called_from_lib:libabsl_strings.so\n"
+         "called_from_lib:libabsl_time.so\n"
+         "called_from_lib:libabsl_time_zone.so\n"
+         "called_from_lib:libcrypto.so\n"
+         "called_from_lib:libssl.so\n";
 }
 }
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)

@@ -4,6 +4,7 @@
 
 #include <absl/synchronization/mutex.h>
 #include <dlfcn.h>
+#include <google/protobuf/unknown_field_set.h>
 #include <grpc/grpc.h>
 #include <sanitizer/tsan_interface.h>
 
@@ -24,6 +25,9 @@
 
 namespace tracerd::thread_order {
 namespace {
+
+// Made before there are threads, since protobuf's own guard on it is not instrumented.
+[[maybe_unused]] const auto& no_fields = google::protobuf::UnknownFieldSet::default_instance();
 
 void Locked(absl::Mutex* mutex, unsigned flags = 0) {
   __tsan_mutex_pre_lock(mutex, flags);
