@@ -193,8 +193,10 @@ NewMapping TaskTable::ResolveMapping(pid_t pid, const MappingReport& report, uin
 void TaskTable::OnMapping(pid_t pid, NewMapping added) {
   std::shared_ptr<AddressSpace>& space = SpaceOf(pid);
   if (space == no_space_) return;
-  if (space.use_count() > 1) space = std::make_shared<AddressSpace>(*space);
-  // Pairs with the release by the thread that dropped the last snapshot.
+  const bool has_snapshots = std::shared_ptr(space).use_count() > 2;
+  if (has_snapshots) space = std::make_shared<AddressSpace>(*space);
+  // Pairs with the release by the thread that dropped the last snapshot. So does dropping the copy
+  // above, which is for ThreadSanitizer: it does not see fences.
   std::atomic_thread_fence(std::memory_order_acquire);
   if (added.root != nullptr) space->set_root(std::move(added.root));
   space->Map(std::move(added.mapping));
