@@ -132,7 +132,9 @@ bool Report(std::string_view input) {
   const Arguments arguments =
       ArgumentsFor(command, choices.options, recording.path(), output.path());
   if (!FindVerb(command.verb).value()->run(arguments).ok()) return false;
-  CheckOutput(command.format, output.Contents());
+  // That view's text is CSV, which keeps a name's bytes unless it goes to a terminal.
+  const bool is_csv = command.view == "samples" && command.format == "text";
+  CheckOutput(is_csv ? "csv" : command.format, output.Contents());
   return true;
 }
 
