@@ -44,8 +44,9 @@ void Footprints::ExpectLevel() const {
     const std::array<uint64_t, 4> medians = MediansOfQuarters(series->samples);
     fmt::print("{:<15} by quarter {:>7}, at most {}\n", series->name, fmt::join(medians, " "),
                std::ranges::max(series->samples));
-    // A sanitizer holds freed memory back.
-    if (series->full_kib != 0 && DaemonIsSanitized()) continue;
+    // A sanitizer holds freed memory back, and can slow the daemon so much that its cache of open
+    // files is still filling at the end.
+    if ((series->full_kib != 0 || series == &fds_) && DaemonIsSanitized()) continue;
     if (series->full_kib != 0 && !IsLongForm()) {
       EXPECT_LT(medians[3], series->full_kib) << series->name;
       continue;
