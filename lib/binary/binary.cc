@@ -150,7 +150,7 @@ UnwindRule Binary::RuleAt(uint64_t address) {
   }
   UnwindRule rule = SignalTrampolineRule(*elf_, address);
   if (rule.kind == UnwindRule::kUnknown) {
-    rule = WithPltWords(*elf_, RuleFromCfi(PastLandingPad(*elf_, address)));
+    rule = CorrectedRule(*elf_, address, [this](uint64_t at) { return RuleFromCfi(at); });
   }
   if (rule.kind == UnwindRule::kUnknown) rule = CloneRule(*elf_, address);
   if (rule.kind == UnwindRule::kUnknown) rule = InitRule(*elf_, address);
@@ -180,7 +180,11 @@ UnwindRule Binary::RuleWithoutCfi(uint64_t address) {
       IndexedFunctionBefore(*elf_, address).value_or(0) < elf_->entry()) {
     return {.kind = UnwindRule::kOutermost};
   }
-  if (IsInPlt(*elf_, address)) return PltRule(*elf_, *architecture, address);
+  if (IsInPlt(*elf_, address)) {
+    if (elf_->machine() == EM_X86_64) return PltRuleX86_64(*elf_, address);
+    if (elf_->machine() == EM_AARCH64) return PltRuleArm64(*elf_, address);
+    return RuleAtEntry(*architecture);
+  }
   const Symbol* symbol = symbols().Find(address);
   if (symbol == nullptr || symbol->type != STT_FUNC) return {};
   return symbol->address == address ? RuleAtEntry(*architecture)

@@ -1,6 +1,8 @@
 // Unwind rules for code that is recognised by its instructions, since no table describes it.
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include <cstdint>
 
 #include "lib/binary/elf_file.h"
@@ -23,15 +25,13 @@ UnwindRule InitRule(const ElfFile& file, uint64_t address);
 // vdso's clocks do. Of kind kUnknown for any other.
 UnwindRule LeafRule(const ElfFile& file, uint64_t start, uint64_t size);
 
-// The next address if this one holds arm64's `bti c` or the `nop` in its place, which change no
-// register. glibc describes its lazy binding only from there.
-uint64_t PastLandingPad(const ElfFile& file, uint64_t address);
-
-// `rule`, corrected if it is from glibc's lazy binding on arm64, whose description leaves out the
-// two words that the PLT has pushed.
-UnwindRule WithPltWords(const ElfFile& file, UnwindRule rule);
+// The rule that `described` gives, corrected in glibc's lazy binding on arm64, whose description
+// leaves out the two words that the PLT has pushed.
+UnwindRule CorrectedRule(const ElfFile& file, uint64_t address,
+                         absl::FunctionRef<UnwindRule(uint64_t address)> described);
 
 // For an address in a PLT, which lld and mold do not describe, nor any linker on arm64.
-UnwindRule PltRule(const ElfFile& file, const Architecture& architecture, uint64_t address);
+UnwindRule PltRuleX86_64(const ElfFile& file, uint64_t address);
+UnwindRule PltRuleArm64(const ElfFile& file, uint64_t address);
 
 }  // namespace tracerd
