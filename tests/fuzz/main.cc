@@ -1,8 +1,8 @@
 // The program that scripts/fuzz runs.
 //
-//   fuzzer                                   lists the targets
-//   fuzzer TARGET FOLDER SECONDS [FLAG...]   fuzzes for that much CPU time, with libFuzzer's flags
-//   fuzzer TARGET FILE                       runs one input
+//   fuzzer                                   lists the parsers, each as TARGET/NAME
+//   fuzzer PARSER FOLDER SECONDS [FLAG...]   fuzzes for that much CPU time, with libFuzzer's flags
+//   fuzzer PARSER FILE                       runs one input
 #include <gtest/gtest.h>
 #include <sys/time.h>
 
@@ -27,14 +27,10 @@ namespace {
 constexpr time_t kSecondsForAnInput = 10;
 constexpr size_t kLongestInput = 64 * 1024;
 
-struct Tally {
-  const Parser* parser;
-  uint64_t runs = 0;
-  uint64_t accepted = 0;
-};
-
 // libFuzzer's callbacks take no context.
-std::vector<Tally> tallies;
+const Parser* parser = nullptr;
+uint64_t runs = 0;
+uint64_t accepted = 0;
 uint64_t budget_ns = 0;
 uint64_t end_ns = 0;
 
@@ -52,11 +48,9 @@ void AbortAfter(time_t cpu_seconds) {
 }
 
 int RunOne(const uint8_t* data, size_t size) {
-  if (size == 0) return -1;
-  Tally& tally = tallies[data[0] % tallies.size()];
   AbortAfter(kSecondsForAnInput);
-  ++tally.runs;
-  tally.accepted += tally.parser->run({reinterpret_cast<const char*>(data) + 1, size - 1});
+  ++runs;
+  accepted += parser->run({reinterpret_cast<const char*>(data), size});
   return 0;
 }
 
@@ -66,13 +60,7 @@ void ExitOnceTimeIsUp() {
   if (end_ns == 0) end_ns = now_ns + budget_ns;
   if (now_ns < end_ns) return;
   AbortAfter(0);
-  uint64_t runs = 0;
-  for (const Tally& tally : tallies) {
-    fmt::print("parser {}: {} inputs, {} accepted\n", tally.parser->name, tally.runs,
-               tally.accepted);
-    runs += tally.runs;
-  }
-  fmt::print("total: {} inputs in {} CPU seconds\n", runs, now_ns / kSecond);
+  fmt::print("total: {} inputs, {} accepted, {} CPU seconds\n", runs, accepted, now_ns / kSecond);
   std::fflush(stdout);
   std::exit(0);
 }
@@ -85,27 +73,22 @@ void MutateWithLibFuzzer(std::string& bytes, Mutator& /*mutator*/) {
 
 size_t MutateOne(char* data, size_t size, size_t room, unsigned seed) {
   ExitOnceTimeIsUp();
-  if (size == 0) return 1;
-  std::string input(data + 1, size - 1);
+  std::string input(data, size);
   Mutator mutator(seed, MutateWithLibFuzzer);
-  tallies[static_cast<uint8_t>(data[0]) % tallies.size()].parser->Mutate(input, mutator);
-  return 1 + input.copy(data + 1, room - 1);
+  parser->Mutate(input, mutator);
+  return input.copy(data, room);
 }
 
 void WriteSeedsAndDictionary(const std::string& folder) {
   std::filesystem::create_directories(folder + "/corpus");
+  for (int number = 0; const std::string& seed : parser->seeds()) {
+    RequireOk(WriteFile(fmt::format("{}/corpus/seed-{}", folder, number++), seed));
+  }
   std::string dictionary;
-  for (size_t index = 0; index < tallies.size(); ++index) {
-    const Parser& parser = *tallies[index].parser;
-    for (int number = 0; const std::string& seed : parser.seeds()) {
-      RequireOk(WriteFile(fmt::format("{}/corpus/seed-{}-{}", folder, parser.name, number++),
-                          static_cast<char>(index) + seed));
-    }
-    for (const std::string_view word : Words(parser.words)) {
-      dictionary += '"';
-      for (const unsigned char c : word) dictionary += fmt::format("\\x{:02x}", c);
-      dictionary += "\"\n";
-    }
+  for (const std::string_view word : Words(parser->words)) {
+    dictionary += '"';
+    for (const unsigned char c : word) dictionary += fmt::format("\\x{:02x}", c);
+    dictionary += "\"\n";
   }
   RequireOk(WriteFile(folder + "/dictionary", dictionary + "\"\\x00\"\n"));
 }
@@ -114,13 +97,19 @@ int Fuzz(const std::vector<std::string>& words) {
   const std::string& folder = words[2];
   budget_ns = ParseInteger<uint32_t>(words[3]).value_or(0) * kSecond;
   WriteSeedsAndDictionary(folder);
-  std::vector<std::string> flags = {
-      words[0], folder + "/corpus", fmt::format("-dict={}/dictionary", folder),
-      fmt::format("-artifact_prefix={}/", folder), fmt::format("-max_len={}", kLongestInput),
-      "-malloc_limit_mb=256", "-rss_limit_mb=2048", "-timeout=0", "-report_slow_units=3600",
-      "-reload=0", "-close_fd_mask=2", "-print_funcs=0", "-mutate_depth=2",
-      // That schedule would starve a parser whose features are not rare.
-      "-entropic=0"};
+  std::vector<std::string> flags = {words[0],
+                                    folder + "/corpus",
+                                    fmt::format("-dict={}/dictionary", folder),
+                                    fmt::format("-artifact_prefix={}/", folder),
+                                    fmt::format("-max_len={}", kLongestInput),
+                                    "-malloc_limit_mb=256",
+                                    "-rss_limit_mb=2048",
+                                    "-timeout=0",
+                                    "-report_slow_units=3600",
+                                    "-reload=0",
+                                    "-close_fd_mask=2",
+                                    "-print_funcs=0",
+                                    "-mutate_depth=2"};
   flags.insert(flags.end(), words.begin() + 4, words.end());
   std::vector<char*> pointers;
   for (std::string& flag : flags) pointers.push_back(flag.data());
@@ -130,13 +119,16 @@ int Fuzz(const std::vector<std::string>& words) {
 }
 
 int Main(const std::vector<std::string>& words) {
-  if (words.size() == 1) {
-    for (const std::string& name : TargetNames()) fmt::print("{}\n", name);
-    return 0;
+  for (const std::string& target : TargetNames()) {
+    for (const Parser* known : ParsersOf(target)) {
+      const std::string name = fmt::format("{}/{}", target, known->name);
+      if (words.size() == 1) fmt::print("{}\n", name);
+      if (words.size() > 2 && words[1] == name) parser = known;
+    }
   }
-  for (const Parser* parser : ParsersOf(words[1])) tallies.push_back({parser});
-  if (tallies.empty() || words.size() < 3) {
-    std::fputs("usage: fuzzer [TARGET FILE | TARGET FOLDER SECONDS [FLAG...]]\n", stderr);
+  if (words.size() == 1) return 0;
+  if (parser == nullptr) {
+    std::fputs("usage: fuzzer [PARSER FILE | PARSER FOLDER SECONDS [FLAG...]]\n", stderr);
     return 2;
   }
   testing::UnitTest::GetInstance()->listeners().Append(new AbortOnFailure);

@@ -2,7 +2,7 @@
 //
 //   const Registered<Parser> kPages({.target = "ring_pages", .name = "pages", ...});
 //
-// A target is one run of libFuzzer. The first byte of its input picks one of its parsers.
+// A target's parsers share its time equally. Each has a run of libFuzzer and a corpus to itself.
 #pragma once
 
 #include <string>
