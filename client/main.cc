@@ -1,4 +1,3 @@
-#include <absl/synchronization/mutex.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -9,6 +8,7 @@
 #include "client/cli/terminal.h"
 #include "client/connection/connection.h"
 #include "lib/base/fd.h"
+#include "lib/base/locks.h"
 #include "tracerd/version.h"
 
 namespace tracerd {
@@ -68,8 +68,7 @@ void ReserveStandardFds() {
 }
 
 int Main(const std::vector<std::string>& words) {
-  // Debian's Abseil checks the order of every lock, under one lock of its own, and may abort.
-  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  StopCheckingLockOrder();
   ReserveStandardFds();
   signal(SIGPIPE, SIG_IGN);
   Arguments arguments;

@@ -1,10 +1,10 @@
-#include <absl/synchronization/mutex.h>
 #include <getopt.h>
 #include <unistd.h>
 
 #include "daemon/host/journal.h"
 #include "daemon/service/config.h"
 #include "daemon/service/daemon.h"
+#include "lib/base/locks.h"
 #include "lib/base/text.h"
 #include "tracerd/version.h"
 
@@ -39,8 +39,7 @@ Status Cleanup(const DaemonOptions& options) {
 }
 
 int Main(int argc, char** argv) {
-  // Debian's Abseil checks the order of every lock, under one lock of its own, and may abort.
-  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  StopCheckingLockOrder();
   DaemonOptions options;
   int task = 0;
   for (int flag = 0; (flag = getopt_long(argc, argv, "h", kFlags, nullptr)) != -1;) {
