@@ -4,14 +4,10 @@ import os
 import subprocess
 import sys
 
-from harness import Command, Daemon, Job, compare, installed, median_of, run, workload
+from harness import Command, Daemon, Job, compare, installed, median_ms, run, workload
 
 FDS = 200_000
 RUNS = 11
-
-
-def milliseconds(command: Command) -> float:
-    return median_of(RUNS, lambda: run(command).wall_s * 1e3)
 
 
 def measure() -> None:
@@ -20,12 +16,12 @@ def measure() -> None:
         assert holder.process.stdout is not None
         if b"ready\n" not in iter(holder.process.stdout.readline, b""):
             raise RuntimeError(holder.stderr())
-        theirs = milliseconds(["bpftool", "perf"])
+        theirs = median_ms(RUNS, ["bpftool", "perf"])
         first = run(daemon.ctl("bpf")).wall_s * 1e3
-        compare(f"bpf, {FDS:,} fds", milliseconds(daemon.ctl("bpf")), "bpftool perf", theirs, "ms",
-                at_most=0.25)
+        compare(f"bpf, {FDS:,} fds", median_ms(RUNS, daemon.ctl("bpf")), "bpftool perf", theirs,
+                "ms", at_most=0.25)
         compare("  a daemon's first listing", first, "bpftool perf", theirs, "ms")
-        compare("  --method proc", milliseconds(daemon.ctl("bpf", "--method", "proc")),
+        compare("  --method proc", median_ms(RUNS, daemon.ctl("bpf", "--method", "proc")),
                 "bpftool perf", theirs, "ms")
 
 

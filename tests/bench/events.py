@@ -7,13 +7,10 @@ import subprocess
 import time
 from pathlib import Path
 
-from harness import (TRACERCTL, Command, Daemon, Job, compare, report, tracefs_instance,
-                     wait_until, workload)
+from harness import (LSEEK, NOBODY, SWITCH, TRACERCTL, Command, Daemon, Job, compare, report,
+                     tracefs_instance, wait_until, workload)
 
 EVENTS = 3_000_000
-LSEEK = "syscalls:sys_enter_lseek"
-SWITCH = "sched:sched_switch"
-NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 
 def gated(command: Command) -> subprocess.Popen[bytes]:

@@ -7,20 +7,14 @@ import subprocess
 import time
 import urllib.request
 
-from harness import (ROOT, TRACERCTL, Command, Daemon, Job, compare, median_of, report, run,
-                     temporary_folder, wait_until, workload)
-
-LSEEK = "syscalls:sys_enter_lseek"
+from harness import (LSEEK, ROOT, TRACERCTL, Command, Daemon, Job, compare, median_of, output,
+                     report, run, temporary_folder, wait_until, workload)
 
 
 def address(daemon: Daemon, what: str) -> str:
     pattern = re.compile(what + r" on port (\d+)")
     wait_until(lambda: pattern.search(daemon.log()), f"the {what} port")
     return f"127.0.0.1:{pattern.findall(daemon.log())[0]}"
-
-
-def output(command: Command) -> str:
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
 def many_hosts(count: int) -> None:

@@ -18,6 +18,9 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 TRACERCTL = BUILD / "tracerctl"
 MB = 1_000_000
+LSEEK = "syscalls:sys_enter_lseek"
+SWITCH = "sched:sched_switch"
+NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 Command = Sequence[str | Path]
 
@@ -96,6 +99,14 @@ def run(command: Command, stdout: int = subprocess.DEVNULL) -> Cost:
 
 def median_of(runs: int, measure: Callable[[], float]) -> float:
     return statistics.median(measure() for _ in range(runs))
+
+
+def median_ms(runs: int, command: Command) -> float:
+    return median_of(runs, lambda: run(command).wall_s * 1e3)
+
+
+def output(command: Command) -> str:
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
 def family(pid: int) -> list[int]:

@@ -8,9 +8,8 @@ import sys
 from pathlib import Path
 from subprocess import DEVNULL, check_output
 
-from harness import TRACERCTL, Daemon, report, status_number
+from harness import NOBODY, TRACERCTL, Daemon, report, status_number
 
-NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 # The table in GiB, its hot part, and the threads.
 CASES = {"4g": (4, "320M", 1), "uniform": (4, "0", 1), "13g": (13, "1G", 4)}
 

@@ -14,7 +14,7 @@ from array import array
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from harness import (MB, ROOT, Command, Daemon, Job, compare, family, installed, median_of, run,
+from harness import (MB, ROOT, Command, Daemon, Job, compare, family, installed, median_ms, run,
                      temporary_folder, wait_until, workload)
 
 KERNEL_FUNCTION = "__task_pid_nr_ns"
@@ -40,6 +40,11 @@ def attached(tool: Command, ready: str) -> Iterator[int]:
         wait_until(lambda: ready in Path(out.name).read_text(), f"{tool[0]} to attach", 120)
         yield job.pid
         job.stop()
+
+
+def under(tool: Command, ready: str, measure: Callable[[], float]) -> float:
+    with attached(tool, ready):
+        return measure()
 
 
 def least_of(runs: int, measure: Callable[[], float]) -> float:
@@ -82,8 +87,8 @@ def start_and_stop(program: Path, peer: Command) -> None:
         ours = daemon.ctl("latency", f"{program}:tick", "--", program, "tick", "1")
         client_bytes = run(ours).peak_rss_bytes
         our_bytes = client_bytes + daemon.rss_bytes(peak=True)
-        compare("start and stop", median_of(9, lambda: run(ours).wall_s * 1e3),
-                "bpftrace", median_of(5, lambda: run(theirs).wall_s * 1e3), "ms", at_most=0.25)
+        compare("start and stop", median_ms(9, ours),
+                "bpftrace", median_ms(5, theirs), "ms", at_most=0.25)
     their_mb = run(theirs).peak_rss_bytes / MB
     # The sum counts the libraries that these processes share once for each of them.
     compare("peak RSS, sum of client, daemon and helper", our_bytes / MB, "bpftrace", their_mb,
@@ -103,17 +108,14 @@ def user_functions() -> None:
         def per_call(prefix: Command = (), calls: int = 30_000) -> float:
             return least_of(3, lambda: ns_per_call([program, "tick"], calls, prefix))
 
-        def under(tool: Command, ready: str) -> float:
-            with attached(tool, ready):
-                return per_call()
-
         bare = per_call()
         ticking = [*peer[:2], f'{peer[2]} i:ms:100 {{ printf("on\\n"); }}']
         with Daemon() as daemon:
             # In turns, since the machine's speed drifts by more than the tools differ.
             rounds = [(per_call(daemon.ctl("latency", function, "--uretprobe", "--")),
-                       under(["funclatency", function], "Tracing"),
-                       per_call(daemon.ctl("latency", function, "--")), under(ticking, "on\n"))
+                       under(["funclatency", function], "Tracing", per_call),
+                       per_call(daemon.ctl("latency", function, "--")),
+                       under(ticking, "on\n", per_call))
                       for _ in range(ROUNDS)]
         uretprobe, funclatency, returns, theirs = (min(times) - bare for times in zip(*rounds))
         compare("per call, --uretprobe", uretprobe, "bpftrace", theirs, "ns", at_most=1)
@@ -125,17 +127,13 @@ def kernel_functions() -> None:
     def per_call() -> float:
         return least_of(7, lambda: ns_per_call([workload("call_shapes"), "getppid"], 10_000))
 
-    def under(tool: Command, ready: str) -> float:
-        with attached(tool, ready):
-            return per_call()
-
     ticking = bpftrace(f'i:ms:500 {{ printf("on\\n"); }} kprobe:{KERNEL_FUNCTION}',
                        f"kretprobe:{KERNEL_FUNCTION}")
     with Daemon() as daemon:
         ours = daemon.ctl("latency", KERNEL_FUNCTION, "-a", "--method")
-        rounds = [(per_call(), under([*ours, "fentry"], "Timing"),
-                   under(["funclatency", KERNEL_FUNCTION], "Tracing"),
-                   under([*ours, "kprobe"], "Timing"), under(ticking, "on\n"))
+        rounds = [(per_call(), under([*ours, "fentry"], "Timing", per_call),
+                   under(["funclatency", KERNEL_FUNCTION], "Tracing", per_call),
+                   under([*ours, "kprobe"], "Timing", per_call), under(ticking, "on\n", per_call))
                   for _ in range(GUEST_ROUNDS)]
     bare, fentry, funclatency, kprobe, theirs = (min(times) for times in zip(*rounds))
     for name, peer in (("bpftrace", theirs), ("funclatency", funclatency)):

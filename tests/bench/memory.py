@@ -3,15 +3,11 @@
 import subprocess
 from pathlib import Path
 
-from harness import (MB, TRACERCTL, Command, Daemon, compare, installed, median_of, report, run,
-                     workload)
+from harness import (MB, TRACERCTL, Command, Daemon, compare, installed, median_ms, output, report,
+                     run, workload)
 
 PAGES = 100_000
 SAMPLES = 2_000_000
-
-
-def output(command: Command) -> str:
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
 def faults(samples: int) -> list[str | Path]:
@@ -43,16 +39,16 @@ def peak_mb(command: Command) -> float:
 
 def growth(daemon: Daemon) -> None:
     small = record_for_growth(daemon, SAMPLES)
-    small_ms = median_of(5, lambda: run(small).wall_s * 1e3)
+    small_ms = median_ms(5, small)
     if installed("perf"):
         data = daemon.folder / "perf.data"
         run(["perf", "record", "-N", "-m", "128M", "-c", "1", "--data", "--phys-data", "-e",
              "minor-faults", "-o", data, "--", *faults(SAMPLES)])
         script: Command = ["perf", "script", "-i", data, "-F", "pid,tid,time,event,addr,phys_addr"]
-        perf_ms = median_of(3, lambda: run(script).wall_s * 1e3)
+        perf_ms = median_ms(3, script)
         compare("growth of 2,000,000 faults", small_ms, "perf script", perf_ms, "ms", at_most=0.1)
     large = record_for_growth(daemon, 10 * SAMPLES)
-    large_ms = median_of(3, lambda: run(large).wall_s * 1e3)
+    large_ms = median_ms(3, large)
     compare("growth of 20,000,000 faults", large_ms, "a tenth of them", small_ms, "ms", at_most=12)
     if installed("time"):
         compare("  its peak memory", peak_mb(large), "a tenth of them", peak_mb(small), "MB",

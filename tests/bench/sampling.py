@@ -12,7 +12,7 @@ from harness import (MB, ROOT, TRACERCTL, Command, Daemon, Job, compare, family,
 
 PLAIN_UID = 65534
 PYTHON = "/usr/bin/python3"
-ROUNDS = 3
+ROUNDS = 5
 ALWAYS_ON_WARM_UP_S = 5
 ALWAYS_ON_S = 15
 

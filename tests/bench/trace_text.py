@@ -6,12 +6,10 @@ import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from harness import (MB, Command, Daemon, Job, compare, report, tracefs_instance, wait_until,
-                     workload)
+from harness import (LSEEK, MB, SWITCH, Command, Daemon, Job, compare, report, tracefs_instance,
+                     wait_until, workload)
 
 EVENTS = 3_000_000
-LSEEK = "syscalls:sys_enter_lseek"
-SWITCH = "sched:sched_switch"
 
 
 @dataclass

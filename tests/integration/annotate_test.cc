@@ -35,13 +35,8 @@ class HostAnnotateTest : public DaemonTest {
     Build("-O1");
   }
 
-  static void Must(const Args& command) {
-    const Outcome outcome = RunProgram(command);
-    ASSERT_EQ(outcome.status, 0) << outcome;
-  }
-
   void Build(const std::string& flag) {
-    Must({"gcc", "-g", flag, "-Wl,--build-id", source_, "-o", program_});
+    OutputOf({"gcc", "-g", flag, "-Wl,--build-id", source_, "-o", program_});
   }
 
   void Record(Args args = {}) {
@@ -90,8 +85,8 @@ class HostAnnotateTest : public DaemonTest {
   // Leaves the symbols only in `debug_file`.
   void Strip(const std::string& debug_file) {
     fs::create_directories(fs::path(debug_file).parent_path());
-    Must({"objcopy", "--only-keep-debug", program_, debug_file});
-    Must({"strip", program_});
+    OutputOf({"objcopy", "--only-keep-debug", program_, debug_file});
+    OutputOf({"strip", program_});
   }
 
   std::string BuildId() const {
@@ -202,7 +197,7 @@ TEST_F(HostAnnotateTest, ADebugDirectoryNamesAStrippedProgramLater) {
   }
 
   Build("-O2");
-  Must({"objcopy", "--only-keep-debug", program_, debug_file});
+  OutputOf({"objcopy", "--only-keep-debug", program_, debug_file});
   EXPECT_THAT(Read("report", {"--debug-dir", temp_.Path("debug")}).out, Not(HasSubstr("churn")));
 }
 

@@ -13,7 +13,7 @@ using ::testing::Not;
 constexpr int64_t kInstructions = 200'000'000;
 constexpr int64_t kCycles = 2 * kInstructions;
 
-double ShareOf(const std::vector<Json>& samples, std::string_view function) {
+double SelfShareOf(const std::vector<Json>& samples, std::string_view function) {
   double inside = 0;
   double all = 0;
   for (const Json& sample : samples) {
@@ -119,8 +119,8 @@ TEST_F(GuestPmu, SamplesOfCyclesAndInstructionsFindTheHotFunction) {
       const Outcome outcome = RunLoop(user, args, 2 * kInstructions);
       const std::vector<Json> samples = RowsOfType(outcome.out, "sample");
       ASSERT_GT(samples.size(), 50) << outcome;
-      EXPECT_NEAR(ShareOf(samples, "loop_heavy"), 0.9, 0.05);
-      EXPECT_NEAR(ShareOf(samples, "loop_light"), 0.1, 0.03);
+      EXPECT_NEAR(SelfShareOf(samples, "loop_heavy"), 0.9, 0.05);
+      EXPECT_NEAR(SelfShareOf(samples, "loop_light"), 0.1, 0.03);
       EXPECT_THAT(outcome.err, Not(HasSubstr("no PMU")));
     }
   }

@@ -17,11 +17,6 @@ using ::testing::Not;
 
 constexpr char kChain[] = ";main;TakeTurn;outer;middle;leaf";
 
-void Tool(const Args& command) {
-  const Outcome outcome = RunProgram(command);
-  ASSERT_EQ(outcome.status, 0) << outcome;
-}
-
 std::string Repeated(std::string_view text, int times) {
   std::string all;
   for (int i = 0; i < times; ++i) all += text;
@@ -143,12 +138,12 @@ class HostStrippedNames : public Names {
  protected:
   HostStrippedNames() {
     StartDaemon({.config = fmt::format("debug_directories = [\"{}\"]\n", temp_.Path("debug"))});
-    Tool({"strip", "-o", stripped_, whole_});
+    OutputOf({"strip", "-o", stripped_, whole_});
   }
 
   std::string KeepDebug(const std::string& from, std::string_view name) {
     const std::string path = temp_.Write(name, "");
-    Tool({"objcopy", "--only-keep-debug", from, path});
+    OutputOf({"objcopy", "--only-keep-debug", from, path});
     return path;
   }
 
@@ -163,7 +158,7 @@ TEST_F(HostStrippedNames, ComeFromADebugFileByBuildId) {
 }
 
 TEST_F(HostStrippedNames, ComeFromADebugLinkUnlessItIsStale) {
-  Tool({"objcopy", "--add-gnu-debuglink=" + KeepDebug(whole_, "stripped.debug"), stripped_});
+  OutputOf({"objcopy", "--add-gnu-debuglink=" + KeepDebug(whole_, "stripped.debug"), stripped_});
   EXPECT_THAT(Folded(stripped_).With(";leaf"), Each(IsWholeWith(kChain)));
 
   KeepDebug(shapes_, "stripped.debug");
@@ -189,9 +184,9 @@ TEST_F(HostStrippedNames, ComeFromADebugFileThatOnlyTheContainerHas) {
 
 TEST_F(HostStrippedNames, ComeFromMiniDebugInfoAndTheExportsTogether) {
   const std::string mini = KeepDebug(whole_, "mini");
-  Tool({"objcopy", "-S", "--keep-symbol=middle", "--keep-symbol=leaf", mini});
-  Tool({"xz", mini});
-  Tool({"objcopy", "--add-section", ".gnu_debugdata=" + mini + ".xz", stripped_});
+  OutputOf({"objcopy", "-S", "--keep-symbol=middle", "--keep-symbol=leaf", mini});
+  OutputOf({"xz", mini});
+  OutputOf({"objcopy", "--add-section", ".gnu_debugdata=" + mini + ".xz", stripped_});
   EXPECT_THAT(Folded(stripped_).With(";leaf"), Each(IsWholeWith(";main;outer;middle;leaf")));
 }
 

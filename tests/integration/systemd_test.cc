@@ -29,11 +29,8 @@ target.all = true
 sources = [{ events.select = [{ name = "kprobe:do_mkdirat" }] }]
 )";
 
-// The output of a command that must succeed.
 std::string Must(const Args& command, const User& user = kRoot) {
-  const Outcome outcome = RunProgram(command, {.user = user, .directory = "/scratch"});
-  EXPECT_EQ(outcome.status, 0) << testing::PrintToString(command) << "\n" << outcome;
-  return outcome.out;
+  return OutputOf(command, {.user = user, .directory = "/scratch"});
 }
 
 std::string AsMember(const Args& args) { return Must(Args{"tracerctl"} + args, TracerMember()); }

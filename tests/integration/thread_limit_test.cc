@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "tests/support/remote.h"
+#include "tests/support/sessions.h"
 
 namespace tracerd::rig {
 namespace {
@@ -47,12 +48,7 @@ class GuestThreadLimit : public DaemonTest {
     EXPECT_EQ(WriteFile(group_ + "/" + file, text), OkStatus());
   }
 
-  int Threads(const std::string& name) {
-    const std::string tasks = fmt::format("/proc/{}/task", daemon().pid());
-    return static_cast<int>(std::ranges::count_if(*ListDirectory(tasks), [&](const auto& tid) {
-      return ReadFile(fmt::format("{}/{}/comm", tasks, tid)).value_or("") == name + "\n";
-    }));
-  }
+  size_t Threads(const std::string& name) { return ThreadsNamed(daemon().pid(), name); }
 
   const std::string group_ = "/sys/fs/cgroup/thread-limit";
   std::optional<Process> watcher_;

@@ -161,7 +161,7 @@ TEST_F(HostTraceEvents, TenSessionsEachGetTheirOwnEvents) {
     EXPECT_EQ(FieldValues(RowsOfType(clients[i].Wait().out, "event"), "offset"),
               Range(i * 100, i * 100 + 50 + i));
   }
-  EXPECT_TRUE(WaitUntil([&] { return KernelObjects(daemon().pid()).empty(); }));
+  EXPECT_TRUE(WaitUntil([&] { return TracefsObjectsOf(daemon().pid()).empty(); }));
 }
 
 TEST_F(TraceEvents, GivesOneProcesssEventsEachWithItsStack) {
@@ -262,11 +262,11 @@ TEST_F(HostTraceEvents, TheNextStartRemovesWhatACrashLeftAndNothingElse) {
   Process victim = StartCtl(kRoot, args);
   ASSERT_TRUE(Armed(survivor) && Armed(victim));
   const pid_t crashed = daemon().pid();
-  ASSERT_THAT(KernelObjects(crashed), testing::Not(IsEmpty()));
+  ASSERT_THAT(TracefsObjectsOf(crashed), testing::Not(IsEmpty()));
 
   daemon().Crash();
   daemon().Start();
-  EXPECT_TRUE(WaitUntil([&] { return KernelObjects(crashed).empty(); }));
+  EXPECT_TRUE(WaitUntil([&] { return TracefsObjectsOf(crashed).empty(); }));
   workload.RunToEnd();
   EXPECT_EQ(RowsOfType(survivor.Wait().out, "event").size(), 10);
 }

@@ -11,10 +11,6 @@ using testing::Each;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
-void Append(const std::string& path, std::string_view text) {
-  ASSERT_TRUE(WriteAll(Open(path, O_WRONLY | O_APPEND).value().get(), text).ok()) << path;
-}
-
 std::vector<Json> Named(std::vector<Json> events, std::string_view name) {
   std::erase_if(events, [&](const Json& event) { return event["event"] != name; });
   return events;
@@ -26,20 +22,7 @@ std::shared_ptr<void> Afterwards(const std::string& command) {
           [command](void*) { EXPECT_EQ(RunProgram({"sh", "-c", command}).status, 0) << command; }};
 }
 
-class GuestTracing : public TracingTest {
- protected:
-  static std::string GlobalSettings() {
-    std::string text;
-    for (const char* file :
-         {"current_tracer", "set_graph_function", "set_graph_notrace", "max_graph_depth",
-          "tracing_thresh", "set_ftrace_pid", "set_ftrace_filter", "trace_clock", "tracing_on",
-          "trace_options", "buffer_percent", "tracing_cpumask", "events/task/task_rename/trigger",
-          "options/sleep-time"}) {
-      text += fmt::format("{}: {}", file, Contents(TracefsPath(file)));
-    }
-    return text;
-  }
-};
+using GuestTracing = TracingTest;
 
 TEST_F(GuestTracing, AMemberOfTracerGetsTheWholeHostInTimeOrder) {
   GatedWorkload workload(kOtherUser, "ping_pong", {"200"});
@@ -134,7 +117,7 @@ TEST_F(GuestTracing, KprobesGiveArgumentsByNameAndReturnValues) {
   for (const Json& event : Named(events, "kprobe:do_sys_openat2"))
     opened.push_back(event["fields"]["filename"]);
   EXPECT_THAT(opened, Contains(Json(file)));
-  EXPECT_TRUE(WaitUntil([&] { return KernelObjects(daemon().pid()).empty(); }));
+  EXPECT_TRUE(WaitUntil([&] { return TracefsObjectsOf(daemon().pid()).empty(); }));
 }
 
 TEST_F(GuestTracing, ProbesEveryCopyOfAFunctionThatIsListedTwice) {
@@ -203,7 +186,7 @@ TEST_F(GuestTracing, AGraphShowsNestedCallsAndRestoresTheSettings) {
       Afterwards("cd " + TracefsPath() + " && echo 0 >max_graph_depth && : >set_graph_function");
   Append(TracefsPath("max_graph_depth"), "7");
   Append(TracefsPath("set_graph_function"), "vfs_write\n");
-  const std::string before = GlobalSettings();
+  const auto before = GlobalSettings();
   const Process bystander({"sh", "-c", "while :; do sleep 0.2; done"});
   const std::vector<Json> events =
       Events(kRoot, {"--graph", "do_nanosleep", "--depth", "2", "--option", "nofuncgraph-irqs",
@@ -227,7 +210,7 @@ TEST_F(GuestTracing, OneGraphRunsAtATimeAndASweepUndoesACrash) {
   const auto remove = Afterwards("echo -:by_hand/open >>" + probes + " && rmdir " + instance);
   Append(probes, "p:by_hand/open vfs_open\n");
   ASSERT_EQ(mkdir(instance.c_str(), 0700), 0);
-  const std::string before = GlobalSettings();
+  const auto before = GlobalSettings();
   const Args request = {
       "--graph", "do_nanosleep",          "--depth", "1",    "--slower-than", "20ms",
       "-e",      "kprobe:do_nanosleep()", "--",      "sleep"};
@@ -246,7 +229,7 @@ TEST_F(GuestTracing, OneGraphRunsAtATimeAndASweepUndoesACrash) {
   daemon().Crash();
   EXPECT_EQ(RunProgram({Binary("tracerd"), "--cleanup"}).status, 0);
   EXPECT_EQ(GlobalSettings(), before);
-  EXPECT_THAT(KernelObjects(crashed), IsEmpty());
+  EXPECT_THAT(TracefsObjectsOf(crashed), IsEmpty());
   daemon().Start();
   const std::vector<Json> exits = Named(Events(kRoot, sleeping("0.05")), "ftrace:funcgraph_exit");
   ASSERT_FALSE(exits.empty());
@@ -258,14 +241,14 @@ TEST_F(GuestTracing, TheLeaseLeavesSomebodyElsesGraphAlone) {
   const auto restore = Afterwards(top + "echo nop >current_tracer && : >set_ftrace_filter");
   Append(TracefsPath("set_ftrace_filter"), "do_nanosleep\n");
   Append(TracefsPath("current_tracer"), "function_graph");
-  const std::string before = GlobalSettings();
+  const auto before = GlobalSettings();
   EXPECT_THAT(Refusal(kRoot, {"--graph", "vfs_read", "--", "true"}),
               HasSubstr("is using them in the top level"));
   EXPECT_EQ(GlobalSettings(), before);
 }
 
 TEST_F(GuestTracing, NamesAndFiltersNeverBecomeCommands) {
-  const std::string before = GlobalSettings() + Contents(TracefsPath("dynamic_events"));
+  const auto before = GlobalSettings();
   const Args wrong[] = {{"--function", "vfs_read:traceoff"},
                         {"--function", "vfs_read\nvfs_write"},
                         {"--function", "vfs_read", "--notrace", "a #b"},
@@ -280,7 +263,7 @@ TEST_F(GuestTracing, NamesAndFiltersNeverBecomeCommands) {
     EXPECT_THAT(Refusal(kRoot, args), testing::ContainsRegex("is not|control character|expected"))
         << args[1];
   }
-  EXPECT_EQ(GlobalSettings() + Contents(TracefsPath("dynamic_events")), before);
+  EXPECT_EQ(GlobalSettings(), before);
 }
 
 TEST_F(GuestTracing, ReadsTheTopLevelBufferWithoutConsumingIt) {

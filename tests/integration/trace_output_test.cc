@@ -1,6 +1,6 @@
 // The views and formats of `trace`, and `describe`, with the real programs.
 #include "lib/base/text.h"
-#include "tests/rig/rig.h"
+#include "tests/support/sessions.h"
 
 namespace tracerd::rig {
 namespace {
@@ -8,8 +8,6 @@ namespace {
 using testing::ContainsRegex;
 using testing::HasSubstr;
 using testing::Not;
-
-constexpr char kLseek[] = "syscalls:sys_enter_lseek";
 
 size_t Occurrences(std::string_view text, std::string_view part) {
   size_t count = 0;

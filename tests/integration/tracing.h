@@ -5,7 +5,7 @@
 
 #include "lib/base/text.h"
 #include "tests/rig/rig.h"
-#include "tests/support/sessions.h"
+#include "tests/support/kernel_state.h"
 
 namespace tracerd::rig {
 
@@ -32,17 +32,6 @@ class TracingTest : public DaemonTest {
   }
 
   [[nodiscard]] static bool Armed(Process& client) { return client.WaitForOut("\"header\""); }
-
-  // The instances and probes of a daemon.
-  static std::vector<std::string> KernelObjects(pid_t daemon) {
-    const std::string owner = fmt::format("tracerd_{}_", daemon);
-    std::vector<std::string> objects = ListDirectory(TracefsPath("instances")).value();
-    const std::string probes = Contents(TracefsPath("dynamic_events"));
-    for (const std::string_view line : Lines(probes)) objects.emplace_back(line);
-    std::erase_if(objects,
-                  [&](const std::string& name) { return name.find(owner) == std::string::npos; });
-    return objects;
-  }
 };
 
 inline std::vector<int64_t> FieldValues(const std::vector<Json>& events, const std::string& field) {

@@ -177,22 +177,22 @@ class Tracee {
     CodeFileRef file;
   };
 
+  const Code* CodeAt(uint64_t address) const {
+    const auto found = std::ranges::find_if(
+        code_, [address](const Code& code) { return address >= code.start && address < code.end; });
+    return found == code_.end() ? nullptr : &*found;
+  }
+
   std::string Place(uint64_t address) const {
-    for (const Code& code : code_) {
-      if (address >= code.start && address < code.end) {
-        return fmt::format("{}+{:#x}", code.path, address - code.start + code.offset);
-      }
-    }
-    return fmt::format("{:#x}", address);
+    const Code* code = CodeAt(address);
+    if (code == nullptr) return fmt::format("{:#x}", address);
+    return fmt::format("{}+{:#x}", code->path, FindCode(address).offset);
   }
 
   CodeAddress FindCode(uint64_t address) const {
-    for (const Code& code : code_) {
-      if (address >= code.start && address < code.end) {
-        return {code.file.get(), address - code.start + code.offset};
-      }
-    }
-    return {};
+    const Code* code = CodeAt(address);
+    if (code == nullptr) return {};
+    return {code->file.get(), address - code->start + code->offset};
   }
 
   bool Wait() {

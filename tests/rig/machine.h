@@ -24,7 +24,5 @@ std::string TracefsPath(std::string_view relative = "");
 #define SKIP_IF(condition, reason) \
   if (condition) GTEST_SKIP() << (reason)
 #define SKIP_UNLESS(condition, reason) SKIP_IF(!(condition), reason)
-#define SKIP_IN_GUEST(reason) SKIP_IF(::tracerd::rig::InGuest(), reason)
-#define SKIP_ON_HOST(reason) SKIP_UNLESS(::tracerd::rig::InGuest(), reason)
 #define SKIP_WITHOUT_PROGRAM(name) \
   SKIP_IF(::tracerd::rig::FindProgram(name).empty(), std::string(name) + " is not installed")

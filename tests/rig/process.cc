@@ -201,4 +201,10 @@ Outcome RunProgram(const User& user, Args command) {
   return RunProgram(std::move(command), {.user = user});
 }
 
+std::string OutputOf(const Args& command, const ProcessOptions& options) {
+  const Outcome outcome = RunProgram(command, options);
+  EXPECT_EQ(outcome.status, 0) << testing::PrintToString(command) << "\n" << outcome;
+  return outcome.out;
+}
+
 }  // namespace tracerd::rig

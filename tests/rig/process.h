@@ -98,5 +98,7 @@ class Process {
 
 Outcome RunProgram(Args command, const ProcessOptions& options = {});
 Outcome RunProgram(const User& user, Args command);
+// The output of a command that must succeed.
+std::string OutputOf(const Args& command, const ProcessOptions& options = {});
 
 }  // namespace tracerd::rig

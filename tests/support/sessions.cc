@@ -3,6 +3,18 @@
 #include "lib/base/text.h"
 
 namespace tracerd::rig {
+namespace {
+
+// That file of each of the process's threads.
+Args ThreadFiles(pid_t pid, std::string_view name) {
+  Args contents;
+  for (const std::string& tid : ListDirectory(fmt::format("/proc/{}/task", pid)).value_or(Args())) {
+    contents.push_back(ReadFile(fmt::format("/proc/{}/task/{}/{}", pid, tid, name)).value_or(""));
+  }
+  return contents;
+}
+
+}  // namespace
 
 Args operator+(Args first, const Args& second) {
   first.insert(first.end(), second.begin(), second.end());
@@ -50,9 +62,30 @@ size_t OpenFds(pid_t pid) {
   return ListDirectory(fmt::format("/proc/{}/fd", pid)).value_or(Args()).size();
 }
 
+std::vector<pid_t> HelpersOf(pid_t daemon) {
+  std::vector<pid_t> helpers;
+  for (const std::string& children : ThreadFiles(daemon, "children")) {
+    for (const std::string_view id : Words(children)) {
+      helpers.push_back(ParseInteger<pid_t>(id).value());
+    }
+  }
+  return helpers;
+}
+
+size_t ThreadsNamed(pid_t pid, const std::string& name) {
+  return std::ranges::count(ThreadFiles(pid, "comm"), name + "\n");
+}
+
+uint64_t ProcNumber(pid_t pid, std::string_view file, std::string_view key) {
+  const std::string text = ReadFile(fmt::format("/proc/{}/{}", pid, file)).value_or("");
+  const size_t at = text.find(fmt::format("{}:", key));
+  return at == std::string::npos ? 0 : std::stoull(text.substr(at + key.size() + 1));
+}
+
 uint64_t StatusKiB(pid_t pid, std::string_view key) {
-  const std::string status = Contents(fmt::format("/proc/{}/status", pid));
-  return std::stoull(status.substr(status.find(key) + key.size() + 1));
+  const uint64_t kib = ProcNumber(pid, "status", key);
+  EXPECT_NE(kib, 0) << "process " << pid << " has no " << key;
+  return kib;
 }
 
 }  // namespace tracerd::rig

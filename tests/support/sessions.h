@@ -29,6 +29,11 @@ std::vector<int64_t> Offsets(std::string_view json_lines);
 std::vector<int64_t> Range(int64_t begin, int64_t end);
 
 size_t OpenFds(pid_t pid);
+// The daemon's children, which are its symbol helpers.
+std::vector<pid_t> HelpersOf(pid_t daemon);
+size_t ThreadsNamed(pid_t pid, const std::string& name);
+// The number after "KEY:" in /proc/PID/FILE, or 0 for a process that has ended.
+uint64_t ProcNumber(pid_t pid, std::string_view file, std::string_view key);
 // A line of /proc/PID/status, such as VmRSS.
 uint64_t StatusKiB(pid_t pid, std::string_view key);
 

@@ -24,12 +24,6 @@ std::unique_ptr<Binary> OpenBinary(const std::string& path, const Names& debug_d
   return Binary::Open(path, debug_directories).value();
 }
 
-std::string Tool(const rig::Args& command) {
-  const rig::Outcome outcome = rig::RunProgram(command);
-  EXPECT_EQ(outcome.status, 0) << outcome;
-  return outcome.out;
-}
-
 Names Found(Binary& binary, std::string_view pattern) {
   Names names;
   for (const FunctionInfo& function : binary.FindFunctions(pattern).functions) {
@@ -96,7 +90,7 @@ TEST_P(EveryLinker, OffsetsAgreeWithObjdump) {
   const std::string path = rig::Workload(GetParam());
   const FunctionInfo leaf = OpenBinary(path)->FindFunctions("leaf").functions.at(0);
   EXPECT_THAT(
-      Tool({"objdump", "-F", "--disassemble=leaf", path}),
+      rig::OutputOf({"objdump", "-F", "--disassemble=leaf", path}),
       HasSubstr(fmt::format("{:x} <leaf> (File Offset: {:#x})", leaf.address, leaf.file_offset)));
 }
 
@@ -116,7 +110,7 @@ TEST_P(EveryLinker, LinesAndInlinedCallsAgreeWithLlvm) {
       }
     }
   }
-  const rig::Json theirs = rig::Json::parse(Tool(command));
+  const rig::Json theirs = rig::Json::parse(rig::OutputOf(command));
   ASSERT_EQ(theirs.size(), ours.size());
   for (size_t i = 0; i < ours.size(); ++i) {
     Names chain;
@@ -198,7 +192,7 @@ TEST(Binary, ReadsArm64Code) {
 
 TEST(Binary, AStrippedGoProgramHasTheNamesOfItsSymbols) {
   SKIP_WITHOUT_PROGRAM("go");
-  const std::string tools(Trim(Tool({"go", "env", "GOTOOLDIR"})));
+  const std::string tools(Trim(rig::OutputOf({"go", "env", "GOTOOLDIR"})));
   const auto stripped = OpenBinary(tools + "/buildid");
   EXPECT_TRUE(stripped->is_go());
   const FunctionInfo main = stripped->FindFunctions("main.main").functions.at(0);
@@ -211,12 +205,12 @@ TEST(Binary, AStrippedGoProgramHasTheNamesOfItsSymbols) {
 
 class DebugFiles : public testing::Test {
  protected:
-  DebugFiles() { Tool({"strip", "-o", stripped_, whole_}); }
+  DebugFiles() { rig::OutputOf({"strip", "-o", stripped_, whole_}); }
 
   std::string KeepDebug(const std::string& from, std::string_view name, const char* how = "zlib") {
     const std::string path = temp_.Write(name, "");
-    Tool({"objcopy", "--only-keep-debug", fmt::format("--compress-debug-sections={}", how), from,
-          path});
+    rig::OutputOf({"objcopy", "--only-keep-debug", fmt::format("--compress-debug-sections={}", how),
+                   from, path});
     return path;
   }
   std::string ByBuildId() {
@@ -248,7 +242,7 @@ TEST_F(DebugFiles, AreFoundByBuildIdInAnyCompression) {
 
 TEST_F(DebugFiles, WithoutABuildIdTheLinksChecksumDecides) {
   const std::string debug = KeepDebug(whole_, ".debug/stripped.dbg");
-  Tool({"objcopy", "-R", ".note.gnu.build-id", "--add-gnu-debuglink=" + debug, stripped_});
+  rig::OutputOf({"objcopy", "-R", ".note.gnu.build-id", "--add-gnu-debuglink=" + debug, stripped_});
   EXPECT_EQ(Stripped()->Name(middle_).locations.at(0).function, "middle");
   KeepDebug(rig::Workload("stack_shapes"), ".debug/stripped.dbg");
   EXPECT_THAT(Stripped()->Name(middle_).locations, IsEmpty());
@@ -258,7 +252,7 @@ TEST_F(DebugFiles, WithoutABuildIdTheLinksChecksumDecides) {
 TEST_F(DebugFiles, ASupplementFromDwzNamesInlinedCalls) {
   SKIP_WITHOUT_PROGRAM("dwz");
   const std::string debug = KeepDebug(whole_, ByBuildId(), "none");
-  Tool({"dwz", "-m", temp_.Path("shared.debug"), debug, temp_.Copy(debug, "twin")});
+  rig::OutputOf({"dwz", "-m", temp_.Path("shared.debug"), debug, temp_.Copy(debug, "twin")});
   ASSERT_FALSE(OpenBinary(debug)->elf().SectionBytes(".gnu_debugaltlink").empty());
   const auto binary = Stripped();
   EXPECT_EQ(binary->WantedDebugFile(), std::nullopt);

@@ -6,13 +6,6 @@
 namespace tracerd::rig {
 namespace {
 
-// 0 for a process that has just ended.
-uint64_t StatusNumber(pid_t pid, std::string_view key) {
-  const std::string status = ReadFile(fmt::format("/proc/{}/status", pid)).value_or("");
-  const size_t at = status.find(key);
-  return at == std::string::npos ? 0 : std::stoull(status.substr(at + key.size()));
-}
-
 std::array<uint64_t, 4> MediansOfQuarters(std::vector<uint64_t> samples) {
   std::array<uint64_t, 4> medians{};
   const size_t size = samples.size() / medians.size();
@@ -28,13 +21,13 @@ std::array<uint64_t, 4> MediansOfQuarters(std::vector<uint64_t> samples) {
 
 void Footprints::Sample() {
   fds_.samples.push_back(OpenFds(daemon_));
-  threads_.samples.push_back(StatusNumber(daemon_, "Threads:"));
-  memory_.samples.push_back(StatusNumber(daemon_, "RssAnon:"));
+  threads_.samples.push_back(ProcNumber(daemon_, "status", "Threads"));
+  memory_.samples.push_back(ProcNumber(daemon_, "status", "RssAnon"));
   helper_fds_.samples.push_back(0);
   helper_memory_.samples.push_back(0);
   for (const pid_t helper : HelpersOf(daemon_)) {
     helper_fds_.samples.back() += OpenFds(helper);
-    helper_memory_.samples.back() += StatusNumber(helper, "RssAnon:");
+    helper_memory_.samples.back() += ProcNumber(helper, "status", "RssAnon");
   }
 }
 

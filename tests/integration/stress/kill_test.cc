@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "lib/base/clock.h"
-#include "tests/integration/stress/kernel_state.h"
 #include "tests/integration/stress/stress.h"
+#include "tests/support/kernel_state.h"
 
 namespace tracerd::rig {
 namespace {
@@ -243,8 +243,8 @@ TEST_F(GuestKills, LeaveNothingBehindAndRestoreGlobalSettings) {
   const Command graph = {&kRoot,
                          {"trace", "--graph", "null_lseek", "--depth", "1", "--slower-than", "1us",
                           "-e", "kprobe:null_lseek"}};
-  if (!IsLongForm()) return Run({graph}, {{kDaemon, kSetUp}}, 1);
-  // Each command loses its daemon once, and its client once. A helper has no kernel state.
+  if (!IsLongForm()) return Run({graph}, {{kDaemon, kRunning}}, 1);
+  // Each command meets each aim once. A helper has no kernel state.
   Run({graph,
        {&kRoot, {"trace", "--function", "null_lseek"}},
        {&kRoot, {"trace", "-e", "kretprobe:null_lseek", "-e", "uprobe:" + Step()}},
@@ -258,7 +258,7 @@ TEST_F(GuestKills, LeaveNothingBehindAndRestoreGlobalSettings) {
        {kClient, kRunning},
        {kDaemon, kSetUp},
        {kClient, kTeardown}},
-      14);
+      42);
 }
 
 }  // namespace

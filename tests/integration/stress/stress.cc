@@ -10,15 +10,6 @@ uint64_t Seed() {
   return seed != nullptr ? std::stoull(seed) : 1;
 }
 
-// That file of each of the process's threads.
-Args ThreadFiles(pid_t pid, std::string_view name) {
-  Args contents;
-  for (const std::string& tid : ListDirectory(fmt::format("/proc/{}/task", pid)).value_or(Args())) {
-    contents.push_back(ReadFile(fmt::format("/proc/{}/task/{}/{}", pid, tid, name)).value_or(""));
-  }
-  return contents;
-}
-
 }  // namespace
 
 bool IsLongForm() { return getenv("TRACERD_STRESS_LONG") != nullptr; }
@@ -56,20 +47,6 @@ bool SteadyTarget::EndsWell() {
   const bool was_running = process_.Running();
   process_.CloseInput();
   return process_.Wait().status == 0 && was_running;
-}
-
-std::vector<pid_t> HelpersOf(pid_t daemon) {
-  std::vector<pid_t> helpers;
-  for (const std::string& children : ThreadFiles(daemon, "children")) {
-    for (const std::string_view id : Words(children)) {
-      helpers.push_back(ParseInteger<pid_t>(id).value());
-    }
-  }
-  return helpers;
-}
-
-size_t ThreadsNamed(pid_t pid, const std::string& name) {
-  return std::ranges::count(ThreadFiles(pid, "comm"), name + "\n");
 }
 
 uint64_t MetricValue(std::string_view metrics, std::string_view series) {

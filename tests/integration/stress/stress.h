@@ -39,9 +39,6 @@ class SteadyTarget {
   Process process_;
 };
 
-// The daemon's children, which are its symbol helpers.
-std::vector<pid_t> HelpersOf(pid_t daemon);
-size_t ThreadsNamed(pid_t pid, const std::string& name);
 // 0 once no session is being set up, running, or being released.
 inline size_t SessionThreads(pid_t daemon) { return ThreadsNamed(daemon, "session"); }
 

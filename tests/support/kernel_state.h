@@ -8,6 +8,9 @@
 
 namespace tracerd::rig {
 
+// Truncating one of tracefs's files would remove what others have put in it.
+void Append(const std::string& path, std::string_view text);
+
 // The instances and probes that carry the daemon's pid. It may be dead.
 Args TracefsObjectsOf(pid_t daemon);
 // Those, and its helpers, and its fds of perf events, BPF objects and trace buffers.

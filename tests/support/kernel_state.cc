@@ -1,11 +1,11 @@
-#include "tests/integration/stress/kernel_state.h"
+#include "tests/support/kernel_state.h"
 
 #include <bpf/bpf.h>
 #include <elf.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tests/integration/stress/stress.h"
+#include "lib/base/text.h"
 
 namespace tracerd::rig {
 namespace {
@@ -25,13 +25,12 @@ std::map<std::string, std::string> FdsOf(pid_t pid) {
   return fds;
 }
 
-// Truncating one of tracefs's files would remove what others have put in it.
+}  // namespace
+
 void Append(const std::string& path, std::string_view text) {
   const StatusOr<Fd> file = Open(path, O_WRONLY | O_APPEND);
   EXPECT_EQ(file.ok() ? WriteAll(file->get(), text) : file.status(), OkStatus()) << path;
 }
-
-}  // namespace
 
 Args TracefsObjectsOf(pid_t daemon) {
   const std::string owner = fmt::format("tracerd_{}_", daemon);
