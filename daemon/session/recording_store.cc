@@ -28,16 +28,19 @@ std::string NewName(const v1::SessionSpec& spec) {
                      now_ns % kSecond / kMicrosecond);
 }
 
-Status WriteHistory(History& history, int fd) {
+// Returns the file's size. It gives up as soon as that is over `most_bytes`.
+StatusOr<uint64_t> WriteHistory(History& history, int fd, uint64_t most_bytes) {
+  const auto size = [fd] { return static_cast<uint64_t>(lseek(fd, 0, SEEK_CUR)); };
   const auto subscription = history.Subscribe({.until_now = true});
   ASSIGN_OR_RETURN(const auto writer, RecordingWriter::Create(fd));
-  while (true) {
+  while (size() <= most_bytes) {
     ASSIGN_OR_RETURN(const SharedMessage message, subscription->Next());
     if (!message) break;
     RETURN_IF_ERROR(writer->Add(0, *message));
   }
   RETURN_IF_ERROR(writer->Finish());
-  return fdatasync(fd) == 0 ? OkStatus() : ErrnoError(errno, "cannot write");
+  if (size() <= most_bytes && fdatasync(fd) != 0) return ErrnoError(errno, "cannot write");
+  return size();
 }
 
 }  // namespace
@@ -46,25 +49,33 @@ std::string RecordingStore::FolderOf(const Caller& caller) const {
   return directory_ + "/" + (caller.has_host_scope() ? "host" : std::to_string(caller.uid));
 }
 
+absl::Mutex& RecordingStore::WritingOf(uid_t user) {
+  const absl::MutexLock lock(&publishing_);
+  return writing_[user];
+}
+
 StatusOr<std::string> RecordingStore::Save(const Caller& owner, const v1::SessionSpec& spec,
                                            History& history) {
+  const uint64_t owner_bytes = most_bytes_ / (owner.has_host_scope() ? 1 : kPlainUsersShare);
+  const uint64_t wanted_bytes = spec.snapshots().disk_bytes();
+  const uint64_t session_bytes =
+      std::min(owner_bytes, wanted_bytes != 0 ? wanted_bytes : kDefaultSessionBytes);
+
+  // A file counts against no cap until it is whole, so a plain user writes one at a time.
+  const absl::MutexLockMaybe turn(owner.has_host_scope() ? nullptr : &WritingOf(owner.uid));
   const std::string folder = FolderOf(owner);
   std::error_code ignored;
   std::filesystem::create_directories(directory_, ignored);
   mkdir(folder.c_str(), 0700);
   // A file without a name vanishes by itself if the daemon dies while writing it.
   ASSIGN_OR_RETURN(const Fd file, tracerd::Open(folder, O_TMPFILE | O_WRONLY, 0600));
-  RETURN_IF_ERROR(WithContext(WriteHistory(history, file.get()), folder));
-
-  const uint64_t owner_bytes = most_bytes_ / (owner.has_host_scope() ? 1 : kPlainUsersShare);
-  const uint64_t wanted_bytes = spec.snapshots().disk_bytes();
-  const uint64_t session_bytes =
-      std::min(owner_bytes, wanted_bytes != 0 ? wanted_bytes : kDefaultSessionBytes);
-  const auto size = static_cast<uint64_t>(lseek(file.get(), 0, SEEK_CUR));
+  const StatusOr<uint64_t> written = WriteHistory(history, file.get(), session_bytes);
+  RETURN_IF_ERROR(WithContext(written.status(), folder));
+  const uint64_t size = *written;
   if (size > session_bytes) {
-    return Exhausted(
-        "the snapshot takes {}, over the cap of {}; keep less, or raise snapshots.disk",
-        FormatSize(size), FormatSize(session_bytes));
+    return Exhausted("the snapshot is over the cap of {}; keep less, or raise {}",
+                     FormatSize(session_bytes),
+                     session_bytes < owner_bytes ? "snapshots.disk" : "the config's recordings");
   }
   const absl::MutexLock lock(&publishing_);
   std::string name = NewName(spec);

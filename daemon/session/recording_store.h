@@ -4,6 +4,7 @@
 
 #include <absl/synchronization/mutex.h>
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -31,11 +32,13 @@ class RecordingStore {
  private:
   std::string FolderOf(const Caller& caller) const;
   StatusOr<std::string> PathOf(const Caller& caller, const std::string& name) const;
+  absl::Mutex& WritingOf(uid_t user);
   void MakeRoom(const Caller& owner, std::string_view prefix, uint64_t most_bytes);
 
   const std::string directory_;
   const uint64_t most_bytes_;
   absl::Mutex publishing_;
+  std::map<uid_t, absl::Mutex> writing_ ABSL_GUARDED_BY(publishing_);
 };
 
 }  // namespace tracerd

@@ -214,6 +214,27 @@ TEST_F(SessionLife, SnapshotsStayUnderTheirCapOnDisk) {
   EXPECT_THAT(listed.out, HasSubstr(newest.substr(0, newest.size() - 1)));
 }
 
+TEST_F(SessionLife, ASnapshotOverAPlainUsersShareOfTheDiskIsNotWrittenToItsEnd) {
+  StartDaemon(
+      {.config = fmt::format("state_directory = '{}'\nrecordings = '64K'", temp_.Path("state"))});
+  const GatedWorkload steady(kPlainUser, "lseek_loop", {});
+  GatedWorkload busy(kPlainUser, "lseek_loop", {"30000"});
+  const std::string pids = steady.pid_text() + "," + busy.pid_text();
+  ASSERT_EQ(Ctl(kPlainUser, {"trace", "-e", kLseek, "-p", pids, "--detach", "big"}).status, 0);
+  busy.RunToEnd();
+  const auto saves = [&](const User& user) {
+    const uint64_t before = ProcNumber(daemon().pid(), "io", "wchar");
+    const Outcome outcome = Ctl(user, {"session", "snapshot", "big"});
+    return std::pair(outcome, ProcNumber(daemon().pid(), "io", "wchar") - before);
+  };
+  const auto [refused, refused_bytes] = saves(kPlainUser);
+  EXPECT_EQ(refused.status, 1);
+  EXPECT_THAT(refused.err, HasSubstr("over the cap of 8 KiB; keep less, or raise the config's"));
+  EXPECT_THAT(RowsOfType(Ctl(kPlainUser, Args{"recording", "list"} + kJson).out, "recording"),
+              testing::IsEmpty());
+  EXPECT_LT(refused_bytes, saves(kRoot).second);
+}
+
 TEST_F(SessionLife, AReloadKeepsUnchangedStandingSessions) {
   const GatedWorkload target(kRoot, "lseek_loop", {});
   const auto standing = [&](const std::string& name) {
