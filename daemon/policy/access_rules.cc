@@ -91,7 +91,12 @@ StatusOr<Caller> AccessRules::Identify(const Peer& peer) {
     caller.name = LookUpUserName(caller.uid);
     caller.scope = ScopeBy(LocalRules(), [&](const std::string& who) {
       if (IsGroup(who)) return IsInGroup(caller, LookUpAndRemember(who));
-      if (who != caller.name) return who == std::to_string(caller.uid);
+      if (who != caller.name) {
+        // So that their first connection is charged to their own scope, however busy the others
+        // are.
+        if (!Remembered(who)) LookUpAndRemember(who);
+        return who == std::to_string(caller.uid);
+      }
       const absl::MutexLock lock(&mutex_);
       ids_[who] = caller.uid;
       return true;
@@ -113,10 +118,15 @@ std::vector<LocalRule> AccessRules::LocalRules() const {
 }
 
 std::optional<id_t> AccessRules::LookUpAndRemember(const std::string& who) {
-  const std::optional<id_t> id = LookUpGid(who.substr(1));
+  std::optional<id_t> id;
+  if (IsGroup(who)) {
+    id = LookUpGid(who.substr(1));
+  } else if (const StatusOr<Caller> user = LookUpUser(who); user.ok()) {
+    id = user->uid;
+  }
   const absl::MutexLock lock(&mutex_);
   // A failure may be the name service's, and pass.
-  if (id) ids_[who] = id;
+  if (id) ids_[who] = *id;
   return id;
 }
 
@@ -126,7 +136,7 @@ std::optional<id_t> AccessRules::Remembered(const std::string& who) const {
   if (const auto id = ParseInteger<id_t>(who.substr(IsGroup(who) ? 1 : 0))) return id;
   const absl::MutexLock lock(&mutex_);
   const auto known = ids_.find(who);
-  return known == ids_.end() ? std::nullopt : known->second;
+  return known == ids_.end() ? std::nullopt : std::optional(known->second);
 }
 
 }  // namespace tracerd

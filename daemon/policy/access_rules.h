@@ -50,14 +50,14 @@ class AccessRules {
 
  private:
   std::vector<LocalRule> LocalRules() const;
-  // `who` is "@GROUP"; for Remembered, it may also be a user.
+  // `who` is a user or "@GROUP".
   std::optional<id_t> LookUpAndRemember(const std::string& who);
   std::optional<id_t> Remembered(const std::string& who) const;
 
   mutable absl::Mutex mutex_;
   std::vector<LocalRule> local_ ABSL_GUARDED_BY(mutex_);
   std::vector<RemoteRule> remote_ ABSL_GUARDED_BY(mutex_);
-  std::map<std::string, std::optional<id_t>> ids_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, id_t> ids_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tracerd

@@ -20,8 +20,8 @@ class RpcServer {
   // Gives calls a moment to finish, then cancels them.
   ~RpcServer();
 
-  // Serves an accepted, non-blocking Unix socket of that user's.
-  StatusOr<ConnectionToken> Adopt(Fd connection, uid_t user);
+  // Serves an accepted, non-blocking Unix socket of that caller's.
+  StatusOr<ConnectionToken> Adopt(Fd connection, const Caller& caller);
   // 0 without a remote listener.
   int remote_port() const { return remote_ ? remote_->port() : 0; }
 

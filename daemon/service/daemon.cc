@@ -114,12 +114,13 @@ class Daemon {
 
  private:
   void ServeLocal() {
-    listener_->Serve(services_, [this](Fd connection, uid_t user) -> StatusOr<ConnectionToken> {
-      if (!server_) {
-        ASSIGN_OR_RETURN(server_, RpcServer::Start(services_, std::nullopt));
-      }
-      return server_->Adopt(std::move(connection), user);
-    });
+    listener_->Serve(services_,
+                     [this](Fd connection, const Caller& caller) -> StatusOr<ConnectionToken> {
+                       if (!server_) {
+                         ASSIGN_OR_RETURN(server_, RpcServer::Start(services_, std::nullopt));
+                       }
+                       return server_->Adopt(std::move(connection), caller);
+                     });
     if (started_with_.remote().listen().empty()) rest_ns_ = NowNs() + kRestAfterNs;
   }
 

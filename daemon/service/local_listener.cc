@@ -81,7 +81,7 @@ Status LocalListener::Admit(Fd connection, Services& services, const Adopt& adop
   const int key = duplicate.get();
   RETURN_IF_ERROR(Watch(key, EPOLLRDHUP));
   connections_[key] = {std::move(duplicate), *std::move(allowance)};
-  const StatusOr<ConnectionToken> token = adopt(std::move(connection), caller.uid);
+  const StatusOr<ConnectionToken> token = adopt(std::move(connection), caller);
   // Else the duplicate would keep the peer waiting for an answer.
   if (!token.ok()) shutdown(key, SHUT_RDWR);
   connections_[key].token = token.value_or(nullptr);

@@ -19,7 +19,7 @@ class LocalListener {
 
   // Readable when Serve has work.
   int fd() const { return epoll_.get(); }
-  using Adopt = std::function<StatusOr<ConnectionToken>(Fd, uid_t)>;
+  using Adopt = std::function<StatusOr<ConnectionToken>(Fd, const Caller&)>;
   void Serve(Services& services, const Adopt& adopt);
   bool has_connections() const { return !connections_.empty(); }
   // No connection is open, and none can come.

@@ -2,8 +2,8 @@
 #include "lib/base/clock.h"
 #include "tests/integration/api_client.h"
 #include "tests/integration/stress/footprint.h"
-#include "tests/integration/stress/kernel_state.h"
 #include "tests/integration/stress/stress.h"
+#include "tests/support/kernel_state.h"
 
 namespace tracerd::rig {
 namespace {

@@ -81,7 +81,12 @@ class HostOversize : public StressTest {
     EXPECT_EQ(Ctl(kPlainUser, {"stat", "--", "true"}).status, 0);
   }
 
-  std::string Probe(const Args& args) { return ProbeApi(kPlainUser, daemon(), args); }
+  std::string Probe(const Args& args) {
+    const uint64_t start_ns = NowNs();
+    std::string answer = ProbeApi(kPlainUser, daemon(), args);
+    fmt::print("{}, with Python's start: {}\n", args[0], FormatDuration(NowNs() - start_ns));
+    return answer;
+  }
 
   // Sends `request` with each field swollen in turn.
   void ExpectEachFieldIsLimited(std::string_view method, Message& request) {
@@ -97,7 +102,11 @@ class HostOversize : public StressTest {
       // A command's words are only kept for the record, and can truly be that long.
       if (field.ends_with("Target.command")) return;
       // The others only look a name up among a few; a spec's would be sought in the whole kernel.
-      EXPECT_TRUE(absl::IsInvalidArgument(status) || (method != "Run" && absl::IsNotFound(status)))
+      const bool is_unknown = method != "Run" && absl::IsNotFound(status);
+      // The function tracers' lists have no limit, and are for scope host alone.
+      const bool is_denied =
+          field.find("FunctionsSpec") != field.npos && IsPermissionDenied(status);
+      EXPECT_TRUE(absl::IsInvalidArgument(status) || is_unknown || is_denied)
           << method << ", " << field << ": " << status;
     });
   }
@@ -117,13 +126,20 @@ TEST_F(HostOversize, EveryTextAndListOfEveryRequest) {
   // A session to compare names with.
   ASSERT_EQ(Ctl(kPlainUser, {"stat", "-p", std::to_string(target.pid()), "--detach", "one"}).status,
             0);
-  // Each of these is accepted as it is. The function tracers need scope host.
-  for (const std::string& source :
-       Args{"counters = {}", "samples = {}", fmt::format("events.select.name = '{}'", kLseek),
-            "latency." + step, "calls." + step, "memory = {}", "attachments.method = 'proc'"}) {
+  const Args sources = {"counters = {}",
+                        "samples = {}",
+                        fmt::format("events.select.name = '{}'", kLseek),
+                        "latency." + step,
+                        "calls." + step,
+                        "memory = {}",
+                        "attachments.method = 'proc'",
+                        "functions.functions = 'vfs_read'"};
+  ASSERT_EQ(sources.size(), v1::SourceSpec::descriptor()->FindOneofByName("kind")->field_count());
+  for (const std::string& source : sources) {
     v1::RunRequest request;
     *request.mutable_spec() = SpecOf("sources." + source, target.pid());
-    ASSERT_EQ(OpenSession(*ConnectAs(kPlainUser, daemon()), request.spec()).status(), OkStatus());
+    const Status as_it_is = OpenSession(*ConnectAs(kPlainUser, daemon()), request.spec()).status();
+    ASSERT_EQ(as_it_is.ok(), !request.spec().sources(0).has_functions()) << as_it_is;
     ExpectEachFieldIsLimited("Run", request);
   }
   const auto& service = *v1::RunRequest::descriptor()->file()->FindServiceByName("Tracer");

@@ -5,6 +5,7 @@
 
 #include "daemon/host/cpus.h"
 #include "daemon/service/config.h"
+#include "lib/base/clock.h"
 #include "lib/base/units.h"
 #include "tests/integration/api_client.h"
 #include "tests/integration/stress/stress.h"
@@ -76,6 +77,8 @@ class HostQuotas : public StressTest, public testing::WithParamInterface<uint64_
   bool IsFull(Resource resource) {
     return Used(resource) >= Limit(resource) - Limit(resource) / kSlack;
   }
+  // From here on the probes, the events and the samples all fire as fast as they can.
+  void LetTheTargetRun() { single_.CloseInput(); }
 
  private:
   Status Detach(const std::string& toml) {
@@ -123,7 +126,7 @@ class HostQuotas : public StressTest, public testing::WithParamInterface<uint64_
   const std::string program_ = temp_.Copy(Workload("many_functions"), "many_functions");
   const ProcessOptions gated_{.user = kPlainUser, .env = {"WORKLOAD_GATE=1"}, .interactive = true};
   Process idle_{{program_, std::to_string(kThreads - 1)}, gated_};
-  Process single_{{program_}, gated_};
+  Process single_{{program_, "0", "busy"}, gated_};
   Amounts limits_{};
   int sessions_ = 0;
   std::unique_ptr<Connection> connection_;
@@ -150,7 +153,13 @@ TEST_P(HostQuotas, OneUserAtEveryLimitStopsNobodyElse) {
   }
   EXPECT_THAT(Ctl(kPlainUser, {"doctor"}).err, HasSubstr("limit on connections"));
 
+  LetTheTargetRun();
+  ASSERT_TRUE(WaitUntil([&] {
+    return std::ranges::count_if(Sessions(daemon()),
+                                 [](const Json& session) { return session["rows"] > 1000; }) >= 2;
+  }));
   for (const User& user : {kOtherUser, kRoot}) {
+    const uint64_t start_ns = NowNs();
     const auto run = [&](const Args& args) {
       const Outcome outcome =
           Ctl(user, Args{args[0], "--format", "json"} + Args(args.begin() + 1, args.end()));
@@ -169,7 +178,38 @@ TEST_P(HostQuotas, OneUserAtEveryLimitStopsNobodyElse) {
     const Args events(Limit(Resource::kFds) / 4 / kThreads - 1, "page-faults");
     run({"stat", "-e", fmt::format("{}", fmt::join(events, ",")), "--duration", "1ms", "-p",
          threads.pid_text()});
+    fmt::print("uid {} ran four commands in {}\n", user.uid, FormatDuration(NowNs() - start_ns));
   }
+}
+
+using HostManyUsers = StressTest;
+
+TEST_F(HostManyUsers, ShareAServerOnceThereAreMoreThan32) {
+  std::vector<Fd> sockets;
+  for (uid_t uid = 60000; uid < 60050; ++uid) sockets.push_back(SocketAs({uid}, daemon()));
+  EXPECT_EQ(Ctl(kPlainUser, {"stat", "--", "true"}).status, 0);
+  EXPECT_EQ(ThreadsNamed(daemon().pid(), "rpc"), 33);
+  sockets.push_back(SocketAs(kRoot, daemon()));
+  EXPECT_EQ(Ctl(kRoot, {"stat", "--", "true"}).status, 0);
+  EXPECT_EQ(ThreadsNamed(daemon().pid(), "rpc"), 34);
+}
+
+TEST_F(HostManyUsers, CannotKeepOutANamedUserOfScopeHostWhoHasNotCalledYet) {
+  StartDaemon({.config = "access.host = ['nobody', 'root']\nlimits.total.connections = 32"});
+  ASSERT_EQ(Ctl(kOtherUser, {"session", "list"}).status, 0);
+  std::vector<Fd> sockets;
+  for (uid_t uid = 60000; uid < 60032; ++uid) sockets.push_back(SocketAs({uid}, daemon()));
+  EXPECT_EQ(Ctl(kOtherUser, {"session", "list"}).status, 1);
+  EXPECT_EQ(Ctl(kPlainUser, {"session", "list"}).status, 0);
+}
+
+TEST_F(HostManyUsers, AreToldIfThereIsNoRoomToWatchTheirChildren) {
+  SKIP_IF(PresentCpus().size() > 64, "with so many CPUs, stat never watches children");
+  StartDaemon({.config = "limits.own.buffer = '4K'"});
+  const Outcome outcome =
+      Ctl(kPlainUser, {"stat", "-e", "page-faults", "--format", "json", "--", "true"});
+  EXPECT_GT(OnlyRowOfType(outcome.out, "counter")["value"], 0);
+  EXPECT_EQ(OnlyRowOfType(outcome.out, "note")["code"], "children_unwatched");
 }
 
 using HostSpareFds = StressTest;

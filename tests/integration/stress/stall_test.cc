@@ -5,8 +5,8 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/units.h"
-#include "tests/integration/stress/kernel_state.h"
 #include "tests/integration/stress/stress.h"
+#include "tests/support/kernel_state.h"
 #include "tests/support/remote.h"
 
 namespace tracerd::rig {
