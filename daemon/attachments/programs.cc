@@ -12,6 +12,7 @@
 #include "daemon/host/kernel_files.h"
 #include "daemon/host/libbpf_calls.h"
 #include "daemon/host/libbpf_log.h"
+#include "daemon/symbols/kernel_lookup.h"
 
 namespace tracerd {
 namespace {
@@ -109,6 +110,7 @@ StatusOr<LoadedPrograms> ReadPrograms() {
       return ErrnoError(errno, "cannot read BPF program {}", id);
     }
     if (IsFdIteratorName(info.name) && info.type == BPF_PROG_TYPE_TRACING) continue;
+    if (IsKernelLookupName(info.name) && info.type == BPF_PROG_TYPE_SYSCALL) continue;
     const std::string_view tag(reinterpret_cast<const char*>(info.tag), sizeof(info.tag));
     programs[id] = {.program = {id, FullName(fd.get(), info), TypeName(info.type), HexBytes(tag),
                                 info.created_by_uid, boot_ns + info.load_time},

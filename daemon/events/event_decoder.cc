@@ -98,7 +98,8 @@ void EventDecoder::Prepare() {
   if (options_.read_kernel_strings == nullptr) return;
   if (needs_strings_) kernel_strings_ = ParsePrintkFormats(options_.read_kernel_strings());
   // The namer may have to read kallsyms on its first use.
-  if (needs_symbols_ || options_.stack) namer_.Find(UINT64_MAX);
+  if (needs_symbols_) namer_.Find(UINT64_MAX);
+  if (options_.stack) namer_.PrepareForFrames();
 }
 
 void EventDecoder::ForgetOldSegment() {

@@ -35,6 +35,10 @@ std::optional<KernelSymbol> ParsePrintedSymbol(std::string_view text, uint64_t a
                       .module = module.substr(0, module.find(']'))};
 }
 
+bool IsKernelLookupName(std::string_view name) {
+  return name == "tracerd_bounds" || name == "tracerd_symbol";
+}
+
 StatusOr<std::unique_ptr<KernelLookup>> KernelLookup::Create() {
   RouteLibbpfLog();
   kernel_lookup_bpf* programs = kernel_lookup_bpf__open_and_load();

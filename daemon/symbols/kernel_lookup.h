@@ -16,6 +16,9 @@ namespace tracerd {
 // What printk's %pS gives, such as "ext4_read+0x10/0x50 [ext4]". The views are into `text`.
 std::optional<KernelSymbol> ParsePrintedSymbol(std::string_view text, uint64_t address);
 
+// Whether a loaded program of this name is a KernelLookup's.
+bool IsKernelLookupName(std::string_view name);
+
 class KernelLookup {
  public:
   // Fails where the kernel is too old, or hides its addresses from the daemon.

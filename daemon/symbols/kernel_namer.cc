@@ -41,6 +41,11 @@ std::optional<KernelSymbol> KernelNamer::Find(uint64_t address) {
   return SymbolAt(address);
 }
 
+void KernelNamer::PrepareForFrames() {
+  Refresh(UINT64_MAX);
+  if (!table_) table_ = KernelSymbols::Get().value_or(nullptr);
+}
+
 uint32_t KernelNamer::AddFrame(BatchBuilder& builder, uint64_t address) {
   Refresh(address);
   return builder.Frame(text_.Holds(address) ? kKernelFrameKey : loose_frame_key_, address,

@@ -17,6 +17,8 @@ class KernelNamer {
  public:
   // The views are valid until the next call.
   std::optional<KernelSymbol> Find(uint64_t address);
+  // Reads now what a frame might otherwise have to wait for.
+  void PrepareForFrames();
   // Pass a return address less one.
   uint32_t AddFrame(BatchBuilder& builder, uint64_t address);
   // Defines the symbol that covers `address`, if one does.

@@ -241,6 +241,14 @@ TEST_F(GuestBpf, ListingStaysRightWhileProcessesAndFdsComeAndGo) {
   }
 }
 
+TEST_F(GuestBpf, TheProgramsThatNameKernelAddressesAreNotListed) {
+  SKIP_WITHOUT_PROGRAM("bpftool");
+  ASSERT_EQ(Ctl(kRoot, {"profile", "-a", "-F", "20", "--detach", "naming"}).status, 0);
+  ASSERT_TRUE(WaitUntil(
+      [] { return OutputOf({"bpftool", "prog"}).find("tracerd_symbol") != std::string::npos; }));
+  EXPECT_THAT(Ctl(kRoot, {"bpf"}).out, testing::Not(HasSubstr("tracerd_")));
+}
+
 TEST_F(GuestBpf, WatchStreamsAttachesAndDetaches) {
   Process watch = StartCtl(kRoot, {"bpf", "--watch", "-I", "50ms", "--format", "json"});
   ASSERT_TRUE(watch.WaitForOut(R"("type":"header")"));
