@@ -1,5 +1,5 @@
 // Files that are held open only in case they are needed are in no quota, and a target decides how
-// many there are. So they must never take the fds that sessions and connections need.
+// many there are. So they are let go as the daemon's fds grow scarce.
 #pragma once
 
 #include "lib/base/open_files.h"

@@ -5,6 +5,7 @@
 #include "daemon/perf/perf_attr.h"
 #include "daemon/perf/pmu.h"
 #include "lib/binary/architecture.h"
+#include "lib/spec/event_list.h"
 
 namespace tracerd {
 namespace {

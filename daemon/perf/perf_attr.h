@@ -7,9 +7,6 @@
 
 namespace tracerd {
 
-// The highest precise_ip.
-inline constexpr unsigned kMostPrecise = 3;
-
 // At a switch between two tasks with the same inherited events, the kernel swaps their contexts.
 // When one exits it then closes the other's uprobe event, whose breakpoints go, with no record of
 // loss. This sample_type forbids the swap; before Linux 6.12 it is refused, with EINVAL.

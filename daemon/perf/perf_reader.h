@@ -112,7 +112,7 @@ class PerfReader {
   // wants to be called again.
   virtual uint64_t Drain(uint64_t now_ns, PerfSink& sink) = 0;
   // Drains the rest, then reports the loss that the kernel counted and wrote no record of. The
-  // totals are side_band_lost, throttled and withheld, where they are not 0.
+  // totals are lost_with_room, side_band_lost, throttled and withheld, where they are not 0.
   virtual void Stop(PerfSink& sink, v1::Totals& totals) = 0;
 
   // Every record up to this time has been handed out, stragglers aside.

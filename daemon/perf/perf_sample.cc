@@ -79,7 +79,7 @@ void ParseRareFields(const perf_event_attr& attr, Words& words, PerfSample& samp
   if (type & PERF_SAMPLE_STACK_USER) sample.user_stack = TakeStack(words);
   if (type & PERF_SAMPLE_WEIGHT_TYPE) sample.weight = words.Next();
   if (type & PERF_SAMPLE_DATA_SRC) sample.data_source = words.Next();
-  if (type & PERF_SAMPLE_TRANSACTION) sample.transaction = words.Next();
+  if (type & PERF_SAMPLE_TRANSACTION) words.Next();
   if (type & PERF_SAMPLE_REGS_INTR) {
     sample.interrupt_abi = words.Next();
     sample.interrupt_registers =
@@ -87,8 +87,8 @@ void ParseRareFields(const perf_event_attr& attr, Words& words, PerfSample& samp
   }
   if (type & PERF_SAMPLE_PHYS_ADDR) sample.physical_address = words.Next();
   if (type & PERF_SAMPLE_CGROUP) sample.cgroup = words.Next();
-  if (type & PERF_SAMPLE_DATA_PAGE_SIZE) sample.data_page_bytes = words.Next();
-  if (type & PERF_SAMPLE_CODE_PAGE_SIZE) sample.code_page_bytes = words.Next();
+  if (type & PERF_SAMPLE_DATA_PAGE_SIZE) words.Next();
+  if (type & PERF_SAMPLE_CODE_PAGE_SIZE) words.Next();
 }
 
 }  // namespace
@@ -99,7 +99,6 @@ bool ParseSample(const perf_event_attr& attr, std::span<const uint64_t> record,
   Words words(record);
   const auto header = std::bit_cast<perf_event_header>(words.Next());
   sample.in_kernel = (header.misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER;
-  sample.exact_ip = (header.misc & PERF_RECORD_MISC_EXACT_IP) != 0;
 
   const uint64_t type = attr.sample_type;
   if (type & PERF_SAMPLE_IDENTIFIER) words.Next();

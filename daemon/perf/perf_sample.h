@@ -22,8 +22,6 @@ struct PerfSample {
   bool late = false;
   // Taken in kernel mode. For scope `own`, `ip` is then 0.
   bool in_kernel = false;
-  // `ip` is the very instruction that caused it.
-  bool exact_ip = false;
 
   uint64_t ip = 0;
   // For scope `own`, 0 in place of a kernel address.
@@ -45,13 +43,10 @@ struct PerfSample {
   // PERF_SAMPLE_WEIGHT, or the whole of PERF_SAMPLE_WEIGHT_STRUCT.
   uint64_t weight = 0;
   uint64_t data_source = 0;
-  uint64_t transaction = 0;
   uint64_t interrupt_abi = 0;
   std::span<const uint64_t> interrupt_registers;
   uint64_t physical_address = 0;
   uint64_t cgroup = 0;
-  uint64_t data_page_bytes = 0;
-  uint64_t code_page_bytes = 0;
 };
 
 // The sample_type bits that ParseSample does not know.

@@ -7,8 +7,6 @@
 namespace tracerd {
 namespace {
 
-constexpr size_t kMostPrecise = 3;
-
 bool IsNameByte(char c) {
   return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
          std::string_view("_-.*?[]!@").find(c) != std::string_view::npos;

@@ -125,7 +125,7 @@ TEST(ParseSample, ReadsEveryField) {
   Record record = SampleWithEveryField();
   PerfSample s;
   ASSERT_TRUE(ParseSample(AttrWithEveryField(), record.Done(), s));
-  EXPECT_TRUE(s.in_kernel && s.exact_ip);
+  EXPECT_TRUE(s.in_kernel);
   EXPECT_EQ(std::tuple(s.ip, s.pid, s.tid, s.time_ns, s.address, s.cpu, s.period),
             std::tuple(0x1000, 10, 11, 500, 0x2000, 3, 9));
   EXPECT_EQ(s.read.size(), 6);
@@ -135,9 +135,9 @@ TEST(ParseSample, ReadsEveryField) {
   EXPECT_EQ(s.raw, std::string_view("abcdefghijk\0", 12));
   EXPECT_EQ(std::tuple(s.user_registers.size(), s.user_registers[1]), std::tuple(2, 22));
   EXPECT_EQ(s.user_stack, "stack");
-  EXPECT_EQ(std::tuple(s.weight, s.data_source, s.transaction, s.interrupt_registers[0],
-                       s.physical_address, s.cgroup, s.data_page_bytes, s.code_page_bytes),
-            std::tuple(31, 32, 33, 34, 35, 36, 4096, 8192));
+  EXPECT_EQ(
+      std::tuple(s.weight, s.data_source, s.interrupt_registers[0], s.physical_address, s.cgroup),
+      std::tuple(31, 32, 34, 35, 36));
 }
 
 TEST(ParseSample, RefusesEveryCutAndStaysInsideAGarbledRecord) {
@@ -232,7 +232,7 @@ TEST(SampleQueue, CutsStacksAndThenDropsSamplesAndCountsBoth) {
 TEST(SampleWorker, VeryManyDistinctStacksArriveWholeInBoundedBatches) {
   constexpr uint64_t kStacks = 200'000;
   uint64_t rows = 0, stacks = 0, largest_bytes = 0;
-  BatchBuilder builder(0, [&](v1::Batch& batch, uint64_t batch_rows) {
+  BatchBuilder builder(0, [&](const v1::Batch& batch, uint64_t batch_rows) {
     rows += batch_rows;
     stacks += batch.definitions().stacks_size();
     largest_bytes = std::max(largest_bytes, batch.ByteSizeLong());

@@ -60,7 +60,7 @@ bool ReadSample(std::string_view input) {
   }
 
   const auto scalars = [](const PerfSample& s) {
-    return std::tuple(s.ip, s.tid, s.time_ns, s.period, s.weight, s.code_page_bytes);
+    return std::tuple(s.ip, s.tid, s.time_ns, s.period, s.weight, s.cgroup);
   };
   record.push_back(UINT64_MAX);
   PerfSample longer;
