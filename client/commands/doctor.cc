@@ -9,6 +9,7 @@ namespace {
 
 StatusOr<int> Doctor(const Arguments& arguments) {
   Listing listing("finding", {"state", "name", "detail", "cure"});
+  listing.PutLastColumnBelow();
   const auto add = [&](const std::string& host, const v1::DoctorResponse& response) {
     const v1::Host& machine = response.host();
     listing.Add(host, {"works", "daemon",

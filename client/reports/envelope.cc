@@ -121,7 +121,7 @@ std::string_view CureFor(const v1::Loss& loss, const v1::Summary& summary) {
       return "a larger --buffer-size may help";
     }
     return loss.count() > summary.delivered() / 10 + 100
-               ? "no buffer was full: the kernel could not sample that often, so lower -F"
+               ? "no buffer was full: the kernel could not keep up; if sampling, lower -F"
                : "no buffer was full: some kernels drop a few samples as a process exits";
   }
   return stage == "subscriber" ? "the output was not read quickly enough"

@@ -29,8 +29,7 @@ std::vector<Option> Listing::Options() { return OutputOptions(Formats()); }
 
 void Listing::WriteText(Output& out) const {
   if (rows_.empty()) return;
-  // Two sentences side by side fit no terminal, so a cure goes below the cell before it.
-  const size_t beside = keys_.size() - (keys_.back() == "cure" ? 1 : 0);
+  const size_t beside = keys_.size() - (last_goes_below_ ? 1 : 0);
   std::vector<TextTable::Column> columns = {{rows_.front().host.empty() ? "" : "HOST"}};
   for (size_t i = 0; i < beside; ++i) {
     const bool is_number = std::holds_alternative<uint64_t>(rows_.front().cells[i]);
@@ -41,10 +40,10 @@ void Listing::WriteText(Output& out) const {
     std::vector<std::string> cells = {row.host};
     for (size_t i = 0; i < beside; ++i) cells.push_back(CellText(keys_[i], row.cells[i]));
     table.AddRow(std::move(cells));
-    const std::string cure = beside < keys_.size() ? CellText("cure", row.cells.back()) : "";
-    if (cure.empty()) continue;
+    const std::string last = last_goes_below_ ? CellText(keys_.back(), row.cells.back()) : "";
+    if (last.empty()) continue;
     std::vector<std::string> below(beside);
-    below.push_back("cure: " + cure);
+    below.push_back(keys_.back() + ": " + last);
     table.AddRow(std::move(below));
   }
   table.Write(out);

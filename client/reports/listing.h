@@ -21,6 +21,8 @@ class Listing {
   void Add(const std::string& host, std::vector<Cell> cells) {
     rows_.push_back({host, std::move(cells)});
   }
+  // In text, since two sentences side by side fit no terminal.
+  void PutLastColumnBelow() { last_goes_below_ = true; }
   bool empty() const { return rows_.empty(); }
 
   // --format and -o.
@@ -39,6 +41,7 @@ class Listing {
   std::string type_;
   std::vector<std::string> keys_;
   std::vector<Row> rows_;
+  bool last_goes_below_ = false;
 };
 
 }  // namespace tracerd
