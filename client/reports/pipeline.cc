@@ -97,31 +97,30 @@ Status Pipeline::Begin(const v1::SessionSpec& spec) {
 }
 
 Status Pipeline::Add(size_t stream, std::string_view bytes, const std::string& host) {
-  if (stream >= progress_.size() ||
-      !message_.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
-    return Corrupt("a message does not parse");
-  }
-  if (message_.has_header() && recorders_.size() < destinations_.size()) {
+  v1::StreamMessage* parsed = parser_.Parse(bytes);
+  if (stream >= progress_.size() || parsed == nullptr) return Corrupt("a message does not parse");
+  v1::StreamMessage& message = *parsed;
+  if (message.has_header() && recorders_.size() < destinations_.size()) {
     for (const HeaderCheck& report : Registered<HeaderCheck>::All()) {
-      RETURN_IF_ERROR(report.check(arguments_, message_.header()));
+      RETURN_IF_ERROR(report.check(arguments_, message.header()));
     }
   }
   if (!begun_) {
-    if (!message_.has_header()) return Corrupt("the stream does not start with a header");
-    RETURN_IF_ERROR(Begin(message_.header().spec()));
+    if (!message.has_header()) return Corrupt("the stream does not start with a header");
+    RETURN_IF_ERROR(Begin(message.header().spec()));
   }
-  if (message_.has_header() && !host.empty()) {
-    message_.mutable_header()->mutable_host()->set_name(host);
-    return Pass(stream, message_, message_.SerializeAsString());
+  if (message.has_header() && !host.empty()) {
+    message.mutable_header()->mutable_host()->set_name(host);
+    return Pass(stream, message, message.SerializeAsString());
   }
-  if (message_.has_summary() && take_files_) {
+  if (message.has_summary() && take_files_) {
     for (v1::ArchivedFile& file : take_files_()) {
       v1::StreamMessage archived;
       *archived.mutable_archived() = std::move(file);
       RETURN_IF_ERROR(Pass(stream, archived, archived.SerializeAsString()));
     }
   }
-  return Pass(stream, message_, bytes);
+  return Pass(stream, message, bytes);
 }
 
 void Pipeline::Count(const v1::StreamMessage& message, Progress& progress) {

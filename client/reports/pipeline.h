@@ -6,6 +6,7 @@
 
 #include "client/reports/destination.h"
 #include "client/reports/fanout.h"
+#include "lib/stream/message_parser.h"
 #include "lib/stream/reader.h"
 #include "lib/stream/recording.h"
 
@@ -73,7 +74,7 @@ class Pipeline {
   // After the reader, so that they go before the streams and segments that they may point to.
   std::vector<std::unique_ptr<Consumer>> consumers_;
   std::vector<Progress> progress_;
-  v1::StreamMessage message_;
+  MessageParser parser_;
 };
 
 }  // namespace tracerd

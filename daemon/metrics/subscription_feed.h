@@ -7,6 +7,7 @@
 #include "daemon/host/thread.h"
 #include "daemon/session/subscription.h"
 #include "lib/stream/decoded_batch.h"
+#include "lib/stream/message_parser.h"
 #include "lib/stream/reader.h"
 
 namespace tracerd {
@@ -34,11 +35,12 @@ class SubscriptionFeed {
 
  private:
   void Run() {
-    v1::StreamMessage message;
+    MessageParser parser;
     while (const SharedMessage bytes = subscription_->Next().value_or(nullptr)) {
-      if (!message.ParseFromString(*bytes)) return;
+      const v1::StreamMessage* message = parser.Parse(*bytes);
+      if (message == nullptr) return;
       const auto lock = Lock();
-      if (!reader_.Add(0, message).ok()) return;
+      if (!reader_.Add(0, *message).ok()) return;
     }
   }
 

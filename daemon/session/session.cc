@@ -106,7 +106,7 @@ void Session::Run(const std::function<void(const Status&)>& on_started,
 
 Status Session::Arm() {
   ASSIGN_OR_RETURN(Target target, ResolveTarget(spec().target(), owner()));
-  const auto publish = [this](v1::Batch& batch, uint64_t rows) { Publish(batch, rows); };
+  const auto publish = [this](const v1::Batch& batch, uint64_t rows) { Publish(batch, rows); };
   ASSIGN_OR_RETURN(sources_, SourceSet::Start({owner(), spec(), request_.quotas, publish,
                                                segment_limits_, paused_},
                                               std::move(target)));
@@ -224,7 +224,7 @@ void Session::Publish(const v1::Batch& batch, uint64_t rows) {
 
 // Only while there are no sources, since it starts a segment in the first one's place.
 void Session::PublishNote(std::string_view code, std::string_view text) {
-  BatchBuilder builder(0, [this](v1::Batch& batch, uint64_t rows) { Publish(batch, rows); });
+  BatchBuilder builder(0, [this](const v1::Batch& batch, uint64_t rows) { Publish(batch, rows); });
   builder.AddNote(code, text);
   builder.Flush(NowNs());
 }

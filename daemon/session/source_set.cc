@@ -27,8 +27,7 @@ Status SourceSet::Add(const Request& request, const v1::SourceSpec& spec) {
         "say what to measure: a command, -p PID, -t TID, -G CGROUP, --unit, --container or -a");
   }
   const auto index = static_cast<uint32_t>(members_.size());
-  members_.push_back({BatchBuilder(index, request.publish, request.segment_limits)});
-  Member& member = members_.back();
+  Member& member = members_.emplace_back(index, request);
   member.context.emplace(SourceContext{request.caller, request.spec, spec, target_, request.quotas,
                                        member.builder, member.grant});
   ASSIGN_OR_RETURN(member.source, kind->create(*member.context));

@@ -34,6 +34,9 @@ class SourceSet {
 
  private:
   struct Member {
+    Member(uint32_t index, const Request& request)
+        : builder(index, request.publish, request.segment_limits) {}
+
     BatchBuilder builder;
     v1::Grant grant;
     std::optional<SourceContext> context;

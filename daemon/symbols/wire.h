@@ -24,6 +24,11 @@ class WireWriter {
     bytes_.append(text);
     return *this;
   }
+  // Keeps its memory.
+  WireWriter& Clear() {
+    bytes_.clear();
+    return *this;
+  }
 
   const std::string& bytes() const { return bytes_; }
 

@@ -63,10 +63,10 @@ bool CallFrameInfo::Covers(uint64_t address) {
   return KnownRow(address) != nullptr || FrameAt(table_, address) != nullptr;
 }
 
-size_t CallFrameInfo::memory_bytes() const { return rows_.size() * kRowBytes; }
+size_t CallFrameInfo::memory_bytes() const { return rules_.size() * kRowBytes; }
 
 UnwindRule CallFrameInfo::RuleAt(uint64_t address) {
-  if (const Row* row = KnownRow(address)) return row->rule;
+  if (const Row* row = KnownRow(address)) return *row->rule;
   const FramePointer frame = FrameAt(table_, address);
   if (!frame || architecture_ == nullptr) return {};
   bool address_matters = false;
@@ -75,7 +75,10 @@ UnwindRule CallFrameInfo::RuleAt(uint64_t address) {
   // The start that libdw gives is too early for a row that follows DW_CFA_restore_state.
   Dwarf_Addr end = 0;
   dwarf_frame_info(frame.get(), nullptr, &end, nullptr);
-  if (!address_matters && end > address) rows_.insert_or_assign(end, Row{address, rule});
+  if (address_matters || end <= address) return rule;
+  Row& row = rows_[end];
+  row.start = address;
+  if (row.rule == nullptr || *row.rule != rule) row.rule = &rules_.emplace_back(rule);
   return rule;
 }
 

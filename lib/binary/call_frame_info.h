@@ -4,6 +4,7 @@
 #include <absl/container/btree_map.h>
 #include <elfutils/libdw.h>
 
+#include <deque>
 #include <optional>
 
 #include "lib/binary/cfi_expression.h"
@@ -29,8 +30,8 @@ class CallFrameInfo {
 
  private:
   struct Row {
-    uint64_t start;
-    UnwindRule rule;
+    uint64_t start = 0;
+    const UnwindRule* rule = nullptr;
   };
 
   const Row* KnownRow(uint64_t address) const;
@@ -42,6 +43,8 @@ class CallFrameInfo {
   // By end address. libdw runs a function's whole program again for each address that it is asked
   // about, though most of the function shares one rule.
   absl::btree_map<uint64_t, Row> rows_;
+  // Apart, so that the tree's nodes hold many rows.
+  std::deque<UnwindRule> rules_;
 };
 
 // The last function at or before `address` in the file's .eh_frame_hdr, which stripping keeps.

@@ -42,13 +42,20 @@ BatchBuilder::TableId BatchBuilder::AddTable(v1::Schema schema) {
   return tables_.size() - 1;
 }
 
+v1::Definitions& BatchBuilder::definitions() {
+  if (definitions_ == nullptr) {
+    definitions_ = google::protobuf::Arena::CreateMessage<v1::Definitions>(&arena_);
+  }
+  return *definitions_;
+}
+
 void BatchBuilder::MakeRoom(Table& table) {
   if (table.room == 0) {
     table.position = batch_tables_.size();
     batch_tables_.push_back(&table - tables_.data());
     if (table.schema_id == 0) {
       table.schema_id = ++schemas_;
-      *batch_.mutable_definitions()->add_schemas() = table.schema;
+      *definitions().add_schemas() = table.schema;
       staged_bytes_ += table.schema.ByteSizeLong();
     }
   }
@@ -61,7 +68,7 @@ void BatchBuilder::MakeRoom(Table& table) {
 uint32_t BatchBuilder::String(std::string_view bytes) {
   if (bytes.empty()) return 0;
   if (const auto known = strings_.find(bytes); known != strings_.end()) return known->second;
-  batch_.mutable_definitions()->add_strings(bytes.data(), bytes.size());
+  definitions().add_strings(bytes.data(), bytes.size());
   staged_bytes_ += bytes.size() + kOverheadBytes;
   return strings_.emplace(bytes, strings_.size() + 1).first->second;
 }
@@ -70,7 +77,7 @@ uint32_t BatchBuilder::Module(const v1::Module& module) {
   const auto [entry, is_new] =
       modules_.try_emplace(module.SerializeAsString(), modules_.size() + 1);
   if (is_new) {
-    *batch_.mutable_definitions()->add_modules() = module;
+    *definitions().add_modules() = module;
     staged_bytes_ += entry->first.size() + kOverheadBytes;
   }
   return entry->second;
@@ -82,7 +89,7 @@ uint32_t BatchBuilder::Stack(std::span<const uint32_t> frames, v1::Stack::End en
   stack_key_.append(reinterpret_cast<const char*>(frames.data()), frames.size_bytes());
   const auto [entry, is_new] = stacks_.try_emplace(stack_key_, stacks_.size() + 1);
   if (is_new) {
-    v1::Stack& stack = *batch_.mutable_definitions()->add_stacks();
+    v1::Stack& stack = *definitions().add_stacks();
     stack.mutable_frames()->Add(frames.begin(), frames.end());
     stack.set_end(end);
     stack.set_method(method);
@@ -95,7 +102,7 @@ void BatchBuilder::AddKernelSymbol(uint64_t address, uint64_t size, std::string_
                                    std::string_view module) {
   uint8_t& sent = kernel_addresses_[address];
   if (std::exchange(sent, sent | kSymbolSent) & kSymbolSent) return;
-  v1::KernelSymbol& symbol = *batch_.mutable_definitions()->add_kernel_symbols();
+  v1::KernelSymbol& symbol = *definitions().add_kernel_symbols();
   symbol.set_address(address);
   symbol.set_size(size);
   symbol.set_name(std::string(name));
@@ -106,7 +113,7 @@ void BatchBuilder::AddKernelSymbol(uint64_t address, uint64_t size, std::string_
 void BatchBuilder::AddKernelString(uint64_t address, std::string_view text) {
   uint8_t& sent = kernel_addresses_[address];
   if (std::exchange(sent, sent | kStringSent) & kStringSent) return;
-  v1::KernelString& string = *batch_.mutable_definitions()->add_kernel_strings();
+  v1::KernelString& string = *definitions().add_kernel_strings();
   string.set_address(address);
   string.set_text(std::string(text));
   staged_bytes_ += string.ByteSizeLong();
@@ -154,12 +161,14 @@ void BatchBuilder::Flush(uint64_t watermark_ns) {
   batch_.set_watermark_ns(watermark_ns_);
   for (const TableId id : batch_tables_) EncodeTable(tables_[id]);
   if (batch_tables_.size() > 1) batch_.mutable_order()->Add(order_.begin(), order_.end());
+  batch_.unsafe_arena_set_allocated_definitions(std::exchange(definitions_, nullptr));
   segment_bytes_ += kMessageOverheadBytes + batch_.order_size() +
                     batch_.definitions().ByteSizeLong() +
                     2 * kOverheadBytes * (batch_.losses_size() + batch_.notes_size());
 
   publish_(batch_, order_.size());
 
+  if (batch_.unsafe_arena_release_definitions() != nullptr) arena_.Reset();
   batch_.Clear();
   batch_tables_.clear();
   order_.clear();

@@ -36,8 +36,8 @@ struct SegmentLimits {
 class BatchBuilder {
  public:
   using TableId = uint32_t;
-  // May take the batch's contents. `rows` is the total of its tables.
-  using Publish = std::function<void(v1::Batch& batch, uint64_t rows)>;
+  // `rows` is the total of the batch's tables.
+  using Publish = std::function<void(const v1::Batch& batch, uint64_t rows)>;
 
   BatchBuilder(uint32_t source, Publish publish, SegmentLimits limits = {});
 
@@ -67,7 +67,7 @@ class BatchBuilder {
   uint32_t Frame(uint64_t file_key, uint64_t address, Describe&& describe) {
     const auto [entry, is_new] = frames_.try_emplace({file_key, address}, frames_.size() + 1);
     if (is_new) {
-      v1::Frame& frame = *batch_.mutable_definitions()->add_frames();
+      v1::Frame& frame = *definitions().add_frames();
       describe(frame);
       staged_bytes_ += frame.ByteSizeLong();
     }
@@ -108,6 +108,7 @@ class BatchBuilder {
     uint32_t schema_id = 0;
   };
 
+  v1::Definitions& definitions();
   void MakeRoom(Table& table);
   void EncodeTable(Table& table);
   void StartSegment();
@@ -123,6 +124,9 @@ class BatchBuilder {
   const uint64_t* last_row_ = nullptr;
   size_t staged_bytes_ = 0;
   v1::Batch batch_;
+  // The batch's definitions are many small objects, so they are built apart and freed together.
+  google::protobuf::Arena arena_;
+  v1::Definitions* definitions_ = nullptr;
   uint64_t watermark_ns_ = 0;
 
   uint64_t segment_ = 0;

@@ -6,6 +6,7 @@
 #include <bit>
 #include <cstring>
 
+#include "lib/stream/message_parser.h"
 #include "lib/stream/reader.h"
 
 namespace tracerd {
@@ -176,14 +177,13 @@ const std::string& RecordingReader::warning() const { return state_->warning; }
 StatusOr<std::string> ReplayRecording(const std::string& path, Consumer& consumer) {
   ASSIGN_OR_RETURN(const auto recording, RecordingReader::Open(path));
   StreamReader reader(consumer, recording->shape().streams, recording->shape().many_hosts);
-  v1::StreamMessage message;
+  MessageParser parser;
   while (true) {
     ASSIGN_OR_RETURN(const auto record, recording->Next());
     if (!record) break;
-    if (!message.ParseFromArray(record->message.data(), static_cast<int>(record->message.size()))) {
-      return Corrupt("{} is damaged: a message does not parse", path);
-    }
-    RETURN_IF_ERROR(WithContext(reader.Add(record->stream, message), path + " is damaged"));
+    const v1::StreamMessage* message = parser.Parse(record->message);
+    if (message == nullptr) return Corrupt("{} is damaged: a message does not parse", path);
+    RETURN_IF_ERROR(WithContext(reader.Add(record->stream, *message), path + " is damaged"));
   }
   RETURN_IF_ERROR(reader.Finish());
   return recording->warning();

@@ -27,15 +27,15 @@ Status Segment::Define(const v1::Definitions& definitions) {
     schemas_.emplace_back(schema);
   }
   for (const std::string& text : definitions.strings()) {
-    strings_.push_back(string_storage_.emplace_back(text));
+    strings_.push_back(*kept_.add_strings() = text);
   }
-  modules_.insert(modules_.end(), definitions.modules().begin(), definitions.modules().end());
-  frames_.insert(frames_.end(), definitions.frames().begin(), definitions.frames().end());
+  kept_.mutable_modules()->MergeFrom(definitions.modules());
+  kept_.mutable_frames()->MergeFrom(definitions.frames());
   for (const v1::Stack& stack : definitions.stacks()) {
     for (const uint32_t frame : stack.frames()) {
-      if (frame > frames_.size()) return Corrupt("a stack uses an undefined frame");
+      if (frame > frames()) return Corrupt("a stack uses an undefined frame");
     }
-    stacks_.push_back(stack);
+    *kept_.add_stacks() = stack;
   }
   for (const v1::KernelSymbol& symbol : definitions.kernel_symbols()) {
     kernel_symbols_.emplace(symbol.address(), symbol);

@@ -75,16 +75,16 @@ class Segment : public DerivedState {
   std::string_view text(uint64_t id) const {
     return id - 1 < strings_.size() ? strings_[id - 1] : std::string_view();
   }
-  const v1::Module& module(uint64_t id) const { return At(modules_, id); }
-  const v1::Frame& frame(uint64_t id) const { return At(frames_, id); }
-  const v1::Stack& stack(uint64_t id) const { return At(stacks_, id); }
+  const v1::Module& module(uint64_t id) const { return At(kept_.modules(), id); }
+  const v1::Frame& frame(uint64_t id) const { return At(kept_.frames(), id); }
+  const v1::Stack& stack(uint64_t id) const { return At(kept_.stacks(), id); }
   const RowSchema* schema(uint64_t id) const {
     return id - 1 < schemas_.size() ? &schemas_[id - 1] : nullptr;
   }
   // The highest ids so far, to size tables that are indexed by id.
   size_t strings() const { return strings_.size(); }
-  size_t frames() const { return frames_.size(); }
-  size_t stacks() const { return stacks_.size(); }
+  size_t frames() const { return kept_.frames_size(); }
+  size_t stacks() const { return kept_.stacks_size(); }
 
   // The symbol that covers `address`, and the constant text at it; null if there is none.
   const v1::KernelSymbol* kernel_symbol(uint64_t address) const;
@@ -92,19 +92,19 @@ class Segment : public DerivedState {
 
  private:
   template <typename Message>
-  static const Message& At(const std::deque<Message>& list, uint64_t id) {
-    return id - 1 < list.size() ? list[id - 1] : Message::default_instance();
+  static const Message& At(const google::protobuf::RepeatedPtrField<Message>& list, uint64_t id) {
+    return std::cmp_less(id - 1, list.size()) ? list[static_cast<int>(id - 1)]
+                                              : Message::default_instance();
   }
 
   const StreamInfo& stream_;
   uint32_t source_;
   size_t defined_bytes_ = 0;
   std::deque<RowSchema> schemas_;
-  std::deque<std::string> string_storage_;
+  google::protobuf::Arena arena_;
+  // The strings, modules, frames and stacks so far.
+  v1::Definitions& kept_ = *google::protobuf::Arena::CreateMessage<v1::Definitions>(&arena_);
   std::vector<std::string_view> strings_;
-  std::deque<v1::Module> modules_;
-  std::deque<v1::Frame> frames_;
-  std::deque<v1::Stack> stacks_;
   std::map<uint64_t, v1::KernelSymbol> kernel_symbols_;
   std::map<uint64_t, std::string> kernel_strings_;
 };

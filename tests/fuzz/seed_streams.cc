@@ -94,8 +94,9 @@ class StreamMaker {
 
   Stream messages_;
   uint64_t time_ns_ = kSecond;
-  BatchBuilder builder_{
-      0, [this](v1::Batch& batch, uint64_t) { *messages_.emplace_back().mutable_batch() = batch; }};
+  BatchBuilder builder_{0, [this](const v1::Batch& batch, uint64_t) {
+                          *messages_.emplace_back().mutable_batch() = batch;
+                        }};
 };
 
 v1::Schema Event(std::string_view name, std::initializer_list<FieldSpec> fields) {

@@ -45,7 +45,8 @@ TEST(GuestKernelLookup, AFrameInCodeThatAKprobeMadeHasItsName) {
   const std::vector<std::string_view> words = Words(line);
   ASSERT_EQ(words.size(), 4) << line;
   std::string published;
-  BatchBuilder builder(0, [&](v1::Batch& batch, uint64_t) { published = batch.DebugString(); });
+  BatchBuilder builder(0,
+                       [&](const v1::Batch& batch, uint64_t) { published = batch.DebugString(); });
   KernelNamer().AddFrame(builder, *ParseInteger<uint64_t>(words[0], 16) + 4);
   builder.AddNote("code", "so that there is something to flush");
   builder.Flush(NowNs());

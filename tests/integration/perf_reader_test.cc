@@ -85,7 +85,7 @@ class PerfReaderTest : public testing::Test {
   v1::SourceSpec spec_;
   Target target_;
   Quotas quotas_;
-  BatchBuilder builder_{0, [](v1::Batch&, uint64_t) {}};
+  BatchBuilder builder_{0, [](const v1::Batch&, uint64_t) {}};
   v1::Grant grant_;
   v1::Totals totals_;
   Seen seen_{builder_};

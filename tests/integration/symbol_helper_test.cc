@@ -44,7 +44,7 @@ class SymbolHelper : public testing::Test {
   // The function that holds the address, or else why it has no name.
   std::string NameOf(const CodeFileRef& file, uint64_t offset) {
     std::string name;
-    BatchBuilder builder(0, [&](v1::Batch& batch, uint64_t /*rows*/) {
+    BatchBuilder builder(0, [&](const v1::Batch& batch, uint64_t /*rows*/) {
       const v1::Frame& frame = batch.definitions().frames(0);
       name = frame.locations().empty()
                  ? v1::Frame::Unnamed_Name(frame.unnamed())

@@ -139,7 +139,7 @@ class Fallbacks : public Consumer {
     v1::StreamMessage message;
     message.mutable_header()->mutable_spec()->add_sources();
     EXPECT_EQ(reader.Add(0, message), OkStatus());
-    BatchBuilder builder(0, [&](v1::Batch& batch, uint64_t) {
+    BatchBuilder builder(0, [&](const v1::Batch& batch, uint64_t) {
       *message.mutable_batch() = batch;
       EXPECT_EQ(reader.Add(0, message), OkStatus());
     });

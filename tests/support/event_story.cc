@@ -41,7 +41,7 @@ v1::Schema EventSchema(std::string_view name, const EventFormat& format) {
 }
 
 EventStory::EventStory()
-    : builder_(0, [this](v1::Batch& batch, uint64_t) {
+    : builder_(0, [this](const v1::Batch& batch, uint64_t) {
         *batches_.emplace_back().mutable_batch() = batch;
       }) {
   header_.mutable_spec()->add_sources()->mutable_events();

@@ -10,8 +10,8 @@ namespace tracerd::rig {
 namespace {
 
 BatchBuilder::Publish AppendTo(std::vector<v1::StreamMessage>& messages, uint64_t& all_rows) {
-  return [&messages, &all_rows](v1::Batch& batch, uint64_t rows) {
-    messages.emplace_back().mutable_batch()->Swap(&batch);
+  return [&messages, &all_rows](const v1::Batch& batch, uint64_t rows) {
+    *messages.emplace_back().mutable_batch() = batch;
     all_rows += rows;
   };
 }

@@ -60,7 +60,7 @@ class RoundTrip : public Consumer {
     v1::StreamMessage message;
     message.mutable_header()->mutable_spec()->add_sources();
     EXPECT_TRUE(reader.Add(0, message).ok());
-    const auto publish = [&](v1::Batch& batch, uint64_t) {
+    const auto publish = [&](const v1::Batch& batch, uint64_t) {
       *message.mutable_batch() = batch;
       EXPECT_TRUE(reader.Add(0, message).ok());
     };

@@ -54,7 +54,7 @@ class Producer {
     for (uint32_t source = 0; source < sources; ++source) {
       header.mutable_spec()->add_sources()->mutable_events();
       builders.emplace_back(
-          source, [this](v1::Batch& batch, uint64_t rows) { history->Append(batch, rows); },
+          source, [this](const v1::Batch& batch, uint64_t rows) { history->Append(batch, rows); },
           limits);
       for (const char* name : {"even", "odd"}) {
         builders.back().AddTable(

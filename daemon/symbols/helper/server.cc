@@ -25,13 +25,13 @@ void WriteFacts(const Binary& binary, WireWriter& reply) {
 template <typename Describe>
 Status AnswerSites(WireReader& request, WireWriter& reply, Describe describe) {
   const bool with_lines = request.Number(1) != 0;
+  WireWriter part;
   for (size_t left = request.Count(); left > 0; --left) {
     const std::pair<UnwindRule, AddressName> site = describe(request.Number(), with_lines);
-    WireWriter rule;
-    Write(rule, site.first);
-    WireWriter name;
-    Write(name, site.second);
-    reply.Text(rule.bytes()).Text(name.bytes());
+    Write(part.Clear(), site.first);
+    reply.Text(part.bytes());
+    Write(part.Clear(), site.second);
+    reply.Text(part.bytes());
   }
   return request.Finish();
 }

@@ -63,7 +63,7 @@ bool ReadFormat(std::string_view input) {
   v1::StreamMessage message;
   message.mutable_header()->mutable_spec()->add_sources();
   RequireOk(reader.Add(0, message));
-  BatchBuilder builder(0, [&](v1::Batch& batch, uint64_t) {
+  BatchBuilder builder(0, [&](const v1::Batch& batch, uint64_t) {
     Require(message.mutable_batch()->ParseFromString(batch.SerializeAsString()),
             "a batch is valid");
     RequireOk(reader.Add(0, message));

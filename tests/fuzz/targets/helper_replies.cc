@@ -142,7 +142,7 @@ bool ReadSites(std::string_view input) {
   CodeFile file(Fd(), nullptr, record);
 
   Symbolizer symbolizer(Caller{});
-  BatchBuilder builder(0, [](v1::Batch& batch, uint64_t) {
+  BatchBuilder builder(0, [](const v1::Batch& batch, uint64_t) {
     Require(v1::Batch().ParseFromString(batch.SerializeAsString()), "names make a valid batch");
   });
   for (const Architecture* cpu : {&kX86_64, &kX86_32, &kArm64}) {

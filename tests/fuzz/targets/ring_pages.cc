@@ -72,7 +72,7 @@ class Decoding : public RecordSink {
 
   const Parts& pages_;
   uint64_t rows_ = 0;
-  BatchBuilder builder_{0, [this](v1::Batch&, uint64_t rows) { rows_ += rows; }};
+  BatchBuilder builder_{0, [this](const v1::Batch&, uint64_t rows) { rows_ += rows; }};
   EventDecoder decoder_{builder_, {}};
   std::map<size_t, EventDecoder::PlanId> plans_;
   const Task task_;
