@@ -66,7 +66,8 @@ FLAVOURS = {
     ],
     "asan": [
         *on_host("build-asan"),
-        Suite("guest-6.12", "build-asan/integration_tests", ("-k", "6.12"), "Guest"),
+        Suite("guest-6.12", "build-asan/integration_tests", ("-k", "6.12"),
+              prefixes=("Guest", "Scopes")),
     ],
     "tsan": [
         Suite("host", "build/integration_tests", env=("TRACERD_TEST_SANITIZED_DAEMON=build-tsan",)),
