@@ -39,7 +39,6 @@ class PerfEventsSource final : public Source, private PerfSink {
         ASSIGN_OR_RETURN(filter, Filter::Parse(event.filter, event.format));
       }
     }
-    decoder_.Prepare();
     if (options_.userstacktrace) user_stacks_.emplace(context_.caller, kUserStacks);
 
     const bool inherits_uprobes =
@@ -54,6 +53,7 @@ class PerfEventsSource final : public Source, private PerfSink {
                    "threads or children come and go; Linux 6.12 and scope host do not");
     }
     ASSIGN_OR_RETURN(reader_, std::move(reader));
+    decoder_.Prepare();
     SetProperty(context_.grant.mutable_properties(), "method", "perf");
     SetProperty(context_.grant.mutable_properties(), "events", selection_.events.size());
     return OkStatus();

@@ -55,6 +55,7 @@ void AccessRules::Set(std::vector<LocalRule> local, std::vector<RemoteRule> remo
   const absl::MutexLock lock(&mutex_);
   local_ = std::move(local);
   remote_ = std::move(remote);
+  tried_.clear();
 }
 
 StatusOr<Peer> AccessRules::LocalPeer(int socket) const {
@@ -93,8 +94,8 @@ StatusOr<Caller> AccessRules::Identify(const Peer& peer) {
       if (IsGroup(who)) return IsInGroup(caller, LookUpAndRemember(who));
       if (who != caller.name) {
         // So that their first connection is charged to their own scope, however busy the others
-        // are.
-        if (!Remembered(who)) LookUpAndRemember(who);
+        // are. Once only, and never for root, since the name service may not answer.
+        if (caller.uid != 0 && !Remembered(who) && IsFirstTry(who)) LookUpAndRemember(who);
         return who == std::to_string(caller.uid);
       }
       const absl::MutexLock lock(&mutex_);
@@ -115,6 +116,11 @@ StatusOr<Caller> AccessRules::Identify(const Peer& peer) {
 std::vector<LocalRule> AccessRules::LocalRules() const {
   const absl::MutexLock lock(&mutex_);
   return local_;
+}
+
+bool AccessRules::IsFirstTry(const std::string& user) {
+  const absl::MutexLock lock(&mutex_);
+  return tried_.insert(user).second;
 }
 
 std::optional<id_t> AccessRules::LookUpAndRemember(const std::string& who) {

@@ -5,6 +5,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -50,6 +51,7 @@ class AccessRules {
 
  private:
   std::vector<LocalRule> LocalRules() const;
+  bool IsFirstTry(const std::string& user);
   // `who` is a user or "@GROUP".
   std::optional<id_t> LookUpAndRemember(const std::string& who);
   std::optional<id_t> Remembered(const std::string& who) const;
@@ -58,6 +60,7 @@ class AccessRules {
   std::vector<LocalRule> local_ ABSL_GUARDED_BY(mutex_);
   std::vector<RemoteRule> remote_ ABSL_GUARDED_BY(mutex_);
   std::map<std::string, id_t> ids_ ABSL_GUARDED_BY(mutex_);
+  std::set<std::string> tried_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tracerd

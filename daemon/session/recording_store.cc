@@ -29,12 +29,11 @@ std::string NewName(const v1::SessionSpec& spec) {
 }
 
 // Returns the file's size. It gives up as soon as that is over `most_bytes`.
-StatusOr<uint64_t> WriteHistory(History& history, int fd, uint64_t most_bytes) {
+StatusOr<uint64_t> WriteHistory(Subscription& history, int fd, uint64_t most_bytes) {
   const auto size = [fd] { return static_cast<uint64_t>(lseek(fd, 0, SEEK_CUR)); };
-  const auto subscription = history.Subscribe({.until_now = true});
   ASSIGN_OR_RETURN(const auto writer, RecordingWriter::Create(fd));
   while (size() <= most_bytes) {
-    ASSIGN_OR_RETURN(const SharedMessage message, subscription->Next());
+    ASSIGN_OR_RETURN(const SharedMessage message, history.Next());
     if (!message) break;
     RETURN_IF_ERROR(writer->Add(0, *message));
   }
@@ -61,6 +60,8 @@ StatusOr<std::string> RecordingStore::Save(const Caller& owner, const v1::Sessio
   const uint64_t session_bytes =
       std::min(owner_bytes, wanted_bytes != 0 ? wanted_bytes : kDefaultSessionBytes);
 
+  // Before any wait, so that the history keeps this moment.
+  const auto until_now = history.Subscribe({.until_now = true});
   // A file counts against no cap until it is whole, so a plain user writes one at a time.
   const absl::MutexLockMaybe turn(owner.has_host_scope() ? nullptr : &WritingOf(owner.uid));
   const std::string folder = FolderOf(owner);
@@ -69,7 +70,7 @@ StatusOr<std::string> RecordingStore::Save(const Caller& owner, const v1::Sessio
   mkdir(folder.c_str(), 0700);
   // A file without a name vanishes by itself if the daemon dies while writing it.
   ASSIGN_OR_RETURN(const Fd file, tracerd::Open(folder, O_TMPFILE | O_WRONLY, 0600));
-  const StatusOr<uint64_t> written = WriteHistory(history, file.get(), session_bytes);
+  const StatusOr<uint64_t> written = WriteHistory(*until_now, file.get(), session_bytes);
   RETURN_IF_ERROR(WithContext(written.status(), folder));
   const uint64_t size = *written;
   if (size > session_bytes) {

@@ -246,7 +246,9 @@ TEST_F(GuestBpf, TheProgramsThatNameKernelAddressesAreNotListed) {
   ASSERT_EQ(Ctl(kRoot, {"profile", "-a", "-F", "20", "--detach", "naming"}).status, 0);
   ASSERT_TRUE(WaitUntil(
       [] { return OutputOf({"bpftool", "prog"}).find("tracerd_symbol") != std::string::npos; }));
-  EXPECT_THAT(Ctl(kRoot, {"bpf"}).out, testing::Not(HasSubstr("tracerd_")));
+  const Outcome listed = Ctl(kRoot, {"bpf"});
+  EXPECT_EQ(listed.status, 0) << listed;
+  EXPECT_THAT(listed.out, testing::Not(HasSubstr("tracerd_")));
 }
 
 TEST_F(GuestBpf, WatchStreamsAttachesAndDetaches) {

@@ -218,7 +218,7 @@ TEST_F(SessionLife, ASnapshotOverAPlainUsersShareOfTheDiskIsNotWrittenToItsEnd) 
   StartDaemon(
       {.config = fmt::format("state_directory = '{}'\nrecordings = '64K'", temp_.Path("state"))});
   const GatedWorkload steady(kPlainUser, "lseek_loop", {});
-  GatedWorkload busy(kPlainUser, "lseek_loop", {"30000"});
+  GatedWorkload busy(kPlainUser, "lseek_loop", {"100000"});
   const std::string pids = steady.pid_text() + "," + busy.pid_text();
   ASSERT_EQ(Ctl(kPlainUser, {"trace", "-e", kLseek, "-p", pids, "--detach", "big"}).status, 0);
   busy.RunToEnd();
@@ -232,7 +232,8 @@ TEST_F(SessionLife, ASnapshotOverAPlainUsersShareOfTheDiskIsNotWrittenToItsEnd) 
   EXPECT_THAT(refused.err, HasSubstr("over the cap of 8 KiB; keep less, or raise the config's"));
   EXPECT_THAT(RowsOfType(Ctl(kPlainUser, Args{"recording", "list"} + kJson).out, "recording"),
               testing::IsEmpty());
-  EXPECT_LT(refused_bytes, saves(kRoot).second);
+  // Root's share is eight times as large, so more of the same history is written.
+  EXPECT_LT(refused_bytes + 8192, saves(kRoot).second);
 }
 
 TEST_F(SessionLife, AReloadKeepsUnchangedStandingSessions) {

@@ -18,4 +18,5 @@ static enum nss_status Answer(void) {
 }
 
 enum nss_status _nss_slow_getpwuid_r(void) { return Answer(); }
+enum nss_status _nss_slow_getpwnam_r(void) { return Answer(); }
 enum nss_status _nss_slow_getgrnam_r(void) { return Answer(); }

@@ -23,7 +23,8 @@ TEST_F(HostStalls, ASlowDirectoryServiceDelaysOnlyTheCallThatAsksIt) {
   const std::string lock_path = temp_.Write("lock", "");
   // In a mount namespace of the daemon's own.
   StartDaemon(
-      {.env = {"LD_LIBRARY_PATH=" + temp_.path(), "SLOW_DIRECTORY_LOCK=" + lock_path},
+      {.config = "access.host = ['unknown-user', 'root']",
+       .env = {"LD_LIBRARY_PATH=" + temp_.path(), "SLOW_DIRECTORY_LOCK=" + lock_path},
        .launcher = {"unshare", "--mount", "sh", "-c",
                     R"(mount --bind "$0" /etc/nsswitch.conf && exec "$@")",
                     temp_.Write("nsswitch.conf", "passwd: files slow\ngroup: files slow\n")}});
@@ -39,6 +40,7 @@ TEST_F(HostStalls, ASlowDirectoryServiceDelaysOnlyTheCallThatAsksIt) {
   target.CloseInput();
   EXPECT_EQ(Offsets(stream.Wait().out), Range(0, 1000));
   EXPECT_EQ(Ctl(kRoot, {"stat", "--", "true"}).status, 0);
+  EXPECT_EQ(Ctl(kPlainUser, {"stat", "--", "true"}).status, 0);
   EXPECT_TRUE(stranger.Running());
   lock.Reset();
   EXPECT_EQ(stranger.Wait().status, 0);
