@@ -7,8 +7,8 @@ import subprocess
 import time
 import urllib.request
 
-from harness import (LSEEK, ROOT, TRACERCTL, Command, Daemon, Job, compare, median_of, output,
-                     report, run, temporary_folder, wait_until, workload)
+from harness import (LSEEK, TRACERCTL, Command, Daemon, Job, compare, median_of, output,
+                     remote_config, report, run, temporary_folder, wait_until, workload)
 
 
 def address(daemon: Daemon, what: str) -> str:
@@ -20,15 +20,9 @@ def address(daemon: Daemon, what: str) -> str:
 def many_hosts(count: int) -> None:
     with temporary_folder() as keys, Job(["sleep", "600"]) as target, \
             contextlib.ExitStack() as stack:
-        run([ROOT / "scripts/make-certs", keys, "127.0.0.1", "admin"])
         config = f"""
             sessions = [{{name = "app", target.pids = {target.pid}, sources.counters = {{}}}}]
-            [remote]
-            listen = "127.0.0.1:0"
-            cert = "{keys}/127.0.0.1.pem"
-            key = "{keys}/127.0.0.1.key"
-            ca = "{keys}/ca.pem"
-            identities = [{{name = "admin", scope = "host"}}]"""
+            {remote_config(keys)}"""
         hosts = [address(stack.enter_context(Daemon(config)), "TLS") for _ in range(count)]
 
         def command(some: list[str]) -> Command:

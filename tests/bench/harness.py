@@ -182,6 +182,18 @@ class Daemon:
         return rss_bytes(self.pid, peak)
 
 
+def remote_config(keys: Path) -> str:
+    """A `[remote]` table for loopback. Its keys, and those of the client "admin", go in `keys`."""
+    run([ROOT / "scripts/make-certs", keys, "127.0.0.1", "admin"])
+    return f"""
+        [remote]
+        listen = "127.0.0.1:0"
+        cert = "{keys}/127.0.0.1.pem"
+        key = "{keys}/127.0.0.1.key"
+        ca = "{keys}/ca.pem"
+        identities = [{{name = "admin", scope = "host"}}]"""
+
+
 @contextlib.contextmanager
 def tracefs_instance() -> Iterator[Path]:
     """A new instance for a peer to read, under a mount of tracefs that nobody else sees."""
