@@ -6,7 +6,6 @@
 #include <csignal>
 
 #include "daemon/host/kernel_files.h"
-#include "lib/base/fd.h"
 #include "lib/base/text.h"
 
 namespace tracerd {
@@ -75,6 +74,11 @@ std::string ReadCgroup(pid_t pid) {
     if (line.starts_with("0::")) return std::string(line.substr(3));
   }
   return "";
+}
+
+std::shared_ptr<const Fd> OpenRootOf(pid_t tid) {
+  StatusOr<Fd> root = Open(fmt::format("/proc/{}/root", tid), O_PATH | O_DIRECTORY);
+  return root.ok() ? std::make_shared<const Fd>(*std::move(root)) : nullptr;
 }
 
 bool TaskExists(pid_t tid) { return tid > 0 && (kill(tid, 0) == 0 || errno != ESRCH); }

@@ -4,9 +4,11 @@
 #include <sys/types.h>
 
 #include <array>
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "lib/base/fd.h"
 #include "lib/base/status.h"
 
 namespace tracerd {
@@ -34,6 +36,8 @@ StatusOr<uint64_t> ReadStartTicks(pid_t tid);
 StatusOr<uint64_t> ReadNamespace(pid_t tid, const std::string& kind);
 // Its path in the cgroup v2 hierarchy; empty once it has gone.
 std::string ReadCgroup(pid_t pid);
+// Its root directory; null once it has gone.
+std::shared_ptr<const Fd> OpenRootOf(pid_t tid);
 // True of a zombie too. It reads no file, and so is cheap.
 bool TaskExists(pid_t tid);
 // Whether the daemon's ids are the kernel's own, by which tracefs and BPF programs know tasks.

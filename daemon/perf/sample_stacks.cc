@@ -51,8 +51,11 @@ CodeFileRef SampleStacks::OpenJitMap(const AddressSpace& space) {
   const auto status = ReadTaskStatus(space.pid());
   const bool usable = status.ok() && !status->namespace_ids.empty() &&
                       (caller_.has_host_scope() || status->uids[1] == caller_.uid);
-  return usable ? symbolizer_.AddJitMap(status->namespace_ids.back(), status->uids[1], space.root())
-                : symbolizer_.AddJitMap(space.pid(), caller_.uid, space.root());
+  if (!usable) return symbolizer_.AddJitMap(space.pid(), caller_.uid, space.root());
+  // While fds are scarce no root is kept ahead of need, and the host's /tmp has other maps.
+  const RootDirectory root = space.root() ? space.root() : OpenRootOf(space.pid());
+  if (root && !MayKeepOpen(root->get())) fds_are_scarce_ = true;
+  return symbolizer_.AddJitMap(status->namespace_ids.back(), status->uids[1], root);
 }
 
 CodeFile* SampleStacks::FileOf(const AddressSpace& space, const MappedFile& mapped) {

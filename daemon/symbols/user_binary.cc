@@ -31,16 +31,11 @@ Status CheckInside(const CodeFile& file, uint64_t offset, uint64_t size) {
   return Corrupt("{} is damaged: it has code beyond its end", Printable(file.record().path));
 }
 
-RootDirectory RootOf(pid_t pid) {
-  StatusOr<Fd> root = Open(fmt::format("/proc/{}/root", pid), O_PATH | O_DIRECTORY);
-  return root.ok() ? std::make_shared<const Fd>(*std::move(root)) : nullptr;
-}
-
 // Once a process's first thread has exited, only the others show its root and its mappings.
 pid_t ThreadWithFiles(pid_t pid) {
-  if (pid == 0 || RootOf(pid) != nullptr) return pid;
+  if (pid == 0 || OpenRootOf(pid) != nullptr) return pid;
   for (const pid_t tid : ListThreads(pid)) {
-    if (RootOf(tid) != nullptr) return tid;
+    if (OpenRootOf(tid) != nullptr) return tid;
   }
   return pid;
 }
@@ -73,7 +68,7 @@ StatusOr<UserBinary> UserBinary::OpenPath(Symbolizer& symbolizer, const Caller& 
                                           const std::string& path) {
   ASSIGN_OR_RETURN(Fd fd, OpenAsCaller(caller, pid, path));
   const std::string real_path = RealPath(fd.get(), path);
-  CodeFileRef file = symbolizer.AddFile(std::move(fd), real_path, RootOf(pid));
+  CodeFileRef file = symbolizer.AddFile(std::move(fd), real_path, OpenRootOf(pid));
   RETURN_IF_ERROR(WithContext(symbolizer.Ask(*file, kPingRequest, "").status(), Printable(path)));
   return UserBinary(symbolizer, path, std::move(file));
 }

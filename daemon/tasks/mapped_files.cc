@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "daemon/host/proc.h"
 #include "daemon/host/spare_fds.h"
 #include "lib/base/text.h"
 
@@ -117,19 +118,18 @@ void MappedFiles::Forget(const MappedFile& file) {
 }
 
 std::shared_ptr<const Fd> MappedFiles::RootOf(pid_t pid) {
-  StatusOr<Fd> fd = Open(fmt::format("/proc/{}/root", pid), O_PATH | O_DIRECTORY);
+  std::shared_ptr<const Fd> root = OpenRootOf(pid);
   struct statx info{};
-  if (!fd.ok() || statx(fd->get(), "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &info) != 0) {
+  if (!root || statx(root->get(), "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &info) != 0) {
     return nullptr;
   }
   // The same directory in another mount namespace has other mounts below it.
   const RootKey key{info.stx_mnt_id, makedev(info.stx_dev_major, info.stx_dev_minor), info.stx_ino};
   if (const auto known = roots_.find(key); known != roots_.end()) {
-    if (auto root = known->second.lock()) return root;
+    if (auto shared = known->second.lock()) return shared;
   }
   absl::erase_if(roots_, [](const auto& entry) { return entry.second.expired(); });
-  if (roots_.size() >= kMostRoots || !MayKeepOpen(fd->get())) return nullptr;
-  auto root = std::make_shared<const Fd>(*std::move(fd));
+  if (roots_.size() >= kMostRoots || !MayKeepOpen(root->get())) return nullptr;
   roots_[key] = root;
   return root;
 }

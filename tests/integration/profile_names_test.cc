@@ -248,6 +248,16 @@ TEST_F(HostRunningNames, GeneratedCodeIsNamedFromItsMap) {
               })));
 }
 
+TEST_F(HostRunningNames, AContainersMapIsFoundEvenWhileFdsAreScarce) {
+  StartDaemon({.launcher = {"prlimit", "--nofile=1024", "bash", "-c",
+                            R"(for _ in {1..400}; do exec {fd}</; done; exec "$0" "$@")"}});
+  const Outcome outcome =
+      Ctl(kRoot,
+          {"profile", "--format", "folded", "--", "unshare", "-m", "sh", "-c",
+           R"(exec 3<"$0" && mount -t tmpfs none /tmp && exec /proc/self/fd/3 jit 1000)", shapes_});
+  EXPECT_THAT(outcome.out, HasSubstr("JS:*count down.js:1")) << outcome;
+}
+
 TEST_F(HostRunningNames, AFifoInPlaceOfTheMapCostsOnlyNames) {
   Start("jit", {"fifo"});
   ASSERT_TRUE(profile_->WaitForOut("[anon]"));
