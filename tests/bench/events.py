@@ -5,12 +5,17 @@ import os
 import signal
 import subprocess
 import time
+from collections.abc import Sequence
 from pathlib import Path
+from statistics import median
+from typing import NamedTuple
 
 from harness import (LSEEK, NOBODY, SWITCH, TRACERCTL, Command, Daemon, Job, compare, report,
                      tracefs_instance, wait_until, workload)
 
 EVENTS = 3_000_000
+# A run takes under a second of CPU, so one alone is at the mercy of the host.
+ROUNDS = 5
 
 
 def gated(command: Command) -> subprocess.Popen[bytes]:
@@ -41,8 +46,16 @@ def trace_pipe_ns(event: str, command: Command) -> float:
         return cost.cpu_s * 1e9 / statistic(instance, "read events")
 
 
-def record(what: str, event: str, command: Command, peer_ns: float, user: Command = (),
-           at_most: float | None = 1 / 8) -> None:
+class Recorded(NamedTuple):
+    cpu_ns: float
+    daemon_ns: float
+    event_bytes: float
+    delivered: int
+    lost: int
+    peak_bytes: int
+
+
+def record(event: str, command: Command, user: Command = ()) -> Recorded:
     with Daemon() as daemon:
         path = daemon.folder / "events.tracer"
         process = gated([*user, *command])
@@ -57,12 +70,20 @@ def record(what: str, event: str, command: Command, peer_ns: float, user: Comman
                                check=True, capture_output=True).stdout.splitlines()
         summary = json.loads(lines[-1])
         events = summary["delivered"]
-        compare(f"{what}: CPU an event", (daemon_s + client_s) * 1e9 / events, "cat trace_pipe",
-                peer_ns, "ns", at_most)
-        report("  of which the daemon", daemon_s * 1e9 / events, "ns")
-        report("  recording", path.stat().st_size / events, "bytes an event", at_most=8)
-        report(f"  lost, beside {events:,} delivered", summary["lost"], "events", at_most=0)
-        report("  the daemon's peak memory", daemon.rss_bytes(peak=True) / 1e6, "MB")
+        return Recorded((daemon_s + client_s) * 1e9 / events, daemon_s * 1e9 / events,
+                        path.stat().st_size / events, events, summary["lost"],
+                        daemon.rss_bytes(peak=True))
+
+
+def show(what: str, runs: Sequence[Recorded], peer_ns: Sequence[float],
+         at_most: float = 1 / 8) -> None:
+    compare(f"{what}: CPU an event", median(run.cpu_ns for run in runs), "cat trace_pipe",
+            median(peer_ns), "ns", at_most)
+    report("  of which the daemon", median(run.daemon_ns for run in runs), "ns")
+    report("  recording", median(run.event_bytes for run in runs), "bytes an event", at_most=8)
+    report(f"  lost, beside {sum(run.delivered for run in runs):,} delivered",
+           sum(run.lost for run in runs), "events", at_most=0)
+    report("  the daemon's peak memory", max(run.peak_bytes for run in runs) / 1e6, "MB")
 
 
 def lone_event_ms(user: Command = ()) -> float:
@@ -80,13 +101,18 @@ def main() -> None:
     report("a lone event arrives within", lone_event_ms(), "ms", at_most=250)
     report("  for a plain user", lone_event_ms(NOBODY), "ms", at_most=250)
     calls: Command = [workload("lseek_loop"), str(EVENTS)]
-    peer_ns = trace_pipe_ns(LSEEK, calls)
-    record("lseek, recorded", LSEEK, calls, peer_ns)
-    record("lseek, ten times as many", LSEEK, [workload("lseek_loop"), str(10 * EVENTS)], peer_ns)
-    record("lseek, as a plain user", LSEEK, calls, peer_ns, NOBODY, at_most=1 / 4)
-    # On one CPU, each round is two switches.
+    peer_ns, as_root, as_user = zip(*(
+        (trace_pipe_ns(LSEEK, calls), record(LSEEK, calls), record(LSEEK, calls, NOBODY))
+        for _ in range(ROUNDS)))
+    show("lseek, recorded", as_root, peer_ns)
+    many_calls: Command = [workload("lseek_loop"), str(10 * EVENTS)]
+    show("lseek, ten times as many", [record(LSEEK, many_calls)], peer_ns)
+    show("lseek, as a plain user", as_user, peer_ns, at_most=1 / 4)
+    # On one CPU, each round trip is two switches.
     switches: Command = ["taskset", "-c", "0", workload("ping_pong"), str(EVENTS // 2)]
-    record("sched_switch, recorded", SWITCH, switches, trace_pipe_ns(SWITCH, switches))
+    peer_ns, as_root = zip(*((trace_pipe_ns(SWITCH, switches), record(SWITCH, switches))
+                             for _ in range(ROUNDS)))
+    show("sched_switch, recorded", as_root, peer_ns)
 
 
 if __name__ == "__main__":
