@@ -6,6 +6,7 @@
 // flags: -D_GNU_SOURCE
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "tests/workloads/workload.h"
@@ -64,6 +65,8 @@ static void TouchInNewTasks(void) {
 
 int main(int argc, char** argv) {
   setlinebuf(stdout);
+  // Until Touch's madvise, its pages can share a huge page with the stack of a new thread.
+  Require(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0, "prctl");
   pthread_barrier_init(&barrier, NULL, kThreads + 1);
   for (int i = 0; i < kThreads; ++i) {
     // A name that every output format has to quote.
