@@ -106,10 +106,9 @@ void SideBand::Add(PerfRecord record) {
   std::optional<TaskChange> change = Parse(record);
   // Tasks outside the daemon's pid namespace all have the id 0.
   if (!change || (change->kind != TaskChange::kLost && change->tid <= 0)) return;
-  const auto place = std::partition_point(
-      pending_.begin(), pending_.end(),
-      [&](const TaskChange& other) { return other.time_ns <= change->time_ns; });
-  pending_.insert(place, *std::move(change));
+  if (change->kind == TaskChange::kExit) ++pending_exits_[change->tid];
+  const uint64_t time_ns = change->time_ns;
+  pending_.emplace(time_ns, *std::move(change));
 }
 
 bool SideBand::Read(PerfRing& ring) {
@@ -124,8 +123,7 @@ bool SideBand::Read(PerfRing& ring) {
 }
 
 TaskChange SideBand::ApplyNext() {
-  TaskChange change = std::move(pending_.front());
-  pending_.pop_front();
+  TaskChange change = std::move(pending_.extract(pending_.begin()).mapped());
   switch (change.kind) {
     case TaskChange::kFork:
       tasks_.OnFork(change.parent_tid, change.parent_pid, change.tid, change.pid);
@@ -137,6 +135,7 @@ TaskChange SideBand::ApplyNext() {
       tasks_.OnExec(change.pid, change.comm);
       break;
     case TaskChange::kExit:
+      if (--pending_exits_[change.tid] == 0) pending_exits_.erase(change.tid);
       tasks_.OnExit(change.tid, change.time_ns);
       break;
     case TaskChange::kMapping:
@@ -146,12 +145,6 @@ TaskChange SideBand::ApplyNext() {
       break;
   }
   return change;
-}
-
-bool SideBand::HasExitOf(pid_t tid) const {
-  return std::any_of(pending_.begin(), pending_.end(), [tid](const TaskChange& change) {
-    return change.kind == TaskChange::kExit && change.tid == tid;
-  });
 }
 
 }  // namespace tracerd

@@ -2,7 +2,9 @@
 // samples cannot crowd them out, and their loss is never mistaken for a sample's.
 #pragma once
 
-#include <deque>
+#include <absl/container/flat_hash_map.h>
+
+#include <map>
 #include <optional>
 #include <string>
 
@@ -36,17 +38,19 @@ class SideBand {
   void Add(PerfRecord record);
 
   size_t size() const { return pending_.size(); }
-  uint64_t next_time_ns() const { return pending_.empty() ? kNever : pending_.front().time_ns; }
+  uint64_t next_time_ns() const { return pending_.empty() ? kNever : pending_.begin()->first; }
   // Applies the oldest change to the task table, and returns it.
   TaskChange ApplyNext();
-  bool HasExitOf(pid_t tid) const;
+  bool HasExitOf(pid_t tid) const { return pending_exits_.contains(tid); }
 
  private:
   std::optional<TaskChange> Parse(PerfRecord record);
 
   TaskTable& tasks_;
-  // In time order.
-  std::deque<TaskChange> pending_;
+  // By time, then as they came. Rings are read whole, so one's changes fall between another's.
+  std::multimap<uint64_t, TaskChange> pending_;
+  // How many of them are exits, by tid.
+  absl::flat_hash_map<pid_t, size_t> pending_exits_;
 };
 
 }  // namespace tracerd

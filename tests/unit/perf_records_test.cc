@@ -194,6 +194,46 @@ TEST(SideBand, AppliesTwoCpusRecordsInTimeOrder) {
   EXPECT_EQ(mapping->FileOffset(0x1100), 0x600);
 }
 
+// As after a pause of the daemon, on a host whose tasks kept moving between CPUs.
+TEST(SideBand, MergesFullRingsAndKeepsTheOrderOfEqualTimes) {
+  constexpr uint64_t kRings = 16;
+  constexpr uint64_t kPerRing = 8'000;
+  const Caller root{.uid = 0, .scope = Scope::kHost};
+  TaskTable tasks(root, TaskTable::kNoMappings);
+  SideBand side_band(tasks);
+  for (uint64_t ring = 0; ring < kRings; ++ring) {
+    for (uint64_t time_ns = 0; time_ns < kPerRing; ++time_ns) {
+      side_band.Add(Record(PERF_RECORD_COMM, 0)
+                        .Halves(kParent, kParent)
+                        .Text(std::to_string(time_ns * kRings + ring))
+                        .Words({time_ns})
+                        .Done());
+    }
+  }
+  ASSERT_EQ(side_band.size(), kRings * kPerRing);
+  for (uint64_t i = 0; side_band.size() != 0; ++i) {
+    ASSERT_EQ(side_band.ApplyNext().comm, std::to_string(i));
+  }
+}
+
+TEST(SideBand, KnowsOfAnExitUntilTheLastForThatTidIsApplied) {
+  const Caller root{.uid = 0, .scope = Scope::kHost};
+  TaskTable tasks(root, TaskTable::kNoMappings);
+  SideBand side_band(tasks);
+  for (const uint64_t time_ns : {20, 10}) {
+    side_band.Add(Record(PERF_RECORD_EXIT, 0)
+                      .Halves(kChild, kParent)
+                      .Halves(kChild, kParent)
+                      .Words({time_ns, time_ns})
+                      .Done());
+  }
+  EXPECT_FALSE(side_band.HasExitOf(kParent));
+  side_band.ApplyNext();
+  EXPECT_TRUE(side_band.HasExitOf(kChild));
+  side_band.ApplyNext();
+  EXPECT_FALSE(side_band.HasExitOf(kChild));
+}
+
 SampleRow RowAt(uint64_t time_ns, std::string_view stack, pid_t tid = 7) {
   return {.sample = {.time_ns = time_ns, .tid = tid, .user_stack = stack}};
 }
