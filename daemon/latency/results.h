@@ -29,6 +29,8 @@ class CallNamer {
   virtual ~CallNamer() = default;
   virtual uint32_t FunctionFrame(const PlannedFunction& function) = 0;
   virtual uint32_t CallerFrame(const CallGroup& place) = 0;
+  // How many it keeps in memory.
+  virtual size_t places() const { return 0; }
   // No place that was given out so far will be asked for again.
   virtual void ForgetPlaces() {}
 };
@@ -46,7 +48,7 @@ class CallResults {
   uint64_t next_ns() const { return next_ns_; }
   // Writes the totals if their interval ended by this time. Call it before adding a later call.
   void AdvanceTo(uint64_t time_ns) {
-    if (time_ns >= next_ns_ || cells_.size() >= kMostCells) [[unlikely]]
+    if (time_ns >= next_ns_ || std::max(cells_.size(), namer_.places()) >= kMostCells) [[unlikely]]
       EndInterval(time_ns);
   }
   void Finish(uint64_t time_ns) { WriteTotals(time_ns); }
@@ -62,7 +64,7 @@ class CallResults {
                std::optional<uint32_t> cpu = std::nullopt);
 
  private:
-  // With more the totals are written early, which bounds their memory.
+  // With more cells or places the totals are written early, which bounds their memory.
   static constexpr size_t kMostCells = 1 << 16;
   // The function, the group and the bucket.
   using CellKey = std::tuple<uint32_t, CallGroup, uint32_t>;

@@ -9,7 +9,8 @@ CallGroup UserCallNamer::PlaceOf(const SampleStacks::Space& space, uint64_t retu
   const CallGroup place = mapping->file->kind() == MappedFile::kFile
                               ? CallGroup{mapping->file->key(), mapping->FileOffset(address)}
                               : CallGroup{~space->lifetime(), address};
-  sightings_.try_emplace(place, space, address);
+  if (!sightings_.contains(place))
+    sightings_.try_emplace(place, space->WithOnly(*mapping), address);
   return place;
 }
 
@@ -22,7 +23,7 @@ uint32_t UserCallNamer::CallerFrame(const CallGroup& place) {
   const auto found = sightings_.find(place);
   if (found == sightings_.end()) return 0;
   const auto& [space, address] = found->second;
-  return stacks_.FrameOf(builder_, *space, address);
+  return stacks_.FrameOf(builder_, space, address);
 }
 
 }  // namespace tracerd

@@ -22,14 +22,15 @@ class UserCallNamer : public CallNamer {
 
   uint32_t FunctionFrame(const PlannedFunction& function) override;
   uint32_t CallerFrame(const CallGroup& place) override;
+  size_t places() const override { return sightings_.size(); }
   void ForgetPlaces() override { sightings_.clear(); }
 
  private:
   CallSetup& setup_;
   BatchBuilder& builder_;
   SampleStacks stacks_;
-  // For each place, a process that had it and its address there.
-  absl::flat_hash_map<CallGroup, std::pair<SampleStacks::Space, uint64_t>> sightings_;
+  // For each place, the mapping of a process that had it, and its address there.
+  absl::flat_hash_map<CallGroup, std::pair<AddressSpace, uint64_t>> sightings_;
 };
 
 }  // namespace tracerd

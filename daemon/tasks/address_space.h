@@ -28,13 +28,21 @@ class AddressSpace {
   AddressSpace(pid_t pid, std::shared_ptr<const Fd> root);
   // The copy that a forked child starts with.
   AddressSpace ForkedAs(pid_t pid) const;
+  // The same run of the same process with just this mapping, which is cheap to keep.
+  AddressSpace WithOnly(const Mapping& mapping) const;
 
   // Replaces whatever it overlaps. The kernel reports no munmap, so that is how a mapping ends.
-  void Map(Mapping mapping);
+  void Map(const Mapping& mapping);
   // Null if nothing is mapped there.
   const Mapping* Find(uint64_t address) const;
   // In address order.
-  const std::vector<Mapping>& mappings() const { return mappings_; }
+  std::vector<Mapping> List() const;
+  size_t size() const { return size_; }
+
+  // Whether so many have been added that those which were unmapped should be weeded out.
+  bool NeedsRefresh() const;
+  // Takes the mappings of `current`, which is empty if the process's could not be read.
+  void Refresh(const AddressSpace& current);
 
   pid_t pid() const { return pid_; }
   // Names one run of one program: it changes at a fork or an exec, and is never used again.
@@ -44,10 +52,20 @@ class AddressSpace {
   void set_root(std::shared_ptr<const Fd> root) { root_ = std::move(root); }
 
  private:
+  // A run of neighbours. Copies share those that neither has changed, since a process can have tens
+  // of thousands of mappings, and a snapshot for each sample that waits.
+  using Chunk = std::shared_ptr<const std::vector<Mapping>>;
+
+  AddressSpace(pid_t pid, uint64_t lifetime, std::shared_ptr<const Fd> root)
+      : pid_(pid), lifetime_(lifetime), root_(std::move(root)) {}
+
   pid_t pid_;
   uint64_t lifetime_;
   std::shared_ptr<const Fd> root_;
-  std::vector<Mapping> mappings_;
+  // In address order. None is empty.
+  std::vector<Chunk> chunks_;
+  size_t size_ = 0;
+  size_t size_at_refresh_ = 0;
 };
 
 }  // namespace tracerd

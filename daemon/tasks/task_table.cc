@@ -141,7 +141,7 @@ void TaskTable::Load(pid_t pid, bool open_files) {
   if (mappings_ == kNoMappings || !processes_.contains(pid)) return;
   std::shared_ptr<AddressSpace> space = ReadSpace(pid, open_files);
   std::shared_ptr<AddressSpace>& known = processes_[pid].space;
-  if (known == nullptr || !space->mappings().empty()) known = std::move(space);
+  if (known == nullptr || space->size() != 0) known = std::move(space);
 }
 
 void TaskTable::Reload() {
@@ -199,7 +199,8 @@ void TaskTable::OnMapping(pid_t pid, NewMapping added) {
   // above, which is for ThreadSanitizer: it does not see fences.
   std::atomic_thread_fence(std::memory_order_acquire);
   if (added.root != nullptr) space->set_root(std::move(added.root));
-  space->Map(std::move(added.mapping));
+  if (space->NeedsRefresh()) space->Refresh(*ReadSpace(pid, false));
+  space->Map(added.mapping);
 }
 
 std::vector<std::pair<pid_t, pid_t>> TaskTable::LiveThreads() const {

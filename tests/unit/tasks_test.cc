@@ -32,21 +32,46 @@ std::string ContentOf(const MappedFile& file) {
 }
 
 TEST(AddressSpace, AgreesWithAPageByPageModel) {
-  constexpr uint64_t kPages = 64;
+  constexpr uint64_t kPages = 1500;
   const auto file = std::make_shared<MappedFile>(MappedFile::kFile, "/f", Inode{});
   std::mt19937 random(3);
   AddressSpace space(1, nullptr);
-  std::vector<uint64_t> offsets(kPages + 8, kNever);
-  for (uint64_t round = 0; round < 300; ++round) {
+  std::vector<uint64_t> offsets(kPages + 400, kNever);
+  for (uint64_t round = 0; round < 2000; ++round) {
     const uint64_t start = random() % kPages;
-    const uint64_t end = start + random() % 8;
+    const uint64_t end = start + random() % (round % 100 == 99 ? 400 : 4);
     space.Map({.start = start, .end = end, .file_offset = round * 100, .file = file});
     for (uint64_t page = start; page < end; ++page) offsets[page] = round * 100 + page - start;
     for (uint64_t page = 0; page < offsets.size(); ++page) {
       const Mapping* found = space.Find(page);
       ASSERT_EQ(found ? found->FileOffset(page) : kNever, offsets[page]) << round;
     }
+    ASSERT_EQ(space.size(), space.List().size());
   }
+}
+
+TEST(AddressSpace, ACopySharesWhatNeitherHasChanged) {
+  const auto file = std::make_shared<MappedFile>(MappedFile::kFile, "/f", Inode{});
+  AddressSpace space(1, nullptr);
+  for (uint64_t page = 60'000; page > 0; --page) space.Map({page, page + 1, 0, 0, file});
+  const AddressSpace snapshot = space;
+  space.Map({30'000, 30'001, 7, 0, file});
+  EXPECT_EQ(snapshot.Find(30'000)->file_offset, 0);
+  EXPECT_EQ(space.Find(30'000)->file_offset, 7);
+  // Each stored mapping holds the file once.
+  EXPECT_LT(file.use_count(), 60'200);
+}
+
+TEST(AddressSpace, OneMappingAloneHoldsNoOther) {
+  const auto file = std::make_shared<MappedFile>(MappedFile::kFile, "/f", Inode{});
+  auto space = std::make_unique<AddressSpace>(7, nullptr);
+  for (uint64_t page = 0; page < 100; ++page) space->Map({page, page + 1, page, 0, file});
+  const AddressSpace part = space->WithOnly(*space->Find(50));
+  EXPECT_EQ(part.lifetime(), space->lifetime());
+  space.reset();
+  EXPECT_EQ(part.pid(), 7);
+  EXPECT_EQ(part.Find(50)->file_offset, 50);
+  EXPECT_EQ(file.use_count(), 2);
 }
 
 TEST(ParseProcMaps, KeepsSpacesInPathsAndSkipsNonsense) {
@@ -68,6 +93,35 @@ TEST(TaskTable, AForkThatTakesItsParentsIdLeavesNoProcessWithoutThreads) {
   EXPECT_EQ(tasks.Find(kGone).pid(), kGone + 1);
   EXPECT_FALSE(tasks.HasProcess(kGone));
   EXPECT_EQ(tasks.processes(), 1);
+}
+
+// As by a JIT that takes a new address for each piece of code.
+void MapAtNewAddresses(TaskTable& tasks, pid_t pid, uint64_t count) {
+  NewMapping added = tasks.ResolveMapping(pid, Code(0, ""), 1);
+  for (uint64_t i = 0; i < count; ++i) {
+    added.mapping.start = added.mapping.end + 0x1000;
+    added.mapping.end = added.mapping.start + 0x1000;
+    tasks.OnMapping(pid, added);
+  }
+}
+
+TEST(TaskTable, ForgetsMappingsThatAreGoneAndKeepsTheOthers) {
+  TaskTable tasks(kSelf, TaskTable::kCodeMappings);
+  const uint64_t lifetime = tasks.Space(getpid())->lifetime();
+  MapAtNewAddresses(tasks, getpid(), 20'000);
+  const auto space = tasks.Space(getpid());
+  EXPECT_LE(space->size(), 4096);
+  EXPECT_NE(space->Find(reinterpret_cast<uintptr_t>(&MapAtNewAddresses)), nullptr);
+  EXPECT_EQ(space->lifetime(), lifetime);
+}
+
+TEST(TaskTable, KeepsManyMappingsOfAProcessThatItCannotReadButNotWithoutEnd) {
+  TaskTable tasks(kSelf, TaskTable::kCodeMappings);
+  tasks.OnExec(kGone, "jit");
+  MapAtNewAddresses(tasks, kGone, 20'000);
+  EXPECT_EQ(tasks.Space(kGone)->size(), 20'000);
+  MapAtNewAddresses(tasks, kGone, 70'000);
+  EXPECT_LE(tasks.Space(kGone)->size(), 65'536);
 }
 
 TEST(TaskTable, ASnapshotKeepsWhatWasMappedThen) {

@@ -103,7 +103,7 @@ void KeepOffTheMachine(std::vector<uint64_t>& record) {
 
 void RequireDisjoint(const AddressSpace& space) {
   uint64_t end = 0;
-  for (const Mapping& mapping : space.mappings()) {
+  for (const Mapping& mapping : space.List()) {
     Require(mapping.start >= end && mapping.end > mapping.start, "mappings are sorted and apart");
     Require(space.Find(mapping.end - 1) == &mapping, "a mapping is found");
     end = mapping.end;
@@ -164,7 +164,7 @@ bool ReadProcMaps(std::string_view input) {
             "the last mapping replaces what it overlaps");
   }
   RequireDisjoint(space);
-  return !space.mappings().empty();
+  return space.size() != 0;
 }
 
 Seeds ProcMapsSeeds() {

@@ -189,6 +189,13 @@ TEST_F(HostOversize, LongGrpcMetadata) {
   EXPECT_THAT(Probe({"metadata", "1000000"}), StartsWith("RESOURCE_EXHAUSTED"));
 }
 
+TEST_F(HostOversize, ATargetThatMapsCodeAtEverNewAddresses) {
+  const Outcome outcome = Ctl(kPlainUser, {"profile", "-F", "4999", "--format", "json", "--",
+                                           Workload("roaming_code"), "150000"});
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_THAT(outcome.out, HasSubstr("\"main\""));
+}
+
 TEST_F(HostOversize, EndlessHttpHeaders) {
   const std::string address = AddressOf(daemon(), "HTTP");
   const sockaddr_in loopback{.sin_family = AF_INET,
