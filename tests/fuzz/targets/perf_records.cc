@@ -105,7 +105,8 @@ void RequireDisjoint(const AddressSpace& space) {
   uint64_t end = 0;
   for (const Mapping& mapping : space.List()) {
     Require(mapping.start >= end && mapping.end > mapping.start, "mappings are sorted and apart");
-    Require(space.Find(mapping.end - 1) == &mapping, "a mapping is found");
+    const Mapping* found = space.Find(mapping.end - 1);
+    Require(found != nullptr && found->start == mapping.start, "a mapping is found");
     end = mapping.end;
   }
 }
