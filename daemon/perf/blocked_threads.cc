@@ -29,6 +29,8 @@ void BlockedThreads::Hold(SampleRow row, bool from_proc) {
     }
     Release(tid);
   }
+  // Read now if unknown, since the process may be gone soon after it wakes.
+  tasks_.Space(row.sample.pid);
   if (held_bytes_ >= capacity_bytes_) row.Shed();
   std::vector<uint64_t> storage(row.words());
   row.MoveInto(storage.data());
@@ -49,7 +51,7 @@ void BlockedThreads::End(pid_t tid, uint64_t time_ns) {
   SampleRow& row = wait->second.row;
   row.sample.period = time_ns - std::exchange(row.sample.time_ns, time_ns);
   row.sample.late = false;
-  queue_.Add(std::move(row));
+  queue_.AddWithMappings(std::move(row), tasks_);
   Release(tid);
 }
 
@@ -68,8 +70,7 @@ void BlockedThreads::EndAll(uint64_t time_ns) {
   held_bytes_ = 0;
 }
 
-void BlockedThreads::AddIfBlocked(const Caller& caller, pid_t tid, TaskTable& tasks,
-                                  uint32_t stack_bytes) {
+void BlockedThreads::AddIfBlocked(const Caller& caller, pid_t tid, uint32_t stack_bytes) {
   // Unlike process_vm_readv, this never waits for the target's userfaultfd.
   const StatusOr<Fd> memory = Open(fmt::format("/proc/{}/mem", tid));
   const auto pointers = ReadStackAndProgramCounter(tid);
@@ -91,7 +92,7 @@ void BlockedThreads::AddIfBlocked(const Caller& caller, pid_t tid, TaskTable& ta
     row.quirks.register_mask |= uint64_t{1} << bit;
     registers.push_back(number == cpu.stack_pointer ? stack_pointer : program_counter);
   }
-  const Task& task = tasks.Find(tid);
+  const Task& task = tasks_.Find(tid);
   row.comm = task.comm();
   row.sample = {.time_ns = now_ns,
                 .pid = task.pid(),
@@ -101,7 +102,6 @@ void BlockedThreads::AddIfBlocked(const Caller& caller, pid_t tid, TaskTable& ta
                 .user_abi = PERF_SAMPLE_REGS_ABI_64,
                 .user_registers = registers,
                 .user_stack = stack};
-  row.space = tasks.Space(row.sample.pid);
   Hold(std::move(row), true);
 }
 

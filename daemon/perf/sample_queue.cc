@@ -8,6 +8,7 @@ namespace {
 constexpr size_t kShedStackBytes = 512;
 constexpr size_t kMostSpareParcels = 2;
 constexpr size_t kMostRowsInParcel = 512;
+constexpr size_t kMostOutdatedMappingBytes = 16 * kMiB;
 // A parcel with no samples only moves the watermark, which need not happen often.
 constexpr uint64_t kBareWatermarkPeriodNs = 200 * kMillisecond;
 
@@ -33,12 +34,20 @@ void SampleRow::Shed() {
   quirks.shed = true;
 }
 
+void SampleQueue::Drop(const SampleRow& row) {
+  ++dropped_;
+  AddLoss(kQueueStage, 1, row.sample.time_ns, std::nullopt);
+}
+
+void SampleQueue::AddWithMappings(SampleRow row, TaskTable& tasks) {
+  if (tasks.OutdatedBytes() >= kMostOutdatedMappingBytes) return Drop(row);
+  row.space = tasks.Space(row.sample.pid);
+  Add(std::move(row));
+}
+
 void SampleQueue::Add(SampleRow row) {
   const size_t queued = bytes_.load(std::memory_order_relaxed);
-  if (queued >= capacity_bytes_) {
-    ++dropped_;
-    return AddLoss(kQueueStage, 1, row.sample.time_ns, std::nullopt);
-  }
+  if (queued >= capacity_bytes_) return Drop(row);
   if (queued >= capacity_bytes_ / 4 * 3) row.Shed();
 
   const size_t words = row.words();

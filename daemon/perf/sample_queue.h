@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "daemon/perf/sample_stacks.h"
+#include "daemon/tasks/task_table.h"
 #include "lib/base/units.h"
 
 namespace tracerd {
@@ -57,6 +58,8 @@ class SampleQueue {
 
   // For the thread that drains.
   void Add(SampleRow row);
+  // With its process's mappings as they are now, unless earlier rows hold too many outdated ones.
+  void AddWithMappings(SampleRow row, TaskTable& tasks);
   void AddLoss(std::string_view stage, std::optional<uint64_t> count, uint64_t time_ns,
                std::optional<uint32_t> cpu);
   void AddNote(std::string_view code, std::string_view text);
@@ -71,6 +74,7 @@ class SampleQueue {
   void Recycle(std::unique_ptr<Parcel> parcel);
 
  private:
+  void Drop(const SampleRow& row);
   void Push(uint64_t watermark_ns);
 
   const size_t capacity_bytes_;

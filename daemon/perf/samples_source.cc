@@ -24,7 +24,9 @@ class SamplesSource final : public Source, private PerfSink {
         worker_(context,
                 MakeSampleSchema(sampler.event, sampler.unit, context.spec.samples().off_cpu()),
                 sampler.stacks, queue_bytes) {
-    if (context.spec.samples().off_cpu()) blocked_.emplace(worker_.queue(), queue_bytes);
+    if (context.spec.samples().off_cpu()) {
+      blocked_.emplace(worker_.queue(), reader_->tasks(), queue_bytes);
+    }
   }
 
   Status StartWorker() { return worker_.Start(); }
@@ -75,8 +77,7 @@ class SamplesSource final : public Source, private PerfSink {
       }
     }
     for (const pid_t tid : tids) {
-      blocked_->AddIfBlocked(context_.caller, tid, reader_->tasks(),
-                             reader_->attr(0).sample_stack_user);
+      blocked_->AddIfBlocked(context_.caller, tid, reader_->attr(0).sample_stack_user);
     }
   }
 
@@ -86,10 +87,10 @@ class SamplesSource final : public Source, private PerfSink {
     // The idle task waits for nothing, and a dying one does not come back.
     if (blocked_ && (sample.tid <= 0 || task.exited())) return;
     SampleRow row{sample, task.comm()};
-    row.space = tasks.Space(sample.pid);
     const perf_event_attr& attr = reader_->attr(sample.event);
     if (!attr.freq) row.sample.period = attr.sample_period;
-    blocked_ ? blocked_->OnSwitchOutSample(std::move(row)) : worker_.queue().Add(std::move(row));
+    blocked_ ? blocked_->OnSwitchOutSample(std::move(row))
+             : worker_.queue().AddWithMappings(std::move(row), tasks);
   }
 
   void OnSwitch(const PerfSwitch& change) override {

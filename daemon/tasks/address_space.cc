@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
 namespace tracerd {
 namespace {
 
 // A chunk has at least this many mappings, unless it is the only one, and under twice as many.
 constexpr size_t kChunkSize = 32;
-constexpr size_t kLeastToRefresh = 4096;
-// A process that has exited cannot be read, and its last samples still need their names.
+constexpr size_t kLeastToSurvey = 4096;
+// Beyond those that a survey found, which is none in a process that may not be read.
 constexpr size_t kMostUnconfirmed = 65536;
 
 uint64_t NextLifetime() {
@@ -39,35 +40,46 @@ void Overlay(std::vector<Mapping>& mappings, const Mapping& mapping) {
 template <typename ChunkIterator>
 std::vector<Mapping> Flatten(ChunkIterator first, ChunkIterator last) {
   std::vector<Mapping> mappings;
-  for (; first != last; ++first)
-    mappings.insert(mappings.end(), (*first)->begin(), (*first)->end());
+  for (; first != last; ++first) {
+    mappings.insert(mappings.end(), (*first)->mappings.begin(), (*first)->mappings.end());
+  }
   return mappings;
 }
 
 }  // namespace
 
-AddressSpace::AddressSpace(pid_t pid, std::shared_ptr<const Fd> root)
-    : AddressSpace(pid, NextLifetime(), std::move(root)) {}
+bool MappingSurvey::ShowsGone(const Mapping& mapping) const {
+  if (ranges.empty() || mapping.time_ns >= start_ns) return false;
+  const auto next = std::partition_point(ranges.begin(), ranges.end(),
+                                         [&](const Range& r) { return r.end <= mapping.start; });
+  return next == ranges.end() || next->start >= mapping.end;
+}
+
+AddressSpace::AddressSpace(pid_t pid, std::shared_ptr<const Fd> root, ByteTally tally)
+    : AddressSpace(pid, NextLifetime(), std::move(root), std::move(tally)) {}
 
 AddressSpace AddressSpace::ForkedAs(pid_t pid) const {
   AddressSpace child = *this;
   child.pid_ = pid;
   child.lifetime_ = NextLifetime();
+  child.survey_ = nullptr;
   return child;
 }
 
 AddressSpace AddressSpace::WithOnly(const Mapping& mapping) const {
-  AddressSpace part(pid_, lifetime_, root_);
+  AddressSpace part(pid_, lifetime_, root_, nullptr);
   part.Map(mapping);
   return part;
 }
 
 void AddressSpace::Map(const Mapping& mapping) {
   if (mapping.start >= mapping.end) return;
-  auto first = std::partition_point(chunks_.begin(), chunks_.end(),
-                                    [&](const Chunk& c) { return c->back().end <= mapping.start; });
-  auto last = std::partition_point(first, chunks_.end(),
-                                   [&](const Chunk& c) { return c->front().start < mapping.end; });
+  auto first = std::partition_point(chunks_.begin(), chunks_.end(), [&](const Chunk& c) {
+    return c->mappings.back().end <= mapping.start;
+  });
+  auto last = std::partition_point(first, chunks_.end(), [&](const Chunk& c) {
+    return c->mappings.front().start < mapping.end;
+  });
   // With an untouched neighbour, what is left fills a chunk.
   if (first != chunks_.begin()) {
     --first;
@@ -75,41 +87,62 @@ void AddressSpace::Map(const Mapping& mapping) {
     ++last;
   }
   std::vector<Mapping> mappings = Flatten(first, last);
-  size_ -= mappings.size();
   Overlay(mappings, mapping);
+  Replace(first, last, std::move(mappings));
+  if (survey_ != nullptr && mapping.time_ns >= survey_->end_ns) Weed();
+}
+
+void AddressSpace::Replace(ChunkIterator first, ChunkIterator last, std::vector<Mapping> mappings) {
+  for (auto chunk = first; chunk != last; ++chunk) size_ -= (*chunk)->mappings.size();
   size_ += mappings.size();
 
-  std::vector<Chunk> parts(std::max<size_t>(mappings.size() / kChunkSize, 1));
+  std::vector<Chunk> parts(mappings.empty() ? 0
+                                            : std::max<size_t>(mappings.size() / kChunkSize, 1));
   const auto start_of = [&](size_t part) {
     return std::make_move_iterator(mappings.data() + mappings.size() * part / parts.size());
   };
   for (size_t part = 0; part < parts.size(); ++part) {
-    parts[part] = std::make_shared<std::vector<Mapping>>(start_of(part), start_of(part + 1));
+    auto chunk = std::make_shared<Neighbours>();
+    chunk->mappings.assign(start_of(part), start_of(part + 1));
+    chunk->bytes = TalliedBytes(index_bytes_.tally(), chunk->mappings.size() * sizeof(Mapping));
+    parts[part] = std::move(chunk);
   }
   chunks_.insert(chunks_.erase(first, last), parts.begin(), parts.end());
+  index_bytes_.Set(IndexBytes());
 }
 
 const Mapping* AddressSpace::Find(uint64_t address) const {
-  const auto chunk = std::partition_point(chunks_.begin(), chunks_.end(),
-                                          [&](const Chunk& c) { return c->back().end <= address; });
+  const auto chunk = std::partition_point(chunks_.begin(), chunks_.end(), [&](const Chunk& c) {
+    return c->mappings.back().end <= address;
+  });
   if (chunk == chunks_.end()) return nullptr;
-  const auto found = std::partition_point((*chunk)->begin(), (*chunk)->end(),
+  const auto found = std::partition_point((*chunk)->mappings.begin(), (*chunk)->mappings.end(),
                                           [&](const Mapping& m) { return m.end <= address; });
   return found->Contains(address) ? &*found : nullptr;
 }
 
 std::vector<Mapping> AddressSpace::List() const { return Flatten(chunks_.begin(), chunks_.end()); }
 
-bool AddressSpace::NeedsRefresh() const {
-  return size_ >= std::max(kLeastToRefresh, 2 * size_at_refresh_);
+bool AddressSpace::NeedsSurvey() const {
+  return survey_ == nullptr && size_ >= std::max(kLeastToSurvey, 2 * surveyed_size_);
 }
 
-void AddressSpace::Refresh(const AddressSpace& current) {
-  if (current.size_ != 0 || size_ >= kMostUnconfirmed) {
-    chunks_ = current.chunks_;
-    size_ = current.size_;
+void AddressSpace::set_survey(MappingSurvey survey) {
+  survey_ = std::make_shared<MappingSurvey>(std::move(survey));
+}
+
+void AddressSpace::Weed() {
+  const std::shared_ptr<const MappingSurvey> survey = std::exchange(survey_, nullptr);
+  std::vector<Mapping> kept = List();
+  std::erase_if(kept, [&](const Mapping& m) { return survey->ShowsGone(m); });
+  const size_t most = survey->ranges.size() + kMostUnconfirmed;
+  if (kept.size() > most) {
+    // The program and its libraries come first.
+    std::erase_if(kept, [](const Mapping& m) { return m.file->kind() == MappedFile::kAnonymous; });
   }
-  size_at_refresh_ = size_;
+  if (kept.size() > most) kept.clear();
+  surveyed_size_ = kept.size();
+  if (kept.size() != size_) Replace(chunks_.begin(), chunks_.end(), std::move(kept));
 }
 
 }  // namespace tracerd

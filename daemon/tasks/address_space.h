@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "daemon/tasks/mapped_file.h"
+#include "daemon/tasks/tallied_bytes.h"
 
 namespace tracerd {
 
@@ -17,15 +18,32 @@ struct Mapping {
   uint32_t protection = 0;
   // Never null.
   std::shared_ptr<const MappedFile> file;
+  // When it was made, or seen in /proc.
+  uint64_t time_ns = 0;
 
   bool Contains(uint64_t address) const { return address - start < end - start; }
   uint64_t FileOffset(uint64_t address) const { return address - start + file_offset; }
 };
 
+// Which addresses a process had mapped, as read from /proc between two moments.
+struct MappingSurvey {
+  struct Range {
+    uint64_t start = 0;
+    uint64_t end = 0;
+  };
+
+  uint64_t start_ns = 0;
+  uint64_t end_ns = 0;
+  // In address order. Empty if the process could not be read.
+  std::vector<Range> ranges;
+
+  bool ShowsGone(const Mapping& mapping) const;
+};
+
 class AddressSpace {
  public:
-  // Empty, as after an exec.
-  AddressSpace(pid_t pid, std::shared_ptr<const Fd> root);
+  // Empty, as after an exec. `tally` counts the memory of this space and of all its copies.
+  AddressSpace(pid_t pid, std::shared_ptr<const Fd> root, ByteTally tally = nullptr);
   // The copy that a forked child starts with.
   AddressSpace ForkedAs(pid_t pid) const;
   // The same run of the same process with just this mapping, which is cheap to keep.
@@ -39,10 +57,15 @@ class AddressSpace {
   std::vector<Mapping> List() const;
   size_t size() const { return size_; }
 
+  // Its memory, with all that it shares.
+  size_t bytes() const { return IndexBytes() + size_ * sizeof(Mapping); }
+
   // Whether so many have been added that those which were unmapped should be weeded out.
-  bool NeedsRefresh() const;
-  // Takes the mappings of `current`, which is empty if the process's could not be read.
-  void Refresh(const AddressSpace& current);
+  bool NeedsSurvey() const;
+  // Records lag behind /proc, so the survey waits until Map is given one that is later than it.
+  void set_survey(MappingSurvey survey);
+  // For a space that was just read from /proc, and so has nothing to weed out.
+  void MarkSurveyed() { surveyed_size_ = size_; }
 
   pid_t pid() const { return pid_; }
   // Names one run of one program: it changes at a fork or an exec, and is never used again.
@@ -54,18 +77,32 @@ class AddressSpace {
  private:
   // A run of neighbours. Copies share those that neither has changed, since a process can have tens
   // of thousands of mappings, and a snapshot for each sample that waits.
-  using Chunk = std::shared_ptr<const std::vector<Mapping>>;
+  struct Neighbours {
+    std::vector<Mapping> mappings;
+    TalliedBytes bytes;
+  };
+  using Chunk = std::shared_ptr<const Neighbours>;
+  using ChunkIterator = std::vector<Chunk>::const_iterator;
 
-  AddressSpace(pid_t pid, uint64_t lifetime, std::shared_ptr<const Fd> root)
-      : pid_(pid), lifetime_(lifetime), root_(std::move(root)) {}
+  AddressSpace(pid_t pid, uint64_t lifetime, std::shared_ptr<const Fd> root, ByteTally tally)
+      : pid_(pid),
+        lifetime_(lifetime),
+        root_(std::move(root)),
+        index_bytes_(std::move(tally), IndexBytes()) {}
+
+  size_t IndexBytes() const { return sizeof(AddressSpace) + chunks_.size() * sizeof(Chunk); }
+  void Weed();
+  void Replace(ChunkIterator first, ChunkIterator last, std::vector<Mapping> mappings);
 
   pid_t pid_;
   uint64_t lifetime_;
   std::shared_ptr<const Fd> root_;
   // In address order. None is empty.
   std::vector<Chunk> chunks_;
+  TalliedBytes index_bytes_;
   size_t size_ = 0;
-  size_t size_at_refresh_ = 0;
+  size_t surveyed_size_ = 0;
+  std::shared_ptr<const MappingSurvey> survey_;
 };
 
 }  // namespace tracerd

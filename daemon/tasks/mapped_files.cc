@@ -72,6 +72,7 @@ Mapping MappedFiles::Resolve(const MappingReport& report, MappedFile::Sighting s
   if (file == nullptr || WasRewritten(*file)) {
     known = file = std::make_shared<MappedFile>(KindOf(path), path, report.inode);
   }
+  const uint64_t time_ns = sighting.time_ns;
   bool held = false;
   {
     const absl::MutexLock lock(&file->mutex_);
@@ -80,7 +81,8 @@ Mapping MappedFiles::Resolve(const MappingReport& report, MappedFile::Sighting s
     held = file->held_.valid();
   }
   if (open_now && !held && file->kind() == MappedFile::kFile) Hold(file);
-  return {report.start, report.end, report.file_offset, report.protection, std::move(file)};
+  return {report.start,      report.end,      report.file_offset,
+          report.protection, std::move(file), time_ns};
 }
 
 bool MappedFiles::WasRewritten(const MappedFile& file) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <sys/mman.h>
 
 #include <deque>
 #include <memory>
@@ -20,6 +21,8 @@ struct MappingReport {
   uint32_t protection = 0;
   Inode inode;
   std::string_view path;
+
+  bool is_code() const { return (protection & PROT_EXEC) != 0; }
 };
 
 // Skips lines that it cannot read. The paths point into `text`.

@@ -1,8 +1,7 @@
 #include "daemon/tasks/task_table.h"
 
-#include <sys/mman.h>
-
 #include <atomic>
+#include <utility>
 
 #include "daemon/host/proc.h"
 #include "daemon/policy/access.h"
@@ -98,37 +97,59 @@ void TaskTable::ExpireExited(uint64_t time_ns) {
   }
 }
 
-std::shared_ptr<AddressSpace> TaskTable::ReadSpace(pid_t pid, bool open_files) {
-  // Once the first thread has exited, only the others show the mappings.
-  pid_t reader = pid;
-  const auto read_maps = [&] {
-    return MayRead(reader) ? ReadFile(fmt::format("/proc/{}/maps", reader)).value_or("") : "";
+std::pair<std::string, pid_t> TaskTable::ReadMaps(pid_t pid) const {
+  const auto read_through = [this](pid_t tid) {
+    return MayRead(tid) ? ReadFile(fmt::format("/proc/{}/maps", tid)).value_or("") : "";
   };
-  std::string text = read_maps();
-  if (text.empty()) {
-    const std::vector<pid_t> threads = ListThreads(pid);
-    if (threads.size() > 1) reader = threads.back() != pid ? threads.back() : threads.front();
-    if (reader != pid) text = read_maps();
-  }
-  if (text.empty()) return std::make_shared<AddressSpace>(pid, nullptr);
+  if (std::string text = read_through(pid); !text.empty()) return {std::move(text), pid};
+  // Once the first thread has exited, only the others show the mappings.
+  const std::vector<pid_t> threads = ListThreads(pid);
+  if (threads.size() < 2) return {"", pid};
+  const pid_t other = threads.back() != pid ? threads.back() : threads.front();
+  return {read_through(other), other};
+}
 
-  auto space = std::make_shared<AddressSpace>(pid, files_.RootOf(reader));
+bool TaskTable::Keeps(const MappingReport& report) const {
+  return report.is_code() || mappings_ == kAllMappings;
+}
+
+std::shared_ptr<AddressSpace> TaskTable::ReadSpace(pid_t pid, bool open_files) {
+  const auto [text, reader] = ReadMaps(pid);
+  if (text.empty()) return std::make_shared<AddressSpace>(pid, nullptr, all_bytes_);
+
+  auto space = std::make_shared<AddressSpace>(pid, files_.RootOf(reader), all_bytes_);
   const uint64_t now_ns = NowNs();
   for (const MappingReport& report : ParseProcMaps(text)) {
-    const bool is_code = (report.protection & PROT_EXEC) != 0;
-    if (!is_code && mappings_ != kAllMappings) continue;
+    if (!Keeps(report)) continue;
     space->Map(files_.Resolve(report, {reader, report.start, report.end, now_ns, space->root()},
-                              open_files && is_code));
+                              open_files && report.is_code()));
   }
+  space->MarkSurveyed();
   return space;
 }
 
-std::shared_ptr<AddressSpace>& TaskTable::SpaceOf(pid_t pid) {
+MappingSurvey TaskTable::Survey(pid_t pid) const {
+  MappingSurvey survey{.start_ns = NowNs()};
+  const std::string text = ReadMaps(pid).first;
+  survey.end_ns = NowNs();
+  for (const MappingReport& report : ParseProcMaps(text)) {
+    if (Keeps(report)) survey.ranges.push_back({report.start, report.end});
+  }
+  return survey;
+}
+
+const std::shared_ptr<AddressSpace>& TaskTable::SpaceOf(pid_t pid) {
   if (pid <= 0 || mappings_ == kNoMappings) return no_space_;
   if (!processes_.contains(pid)) FindOrLoad(pid, pid);
-  std::shared_ptr<AddressSpace>& space = processes_[pid].space;
-  if (space == nullptr) space = ReadSpace(pid, false);
+  const std::shared_ptr<AddressSpace>& space = processes_[pid].space;
+  if (space == nullptr) SetSpace(pid, ReadSpace(pid, false));
   return space;
+}
+
+void TaskTable::SetSpace(pid_t pid, std::shared_ptr<AddressSpace> space) {
+  Process& process = processes_[pid];
+  process.bytes = TalliedBytes(current_bytes_, space->bytes());
+  process.space = std::move(space);
 }
 
 std::shared_ptr<const AddressSpace> TaskTable::Space(pid_t pid) { return SpaceOf(pid); }
@@ -140,8 +161,7 @@ void TaskTable::Load(pid_t pid, bool open_files) {
   }
   if (mappings_ == kNoMappings || !processes_.contains(pid)) return;
   std::shared_ptr<AddressSpace> space = ReadSpace(pid, open_files);
-  std::shared_ptr<AddressSpace>& known = processes_[pid].space;
-  if (known == nullptr || space->size() != 0) known = std::move(space);
+  if (processes_[pid].space == nullptr || space->size() != 0) SetSpace(pid, std::move(space));
 }
 
 void TaskTable::Reload() {
@@ -161,7 +181,7 @@ void TaskTable::OnFork(pid_t parent_tid, pid_t parent_pid, pid_t tid, pid_t pid)
     space = std::make_shared<AddressSpace>(SpaceOf(parent_pid)->ForkedAs(pid));
   }
   Insert(tid, pid, comm);
-  if (space != nullptr) processes_[pid].space = std::move(space);
+  if (space != nullptr) SetSpace(pid, std::move(space));
 }
 
 void TaskTable::OnComm(pid_t tid, pid_t pid, std::string_view comm) {
@@ -174,8 +194,9 @@ void TaskTable::OnComm(pid_t tid, pid_t pid, std::string_view comm) {
 void TaskTable::OnExec(pid_t pid, std::string_view comm) {
   Insert(pid, pid, comm);
   if (mappings_ == kNoMappings) return;
-  std::shared_ptr<AddressSpace>& space = processes_[pid].space;
-  space = std::make_shared<AddressSpace>(pid, space != nullptr ? space->root() : nullptr);
+  const std::shared_ptr<AddressSpace>& old = processes_[pid].space;
+  SetSpace(pid,
+           std::make_shared<AddressSpace>(pid, old != nullptr ? old->root() : nullptr, all_bytes_));
 }
 
 void TaskTable::OnExit(pid_t tid, uint64_t time_ns) {
@@ -185,22 +206,29 @@ void TaskTable::OnExit(pid_t tid, uint64_t time_ns) {
 }
 
 NewMapping TaskTable::ResolveMapping(pid_t pid, const MappingReport& report, uint64_t time_ns) {
-  const bool is_code = (report.protection & PROT_EXEC) != 0;
-  const std::shared_ptr<const Fd> root = is_code ? files_.RootOf(pid) : nullptr;
-  return {files_.Resolve(report, {pid, report.start, report.end, time_ns, root}, is_code), root};
+  const std::shared_ptr<const Fd> root = report.is_code() ? files_.RootOf(pid) : nullptr;
+  return {files_.Resolve(report, {pid, report.start, report.end, time_ns, root}, report.is_code()),
+          root};
 }
 
 void TaskTable::OnMapping(pid_t pid, NewMapping added) {
-  std::shared_ptr<AddressSpace>& space = SpaceOf(pid);
-  if (space == no_space_) return;
+  if (SpaceOf(pid) == no_space_) return;
+  Process& process = processes_[pid];
+  std::shared_ptr<AddressSpace>& space = process.space;
   const bool has_snapshots = std::shared_ptr(space).use_count() > 2;
   if (has_snapshots) space = std::make_shared<AddressSpace>(*space);
   // Pairs with the release by the thread that dropped the last snapshot. So does dropping the copy
   // above, which is for ThreadSanitizer: it does not see fences.
   std::atomic_thread_fence(std::memory_order_acquire);
   if (added.root != nullptr) space->set_root(std::move(added.root));
-  if (space->NeedsRefresh()) space->Refresh(*ReadSpace(pid, false));
+  if (space->NeedsSurvey()) space->set_survey(Survey(pid));
   space->Map(added.mapping);
+  process.bytes.Set(space->bytes());
+}
+
+size_t TaskTable::OutdatedBytes() const {
+  const size_t current = current_bytes_->load(std::memory_order_relaxed);
+  return std::max(all_bytes_->load(std::memory_order_relaxed), current) - current;
 }
 
 std::vector<std::pair<pid_t, pid_t>> TaskTable::LiveThreads() const {

@@ -65,6 +65,9 @@ class TaskTable {
   }
   // A snapshot, which later records leave as it is. Never null; empty if nothing is known.
   std::shared_ptr<const AddressSpace> Space(pid_t pid);
+  // The memory that snapshots hold, beyond what the current mappings would take if processes
+  // shared none.
+  size_t OutdatedBytes() const;
 
   // Reads a running process and its threads from /proc. Do it once its records are being kept.
   // With `open_files` its files are opened now, and not when they are first needed.
@@ -94,6 +97,7 @@ class TaskTable {
     size_t threads = 0;
     // Null until it is first needed or read.
     std::shared_ptr<AddressSpace> space;
+    TalliedBytes bytes;
   };
 
   Task& FindOrLoad(pid_t tid, pid_t pid);
@@ -103,12 +107,20 @@ class TaskTable {
   void MarkTheDead();
   void ExpireExited(uint64_t time_ns);
   bool MayRead(pid_t tid) const;
-  std::shared_ptr<AddressSpace>& SpaceOf(pid_t pid);
+  const std::shared_ptr<AddressSpace>& SpaceOf(pid_t pid);
+  void SetSpace(pid_t pid, std::shared_ptr<AddressSpace> space);
   std::shared_ptr<AddressSpace> ReadSpace(pid_t pid, bool open_files);
+  MappingSurvey Survey(pid_t pid) const;
+  // The text, which is empty if it cannot be read, and the thread that showed it.
+  std::pair<std::string, pid_t> ReadMaps(pid_t pid) const;
+  bool Keeps(const MappingReport& report) const;
 
   const Caller& caller_;
   const Mappings mappings_;
   MappedFiles files_;
+  // Of every space, snapshots too; and of those in processes_.
+  const ByteTally all_bytes_ = std::make_shared<std::atomic<size_t>>(0);
+  const ByteTally current_bytes_ = std::make_shared<std::atomic<size_t>>(0);
   absl::node_hash_map<pid_t, Task> threads_;
   absl::flat_hash_map<pid_t, Process> processes_;
   // As (exit time, tid), oldest first.

@@ -235,7 +235,7 @@ TEST(SideBand, KnowsOfAnExitUntilTheLastForThatTidIsApplied) {
 }
 
 SampleRow RowAt(uint64_t time_ns, std::string_view stack, pid_t tid = 7) {
-  return {.sample = {.time_ns = time_ns, .tid = tid, .user_stack = stack}};
+  return {.sample = {.time_ns = time_ns, .pid = tid, .tid = tid, .user_stack = stack}};
 }
 
 std::vector<std::unique_ptr<Parcel>> CloseAndTakeAll(SampleQueue& queue) {
@@ -298,9 +298,56 @@ TEST(SampleWorker, VeryManyDistinctStacksArriveWholeInBoundedBatches) {
   EXPECT_LT(largest_bytes, kMiB);
 }
 
-TEST(BlockedThreads, WeighsWaitsAndLeavesOutPreemption) {
+// As a process does that makes 4,000 mappings after each exec.
+void RunAProgramWithManyMappings(TaskTable& tasks, pid_t pid) {
+  tasks.OnExec(pid, "jit");
+  NewMapping added = tasks.ResolveMapping(pid, {}, 1);
+  for (uint64_t i = 0; i < 4000; ++i) {
+    added.mapping.start = i * 2;
+    added.mapping.end = i * 2 + 1;
+    tasks.OnMapping(pid, added);
+  }
+}
+
+TEST(SampleQueue, DropsSamplesWhileEarlierOnesHoldTooManyOutdatedMappings) {
+  const Caller caller;
+  TaskTable tasks(caller, TaskTable::kCodeMappings);
   SampleQueue queue(4 * kMiB);
-  BlockedThreads blocked(queue, kMiB);
+  for (uint64_t i = 0; i < 80; ++i) {
+    RunAProgramWithManyMappings(tasks, 7);
+    queue.AddWithMappings(RowAt(i, ""), tasks);
+  }
+  EXPECT_LT(tasks.OutdatedBytes(), 17 * kMiB);
+  const uint64_t dropped = queue.dropped();
+  EXPECT_GT(dropped, 0);
+  queue.Send(80);
+  std::unique_ptr<Parcel> parcel = queue.Take();
+  EXPECT_EQ(parcel->rows.size() + dropped, 80);
+  EXPECT_EQ(parcel->losses.at(0).count, dropped);
+
+  queue.Recycle(std::move(parcel));
+  queue.AddWithMappings(RowAt(81, ""), tasks);
+  EXPECT_EQ(queue.dropped(), dropped);
+}
+
+TEST(BlockedThreads, AWaitHoldsNoOutdatedMappings) {
+  const Caller caller;
+  TaskTable tasks(caller, TaskTable::kCodeMappings);
+  SampleQueue queue(4 * kMiB);
+  BlockedThreads blocked(queue, tasks, kMiB);
+  RunAProgramWithManyMappings(tasks, 7);
+  blocked.OnSwitchOutSample(RowAt(100, "sleeps"));
+  tasks.OnMapping(7, tasks.ResolveMapping(7, {.start = 0x10000, .end = 0x20000}, 200));
+  EXPECT_EQ(tasks.OutdatedBytes(), 0);
+  blocked.EndAll(300);
+  EXPECT_EQ(CloseAndTakeAll(queue).at(0)->rows.at(0).space->size(), 4001);
+}
+
+TEST(BlockedThreads, WeighsWaitsAndLeavesOutPreemption) {
+  const Caller caller;
+  TaskTable tasks(caller);
+  SampleQueue queue(4 * kMiB);
+  BlockedThreads blocked(queue, tasks, kMiB);
   blocked.OnSwitchOutSample(RowAt(100, "sleeps"));
   blocked.OnSwitch({.time_ns = 101, .tid = 7, .out = true});
   blocked.OnSwitch({.time_ns = 400, .tid = 7});

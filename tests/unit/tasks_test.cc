@@ -96,11 +96,13 @@ TEST(TaskTable, AForkThatTakesItsParentsIdLeavesNoProcessWithoutThreads) {
 }
 
 // As by a JIT that takes a new address for each piece of code.
-void MapAtNewAddresses(TaskTable& tasks, pid_t pid, uint64_t count) {
-  NewMapping added = tasks.ResolveMapping(pid, Code(0, ""), 1);
+void MapAtNewAddresses(TaskTable& tasks, pid_t pid, uint64_t count,
+                       const std::function<uint64_t()>& clock = NowNs, std::string_view path = "") {
+  NewMapping added = tasks.ResolveMapping(pid, Code(0x10000, path), 1);
   for (uint64_t i = 0; i < count; ++i) {
     added.mapping.start = added.mapping.end + 0x1000;
     added.mapping.end = added.mapping.start + 0x1000;
+    added.mapping.time_ns = clock();
     tasks.OnMapping(pid, added);
   }
 }
@@ -110,18 +112,77 @@ TEST(TaskTable, ForgetsMappingsThatAreGoneAndKeepsTheOthers) {
   const uint64_t lifetime = tasks.Space(getpid())->lifetime();
   MapAtNewAddresses(tasks, getpid(), 20'000);
   const auto space = tasks.Space(getpid());
-  EXPECT_LE(space->size(), 4096);
+  EXPECT_LT(space->size(), 4200);
   EXPECT_NE(space->Find(reinterpret_cast<uintptr_t>(&MapAtNewAddresses)), nullptr);
   EXPECT_EQ(space->lifetime(), lifetime);
 }
 
-TEST(TaskTable, KeepsManyMappingsOfAProcessThatItCannotReadButNotWithoutEnd) {
+TEST(TaskTable, KeepsAMappingThatIsGoneUntilTheRecordsHaveCaughtUp) {
+  const pid_t pid = getpid();
+  const auto code = reinterpret_cast<uintptr_t>(&MapAtNewAddresses);
+  TaskTable tasks(kSelf, TaskTable::kCodeMappings);
+  tasks.OnMapping(pid, tasks.ResolveMapping(pid, Code(0x1000, "/no/unloaded"), 1));
+  tasks.OnMapping(pid, tasks.ResolveMapping(pid, Code(code, "/no/replaced"), 1));
+  MapAtNewAddresses(tasks, pid, 5000, [] { return 2; });
+  EXPECT_NE(tasks.Space(pid)->Find(0x1000), nullptr);
+  EXPECT_EQ(tasks.Space(pid)->Find(code)->file->path(), "/no/replaced");
+  tasks.OnFork(pid, pid, kGone, kGone);
+
+  const auto file = tasks.Space(pid)->Find(code)->file;
+  for (const pid_t process : {pid, kGone}) {
+    tasks.OnMapping(process, tasks.ResolveMapping(process, Code(0x3000, "/no/later"), NowNs()));
+    EXPECT_NE(tasks.Space(process)->Find(0x3000), nullptr);
+    EXPECT_EQ(tasks.Space(process)->Find(code)->file, file);
+  }
+  EXPECT_EQ(tasks.Space(pid)->Find(0x1000), nullptr);
+  EXPECT_LT(tasks.Space(pid)->size(), 1000);
+  EXPECT_NE(tasks.Space(kGone)->Find(0x1000), nullptr) << "its parent's /proc says nothing of it";
+}
+
+TEST(TaskTable, KeepsEveryMappingOfAProcessThatHasExited) {
   TaskTable tasks(kSelf, TaskTable::kCodeMappings);
   tasks.OnExec(kGone, "jit");
-  MapAtNewAddresses(tasks, kGone, 20'000);
-  EXPECT_EQ(tasks.Space(kGone)->size(), 20'000);
-  MapAtNewAddresses(tasks, kGone, 70'000);
-  EXPECT_LE(tasks.Space(kGone)->size(), 65'536);
+  MapAtNewAddresses(tasks, kGone, 70'000, [] { return 2; });
+  EXPECT_EQ(tasks.Space(kGone)->size(), 70'000);
+}
+
+TEST(TaskTable, KeepsManyMappingsOfAProcessThatItCannotReadButNotWithoutEnd) {
+  for (const std::string_view path : {"", "/no/plugin"}) {
+    TaskTable tasks(kSelf, TaskTable::kCodeMappings);
+    tasks.OnExec(kGone, "jit");
+    tasks.OnMapping(kGone, tasks.ResolveMapping(kGone, Code(0x1000, "/no/program"), 1));
+    MapAtNewAddresses(tasks, kGone, 20'000, NowNs, path);
+    EXPECT_EQ(tasks.Space(kGone)->size(), 20'001);
+    MapAtNewAddresses(tasks, kGone, 70'000, NowNs, path);
+    EXPECT_LT(tasks.Space(kGone)->size(), 10'000);
+    EXPECT_EQ(tasks.Space(kGone)->Find(0x1000) != nullptr, path.empty());
+  }
+}
+
+TEST(TaskTable, CountsWhatOnlySnapshotsHold) {
+  TaskTable tasks(kSelf, TaskTable::kCodeMappings);
+  tasks.OnExec(kGone, "jit");
+  MapAtNewAddresses(tasks, kGone, 3000);
+  auto snapshot = tasks.Space(kGone);
+  EXPECT_EQ(tasks.OutdatedBytes(), 0);
+  MapAtNewAddresses(tasks, kGone, 1);
+  EXPECT_THAT(tasks.OutdatedBytes(),
+              testing::AllOf(testing::Gt(0), testing::Lt(snapshot->bytes() / 10)));
+
+  const std::vector<std::function<void()>> endings = {
+      [&] { MapAtNewAddresses(tasks, kGone, 3000); }, [&] { tasks.OnExec(kGone, "next"); },
+      [&] {
+        tasks.OnExit(kGone, 1);
+        tasks.OnExit(0, 60 * kSecond);
+      }};
+  for (const auto& end_its_mappings : endings) {
+    MapAtNewAddresses(tasks, kGone, 3000);
+    snapshot = tasks.Space(kGone);
+    end_its_mappings();
+    EXPECT_EQ(tasks.OutdatedBytes(), snapshot->bytes());
+    snapshot = nullptr;
+    EXPECT_EQ(tasks.OutdatedBytes(), 0);
+  }
 }
 
 TEST(TaskTable, ASnapshotKeepsWhatWasMappedThen) {
