@@ -20,15 +20,16 @@ std::optional<std::pair<uint64_t, uint64_t>> ReadStackAndProgramCounter(pid_t ti
 
 }  // namespace
 
+void BlockedThreads::Abandon(pid_t tid, uint64_t time_ns) {
+  const auto wait = waits_.find(tid);
+  if (wait == waits_.end()) return;
+  if (!wait->second.from_proc) queue_.AddLoss(kKernelStage, 1, time_ns, std::nullopt);
+  Release(tid);
+}
+
 void BlockedThreads::Hold(SampleRow row, bool from_proc) {
   const pid_t tid = row.sample.tid;
-  if (const auto earlier = waits_.find(tid); earlier != waits_.end()) {
-    // The record of its return was lost, and with it the length of that wait.
-    if (!earlier->second.from_proc) {
-      queue_.AddLoss(kKernelStage, 1, row.sample.time_ns, std::nullopt);
-    }
-    Release(tid);
-  }
+  Abandon(tid, row.sample.time_ns);
   // Read now if unknown, since the process may be gone soon after it wakes.
   tasks_.Space(row.sample.pid);
   if (held_bytes_ >= capacity_bytes_) row.Shed();

@@ -21,6 +21,7 @@ class BlockedThreads {
 
   void OnSwitchOutSample(SampleRow row) { Hold(std::move(row), false); }
   void OnSwitch(const PerfSwitch& change);
+  void OnExec(pid_t pid, uint64_t time_ns) { Abandon(pid, time_ns); }
   void OnExit(pid_t tid) { Release(tid); }
 
   // For a thread that blocked before recording began, which no record will tell of. Its stack comes
@@ -38,6 +39,9 @@ class BlockedThreads {
 
   void Hold(SampleRow row, bool from_proc);
   void End(pid_t tid, uint64_t time_ns);
+  // For a thread that is seen to run: the record of its return was lost, and with it the length of
+  // its wait.
+  void Abandon(pid_t tid, uint64_t time_ns);
   void Release(pid_t tid);
 
   SampleQueue& queue_;

@@ -96,6 +96,9 @@ class SamplesSource final : public Source, private PerfSink {
   void OnSwitch(const PerfSwitch& change) override {
     if (blocked_) blocked_->OnSwitch(change);
   }
+  void OnExec(pid_t pid, uint64_t time_ns) override {
+    if (blocked_) blocked_->OnExec(pid, time_ns);
+  }
   void OnExit(pid_t tid, uint64_t /*time_ns*/) override {
     if (blocked_) blocked_->OnExit(tid);
   }

@@ -356,6 +356,8 @@ TEST(BlockedThreads, WeighsWaitsAndLeavesOutPreemption) {
   blocked.OnSwitch({.time_ns = 600, .tid = 7});
   blocked.OnSwitchOutSample(RowAt(700, "its return is lost"));
   blocked.OnSwitchOutSample(RowAt(800, "never wakes"));
+  blocked.OnSwitchOutSample(RowAt(850, "is next seen in an exec", 8));
+  blocked.OnExec(8, 900);
   blocked.EndAll(1000);
 
   const auto parcels = CloseAndTakeAll(queue);
@@ -364,7 +366,7 @@ TEST(BlockedThreads, WeighsWaitsAndLeavesOutPreemption) {
     waits.emplace_back(row.sample.user_stack, row.sample.period);
   }
   EXPECT_THAT(waits, ElementsAre(Pair("sleeps", 300), Pair("never wakes", 200)));
-  EXPECT_EQ(parcels[0]->losses.at(0).count, 1);
+  EXPECT_EQ(parcels[0]->losses.at(0).count, 2);
 }
 
 }  // namespace
