@@ -57,6 +57,21 @@ Status PerfCpu::OpenEvents(const std::vector<PerfEventRequest>& events, PerfPlac
                            EventIds& ids) {
   if (samples_ == nullptr) return OkStatus();
   place.cpu = static_cast<int>(number_);
+  // Closing a tracepoint's last event is slow, so an attempt stays open during the next.
+  std::vector<Event> failed;
+  for (int attempt = 1;; ++attempt) {
+    std::vector<Event> opened;
+    const Status status = TryEvents(events, place, attempt < kMostGroupAttempts, ids, opened);
+    if (!absl::IsAborted(status)) {
+      std::move(opened.begin(), opened.end(), std::back_inserter(events_));
+      return status;
+    }
+    failed = std::move(opened);
+  }
+}
+
+Status PerfCpu::TryEvents(const std::vector<PerfEventRequest>& events, PerfPlace place,
+                          bool may_retry, EventIds& ids, std::vector<Event>& opened) {
   int leader = -1;
   uint32_t place_in_group = 0;
   for (uint32_t index = 0; index < events.size(); ++index) {
@@ -67,7 +82,11 @@ Status PerfCpu::OpenEvents(const std::vector<PerfEventRequest>& events, PerfPlac
     if (!wanted || (event.joins_group && leader < 0)) continue;
     place_in_group = event.joins_group ? place_in_group + 1 : 0;
 
-    ASSIGN_OR_RETURN(Fd fd, OpenPerfEvent(event.attr, place, event.name, leader));
+    auto result = OpenPerfEvent(event.attr, place, event.name, leader);
+    if (may_retry && LeaderMayHaveMoved(ErrnoOf(result.status()), place, leader)) {
+      return absl::AbortedError("the group's leader has moved");
+    }
+    ASSIGN_OR_RETURN(Fd fd, std::move(result));
     RETURN_IF_ERROR(samples_->Receive(fd.get()));
     if (event.prepare) RETURN_IF_ERROR(event.prepare(fd.get()));
     if (events.size() > 1) {
@@ -78,7 +97,7 @@ Status PerfCpu::OpenEvents(const std::vector<PerfEventRequest>& events, PerfPlac
       ids[id] = index;
     }
     if (!event.joins_group) leader = fd.get();
-    events_.push_back({std::move(fd), !event.joins_group, LostWord(event.attr, place_in_group)});
+    opened.push_back({std::move(fd), !event.joins_group, LostWord(event.attr, place_in_group)});
   }
   return OkStatus();
 }

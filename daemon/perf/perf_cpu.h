@@ -60,6 +60,10 @@ class PerfCpu {
 
   explicit PerfCpu(uint32_t number) : number_(number) {}
 
+  // Aborted if it is worth another attempt.
+  Status TryEvents(const std::vector<PerfEventRequest>& events, PerfPlace place, bool may_retry,
+                   EventIds& ids, std::vector<Event>& opened);
+
   uint32_t number_;
   std::unique_ptr<PerfRing> samples_;
   std::unique_ptr<PerfRing> side_band_;

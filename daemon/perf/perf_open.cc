@@ -82,6 +82,10 @@ StatusOr<Fd> OpenPerfEvent(const perf_event_attr& attr, PerfPlace place, std::st
   return ErrnoError(error, "cannot open {}: {}", Printable(name), Explain(error, attr, place));
 }
 
+bool LeaderMayHaveMoved(int error, PerfPlace place, int group_leader) {
+  return place.tid >= 0 && group_leader >= 0 && (error == EINVAL || error == ENODEV);
+}
+
 bool KernelCountsLostSamples() {
   // Attributes are checked before rights and resources, so only EINVAL says no.
   static const bool counts = [] {

@@ -27,6 +27,12 @@ perf_event_attr MakePerfAttr(uint32_t type, uint64_t config);
 StatusOr<Fd> OpenPerfEvent(const perf_event_attr& attr, PerfPlace place, std::string_view name,
                            int group_leader = -1);
 
+// A member cannot join a leader whose thread has just exited, or has just swapped its perf context
+// with a new child's (perf_event_context_sched_out). The errno is that of an unsupported event, so
+// only opening the whole group again tells them apart.
+bool LeaderMayHaveMoved(int error, PerfPlace place, int group_leader);
+inline constexpr int kMostGroupAttempts = 16;
+
 // Whether this kernel has PERF_FORMAT_LOST.
 bool KernelCountsLostSamples();
 // kernel.perf_event_max_sample_rate, read now: the kernel lowers it by itself.

@@ -118,6 +118,26 @@ TEST_F(PerfReaderTest, ATinyRingLosesNothingInSilence) {
   EXPECT_EQ(seen_.by_event[0] + seen_.by_event[1] + seen_.lost, 2 * 9 * 5000);
 }
 
+TEST_F(PerfReaderTest, AThreadThatExitsWhileItsGroupIsOpenedIsSkipped) {
+  Process leaving({"sleep", "1000"}, {.user = kPlainUser});
+  Launch({Workload("lseek_loop"), "100"});
+  target_.ids.push_back(leaving.pid());
+  // Threads are opened in the order of their ids.
+  if (leaving.pid() > process_->pid()) GTEST_SKIP() << "the pids wrapped around";
+  PerfEventRequest leader = Tracepoint();
+  leader.prepare = [&](int) {
+    if (leaving.Running()) leaving.Stop();
+    return OkStatus();
+  };
+  PerfEventRequest member = Tracepoint("syscalls:sys_exit_lseek");
+  member.joins_group = true;
+  ASSERT_EQ(Start({.events = {leader, member}}), OkStatus());
+  RunToTheEnd();
+
+  EXPECT_EQ(seen_.by_event[0], 100);
+  EXPECT_EQ(seen_.by_event[1], 100);
+}
+
 TEST_F(PerfReaderTest, ARingThatIsNeverDrainedStillCountsItsLoss) {
   session_.mutable_buffers()->set_size_bytes(4096);
   Process& process = Launch({Workload("lseek_loop"), "5000"});

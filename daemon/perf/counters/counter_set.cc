@@ -101,16 +101,13 @@ size_t CounterSet::Fds(const CounterPlan& plan, PerfPlace place) {
   return fds;
 }
 
-// A member cannot join a leader whose thread has just exited, or has just swapped its perf context
-// with a new child's (perf_event_context_sched_out). The errno is that of an unsupported event.
 StatusOr<CounterSet::Group> CounterSet::OpenLane(CounterPlan& plan, CounterLane& lane,
                                                  PerfPlace place, CounterMode mode) {
-  constexpr int kMostAttempts = 16;
   // Closing a tracepoint's last event is slow, so an attempt stays open during the next.
   Group failed;
   for (int attempt = 1;; ++attempt) {
     Group group;
-    const bool may_retry = place.tid >= 0 && attempt < kMostAttempts;
+    const bool may_retry = attempt < kMostGroupAttempts;
     const Status status = OpenMembers(plan, lane, place, mode, may_retry, group);
     if (status.ok()) return group;
     if (!absl::IsAborted(status)) return status;
@@ -133,7 +130,7 @@ Status CounterSet::OpenMembers(CounterPlan& plan, CounterLane& lane, PerfPlace p
       continue;
     }
     const int error = ErrnoOf(fd.status());
-    if (may_retry && leader >= 0 && (error == EINVAL || error == ENODEV)) {
+    if (may_retry && LeaderMayHaveMoved(error, place, leader)) {
       return absl::AbortedError("the group's leader has moved");
     }
     if (!member.accepted) member.refusal = DescribeRefusal(error, member.attr);
