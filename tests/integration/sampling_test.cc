@@ -168,7 +168,8 @@ TEST_F(HostSamplingTest, ASetUidChildIsNotFollowedAndANoteSaysSo) {
   Process profile = StartCtl(
       kPlainUser,
       ProfileArgs({"--", "sh", "-c", fmt::format("{} 100000 & {} 100000", privileged, alpha_)}));
-  ASSERT_TRUE(profile.WaitForErr("not followed beyond that exec"));
+  // Which of two notes it is depends on whether the daemon looks before the exec has finished.
+  ASSERT_TRUE(profile.WaitForErr("set-uid"));
   ASSERT_TRUE(profile.WaitForOut(Quoted("spin_alpha")));
   EXPECT_THAT(profile.out(), testing::Not(HasSubstr(Quoted("spin_beta"))));
 }
