@@ -24,6 +24,9 @@ NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 Command = Sequence[str | Path]
 
+# A shell starts a background job with SIGINT ignored. The peers would inherit that, and never stop.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 def workload(name: str) -> Path:
     return BUILD / "workloads" / name
