@@ -11,7 +11,8 @@ namespace {
 
 constexpr uint64_t kLongRoundNs = 100 * kMillisecond;
 constexpr int kLongRounds = 20 * 60 * kSecond / kLongRoundNs;
-constexpr int kShortRounds = 400;
+// The cache of open files takes about 400 rounds to fill, which it must do in the first half.
+constexpr int kShortRounds = 1000;
 constexpr int kRoundsBetweenVisits = 20;
 
 // The buffer and the history are tiny, so that rows are lost at both stages.
