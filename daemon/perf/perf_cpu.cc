@@ -57,17 +57,11 @@ Status PerfCpu::OpenEvents(const std::vector<PerfEventRequest>& events, PerfPlac
                            EventIds& ids) {
   if (samples_ == nullptr) return OkStatus();
   place.cpu = static_cast<int>(number_);
-  // Closing a tracepoint's last event is slow, so an attempt stays open during the next.
-  std::vector<Event> failed;
-  for (int attempt = 1;; ++attempt) {
-    std::vector<Event> opened;
-    const Status status = TryEvents(events, place, attempt < kMostGroupAttempts, ids, opened);
-    if (!absl::IsAborted(status)) {
-      std::move(opened.begin(), opened.end(), std::back_inserter(events_));
-      return status;
-    }
-    failed = std::move(opened);
-  }
+  std::vector<Event> opened;
+  const Status status = OpenGroupRetrying(
+      opened, [&](bool may_retry) { return TryEvents(events, place, may_retry, ids, opened); });
+  std::move(opened.begin(), opened.end(), std::back_inserter(events_));
+  return status;
 }
 
 Status PerfCpu::TryEvents(const std::vector<PerfEventRequest>& events, PerfPlace place,

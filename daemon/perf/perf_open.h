@@ -31,7 +31,19 @@ StatusOr<Fd> OpenPerfEvent(const perf_event_attr& attr, PerfPlace place, std::st
 // with a new child's (perf_event_context_sched_out). The errno is that of an unsupported event, so
 // only opening the whole group again tells them apart.
 bool LeaderMayHaveMoved(int error, PerfPlace place, int group_leader);
-inline constexpr int kMostGroupAttempts = 16;
+
+// Calls `open(may_retry)`, which fills `group`, anew for as long as it returns Aborted.
+template <typename Group, typename Open>
+Status OpenGroupRetrying(Group& group, const Open& open) {
+  constexpr int kMostAttempts = 16;
+  // Closing a tracepoint's last event is slow, so an attempt stays open during the next.
+  Group failed;
+  for (int attempt = 1;; ++attempt) {
+    Status status = open(attempt < kMostAttempts);
+    if (!absl::IsAborted(status)) return status;
+    failed = std::exchange(group, Group());
+  }
+}
 
 // Whether this kernel has PERF_FORMAT_LOST.
 bool KernelCountsLostSamples();

@@ -103,16 +103,11 @@ size_t CounterSet::Fds(const CounterPlan& plan, PerfPlace place) {
 
 StatusOr<CounterSet::Group> CounterSet::OpenLane(CounterPlan& plan, CounterLane& lane,
                                                  PerfPlace place, CounterMode mode) {
-  // Closing a tracepoint's last event is slow, so an attempt stays open during the next.
-  Group failed;
-  for (int attempt = 1;; ++attempt) {
-    Group group;
-    const bool may_retry = attempt < kMostGroupAttempts;
-    const Status status = OpenMembers(plan, lane, place, mode, may_retry, group);
-    if (status.ok()) return group;
-    if (!absl::IsAborted(status)) return status;
-    failed = std::move(group);
-  }
+  Group group;
+  RETURN_IF_ERROR(OpenGroupRetrying(group, [&](bool may_retry) {
+    return OpenMembers(plan, lane, place, mode, may_retry, group);
+  }));
+  return group;
 }
 
 Status CounterSet::OpenMembers(CounterPlan& plan, CounterLane& lane, PerfPlace place,
