@@ -12,6 +12,10 @@
 namespace tracerd {
 namespace {
 
+// From systemd 254, every process of a desktop login holds this one. It only allows timers that
+// wake the machine. It is a constant, since a caller can fake their own set in a user namespace.
+constexpr uint64_t kLoginCapabilities = uint64_t{1} << CAP_WAKE_ALARM;
+
 // Gives this thread alone the caller's rights to files. It uses raw system calls where glibc's
 // wrappers would change every thread.
 class FileIdentity {
@@ -25,12 +29,14 @@ class FileIdentity {
     syscall(SYS_setfsgid, caller.gid);
     syscall(SYS_setfsuid, caller.uid);
     // CAP_SYS_PTRACE and CAP_SYS_ADMIN outlast setfsuid, and would open files in /proc.
-    __user_cap_data_struct none[2] = {capabilities_[0], capabilities_[1]};
-    none[0].effective = none[1].effective = 0;
+    // The kernel shows a process there only to those who have every capability that it has.
+    __user_cap_data_struct lowered[2] = {capabilities_[0], capabilities_[1]};
+    lowered[0].effective = 0;
+    lowered[1].effective &= kLoginCapabilities >> 32;
     ok_ = assumed_ && syscall(SYS_setgroups, caller.groups.size(), caller.groups.data()) == 0 &&
           syscall(SYS_setfsuid, -1) == caller.uid && syscall(SYS_setfsgid, -1) == caller.gid &&
           (!as_namespace_owner || syscall(SYS_setresuid, -1, caller.uid, -1) == 0) &&
-          syscall(SYS_capset, &header_, none) == 0;
+          syscall(SYS_capset, &header_, lowered) == 0;
   }
 
   ~FileIdentity() {
@@ -80,7 +86,8 @@ Status MayTrace(const Caller& caller, pid_t tid) {
   if (!user_namespace.ok()) return NotFound("there is no process {}", tid);
   // In a user namespace below the daemon's, capabilities give no rights over the host.
   const bool nested = *user_namespace != ReadNamespace(getpid(), "user").value_or(0);
-  if (!nested && status->permitted_capabilities != 0) return Refuse(tid, "holds capabilities");
+  const uint64_t capabilities = nested ? 0 : status->permitted_capabilities;
+  if ((capabilities & ~kLoginCapabilities) != 0) return Refuse(tid, "holds capabilities");
 
   // The kernel's own verdict covers what /proc does not show: dumpability, who owns a user
   // namespace, and security modules. Reading this link takes ptrace_may_access.
@@ -89,6 +96,11 @@ Status MayTrace(const Caller& caller, pid_t tid) {
   const Status verdict = ReadLinkAt(AT_FDCWD, fmt::format("/proc/{}/exe", tid)).status();
   if (verdict.ok()) return verdict;
   if (absl::IsNotFound(verdict)) return NotFound("there is no process {}", tid);
+  const uint64_t held = ReadTaskStatus(getpid()).value_or(TaskStatus()).permitted_capabilities;
+  if ((capabilities & ~held) != 0) {
+    return Denied(
+        "process {} holds CAP_WAKE_ALARM, and the daemon needs it too to check the process", tid);
+  }
   return Refuse(tid,
                 nested ? "is not dumpable, or is in another's user namespace" : "is not dumpable");
 }

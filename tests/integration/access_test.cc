@@ -75,6 +75,19 @@ TEST_F(Access, ATraceEndsAtASetUidExecAndSaysWhy) {
   EXPECT_EQ(Offsets(as_root.out), Range(0, 50));
 }
 
+// As from systemd 254, where pam_systemd gives a desktop login this ambient capability.
+TEST_F(Access, OfAllCapabilitiesOnlyWakeAlarmLeavesAProcessTheUsersOwn) {
+  const auto count_with = [&](const std::string& capabilities) {
+    return RunProgram(Args{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups",
+                           "--inh-caps=" + capabilities, "--ambient-caps=" + capabilities} +
+                      daemon().CtlCommand({"stat", "-e", kLseek, "--format", "json", "--",
+                                           Workload("lseek_loop"), "7"}));
+  };
+  const Outcome desktop = count_with("+wake_alarm");
+  EXPECT_EQ(OnlyRowOfType(desktop.out, "counter")["value"], 7) << desktop;
+  ExpectRefusal(count_with("+wake_alarm,+net_raw"), "holds capabilities", 125);
+}
+
 TEST_F(HostAccess, AProcessThatStopsBeingDumpableIsLetGo) {
   Process target({"/usr/bin/python3", "-c",
                   "import ctypes, sys; print('ready', flush=True); input(); "
