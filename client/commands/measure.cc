@@ -57,6 +57,7 @@ StatusOr<int> PrintSpec(v1::SessionSpec spec) {
   if (spec.target().from_exec()) {
     spec.mutable_target()->clear_from_exec();
     spec.mutable_target()->clear_command();
+    spec.mutable_target()->clear_children();
   }
   if (spec.target().ByteSizeLong() == 0) spec.clear_target();
   RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, ToToml(spec)));

@@ -43,6 +43,13 @@ Status ApplyTarget(const Arguments& arguments, v1::SessionSpec& spec) {
       target.add_command(word);
   }
   if (target.ByteSizeLong() != 0) *spec.mutable_target() = target;
+  if (arguments.Has("no-children")) {
+    if (spec.target().pids().empty() && !spec.target().from_exec())
+      return Invalid("--no-children goes with -p, or with a command that is itself measured");
+    spec.mutable_target()->set_children("none");
+  } else if (arguments.Has("pid")) {
+    spec.mutable_target()->set_children("all");
+  }
   if (!arguments.Has("cpu")) return OkStatus();
   const auto cpus = ParseCpuList(fmt::format("{}", fmt::join(arguments.List("cpu"), ",")));
   if (!cpus.ok()) return WithContext(cpus.status(), "--cpu");
@@ -80,22 +87,23 @@ Status ApplyKeep(std::string_view item, v1::SessionSpec& spec) {
 }  // namespace
 
 std::vector<Option> SessionOptions() {
-  return {{"pid", 'p', "PID,...",
-           "measure these processes, with all their threads and future children"},
-          {"tid", 't', "TID,...", "measure these threads"},
-          {"cgroup", 'G', "CGROUP", "measure a cgroup v2 and those below it"},
-          {"unit", 0, "NAME", "measure a systemd unit; waits for it, and follows its restarts"},
-          {"container", 0, "ID", "measure a container"},
-          {"all-cpus", 'a', "", "measure the whole host"},
-          {"cpu", 'C', "CPUS", "only on these CPUs, such as 0,2-5; alone it means -a"},
-          {"duration", 0, "TIME", "stop after this long, such as 500ms, 10s or 2m"},
-          {"buffer-size", 0, "SIZE", "kernel buffer for each CPU, such as 16M; cpu0=8M sets one"},
-          {"detach", 0, "NAME", "leave the session running in the daemon"},
-          {"keep", 0, "TIME|SIZE", "how much history a detached session keeps, such as 30s or 64M"},
-          {"ttl", 0, "TIME", "remove a detached session after this long (default 24h)"},
-          {"paused", 0, "", "start paused, until `tracerctl session resume`"},
-          {"print-spec", 0, "",
-           "print the session as TOML, for `tracerctl run` or the config, and exit"}};
+  return {
+      {"pid", 'p', "PID,...", "measure these processes, with all their threads and descendants"},
+      {"no-children", 0, "", "with -p or a command: leave out descendants, present and future"},
+      {"tid", 't', "TID,...", "measure these threads"},
+      {"cgroup", 'G', "CGROUP", "measure a cgroup v2 and those below it"},
+      {"unit", 0, "NAME", "measure a systemd unit; waits for it, and follows its restarts"},
+      {"container", 0, "ID", "measure a container"},
+      {"all-cpus", 'a', "", "measure the whole host"},
+      {"cpu", 'C', "CPUS", "only on these CPUs, such as 0,2-5; alone it means -a"},
+      {"duration", 0, "TIME", "stop after this long, such as 500ms, 10s or 2m"},
+      {"buffer-size", 0, "SIZE", "kernel buffer for each CPU, such as 16M; cpu0=8M sets one"},
+      {"detach", 0, "NAME", "leave the session running in the daemon"},
+      {"keep", 0, "TIME|SIZE", "how much history a detached session keeps, such as 30s or 64M"},
+      {"ttl", 0, "TIME", "remove a detached session after this long (default 24h)"},
+      {"paused", 0, "", "start paused, until `tracerctl session resume`"},
+      {"print-spec", 0, "",
+       "print the session as TOML, for `tracerctl run` or the config, and exit"}};
 }
 
 Status ApplySessionOptions(const Arguments& arguments, v1::SessionSpec& spec) {

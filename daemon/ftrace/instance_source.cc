@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "daemon/ftrace/child_filter.h"
+
 namespace tracerd {
 namespace {
 
@@ -11,7 +13,9 @@ class InstanceSource final : public Source, private RecordSink {
       : builder_(context.builder),
         parts_(std::move(parts)),
         decoder_(builder_, DecoderOptionsFor(context.caller, parts_.stacks, false)) {
+    if (context.target.children == Target::kNoChildren) child_filter_.emplace(context.target);
     for (SelectedEvent& event : parts_.selection.events) {
+      if (child_filter_) child_filter_->AddEvent(event.name, event.format);
       if (plans_.size() <= event.format.id) plans_.resize(event.format.id + 1, kNoPlan);
       plans_[event.format.id] = decoder_.AddEvent(event.name, event.format);
       const EventField* name = event.format.Find("prev_comm");
@@ -72,12 +76,13 @@ class InstanceSource final : public Source, private RecordSink {
         ++foreign_records_;
         continue;
       }
+      watch.AdvanceTo(record.time_ns);
+      if (child_filter_ && !child_filter_->Keeps(record, watch.tasks())) continue;
       if (record.time_ns < reached_ns_) [[unlikely]] {
         builder_.CountLateRow();
       } else {
         reached_ns_ = record.time_ns;
       }
-      watch.AdvanceTo(record.time_ns);
       const uint32_t tid = RecordTid(record.data);
       if (type == switch_type_) LearnName(record);
       EventContext context{record.time_ns, cpu, tid, watch.tasks().Find(static_cast<pid_t>(tid))};
@@ -106,6 +111,7 @@ class InstanceSource final : public Source, private RecordSink {
   BatchBuilder& builder_;
   InstanceParts parts_;
   EventDecoder decoder_;
+  std::optional<ChildFilter> child_filter_;
   // By a record's type.
   std::vector<EventDecoder::PlanId> plans_;
   uint32_t switch_type_ = UINT32_MAX;

@@ -150,7 +150,7 @@ void Recorder::ReportBuffers(const std::vector<uint32_t>& cpus) {
 Status Recorder::ScopeToTasks() {
   if (context_.target.kind == Target::kHost) return OkStatus();
   return ListThreadsIn(*instance_, options_.functions ? "set_ftrace_pid" : "set_event_pid",
-                       context_.target);
+                       context_);
 }
 
 Status Recorder::Enable(const Tracepoint& tracepoint, std::string_view filter) {

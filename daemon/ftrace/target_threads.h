@@ -5,15 +5,16 @@
 #include <vector>
 
 #include "daemon/ftrace/instance.h"
-#include "daemon/source/target.h"
+#include "daemon/source/source.h"
 
 namespace tracerd {
 
 // The threads that a target of processes, threads or a cgroup has now.
-std::vector<pid_t> ListTargetThreads(const Target& target);
+std::vector<pid_t> ListTargetThreads(const SourceContext& context);
 
 // Adds them to `file`, which is set_event_pid or set_ftrace_pid. Turn on the option that follows
 // forks first. Fails if there are none, since an empty list means every task.
-Status ListThreadsIn(const Instance& instance, const std::string& file, const Target& target);
+Status ListThreadsIn(const Instance& instance, const std::string& file,
+                     const SourceContext& context);
 
 }  // namespace tracerd

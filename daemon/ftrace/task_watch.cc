@@ -44,7 +44,7 @@ Status TaskWatch::Start() {
   if (context_.target.kind == Target::kHost) {
     for (const pid_t pid : ListProcesses()) tasks_.Load(pid);
   } else {
-    for (const pid_t tid : ListTargetThreads(context_.target)) tasks_.Find(tid);
+    for (const pid_t tid : ListTargetThreads(context_)) tasks_.Find(tid);
   }
   return OkStatus();
 }

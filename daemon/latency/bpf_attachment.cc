@@ -171,7 +171,7 @@ Status BpfAttachment::OpenForTasks() {
                               RETURN_IF_ERROR(OpenForThread(thread.tid, false));
                             return OpenForThread(thread.tid, inherits);
                           }};
-  return AttachToThreads(context.caller, context.target.kind, context.target.ids, steps).status();
+  return AttachToThreads(context.caller, context.target, steps).status();
 }
 
 Status BpfAttachment::OpenForThread(pid_t tid, bool inherit) {
@@ -180,6 +180,7 @@ Status BpfAttachment::OpenForThread(pid_t tid, bool inherit) {
     perf_event_attr attr = ProbeAttr(*probe);
     attr.enable_on_exec = setup_.context.target.from_exec;
     attr.inherit = inherit;
+    attr.inherit_thread = inherit && setup_.context.target.children == Target::kNoChildren;
     if (inherit) attr.sample_type = kKeepsInheritedUprobes;
     ASSIGN_OR_RETURN(events.emplace_back(), OpenPerfEvent(attr, {tid}, "a uprobe"));
   }

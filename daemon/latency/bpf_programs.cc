@@ -12,6 +12,7 @@
 #include "daemon/host/libbpf_calls.h"
 #include "daemon/host/libbpf_log.h"
 #include "daemon/latency/cpu_conventions.h"
+#include "daemon/tasks/target_processes.h"
 #include "lib/base/units.h"
 
 namespace tracerd {
@@ -113,7 +114,7 @@ StatusOr<std::unique_ptr<CallPrograms>> CallPrograms::Load(
   if (const int error = call_timing_bpf__load(timing); error != 0) {
     return ErrnoError(-error, "the kernel refuses the BPF programs{}", VerifierVerdict(log.get()));
   }
-  RETURN_IF_ERROR(programs->FollowTarget(setup.context.target, options.scope));
+  RETURN_IF_ERROR(programs->FollowTarget(setup.context, options.scope));
   return programs;
 }
 
@@ -148,7 +149,8 @@ Status CallPrograms::SizeMaps(const CallSetup& setup, const Options& options) {
   return OkStatus();
 }
 
-Status CallPrograms::FollowTarget(const Target& target, call_scope scope) {
+Status CallPrograms::FollowTarget(const SourceContext& context, call_scope scope) {
+  const Target& target = context.target;
   if (scope == CALL_EVERYONE) return OkStatus();
   if (scope == CALL_CGROUP) {
     const uint32_t first = 0, fd = target.cgroup.get();
@@ -157,7 +159,7 @@ Status CallPrograms::FollowTarget(const Target& target, call_scope scope) {
   targets_ = call_targets_bpf__open();
   if (targets_ == nullptr) return ErrnoError(errno, "cannot open the BPF programs");
   targets_->rodata->scope = scope;
-  bpf_program__set_autoload(targets_->progs.tracerd_fork, scope == CALL_PROCESSES);
+  bpf_program__set_autoload(targets_->progs.tracerd_fork, target.follows_children());
   bpf_program__set_autoload(targets_->progs.tracerd_exec, target.from_exec);
   int error = bpf_map__reuse_fd(targets_->maps.targets, bpf_map__fd(timing_->maps.targets));
   if (error == 0) error = call_targets_bpf__load(targets_);
@@ -165,8 +167,8 @@ Status CallPrograms::FollowTarget(const Target& target, call_scope scope) {
   if (error != 0)
     return ErrnoError(-error, "the kernel refuses the BPF programs that follow tasks");
   const uint32_t state = target.from_exec ? CALL_BEFORE_EXEC : CALL_FOLLOWED;
-  for (const pid_t id : target.ids) RETURN_IF_ERROR(Put(timing_->maps.targets, &id, &state));
-  return OkStatus();
+  return ForEachTargetProcess(context.caller, target,
+                              [&](pid_t id) { return Put(timing_->maps.targets, &id, &state); });
 }
 
 StatusOr<Fd> CallPrograms::Instance(Program program, uint32_t number,

@@ -55,7 +55,7 @@ class CallPrograms {
   CallPrograms() = default;
 
   Status SizeMaps(const CallSetup& setup, const Options& options);
-  Status FollowTarget(const Target& target, call_scope scope);
+  Status FollowTarget(const SourceContext& context, call_scope scope);
 
   Allowance memory_;
   uint64_t ring_bytes_ = 0;

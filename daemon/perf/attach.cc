@@ -1,7 +1,9 @@
 #include "daemon/perf/attach.h"
 
 #include "daemon/host/proc.h"
+#include "daemon/perf/perf_open.h"
 #include "daemon/policy/access.h"
+#include "daemon/tasks/target_processes.h"
 #include "lib/base/clock.h"
 
 namespace tracerd {
@@ -11,13 +13,12 @@ constexpr int kMostAttempts = 16;
 constexpr uint64_t kRetryForNs = 500 * kMillisecond;
 
 // Sorted.
-std::vector<ThreadId> Scan(Target::Kind kind, std::span<const pid_t> ids) {
+std::vector<ThreadId> Scan(const Caller& caller, const Target& target, bool whole_processes) {
   std::vector<ThreadId> threads;
-  for (const pid_t id : ids) {
+  for (const pid_t id : ListTargetProcesses(caller, target)) {
     const auto status = ReadTaskStatus(id);
     if (!status.ok()) continue;
-    const std::vector<pid_t> tids =
-        kind == Target::kThreads ? std::vector{id} : ListThreads(status->pid);
+    const std::vector<pid_t> tids = whole_processes ? ListThreads(status->pid) : std::vector{id};
     for (const pid_t tid : tids) threads.push_back({status->pid, tid});
   }
   std::sort(threads.begin(), threads.end());
@@ -49,16 +50,29 @@ StatusOr<std::vector<ThreadId>> OpenEach(const Caller& caller, std::span<const T
   return opened;
 }
 
-}  // namespace
+bool KernelHasInheritThread() {
+  perf_event_attr attr = MakePerfAttr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+  attr.disabled = attr.inherit = attr.inherit_thread = true;
+  return ErrnoOf(OpenPerfEvent(attr, {.tid = 0}, "dummy").status()) != EINVAL;
+}
 
-StatusOr<Attached> AttachToThreads(const Caller& caller, Target::Kind kind,
-                                   std::span<const pid_t> ids, const AttachSteps& steps) {
+StatusOr<Attached> Attach(const Caller& caller, const Target& target, bool whole_processes,
+                          const AttachSteps& steps) {
+  if (target.children == Target::kNoChildren && !KernelHasInheritThread()) {
+    return Unsupported("--no-children needs Linux 5.13 or later here; name the threads with -t");
+  }
   const uint64_t give_up_ns = NowNs() + kRetryForNs;
-  std::vector<ThreadId> threads = Scan(kind, ids);
+  std::vector<ThreadId> threads = Scan(caller, target, whole_processes);
   Attached attached;
   for (int attempt = 1;; ++attempt) {
-    ASSIGN_OR_RETURN(attached.threads, OpenEach(caller, threads, steps));
-    std::vector<ThreadId> now = Scan(kind, ids);
+    StatusOr<std::vector<ThreadId>> opened = OpenEach(caller, threads, steps);
+    std::vector<ThreadId> now = Scan(caller, target, whole_processes);
+    // A descendant may have stopped being the caller's since the last scan. This one leaves it out.
+    if (absl::IsPermissionDenied(opened.status()) && now != threads && attempt < kMostAttempts) {
+      threads = std::move(now);
+      continue;
+    }
+    ASSIGN_OR_RETURN(attached.threads, std::move(opened));
     attached.uncertain = std::count_if(now.begin(), now.end(), [&](ThreadId thread) {
       return !std::binary_search(threads.begin(), threads.end(), thread);
     });
@@ -67,10 +81,22 @@ StatusOr<Attached> AttachToThreads(const Caller& caller, Target::Kind kind,
     threads = std::move(now);
   }
   if (attached.threads.empty()) {
-    return NotFound("there is no {} {}", kind == Target::kThreads ? "thread" : "process",
-                    fmt::join(ids, ", "));
+    return NotFound("there is no {} {}", whole_processes ? "process" : "thread",
+                    fmt::join(target.named(), ", "));
   }
   return attached;
+}
+
+}  // namespace
+
+StatusOr<Attached> AttachToThreads(const Caller& caller, const Target& target,
+                                   const AttachSteps& steps) {
+  return Attach(caller, target, target.kind == Target::kProcesses, steps);
+}
+
+StatusOr<Attached> AttachToWholeProcesses(const Caller& caller, const Target& target,
+                                          const AttachSteps& steps) {
+  return Attach(caller, target, /*whole_processes=*/true, steps);
 }
 
 bool IsExiting(pid_t tid) {

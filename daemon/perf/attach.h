@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <span>
 #include <vector>
 
 #include "daemon/policy/caller.h"
@@ -19,8 +18,8 @@ struct ThreadId {
 struct AttachSteps {
   // Starts an attempt: close all that was opened so far, and take the quota for this many threads.
   std::function<Status(size_t threads)> begin;
-  // Opens one thread's events, with `inherit` for a target of processes. An error whose errno is
-  // ESRCH skips the thread.
+  // Opens one thread's events, with `inherit` for a target of processes, and `inherit_thread` too
+  // for kNoChildren. An error whose errno is ESRCH skips the thread.
   std::function<Status(ThreadId)> open;
 };
 
@@ -34,9 +33,12 @@ struct Attached {
 // A thread that starts meanwhile may or may not have inherited events, and opening more would count
 // it twice. So if a rescan finds one, everything is closed, which ends the inherited copies too,
 // and done again. Each thread is checked with MayTrace before and after its events are opened.
-// `kind` is kProcesses or kThreads. Fails if no thread is left.
-StatusOr<Attached> AttachToThreads(const Caller& caller, Target::Kind kind,
-                                   std::span<const pid_t> ids, const AttachSteps& steps);
+// With kAllChildren, the same holds for the threads of descendants. Fails if no thread is left.
+StatusOr<Attached> AttachToThreads(const Caller& caller, const Target& target,
+                                   const AttachSteps& steps);
+// The same, but for a target of threads it takes every thread of their processes.
+StatusOr<Attached> AttachToWholeProcesses(const Caller& caller, const Target& target,
+                                          const AttachSteps& steps);
 
 // Whether the thread has gone, or is so far into its exit that /proc shows root as its owner.
 bool IsExiting(pid_t tid);

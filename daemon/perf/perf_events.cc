@@ -8,6 +8,7 @@
 #include "daemon/perf/attach.h"
 #include "daemon/perf/perf_plan.h"
 #include "daemon/perf/side_band.h"
+#include "daemon/tasks/target_processes.h"
 #include "lib/stream/schema.h"
 
 namespace tracerd {
@@ -45,6 +46,7 @@ Status PerfEvents::Open(TaskTable& tasks) {
   per_task_ = ChoosePerTask();
   for (PerfEventRequest& event : request_.events) {
     event.attr.inherit &= per_task_;
+    event.attr.inherit_thread = event.attr.inherit && target.children == Target::kNoChildren;
     event.attr.enable_on_exec &= per_task_;
   }
   // Tasks change on any CPU, whichever ones are sampled. A task's event can wait on an offline
@@ -184,7 +186,7 @@ Status PerfEvents::AttachPerTask() {
                 [&](PerfCpu& cpu) { return cpu.OpenSideBand(side_band, {.tid = thread.tid}); });
           }};
   ASSIGN_OR_RETURN(const Attached followed,
-                   AttachToThreads(context_.caller, Target::kProcesses, target.ids, follow));
+                   AttachToWholeProcesses(context_.caller, target, follow));
   if (request_.events.empty()) return OkStatus();
 
   const AttachSteps sample{.begin =
@@ -200,8 +202,7 @@ Status PerfEvents::AttachPerTask() {
                                                          ids_);
                                  });
                                }};
-  ASSIGN_OR_RETURN(const Attached sampled,
-                   AttachToThreads(context_.caller, target.kind, target.ids, sample));
+  ASSIGN_OR_RETURN(const Attached sampled, AttachToThreads(context_.caller, target, sample));
   if (sampled.uncertain != 0) {
     *context_.grant.add_notes() =
         MakeNote("threads_in_flux",
@@ -227,7 +228,7 @@ void PerfEvents::LoadTasks(TaskTable& tasks) const {
     for (const pid_t pid : ListProcesses()) tasks.Load(pid);
     return;
   }
-  for (const pid_t id : target.ids) {
+  for (const pid_t id : ListTargetProcesses(context_.caller, target)) {
     const auto status = ReadTaskStatus(id);
     if (!status.ok() || tasks.HasProcess(status->pid)) continue;
     // All that a waiting command has mapped is about to be replaced.

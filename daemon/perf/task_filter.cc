@@ -3,6 +3,7 @@
 #include "daemon/host/proc.h"
 #include "daemon/perf/attach.h"
 #include "daemon/policy/access.h"
+#include "daemon/tasks/target_processes.h"
 
 namespace tracerd {
 namespace {
@@ -23,14 +24,17 @@ bool TaskFilter::Withholds(pid_t pid, uint64_t time_ns) {
   return true;
 }
 
-bool TaskFilter::IsRoot(pid_t pid) const {
-  return std::count(target_.ids.begin(), target_.ids.end(), pid) != 0;
+bool TaskFilter::IsRoot(pid_t pid) const { return std::ranges::count(target_.named(), pid) != 0; }
+
+bool TaskFilter::IsExcludedChild(pid_t pid) const {
+  return target_.children == Target::kNoChildren && !IsRoot(pid);
 }
 
 void TaskFilter::FollowOnlyTarget() {
   followed_.emplace();
   awaits_exec_ = target_.from_exec;
-  if (!awaits_exec_) followed_->insert(target_.ids.begin(), target_.ids.end());
+  if (awaits_exec_) return;
+  for (const pid_t id : ListTargetProcesses(caller_, target_)) followed_->insert(id);
 }
 
 void TaskFilter::Follow(const TaskChange& change) {
@@ -40,7 +44,7 @@ void TaskFilter::Follow(const TaskChange& change) {
   }
   if (change.kind != TaskChange::kFork) return;
   followed_->erase(change.tid);
-  if (target_.kind == Target::kProcesses && followed_->contains(change.parent_pid)) {
+  if (target_.follows_children() && followed_->contains(change.parent_pid)) {
     followed_->insert(change.pid);
   }
 }
@@ -69,7 +73,7 @@ void TaskFilter::OnChange(const TaskChange& change, PerfSink& sink) {
 }
 
 void TaskFilter::Check(pid_t tid, pid_t pid, uint64_t from_ns, PerfSink& sink) {
-  if (!checks_tasks_ || denied_.contains(pid)) return;
+  if (!checks_tasks_ || denied_.contains(pid) || IsExcludedChild(pid)) return;
   const Status verdict = MayTrace(caller_, tid);
   // If the kernel has detached it since, all of its records are from before that.
   if (!IsRefusal(verdict, tid) || exit_is_pending_(tid)) return;
@@ -82,6 +86,7 @@ void TaskFilter::CheckForDetach(const TaskChange& exit, PerfSink& sink) {
   const bool inside_exec = inside_exec_.erase(exit.tid) != 0;
   // The session reports this of the target itself.
   if (IsRoot(exit.pid) || exit.tid != exit.pid || denied_.contains(exit.pid)) return;
+  if (IsExcludedChild(exit.pid)) return;
   // The records tell even of a program that has long since exited.
   if (!inside_exec && (!TaskExists(exit.pid) || !IsRefusal(MayTrace(caller_, exit.tid), exit.tid)))
     return;

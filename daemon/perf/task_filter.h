@@ -19,7 +19,7 @@ class TaskFilter {
   TaskFilter(const Caller& caller, const Target& target, std::function<bool(pid_t)> exit_is_pending)
       : caller_(caller), target_(target), exit_is_pending_(std::move(exit_is_pending)) {}
 
-  // For CPU-wide events that stand in for per-task ones: only the target and its future children.
+  // For CPU-wide events that stand in for per-task ones: only the target's processes.
   void FollowOnlyTarget();
   // For a reader without events, which has nothing to leave out.
   void OnlyNoteDetachments() { checks_tasks_ = false; }
@@ -49,6 +49,7 @@ class TaskFilter {
   };
 
   bool IsRoot(pid_t pid) const;
+  bool IsExcludedChild(pid_t pid) const;
   void Follow(const TaskChange& change);
   bool Withholds(pid_t pid, uint64_t time_ns);
   void Check(pid_t tid, pid_t pid, uint64_t from_ns, PerfSink& sink);

@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "lib/spec/session_spec.h"
+#include "lib/stream/schema.h"
 
 namespace tracerd {
 
@@ -11,6 +12,11 @@ StatusOr<std::unique_ptr<SourceSet>> SourceSet::Start(const Request& request, Ta
   ASSIGN_OR_RETURN(set->watch_, TargetWatch::Create(set->target_, request.caller, request.quotas));
   for (const v1::SourceSpec& spec : request.spec.sources()) {
     RETURN_IF_ERROR(set->Add(request, spec));
+  }
+  if (set->target_.has_hidden_descendants) {
+    *set->members_.front().grant.add_notes() =
+        MakeNote("descendants_skipped",
+                 "some of the target's descendants are not yours to measure, and are left out");
   }
   if (!request.paused) RETURN_IF_ERROR(set->SetPaused(false));
   return set;

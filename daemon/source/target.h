@@ -4,6 +4,8 @@
 #include <sys/types.h>
 
 #include <algorithm>
+#include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -15,8 +17,17 @@ struct Target {
   // Scope `own` only ever has kProcesses or kThreads; or kNone, for a source that needs no target.
   enum Kind { kNone, kProcesses, kThreads, kCgroup, kHost };
   Kind kind = kNone;
-  // Processes or threads, in the daemon's pid namespace.
+  // Which descendants of its processes a target of kProcesses takes in.
+  enum Children { kFutureChildren, kAllChildren, kNoChildren };
+  Children children = kFutureChildren;
+  // Processes or threads, in the daemon's pid namespace, each once: those that the spec names, and
+  // then with kAllChildren the descendants that they had. ListTargetProcesses gives those of now.
   std::vector<pid_t> ids;
+  size_t descendant_count = 0;
+  // When each of `ids` started, which tells it from a later task with its id.
+  std::map<pid_t, uint64_t> start_ticks;
+  // Some descendants are not in `ids`, since the caller may not trace them.
+  bool has_hidden_descendants = false;
   // The one process waits before its exec, and is let go once every source has started.
   bool from_exec = false;
   // Empty: every CPU, those that come online later too.
@@ -26,6 +37,11 @@ struct Target {
   std::string cgroup_path;
 
   bool per_task() const { return kind == kProcesses || kind == kThreads; }
+  std::span<const pid_t> named() const {
+    return std::span(ids).first(ids.size() - descendant_count);
+  }
+  std::span<const pid_t> descendants() const { return std::span(ids).last(descendant_count); }
+  bool follows_children() const { return kind == kProcesses && children != kNoChildren; }
   bool HasCpu(uint32_t cpu) const {
     return cpus.empty() || std::find(cpus.begin(), cpus.end(), cpu) != cpus.end();
   }

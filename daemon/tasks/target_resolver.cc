@@ -7,7 +7,7 @@
 #include "daemon/host/cgroups.h"
 #include "daemon/host/cpus.h"
 #include "daemon/host/proc.h"
-#include "daemon/policy/access.h"
+#include "daemon/tasks/target_processes.h"
 
 namespace tracerd {
 namespace {
@@ -38,25 +38,6 @@ Status TranslateIds(const Caller& caller, std::vector<pid_t>& ids) {
   return OkStatus();
 }
 
-// Returns the id to measure: for a process named by one of its threads, the process's own.
-StatusOr<pid_t> CheckTask(const Caller& caller, pid_t id, bool whole_process) {
-  const Status gone = NotFound("there is no {} {}", whole_process ? "process" : "thread", id);
-  const auto status = ReadTaskStatus(id);
-  if (!status.ok()) return gone;
-  bool alive = false;
-  for (const pid_t tid : whole_process ? ListThreads(status->pid) : std::vector<pid_t>{id}) {
-    const Status allowed = MayTrace(caller, tid);
-    if (absl::IsNotFound(allowed)) continue;
-    RETURN_IF_ERROR(allowed);
-    if (!alive) {
-      const auto thread = ReadTaskStatus(tid);
-      alive = thread.ok() && !thread->exited();
-    }
-  }
-  if (!alive) return gone;
-  return whole_process ? status->pid : id;
-}
-
 Status ResolveTasks(const v1::Target& spec, const Caller& caller, Target& target) {
   const bool processes = !spec.pids().empty();
   const auto& ids = processes ? spec.pids() : spec.tids();
@@ -70,6 +51,13 @@ Status ResolveTasks(const v1::Target& spec, const Caller& caller, Target& target
       target.ids.push_back(id);
     }
   }
+  if (processes && spec.children() == "none") target.children = Target::kNoChildren;
+  // A command that waits before its exec has no children yet.
+  if (processes && spec.children() == "all" && !target.from_exec) {
+    target.children = Target::kAllChildren;
+    RETURN_IF_ERROR(AddDescendants(caller, target));
+  }
+  for (const pid_t id : target.ids) target.start_ticks[id] = ReadStartTicks(id).value_or(0);
   return OkStatus();
 }
 

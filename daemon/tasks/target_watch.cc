@@ -8,6 +8,7 @@
 #include "daemon/host/proc.h"
 #include "daemon/policy/access.h"
 #include "daemon/tasks/target_exec_watch.h"
+#include "daemon/tasks/target_processes.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 
@@ -90,8 +91,8 @@ TargetWatch::~TargetWatch() = default;
 StatusOr<std::unique_ptr<TargetWatch>> TargetWatch::Create(const Target& target,
                                                            const Caller& caller, Quotas& quotas) {
   std::unique_ptr<TargetWatch> watch(new TargetWatch(target, caller));
-  ASSIGN_OR_RETURN(watch->fds_, quotas.Acquire(caller, Resource::kFds, 2 * target.ids.size()));
-  for (const pid_t id : target.ids) {
+  ASSIGN_OR_RETURN(watch->fds_, quotas.Acquire(caller, Resource::kFds, 2 * target.named().size()));
+  for (const pid_t id : target.named()) {
     watch->tasks_.push_back(
         std::make_unique<Task>(id, target.kind == Target::kProcesses, !caller.has_host_scope()));
   }
@@ -113,8 +114,11 @@ std::optional<Ending> TargetWatch::Check(uint64_t now_ns) {
     if (exited) task.reset();
   }
   std::erase(tasks_, nullptr);
+  if (target_.per_task() && tasks_.empty()) {
+    if (!HasLivingDescendant(caller_, target_)) return Ending{"target_exited", ""};
+    polls = true;
+  }
   deadline_ns_ = polls ? now_ns + kRecheckPeriodNs : kNever;
-  if (target_.per_task() && tasks_.empty()) return Ending{"target_exited", ""};
   if (target_.kind == Target::kCgroup && CgroupWasRemoved(target_.cgroup.get())) {
     return Ending{"target_exited",
                   fmt::format("cgroup {} was removed", Printable(target_.cgroup_path))};

@@ -67,6 +67,12 @@ Status CheckTarget(const v1::Target& target) {
   }
   if (target.from_exec() && target.pids_size() != 1)
     return Invalid("from_exec needs exactly one pid");
+  if (const std::string& children = target.children(); !children.empty()) {
+    if (children != "future" && children != "all" && children != "none") {
+      return Invalid("children must be future, all or none");
+    }
+    if (target.pids().empty()) return Invalid("children applies only to a target of pids");
+  }
   for (const auto* ids : {&target.pids(), &target.tids()}) {
     for (const uint32_t id : *ids) {
       if (id == 0 || id > INT32_MAX) return Invalid("{} is not a process or thread id", id);

@@ -155,6 +155,7 @@ const SpecRow kSources[] = {
 const SpecRow kTargets[] = {{"--yy", "pids = PID"},
                             {"---y", "pids = ROOTS"},
                             {"---y", "pids = [PID, ROOTS]"},
+                            {"--yy", "pids = PID, children = 'all'"},
                             {"--yy", "tids = PID"},
                             {"---y", "tids = ROOTS"},
                             {"--yy", "pids = PID, cpus = 0"},

@@ -18,7 +18,7 @@ constexpr char kMayMissAChild[] =
 }  // namespace
 
 std::unique_ptr<ChildWatch> ChildWatch::Create(const SourceContext& context) {
-  if (context.caller.has_host_scope() || context.target.kind != Target::kProcesses) return nullptr;
+  if (context.caller.has_host_scope() || !context.target.follows_children()) return nullptr;
   size_t threads = 0;
   for (const pid_t pid : context.target.ids) threads += ListThreads(pid).size();
   if (threads * PresentCpus().size() > kMostEvents) return nullptr;

@@ -24,6 +24,7 @@ bool OpensAt(const CounterLane& lane, PerfPlace place) {
 void SetMode(perf_event_attr& attr, CounterMode mode, bool leads) {
   attr.read_format = kTimes | (leads ? PERF_FORMAT_GROUP : 0);
   attr.inherit = mode.inherit;
+  attr.inherit_thread = mode.threads_only;
   attr.disabled = leads;
   attr.enable_on_exec = leads && mode.enable_on_exec;
 }

@@ -12,6 +12,8 @@ namespace tracerd {
 struct CounterMode {
   // Also count the threads and processes that the thread starts.
   bool inherit = false;
+  // Of those, only the threads.
+  bool threads_only = false;
   bool enable_on_exec = false;
 };
 

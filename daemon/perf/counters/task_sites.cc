@@ -14,8 +14,8 @@ class TaskSites final : public CounterSites {
   Status Attach() {
     const AttachSteps steps{.begin = [this](size_t threads) { return Begin(threads); },
                             .open = [this](ThreadId thread) { return Open(thread.tid); }};
-    ASSIGN_OR_RETURN(const Attached attached, AttachToThreads(context_.caller, context_.target.kind,
-                                                              context_.target.ids, steps));
+    ASSIGN_OR_RETURN(const Attached attached,
+                     AttachToThreads(context_.caller, context_.target, steps));
     if (attached.uncertain != 0) {
       *context_.grant.add_notes() = MakeNote(
           "attach_race", fmt::format("{} threads started while the counters were being opened, and "
@@ -67,6 +67,7 @@ class TaskSites final : public CounterSites {
 
   Status Open(pid_t tid) {
     const CounterMode mode{.inherit = context_.target.kind == Target::kProcesses,
+                           .threads_only = context_.target.children == Target::kNoChildren,
                            .enable_on_exec = StartsAtExec(context_)};
     for (const int cpu : cpus_) {
       ASSIGN_OR_RETURN(CounterSet set, OpenReadable({.tid = tid, .cpu = cpu}, mode));

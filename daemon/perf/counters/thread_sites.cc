@@ -9,6 +9,7 @@
 #include "daemon/perf/counters/counter_sites.h"
 #include "daemon/perf/perf_attr.h"
 #include "daemon/policy/access.h"
+#include "daemon/tasks/target_processes.h"
 #include "lib/base/text.h"
 
 namespace tracerd {
@@ -44,12 +45,12 @@ class ThreadSites final : public CounterSites {
     const Target& target = context_.target;
     if (target.kind == Target::kProcesses) {
       ASSIGN_OR_RETURN(inherited_, OpenTaskSites(context_, software_plan_));
-      processes_.insert(target.ids.begin(), target.ids.end());
       for (const pid_t pid : target.ids) {
         for (const pid_t tid : ListThreads(pid)) {
           for (const pid_t child : ListChildren(pid, tid)) older_children_.insert(child);
         }
       }
+      for (const pid_t pid : ListTargetProcesses(context_.caller, target)) processes_.insert(pid);
     }
     const auto begin = [this](size_t threads) {
       threads_.clear();
@@ -60,7 +61,7 @@ class ThreadSites final : public CounterSites {
       return OkStatus();
     };
     on_ = StartsAtExec(context_);
-    return AttachToThreads(context_.caller, target.kind, target.ids, {begin, open}).status();
+    return AttachToThreads(context_.caller, target, {begin, open}).status();
   }
 
   // The inherited set counts within the time of the others, and is read before them. So their
@@ -139,7 +140,8 @@ class ThreadSites final : public CounterSites {
       return OkStatus();
     };
     const AttachSteps steps{[](size_t) { return OkStatus(); }, open};
-    if (!AttachToThreads(context_.caller, Target::kThreads, {&id.tid, 1}, steps).ok()) thread = {};
+    const Target alone{.kind = Target::kThreads, .ids = {id.tid}};
+    if (!AttachToThreads(context_.caller, alone, steps).ok()) thread = {};
     for (CounterSet& set : thread.sets) set.Switch(on_).IgnoreError();
     threads_[id] = std::move(thread);
   }
@@ -161,6 +163,7 @@ class ThreadSites final : public CounterSites {
       if (tids.empty()) processes_.erase(pid);
       for (const pid_t tid : tids) {
         living.insert({pid, tid});
+        if (!context_.target.follows_children()) continue;
         for (const pid_t child : ListChildren(pid, tid)) {
           if (older_children_.contains(child)) continue;
           if (processes_.insert(child).second) queue.push_back(child);
@@ -211,7 +214,7 @@ class ThreadSites final : public CounterSites {
   const std::vector<int> cpus_;
   std::map<ThreadId, Thread> threads_;
   std::set<pid_t> processes_;
-  // A target includes only the children that it starts from now on.
+  // Children from before the attach. Those that belong to the target are in `processes_` already.
   std::set<pid_t> older_children_;
   uint64_t next_scan_ns_ = 0;
   bool on_ = false;

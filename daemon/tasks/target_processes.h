@@ -1,0 +1,31 @@
+// Which processes a target has, as they fork and exit.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "daemon/policy/caller.h"
+#include "daemon/source/target.h"
+
+namespace tracerd {
+
+// Checks that a thread, or every thread of its process, is the caller's to trace, and that one is
+// alive. Returns the id to measure: for a process named by one of its threads, the process's own.
+StatusOr<pid_t> CheckTask(const Caller& caller, pid_t id, bool whole_process);
+
+// Adds the descendants of the target's processes to its ids.
+Status AddDescendants(const Caller& caller, Target& target);
+
+// The target's ids; with kAllChildren, those that are still there and the descendants that they
+// have now. A process may fork before it is followed, so list them again after attaching to them.
+std::vector<pid_t> ListTargetProcesses(const Caller& caller, const Target& target);
+
+// Calls `follow` once for each of those, and lists them again until there is no new one. `follow`
+// must see to the children that a process starts afterwards.
+Status ForEachTargetProcess(const Caller& caller, const Target& target,
+                            const std::function<Status(pid_t)>& follow);
+
+// Whether one of the descendants in the target's ids still runs, and is the caller's to trace.
+bool HasLivingDescendant(const Caller& caller, const Target& target);
+
+}  // namespace tracerd

@@ -1,0 +1,128 @@
+#include "daemon/host/proc.h"
+#include "tests/support/sessions.h"
+
+namespace tracerd::rig {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+// The calls that the workload `family` makes.
+constexpr int kOwnCalls = 1 + 2;
+constexpr int kCallsWithFutureChildren = kOwnCalls + 4;
+constexpr int kAllCalls = kCallsWithFutureChildren + 8 + 16;
+
+const Args kJson = {"--format", "json"};
+const Args kStat = {"stat", "-e", kLseek};
+const Args kTrace = {"trace", "-e", kLseek};
+
+// Whichever verb made the output.
+int CallsIn(const Outcome& outcome) {
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  int calls = 0;
+  for (const Json& row : ParseJsonLines(outcome.out)) {
+    if (row["type"] == "event") ++calls;
+    if (row["type"] == "counter") calls += row.value("value", 0);
+    if (row["type"] == "call_total") calls += row.value("count", 0);
+  }
+  return calls;
+}
+
+class Descendants : public DaemonTest {
+ protected:
+  Outcome Measure(const User& user, const Args& args, Process& target) {
+    Process client = StartCtl(user, args + kJson);
+    EXPECT_TRUE(client.WaitForOut("header"));
+    target.CloseInput();
+    return client.Wait();
+  }
+
+  void ExpectAllOrNone(const User& user, const Args& verb) {
+    SCOPED_TRACE(fmt::format("uid {}: {}", user.uid, fmt::join(verb, " ")));
+    GatedWorkload all(user, "family", {});
+    EXPECT_EQ(CallsIn(Measure(user, verb + Args{"-p", all.pid_text()}, all)), kAllCalls);
+    GatedWorkload none(user, "family", {});
+    EXPECT_EQ(CallsIn(Measure(user, verb + Args{"-p", none.pid_text(), "--no-children"}, none)),
+              kOwnCalls);
+  }
+};
+using HostDescendants = Descendants;
+using GuestDescendants = Descendants;
+
+TEST_F(Descendants, CountersAndTracesTakeAllOrNone) {
+  ExpectAllOrNone(kPlainUser, kStat);
+  ExpectAllOrNone(kPlainUser, kTrace);
+  ExpectAllOrNone(kRoot, kTrace);
+}
+
+TEST_F(HostDescendants, CountersByThreadAndProbesTakeAllOrNone) {
+  ExpectAllOrNone(kPlainUser, kStat + Args{"--per-thread"});
+  for (const User& user : {kPlainUser, kRoot}) {
+    ExpectAllOrNone(user, {"calls", Workload("family") + ":Work"});
+  }
+}
+
+TEST_F(GuestDescendants, KernelCallsTakeAllOrNone) {
+  ExpectAllOrNone(kRoot, {"calls", "ksys_lseek"});
+}
+
+TEST_F(HostDescendants, ACommandCanLeaveOutItsChildren) {
+  const Args command = kJson + Args{"--", Workload("family")};
+  EXPECT_EQ(CallsIn(Ctl(kPlainUser, kStat + command)), kAllCalls);
+  EXPECT_EQ(CallsIn(Ctl(kPlainUser, kStat + Args{"--no-children"} + command)), kOwnCalls);
+  EXPECT_THAT(Ctl(kRoot, kStat + Args{"--no-children", "-t", "1"}).err, HasSubstr("goes with -p"));
+}
+
+TEST_F(HostDescendants, ThePidsOfASpecTakeOnlyFutureChildren) {
+  GatedWorkload target(kPlainUser, "family", {});
+  const std::string spec = temp_.Write(
+      "spec.toml", fmt::format("target.pids = [{}]\n[[sources]]\ncounters.events = ['{}']\n",
+                               target.pid(), kLseek));
+  EXPECT_EQ(CallsIn(Measure(kPlainUser, {"run", spec}, target)), kCallsWithFutureChildren);
+}
+
+TEST_F(HostDescendants, AProcessThatIsNamedTwiceOrIsAlsoADescendantCountsOnce) {
+  GatedWorkload target(kPlainUser, "family", {});
+  const pid_t child = ListChildren(target.pid(), target.pid()).at(0);
+  const std::string pids = fmt::format("{0},{1},{1}", child, target.pid());
+  EXPECT_EQ(CallsIn(Measure(kPlainUser, kStat + Args{"-p", pids}, target)), kAllCalls);
+}
+
+TEST_F(HostDescendants, TheSessionLastsUntilTheDescendantsHaveGoneToo) {
+  Process parent({"sh", "-c", R"(exec 3<&0; "$0" 5 <&3 & wait)", Workload("lseek_loop")},
+                 {.user = kPlainUser, .env = {"WORKLOAD_GATE=1"}, .interactive = true});
+  ASSERT_TRUE(parent.WaitForOut("ready"));
+  ASSERT_EQ(Ctl(kPlainUser, kStat + Args{"-p", parent.pid_text(), "--detach", "tree"}).status, 0);
+  kill(parent.pid(), SIGKILL);
+  ASSERT_TRUE(WaitUntil([&] { return ReadTaskStatus(parent.pid())->exited(); }));
+  // The session looks at its target before it takes an order.
+  ASSERT_EQ(Ctl(kPlainUser, {"session", "resume", "tree"}).status, 0);
+  const Outcome outcome = Measure(kPlainUser, {"session", "attach", "tree"}, parent);
+  EXPECT_EQ(CallsIn(outcome), 5);
+  EXPECT_EQ(OnlyRowOfType(outcome.out, "summary")["reason"], "target_exited");
+}
+
+TEST_F(HostDescendants, ThoseOfAnotherUserAreSkippedWithANoteThatNamesNone) {
+  const std::string script = R"(
+      setpriv --reuid=65533 --regid=65533 --clear-groups sh -c 'echo other; exec sleep 600' &
+      exec setpriv --reuid=65534 --regid=65534 --clear-groups "$0" 5)";
+  Process target({"sh", "-c", script, Workload("lseek_loop")},
+                 {.env = {"WORKLOAD_GATE=1"}, .interactive = true});
+  ASSERT_TRUE(target.WaitForOut("ready") && target.WaitForOut("other"));
+  const pid_t other = ListChildren(target.pid(), target.pid()).at(0);
+  const Outcome outcome = Measure(kPlainUser, kTrace + Args{"-p", target.pid_text()}, target);
+  kill(other, SIGKILL);
+  EXPECT_EQ(CallsIn(outcome), 5);
+  EXPECT_THAT(outcome.err, HasSubstr("descendants are not yours"));
+  EXPECT_THAT(outcome.err, Not(testing::ContainsRegex("[0-9]|sleep")));
+}
+
+TEST_F(HostDescendants, TheClientIsNotMeasuredWithTheShellThatStartedIt) {
+  const Args trace = {"trace", "-e", "syscalls:sys_enter_write", "--duration", "200ms"};
+  const Outcome outcome = RunProgram(kPlainUser, Args{"sh", "-c", R"("$@" -p $$; exit)", "sh"} +
+                                                     daemon().CtlCommand(trace + kJson));
+  EXPECT_EQ(CallsIn(outcome), 0) << outcome;
+}
+
+}  // namespace
+}  // namespace tracerd::rig
