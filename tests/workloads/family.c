@@ -9,7 +9,7 @@
 
 #include "tests/workloads/workload.h"
 
-__attribute__((noipa)) long Work(long number) { return lseek(100, number, SEEK_SET) + 1; }
+__attribute__((noinline)) long Work(long number) { return lseek(100, number, SEEK_SET) + 1; }
 
 static void* WorkTimes(void* times) {
   for (long i = 0; i < (long)times; ++i) Work((long)times);
