@@ -10,6 +10,7 @@
 #include <functional>
 
 #include "daemon/host/proc.h"
+#include "daemon/host/unit_names.h"
 #include "lib/base/text.h"
 
 namespace tracerd {
@@ -113,21 +114,21 @@ StatusOr<std::string> FindUnitCgroup(std::string_view unit) {
   if (unit.find('/') != std::string_view::npos) {
     return Invalid("'{}' is not the name of a unit", Printable(unit));
   }
-  std::string name(unit);
-  const std::string_view types[] = {".service", ".scope", ".slice", ".socket", ".mount", ".swap"};
-  if (std::none_of(std::begin(types), std::end(types),
-                   [&](auto type) { return unit.ends_with(type); })) {
-    name += ".service";
-  }
+  const std::vector<std::string> names = UnitNames(unit, SystemUnitFolders());
+  const auto is_unit = [&](std::string_view entry) {
+    // systemd puts "_" before a name that could clash with a kernel's file, such as memory.service.
+    if (entry.starts_with('_')) entry.remove_prefix(1);
+    return std::ranges::find(names, entry) != names.end();
+  };
   // A user's own manager, below user@UID.service, can run a unit of any name. The walk skips those,
   // or they could stand in for a system unit that is stopped.
   ASSIGN_OR_RETURN(const auto found, FindCgroups([&](std::string_view entry) {
-                     return entry == name || !entry.ends_with(".slice");
+                     return is_unit(entry) || !entry.ends_with(".slice");
                    }));
   for (const std::string& path : found) {
-    if (path.ends_with("/" + name)) return path;
+    if (is_unit(std::string_view(path).substr(path.rfind('/') + 1))) return path;
   }
-  return NotFound("unit {} is not running", Printable(name));
+  return NotFound("unit {} is not running", Printable(names.front()));
 }
 
 StatusOr<std::string> FindContainerCgroup(std::string_view id) {

@@ -22,7 +22,7 @@ std::map<uint64_t, std::string> ListCgroups();
 // Those of an open cgroup, and of all below it.
 std::vector<pid_t> ListCgroupThreads(int directory);
 
-// A name without a type is a service. NotFound while the unit is not running.
+// By its name or an alias; one without a type is a service. NotFound while the unit is not running.
 StatusOr<std::string> FindUnitCgroup(std::string_view unit);
 // By a container's id or the start of it, as Docker, Podman, containerd and CRI-O name cgroups.
 StatusOr<std::string> FindContainerCgroup(std::string_view id);

@@ -302,6 +302,23 @@ ExecStart=sh -c 'while sleep 1; do dd if=/dev/zero of=/dev/vda bs=256k count=1 c
   Must({"systemctl", "stop", "writer"});
 }
 
+TEST_F(SystemdPackage, AUnitIsFoundByItsAlias) {
+  Write(
+      "/run/systemd/system/spinner.service",
+      "[Service]\nExecStart=sh -c 'while sleep 0.1; do :; done'\n[Install]\nAlias=spin.service\n");
+  Must({"systemctl", "enable", "--runtime", "--now", "spinner"});
+  EXPECT_THAT(AsMember({"stat", "-e", "page-faults", "--unit", "spin", "--duration", "200ms"}),
+              testing::HasSubstr("page-faults"));
+  Must({"systemctl", "disable", "--runtime", "--now", "spinner"});
+}
+
+TEST_F(SystemdPackage, TheServiceMeasuresAProcessOfADesktopLogin) {
+  EXPECT_THAT(Must({"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups",
+                    "--inh-caps=+wake_alarm", "--ambient-caps=+wake_alarm", "tracerctl", "stat",
+                    "-e", "page-faults", "--format", "json", "--", "true"}),
+              testing::HasSubstr(R"("status":"counted")"));
+}
+
 TEST_F(SystemdPackage, TheEarlyDropInArmsSessionsBeforeOrdinaryServices) {
   const std::string drop_in = "/etc/systemd/system/tracerd.service.d/early-boot.conf";
   Write(kConfig, kProbeSession);
