@@ -44,6 +44,10 @@ StatusOr<StackLayout> ReadStackLayout() {
 
 }  // namespace
 
+bool IsPassingBufferError(int error) {
+  return error == ENOMEM || error == EBUSY || error == ENODEV;
+}
+
 StatusOr<std::unique_ptr<InstanceReader>> InstanceReader::Create(const Instance& instance,
                                                                  bool with_stacks) {
   std::unique_ptr<InstanceReader> reader(new InstanceReader(instance));
@@ -68,7 +72,10 @@ Status InstanceReader::AddCpu(uint32_t cpu) {
 }
 
 void InstanceReader::AddWakeups(std::vector<int>& fds) const {
-  for (const auto& cpu : cpus_) fds.push_back(cpu->pipe.get());
+  for (const auto& cpu : cpus_) {
+    // It would be ready at once, again and again.
+    if (!cpu->unreadable) fds.push_back(cpu->pipe.get());
+  }
 }
 
 Status InstanceReader::Drain(uint64_t now_ns, uint64_t slack_ns, RecordSink& sink) {
@@ -140,7 +147,8 @@ Status InstanceReader::ReadChunk(Cpu& cpu, uint64_t now_ns) {
   for (size_t i = 0; i < chunk_pages_; ++i) buffers[i] = {bytes + i * page_size_, page_size_};
   const ssize_t size = readv(cpu.pipe.get(), buffers.data(), static_cast<int>(chunk_pages_));
   if (size < 0 && errno == EINTR) return OkStatus();
-  if (size < 0 && errno != EAGAIN)
+  cpu.unreadable = size < 0 && IsPassingBufferError(errno);
+  if (size < 0 && errno != EAGAIN && !cpu.unreadable)
     return ErrnoError(errno, "cannot read the buffer of CPU {}", cpu.id);
 
   const std::string_view pages(bytes, std::max<ssize_t>(size, 0));

@@ -11,6 +11,12 @@
 
 namespace tracerd {
 
+// Whether a CPU's buffer refused an open or a read only for now. The kernel gives ENOMEM if it
+// finds no spare page without waiting, ENODEV until it has made the buffer of a CPU that comes
+// online, and EBUSY while the buffer is in other use. The records stay, and any that it overwrites
+// are counted.
+bool IsPassingBufferError(int error);
+
 class InstanceReader {
  public:
   // `instance` must outlive it, and must record kernel stacks if and only if `with_stacks`.
@@ -43,6 +49,8 @@ class InstanceReader {
     std::deque<Chunk> chunks;
     // In this drain, it has been read up to the present.
     bool caught_up = false;
+    // Its last read failed for a reason that passes. It is tried again at the next drain.
+    bool unreadable = false;
   };
 
   explicit InstanceReader(const Instance& instance) : instance_(instance) {}

@@ -198,7 +198,11 @@ Status Recorder::Pause() {
 Status Recorder::AddNewCpus() {
   if (awaited_cpus_.empty() || !started_) return OkStatus();
   for (const uint32_t cpu : OnlineCpus()) {
-    if (std::erase(awaited_cpus_, cpu) == 0) continue;
+    if (std::ranges::count(awaited_cpus_, cpu) == 0) continue;
+    const Status added = reader_->AddCpu(cpu);
+    if (IsPassingBufferError(ErrnoOf(added))) continue;
+    RETURN_IF_ERROR(added);
+    std::erase(awaited_cpus_, cpu);
     uint64_t bytes = WantedBytes(cpu);
     StatusOr<Allowance> allowance =
         context_.quotas.Acquire(context_.caller, Resource::kBuffer, bytes);
@@ -208,7 +212,6 @@ Status Recorder::AddNewCpus() {
       bytes = kUnusedBytes;
     }
     const Status resized = Resize(*instance_, SizeFile(cpu), bytes);
-    RETURN_IF_ERROR(reader_->AddCpu(cpu));
     if (options_.bookkeeping) continue;
     context_.builder.AddNote(
         "cpu_online", fmt::format("CPU {} came online, and is traced with a buffer of {}", cpu,
