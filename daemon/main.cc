@@ -16,7 +16,7 @@ Serves traces, profiles and counters to tracerctl. It stays in the foreground.
 
   --socket PATH    listen here (default /run/tracerd/tracerd.sock)
   --config FILE    read this (default /etc/tracerd/tracerd.toml, if it exists)
-  --check-config   check the config, and exit
+  --check-config   check the config and the users and groups that it names, and exit
   --cleanup        remove what dead daemons left in the kernel, and exit
   --version
   -h, --help
@@ -63,7 +63,7 @@ int Main(int argc, char** argv) {
     return 0;
   }
   StartLogging();
-  const Status status = task == kCheckConfig ? ConfigFor(options).status()
+  const Status status = task == kCheckConfig ? ConfigFor(options, AccessNames::kMustExist).status()
                         : task == kCleanup   ? Cleanup(options)
                                              : RunDaemon(options);
   if (!status.ok()) fmt::print(stderr, "tracerd: {}\n", MessageOf(status));

@@ -15,6 +15,7 @@ namespace tracerd {
 namespace {
 
 constexpr std::string_view kLogLevels[] = {"debug", "info", "warning", "error"};
+constexpr char kDefaultHostGroup[] = "@tracer";
 
 std::optional<Scope> ScopeNamed(std::string_view name) {
   for (const Scope scope : {Scope::kMetrics, Scope::kOwn, Scope::kHost}) {
@@ -110,16 +111,28 @@ void AddIntervals(v1::SessionSpec& spec) {
   }
 }
 
-Status CheckAccess(const config::Access& access, const KeyPlaces& places) {
+Status CheckAccessEntry(const std::string& who, AccessNames names) {
+  if (who.empty() || who == "@" || who.find_first_of(" ,:") != std::string::npos) {
+    return Invalid("'{}' is not a user, \"@GROUP\" or \"*\"", Printable(who));
+  }
+  // The default group is optional: without the package, nothing makes it.
+  if (names == AccessNames::kMayBeUnknown || who == "*" || who == kDefaultHostGroup)
+    return OkStatus();
+  if (!who.starts_with('@')) {
+    if (LookUpUser(who).ok()) return OkStatus();
+    return NotFound("there is no user {}{}", Printable(who),
+                    LookUpGid(who) ? "; a group is written \"@GROUP\"" : "");
+  }
+  if (LookUpGid(who.substr(1))) return OkStatus();
+  return NotFound("there is no group {}", Printable(who.substr(1)));
+}
+
+Status CheckAccess(const config::Access& access, AccessNames names, const KeyPlaces& places) {
   const std::pair<const char*, const google::protobuf::RepeatedPtrField<std::string>&> lists[] = {
       {"host", access.host()}, {"own", access.own()}, {"metrics", access.metrics()}};
   for (const auto& [scope, list] : lists) {
     for (const std::string& who : list) {
-      // A name that does not exist yet is allowed: a directory service may still be starting.
-      if (who.empty() || who == "@" || who.find_first_of(" ,:") != std::string::npos) {
-        return places.Blame(fmt::format("access.{}", scope),
-                            Invalid("'{}' is not a user, \"@GROUP\" or \"*\"", Printable(who)));
-      }
+      RETURN_IF_ERROR(places.Blame(fmt::format("access.{}", scope), CheckAccessEntry(who, names)));
     }
   }
   return OkStatus();
@@ -142,20 +155,24 @@ config::Config DefaultConfig() {
   config::Config config;
   config.set_socket(kDefaultSocket);
   config.set_log_level("info");
-  config.set_state_directory("/var/lib/tracerd");
+  // systemd sets this from the unit's StateDirectory=, and parts several with colons.
+  const char* state = getenv("STATE_DIRECTORY");
+  config.set_state_directory(state != nullptr && *state == '/'
+                                 ? std::string(Split(state, ':').front())
+                                 : "/var/lib/tracerd");
   config.set_runtime_directory(settings.runtime_directory);
   for (const std::string& path : settings.debug_directories) config.add_debug_directories(path);
   config.set_symbol_cache_bytes(settings.symbol_cache_bytes);
   config.set_recordings_bytes(kGiB);
   config.mutable_access()->add_host("root");
-  config.mutable_access()->add_host("@tracer");
+  config.mutable_access()->add_host(kDefaultHostGroup);
   config.mutable_access()->add_own("*");
   config.mutable_http()->set_series_per_session(2'000);
   config.mutable_http()->set_series(20'000);
   return config;
 }
 
-StatusOr<config::Config> LoadConfig(const std::string& file) {
+StatusOr<config::Config> LoadConfig(const std::string& file, AccessNames names) {
   config::Config config = DefaultConfig();
   ASSIGN_OR_RETURN(const KeyPlaces places, LoadToml(file, config));
   if (std::find(std::begin(kLogLevels), std::end(kLogLevels), config.log_level()) ==
@@ -168,7 +185,7 @@ StatusOr<config::Config> LoadConfig(const std::string& file) {
   for (const std::string& path : config.debug_directories()) {
     RETURN_IF_ERROR(places.Blame("debug_directories", CheckAbsolute(path)));
   }
-  RETURN_IF_ERROR(CheckAccess(config.access(), places));
+  RETURN_IF_ERROR(CheckAccess(config.access(), names, places));
   RETURN_IF_ERROR(CheckRemote(config.remote(), places));
   RETURN_IF_ERROR(CheckHttp(config.http(), places));
   RETURN_IF_ERROR(CheckSessions(config, places));

@@ -12,8 +12,12 @@ namespace tracerd {
 inline constexpr char kDefaultConfigFile[] = "/etc/tracerd/tracerd.toml";
 
 config::Config DefaultConfig();
+// Whether the users and groups in [access] must exist. A daemon does not ask that, since at boot
+// the directory service may still be starting.
+enum class AccessNames { kMayBeUnknown, kMustExist };
 // An error names the file, the line and the key.
-StatusOr<config::Config> LoadConfig(const std::string& file);
+StatusOr<config::Config> LoadConfig(const std::string& file,
+                                    AccessNames names = AccessNames::kMayBeUnknown);
 
 Settings SettingsOf(const config::Config& config);
 LogLevel LogLevelOf(const config::Config& config);

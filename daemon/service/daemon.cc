@@ -186,13 +186,14 @@ class Daemon {
 
 }  // namespace
 
-StatusOr<config::Config> ConfigFor(const DaemonOptions& options) {
+StatusOr<config::Config> ConfigFor(const DaemonOptions& options, AccessNames names) {
   config::Config config = DefaultConfig();
   if (options.private_connection >= 0) {
     config.set_log_level("warning");
   } else if (!options.config_file.empty() || access(kDefaultConfigFile, F_OK) == 0) {
     ASSIGN_OR_RETURN(
-        config, LoadConfig(options.config_file.empty() ? kDefaultConfigFile : options.config_file));
+        config,
+        LoadConfig(options.config_file.empty() ? kDefaultConfigFile : options.config_file, names));
   }
   if (!options.socket.empty()) config.set_socket(options.socket);
   return config;

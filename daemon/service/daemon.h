@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "daemon/service/config.h"
 #include "lib/base/fd.h"
 #include "tracerd/config.pb.h"
 
@@ -17,7 +18,8 @@ struct DaemonOptions {
   int private_connection = -1;
 };
 
-StatusOr<config::Config> ConfigFor(const DaemonOptions& options);
+StatusOr<config::Config> ConfigFor(const DaemonOptions& options,
+                                   AccessNames names = AccessNames::kMayBeUnknown);
 
 // Removes what dead daemons left in the kernel, and logs each thing.
 Status Sweep();

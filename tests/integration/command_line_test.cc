@@ -244,5 +244,25 @@ TEST_F(HostCommandLine, ASecondDaemonAndAWrongConfigAreRefused) {
   EXPECT_EQ(checked.err, "tracerd: " + config + ":2: socet: unknown key; did you mean socket?\n");
 }
 
+TEST_F(HostCommandLine, TheCheckRefusesAnUnknownUserOrGroupWithWhichADaemonStillStarts) {
+  const auto check = [&](const std::string& who) {
+    const std::string config = temp_.Write("d.toml", "[access]\nmetrics = ['" + who + "']\n");
+    return RunProgram({Binary("tracerd"), "--check-config", "--config", config});
+  };
+  for (const char* who : {"root", "@root", "*", "54321", "@54321"}) {
+    EXPECT_EQ(check(who).status, 0) << who;
+  }
+  for (const auto& [who, message] :
+       {std::pair("nobdy", ":2: access.metrics: there is no user nobdy"),
+        {"@tracr", ":2: access.metrics: there is no group tracr"},
+        {"nogroup", "a group is written"}}) {
+    const Outcome outcome = check(who);
+    EXPECT_EQ(outcome.status, 1) << who;
+    EXPECT_THAT(outcome.err, HasSubstr(message));
+  }
+  StartDaemon({.config = "access.metrics = ['nobdy']"});
+  EXPECT_EQ(Ctl(kPlainUser, {"session", "list"}).status, 0);
+}
+
 }  // namespace
 }  // namespace tracerd::rig

@@ -36,7 +36,9 @@ void Daemon::Start() {
   Stop();
   Args command = Joined(options_.launcher, {Binary("tracerd"), "--socket", socket()});
   if (!options_.config.empty()) command = Joined(command, {"--config", config_path()});
-  process_.emplace(Joined(command, options_.args), ProcessOptions{.env = options_.env});
+  // A daemon that stops saves its detached sessions, which must not end up in the host's folder.
+  const Args env = Joined(options_.env, {"STATE_DIRECTORY=" + folder_.Path("state")});
+  process_.emplace(Joined(command, options_.args), ProcessOptions{.env = env});
   const bool settled = WaitUntil([&] { return !process_->Running() || Accepts(socket()); });
   stopped_ = !process_->Running();
   EXPECT_TRUE(settled && !stopped_) << "tracerd did not start:\n" << log();
