@@ -31,6 +31,7 @@ struct HostStream {
   std::atomic<bool> given_up = false;
   std::atomic<bool> ended = false;
   Status outcome;
+  Status stop_outcome;
   std::jthread reader;
   std::jthread stopper;
 };
@@ -63,7 +64,10 @@ class Follower {
     }
     HideStatusLine();
     FollowResult result{.failure = failure_, .interrupted = Interrupts() > 0};
-    for (const HostStream& stream : streams_) result.outcomes.push_back(stream.outcome);
+    for (HostStream& stream : streams_) {
+      if (request_.stops_sessions) FinishStopping(stream);
+      result.outcomes.push_back(stream.outcome);
+    }
     streams_.clear();
     return result;
   }
@@ -95,6 +99,7 @@ class Follower {
     if (failure_.ok() && stream.header_ns == 0) {
       stream.session_id = request_.pipeline.progress(stream.index).session_id;
       stream.header_ns = NowNs();
+      if (request_.stops_sessions) eventfd_write(catcher_.wakeup(), 1);
       if (request_.on_header && !std::exchange(had_header_, true)) failure_ = request_.on_header();
     }
     if (failure_.ok()) return;
@@ -126,7 +131,14 @@ class Follower {
     if (Interrupts() > 1 || (Interrupts() == 1 && !can_stop)) {
       stream.call->Cancel();
     } else if ((Interrupts() == 1 || command_exited_) && can_stop && !stream.stopper.joinable()) {
-      stream.stopper = std::jthread([&stream] { Stop(stream); });
+      // The stream brings the outcome, so this call's own does not matter.
+      stream.stopper = std::jthread([&stream] { Stop(stream).IgnoreError(); });
+    }
+
+    if (request_.stops_sessions && stream.header_ns != 0 && !stream.stopper.joinable()) {
+      stream.stopper = std::jthread([&stream] {
+        if (!(stream.stop_outcome = Stop(stream)).ok()) stream.call->Cancel();
+      });
     }
 
     const uint64_t header_ns = stream.header_ns;
@@ -141,13 +153,24 @@ class Follower {
     }
   }
 
-  // The stream brings the outcome, so this call's own does not matter.
-  static void Stop(const HostStream& stream) {
+  // The stream of a session that had ended already can be over before Mind sees its header.
+  void FinishStopping(HostStream& stream) const {
+    if (stream.stopper.joinable()) {
+      stream.stopper.join();
+    } else if (stream.header_ns != 0 && failure_.ok()) {
+      stream.stop_outcome = Stop(stream);
+    }
+    if (!stream.stop_outcome.ok()) stream.outcome = stream.stop_outcome;
+  }
+
+  static Status Stop(const HostStream& stream) {
     v1::ControlRequest request;
     request.set_session(std::to_string(stream.session_id));
     request.set_action(v1::ControlRequest::STOP);
     v1::ControlResponse response;
-    stream.connection->Call("Control", request, response).IgnoreError();
+    const Status status = stream.connection->Call("Control", request, response);
+    // Somebody else was quicker.
+    return absl::IsNotFound(status) ? OkStatus() : status;
   }
 
   void ShowProgress() {

@@ -24,6 +24,8 @@ struct FollowRequest {
   pid_t stop_with_pid = 0;
   // If set, it acts as if interrupted after this long.
   uint64_t leave_after_ns = 0;
+  // For "Watch": stops each session as soon as its stream has begun.
+  bool stops_sessions = false;
 };
 
 struct FollowResult {

@@ -1,5 +1,7 @@
 #include <unistd.h>
 
+#include <atomic>
+
 #include "client/cli/terminal.h"
 #include "client/cli/verb.h"
 #include "client/commands/follow.h"
@@ -17,14 +19,17 @@ namespace {
 const std::vector<std::string> kActions = {"list",  "attach",   "pause", "resume",
                                            "clear", "snapshot", "stop"};
 
+bool Matches(const v1::SessionInfo& session, const std::string& name_or_id) {
+  return name_or_id == session.spec().name() || name_or_id == std::to_string(session.id());
+}
+
 StatusOr<int> ListSessions(const Arguments& arguments, const std::string& only) {
   Listing listing("session",
                   {"id", "name", "state", "owner", "scope", "sources", "age_ns", "expires_in_ns",
                    "rows", "lost", "history_bytes", "subscribers", "target"});
   const auto add = [&](const std::string& host, const v1::ListSessionsResponse& response) {
     for (const v1::SessionInfo& session : response.sessions()) {
-      if (!only.empty() && only != session.spec().name() && only != std::to_string(session.id()))
-        continue;
+      if (!only.empty() && !Matches(session, only)) continue;
       std::vector<std::string> sources;
       for (const v1::SourceSpec& source : session.spec().sources())
         sources.push_back(SourceKindName(source));
@@ -56,7 +61,10 @@ StatusOr<v1::Cursor> ParseCursor(const std::string& text) {
   return cursor;
 }
 
-StatusOr<int> Attach(const Arguments& arguments, const std::string& name, bool until_now) {
+enum class Reading { kFollow, kUntilNow, kStop };
+
+StatusOr<int> Attach(const Arguments& arguments, const std::string& name, Reading reading) {
+  const bool until_now = reading == Reading::kUntilNow;
   v1::WatchRequest request;
   request.set_session(name);
   request.set_until_now(until_now);
@@ -72,7 +80,8 @@ StatusOr<int> Attach(const Arguments& arguments, const std::string& name, bool u
   ASSIGN_OR_RETURN(const auto pipeline, Pipeline::Create(arguments, {hosts, hosts > 1}));
   FollowRequest follow{connections, "Watch", request, *pipeline, 0, patience_ns};
   // The history alone is due at once.
-  follow.duration_ns = until_now ? 1 : 0;
+  follow.duration_ns = reading == Reading::kFollow ? 0 : 1;
+  follow.stops_sessions = reading == Reading::kStop;
   follow.leave_after_ns = duration_ns;
   auto status = FollowToTheEnd(follow);
   const Progress& progress = pipeline->progress(0);
@@ -104,7 +113,37 @@ StatusOr<int> Control(const Arguments& arguments, const std::string& action,
   ASSIGN_OR_RETURN(const int status,
                    AskEachHost<v1::ControlResponse>(arguments, "Control", request, add));
   RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, saved));
+  if (action == "stop" && !saved.empty()) {
+    PrintNote("the result is saved on the host; `tracerctl recording fetch` gets it");
+  }
   return status;
+}
+
+// Whether `stop` prints the result unasked. A stream of events may be millions of lines, so the
+// daemon saves that; and an attached or standing session has its own readers.
+bool HasShortResult(const v1::SessionInfo& session) {
+  const auto is_stream = [](const v1::SourceSpec& source) {
+    return source.has_events() || source.has_functions() || source.latency().each() ||
+           source.trigger();
+  };
+  const v1::SessionSpec& spec = session.spec();
+  return !spec.name().empty() && !session.standing() && !spec.sources().empty() &&
+         std::ranges::none_of(spec.sources(), is_stream);
+}
+
+StatusOr<int> Stop(const Arguments& arguments, const std::string& name) {
+  ASSIGN_OR_RETURN(const auto connections, ConnectAll(arguments));
+  std::atomic<bool> any_short = false;
+  // A host that fails here fails again below, and is named then.
+  OnEachHost(connections.size(), [&](size_t i) {
+    v1::ListSessionsResponse response;
+    Status status = connections[i]->Call("ListSessions", v1::ListSessionsRequest(), response);
+    for (const v1::SessionInfo& session : response.sessions()) {
+      if (Matches(session, name) && HasShortResult(session)) any_short = true;
+    }
+    return status;
+  });
+  return any_short ? Attach(arguments, name, Reading::kStop) : Control(arguments, "stop", name);
 }
 
 StatusOr<int> Session(const Arguments& arguments) {
@@ -119,10 +158,15 @@ StatusOr<int> Session(const Arguments& arguments) {
   if (operands.size() != 2)
     return Invalid("give one session, by name or id; `tracerctl session list` shows them");
   const std::string name = Printable(operands[1]);
-  if (action == "attach") return Attach(arguments, name, arguments.Has("until-now"));
+  if (action == "attach") {
+    return Attach(arguments, name,
+                  arguments.Has("until-now") ? Reading::kUntilNow : Reading::kFollow);
+  }
   const bool wants_output =
       arguments.Has("output") || arguments.Has("format") || arguments.Has("view");
-  if (action == "snapshot" && wants_output) return Attach(arguments, name, /*until_now=*/true);
+  if (action == "snapshot" && wants_output) return Attach(arguments, name, Reading::kUntilNow);
+  if (action == "stop")
+    return wants_output ? Attach(arguments, name, Reading::kStop) : Stop(arguments, name);
   if (wants_output)
     return Invalid(
         "`session {}` has no output; take that first, with `session snapshot {} -o FILE`", action,

@@ -124,6 +124,10 @@ std::string_view CureFor(const v1::Loss& loss, const v1::Summary& summary) {
                ? "no buffer was full: the kernel could not keep up; if sampling, lower -F"
                : "no buffer was full: some kernels drop a few samples as a process exits";
   }
+  if (stage == "history") {
+    return "the oldest did not fit the history; give --keep a larger size, or raise the daemon's "
+           "limit on history";
+  }
   return stage == "subscriber" ? "the output was not read quickly enough"
                                : "the daemon could not keep up";
 }

@@ -75,6 +75,11 @@ class BpfCallSource final : public Source {
     results_.Clear();
   }
 
+  void SendGathered() override {
+    HarvestCells();
+    results_.SendTotals();
+  }
+
   void AddWakeups(std::vector<int>& fds) const override {
     if (ring_ != nullptr) fds.push_back(ring_buffer__epoll_fd(ring_));
   }

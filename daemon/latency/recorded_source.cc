@@ -61,6 +61,7 @@ class RecordedCallSource final : public Source, PerfSink, CallPairing::Sink {
     reader_->Drain(NowNs(), *this);
     results_.Clear();
   }
+  void SendGathered() override { results_.SendTotals(); }
   void AddWakeups(std::vector<int>& fds) const override { reader_->AddWakeups(fds); }
 
   StatusOr<uint64_t> Drain(uint64_t now_ns) override {

@@ -52,6 +52,11 @@ class CallResults {
       EndInterval(time_ns);
   }
   void Finish(uint64_t time_ns) { WriteTotals(time_ns); }
+  // Writes and flushes the totals so far, without waiting for the end of their interval.
+  void SendTotals() {
+    WriteTotals(reached_ns_);
+    Flush(reached_ns_);
+  }
   void Clear() { cells_.clear(); }
   void Flush(uint64_t watermark_ns);
 

@@ -47,7 +47,7 @@ Status Watch(Call& call, Services& services) {
   if (options.until_now && call.caller().scope >= Scope::kOwn) {
     session->Control(v1::ControlRequest::SNAPSHOT).IgnoreError();
   }
-  return Forward(*session->history().Subscribe(options), call);
+  return session->Watch(options, [&call](Subscription& stream) { return Forward(stream, call); });
 }
 
 StatusOr<v1::ControlResponse> Control(const v1::ControlRequest& request, const Caller& caller,
@@ -55,9 +55,18 @@ StatusOr<v1::ControlResponse> Control(const v1::ControlRequest& request, const C
   ASSIGN_OR_RETURN(const auto session, services.sessions.Find(caller, request.session()));
   v1::ControlResponse response;
   switch (request.action()) {
-    case v1::ControlRequest::STOP:
+    case v1::ControlRequest::STOP: {
+      const StatusOr<std::string> saved = session->Conclude();
+      if (!saved.ok()) {
+        return Exhausted(
+            "the session has ended, and stays, since its result could not be saved: {0}. "
+            "`tracerctl session stop {1} -o FILE` takes it, and another stop drops it",
+            MessageOf(saved.status()), session->spec().name());
+      }
+      response.set_recording(*saved);
       services.sessions.StopAndWait(*session, "stopped");
       return response;
+    }
     case v1::ControlRequest::PAUSE:
     case v1::ControlRequest::RESUME:
     case v1::ControlRequest::CLEAR:

@@ -19,7 +19,9 @@ void StandingSessions::Apply(const config::Config& config) {
                            std::erase_if(refused_, [&](const v1::SessionSpec& spec) {
                              return spec.SerializeAsString() == running;
                            }) > 0;
-    if (!unchanged) sessions_.StopAndWait(*session, "stopped");
+    if (unchanged) continue;
+    session->LogSaving(session->Conclude());
+    sessions_.StopAndWait(*session, "stopped");
   }
   retry_delay_ns_ = kFirstRetryNs;
   Retry();

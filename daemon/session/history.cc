@@ -77,6 +77,8 @@ void History::Clear() {
   const absl::MutexLock lock(&mutex_);
   cleared_sequence_ = ++sequence_;
   cleared_ns_ = NowNs();
+  totals_.cleared_rows = totals_.rows;
+  shortfalls_.clear();
   Evict();
   changed_.SignalAll();
 }
@@ -85,6 +87,27 @@ void History::End(v1::Summary summary) {
   const absl::MutexLock lock(&mutex_);
   summary_ = std::move(summary);
   changed_.SignalAll();
+}
+
+void History::AwaitEnd() {
+  const absl::MutexLock lock(&mutex_);
+  while (!summary_ && error_.ok()) changed_.Wait(&mutex_);
+}
+
+void History::AddShortfall(const Segment& segment) {
+  // Without a time to keep them for, none is ever forgotten, so one sum does.
+  if (shortfalls_.empty() || retention_.keep_ns != kNever) shortfalls_.emplace_back();
+  Shortfall& shortfall = shortfalls_.back();
+  shortfall.end_ns = segment.end_ns;
+  for (const uint64_t sequence : segment.sequences) {
+    if (sequence < cleared_sequence_) continue;
+    const Entry& entry = entries_.at(sequence);
+    shortfall.rows += entry.rows;
+    for (const auto& [stage, loss] : entry.losses) {
+      shortfall.losses[stage].count += loss.count;
+      shortfall.losses[stage].unknown_sizes += loss.unknown_sizes;
+    }
+  }
 }
 
 bool History::Needed(const Segment& segment, uint64_t now_ns) const {
@@ -96,6 +119,10 @@ bool History::Needed(const Segment& segment, uint64_t now_ns) const {
 
 void History::Evict() {
   const uint64_t now_ns = NowNs();
+  const auto is_young = [&](uint64_t end_ns) { return now_ns - end_ns < retention_.keep_ns; };
+  while (!shortfalls_.empty() && !is_young(shortfalls_.front().end_ns)) shortfalls_.pop_front();
+  const uint64_t most_bytes =
+      retention_.fit ? retention_.fit(totals_.bytes) : retention_.most_bytes;
   while (true) {
     std::deque<Segment>* oldest = nullptr;
     for (std::deque<Segment>& segments : segments_) {
@@ -105,7 +132,10 @@ void History::Evict() {
       }
     }
     if (oldest == nullptr) return;
-    if (totals_.bytes <= retention_.most_bytes && Needed(oldest->front(), now_ns)) return;
+    if (totals_.bytes <= most_bytes && Needed(oldest->front(), now_ns)) return;
+    if (retention_.reports_shortfall && is_young(oldest->front().end_ns)) {
+      AddShortfall(oldest->front());
+    }
     for (const uint64_t sequence : oldest->front().sequences) entries_.erase(sequence);
     totals_.bytes -= oldest->front().bytes;
     oldest->pop_front();

@@ -5,6 +5,7 @@
 #include <absl/synchronization/mutex.h>
 
 #include <deque>
+#include <functional>
 #include <list>
 #include <map>
 #include <memory>
@@ -19,11 +20,19 @@ namespace tracerd {
 // A serialised StreamMessage.
 using SharedMessage = std::shared_ptr<const std::string>;
 
+// The stage of a loss of rows that a history was to keep, and had no room for.
+inline constexpr std::string_view kHistoryStage = "history";
+
 struct Retention {
   // Whole segments are dropped, oldest first, to stay under this. Open segments always stay.
   uint64_t most_bytes = 0;
   // What every subscriber has read stays this long, for those who come later.
   uint64_t keep_ns = 0;
+  // If set, it takes the place of `most_bytes`. It is told how many bytes there are to keep.
+  std::function<uint64_t(uint64_t)> fit;
+  // Whether rows that were dropped for room, and are younger than `keep_ns`, are a loss to those
+  // who come later.
+  bool reports_shortfall = false;
 };
 
 struct SubscribeOptions {
@@ -40,6 +49,8 @@ using LossByStage = std::map<std::string, StageLoss>;
 
 struct HistoryTotals {
   uint64_t rows = 0;
+  // Of those, the rows from before the last Clear.
+  uint64_t cleared_rows = 0;
   LossByStage losses;
   // Rows that subscribers fell too far behind to get, summed over them.
   uint64_t missed = 0;
@@ -51,7 +62,8 @@ class Subscription;
 
 class History : public std::enable_shared_from_this<History> {
  public:
-  History(size_t sources, Retention retention) : retention_(retention), segments_(sources) {}
+  History(size_t sources, Retention retention)
+      : retention_(std::move(retention)), segments_(sources) {}
 
   // Exactly one of these comes first; subscribers wait for it.
   void Begin(v1::Header header);
@@ -61,6 +73,8 @@ class History : public std::enable_shared_from_this<History> {
   void Clear();
   // Each subscriber gets it with its own delivered and lost.
   void End(v1::Summary summary);
+  // Waits for End, or for Fail.
+  void AwaitEnd();
 
   std::unique_ptr<Subscription> Subscribe(const SubscribeOptions& options = {});
   HistoryTotals totals() const;
@@ -84,6 +98,14 @@ class History : public std::enable_shared_from_this<History> {
     uint64_t end_ns = 0;
   };
 
+  // What one segment held, which was dropped before its time.
+  struct Shortfall {
+    uint64_t end_ns = 0;
+    uint64_t rows = 0;
+    LossByStage losses;
+  };
+
+  void AddShortfall(const Segment& segment) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Evict() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool Needed(const Segment& segment, uint64_t now_ns) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
@@ -96,6 +118,7 @@ class History : public std::enable_shared_from_this<History> {
   std::map<uint64_t, Entry> entries_ ABSL_GUARDED_BY(mutex_);
   // For each source, oldest first; the last is open.
   std::vector<std::deque<Segment>> segments_ ABSL_GUARDED_BY(mutex_);
+  std::deque<Shortfall> shortfalls_ ABSL_GUARDED_BY(mutex_);
   uint64_t sequence_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t cleared_sequence_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t cleared_ns_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "daemon/session/subscription.h"
+#include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/formats/utc_time.h"
@@ -20,12 +21,15 @@ constexpr uint64_t kPlainUsersShare = 8;
 constexpr uint64_t kBlockBytes = 4096;
 
 // A session's name holds no dot, so "NAME." starts only its own recordings.
+std::string PrefixOf(const v1::SessionSpec& spec) {
+  return (spec.name().empty() ? "session" : spec.name()) + ".";
+}
+
 std::string NewName(const v1::SessionSpec& spec) {
   const uint64_t now_ns = ClockNs(CLOCK_REALTIME);
   std::string stamp = UtcTime(now_ns);
   std::erase_if(stamp, [](char c) { return c == '-' || c == ':' || c == 'Z'; });
-  return fmt::format("{}.{}.{:06}Z.tracer", spec.name().empty() ? "session" : spec.name(), stamp,
-                     now_ns % kSecond / kMicrosecond);
+  return fmt::format("{}{}.{:06}Z.tracer", PrefixOf(spec), stamp, now_ns % kSecond / kMicrosecond);
 }
 
 // Returns the file's size. It gives up as soon as that is over `most_bytes`.
@@ -53,12 +57,16 @@ absl::Mutex& RecordingStore::WritingOf(uid_t user) {
   return writing_[user];
 }
 
-StatusOr<std::string> RecordingStore::Save(const Caller& owner, const v1::SessionSpec& spec,
-                                           History& history) {
-  const uint64_t owner_bytes = most_bytes_ / (owner.has_host_scope() ? 1 : kPlainUsersShare);
-  const uint64_t wanted_bytes = spec.snapshots().disk_bytes();
-  const uint64_t session_bytes =
-      std::min(owner_bytes, wanted_bytes != 0 ? wanted_bytes : kDefaultSessionBytes);
+uint64_t RecordingStore::ShareOf(const Caller& owner) const {
+  return most_bytes_ / (owner.has_host_scope() ? 1 : kPlainUsersShare);
+}
+
+StatusOr<RecordingStore::Saved> RecordingStore::Save(const Caller& owner,
+                                                     const v1::SessionSpec& spec, History& history,
+                                                     Series* series) {
+  const uint64_t wanted_bytes = series != nullptr ? spec.snapshots().disk_bytes() : 0;
+  const uint64_t largest_bytes =
+      std::min(ShareOf(owner), wanted_bytes != 0 ? wanted_bytes : UINT64_MAX);
 
   // Before any wait, so that the history keeps this moment.
   const auto until_now = history.Subscribe({.until_now = true});
@@ -70,33 +78,64 @@ StatusOr<std::string> RecordingStore::Save(const Caller& owner, const v1::Sessio
   mkdir(folder.c_str(), 0700);
   // A file without a name vanishes by itself if the daemon dies while writing it.
   ASSIGN_OR_RETURN(const Fd file, tracerd::Open(folder, O_TMPFILE | O_WRONLY, 0600));
-  const StatusOr<uint64_t> written = WriteHistory(*until_now, file.get(), session_bytes);
+  const StatusOr<uint64_t> written = WriteHistory(*until_now, file.get(), largest_bytes);
   RETURN_IF_ERROR(WithContext(written.status(), folder));
   const uint64_t size = *written;
-  if (size > session_bytes) {
+  if (size > largest_bytes) {
     return Exhausted("the snapshot is over the cap of {}; keep less, or raise {}",
-                     FormatSize(session_bytes),
-                     session_bytes < owner_bytes ? "snapshots.disk" : "the config's recordings");
+                     FormatSize(largest_bytes),
+                     largest_bytes < ShareOf(owner) ? "snapshots.disk" : "the config's recordings");
   }
   const absl::MutexLock lock(&publishing_);
-  std::string name = NewName(spec);
-  MakeRoom(owner, name.substr(0, name.find('.') + 1), session_bytes - size);
-  MakeRoom(owner, "", owner_bytes - size);
+  RETURN_IF_ERROR(MakeRoom(owner, spec, size, series));
+  const std::string name = NewName(spec);
   if (linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", file.get()).c_str(), AT_FDCWD,
              (folder + "/" + name).c_str(), AT_SYMLINK_FOLLOW) != 0) {
     return ErrnoError(errno, "cannot save {} in {}", name, folder);
   }
-  return name;
+  if (series != nullptr) series->names_by_folder_[folder].insert(name);
+  return Saved{name, until_now->rows_at_summary()};
 }
 
-void RecordingStore::MakeRoom(const Caller& owner, std::string_view prefix, uint64_t most_bytes) {
-  const std::vector<v1::RecordingInfo> recordings = List(owner);
-  uint64_t kept_bytes = 0;
-  for (auto recording = recordings.rbegin(); recording != recordings.rend(); ++recording) {
-    if (!recording->name().starts_with(prefix)) continue;
-    kept_bytes += std::max(recording->size_bytes(), kBlockBytes);
-    if (kept_bytes > most_bytes) Delete(owner, recording->name()).IgnoreError();
+Status RecordingStore::MakeRoom(const Caller& owner, const v1::SessionSpec& spec, uint64_t size,
+                                Series* series) {
+  const std::string folder = FolderOf(owner);
+  const auto is_of_series = [&](const std::string& name) {
+    if (series == nullptr) return false;
+    return series->standing_ ? name.starts_with(PrefixOf(spec))
+                             : series->names_by_folder_[folder].contains(name);
+  };
+  std::vector<v1::RecordingInfo> own;
+  uint64_t room = ShareOf(owner);
+  for (v1::RecordingInfo& recording : List(owner)) {
+    if (is_of_series(recording.name())) {
+      own.push_back(std::move(recording));
+    } else {
+      room -= std::min(room, std::max(recording.size_bytes(), kBlockBytes));
+    }
   }
+  if (size > room) {
+    return Exhausted(
+        "the snapshot needs {}, and other recordings leave {} of {}; remove some with `tracerctl "
+        "recording delete`, or raise the config's recordings",
+        FormatSize(size), FormatSize(room), FormatSize(ShareOf(owner)));
+  }
+  if (series == nullptr) return OkStatus();
+
+  const uint64_t wanted_bytes = spec.snapshots().disk_bytes();
+  room = std::min(room, wanted_bytes != 0 ? wanted_bytes : kDefaultSessionBytes);
+  std::set<std::string>& kept = series->names_by_folder_[folder];
+  kept.clear();
+  uint64_t bytes = size;
+  for (auto recording = own.rbegin(); recording != own.rend(); ++recording) {
+    bytes += std::max(recording->size_bytes(), kBlockBytes);
+    if (bytes <= room) {
+      kept.insert(recording->name());
+    } else if (unlink((folder + "/" + recording->name()).c_str()) == 0) {
+      Log(LogLevel::kInfo, "deleted {}, for a newer snapshot of its session", recording->name());
+    }
+  }
+  return OkStatus();
 }
 
 std::vector<v1::RecordingInfo> RecordingStore::List(const Caller& caller) const {

@@ -8,25 +8,27 @@
 #include "daemon/host/cpus.h"
 #include "daemon/host/identity.h"
 #include "daemon/tasks/target_resolver.h"
+#include "lib/base/log.h"
 #include "lib/base/units.h"
 #include "lib/stream/schema.h"
 
 namespace tracerd {
 namespace {
 
-// How far the one subscriber of an attached session may fall behind before it misses rows.
-constexpr uint64_t kAttachedHistoryBytes = 24 * kMiB;
-constexpr uint64_t kDetachedHistoryBytes = 32 * kMiB;
 constexpr uint64_t kSmallestSegmentBytes = 16 * kKiB;
 // History is dropped in whole segments, so it is cut into at least this many.
 constexpr uint64_t kSegmentsInHistory = 8;
 constexpr uint64_t kDefaultTimeToLiveNs = 86400 * kSecond;
 constexpr uint64_t kUnitPollPeriodNs = 50 * kMillisecond;
+constexpr uint64_t kReportPeriodNs = kSecond;
 
-Retention RetentionOf(const v1::SessionSpec& spec) {
-  if (spec.name().empty()) return {kAttachedHistoryBytes, 0};
-  return {spec.keep_bytes() != 0 ? spec.keep_bytes() : kDetachedHistoryBytes,
-          spec.keep_ns() != 0 ? spec.keep_ns() : kNever};
+Retention RetentionOf(const v1::SessionSpec& spec, HistoryBudget& budget) {
+  if (spec.name().empty()) return {.most_bytes = budget.bytes()};
+  return {.most_bytes = budget.bytes(),
+          .keep_ns = spec.keep_ns() != 0 ? spec.keep_ns() : kNever,
+          .fit = [&budget](uint64_t bytes) { return budget.Fit(bytes); },
+          // Only with a size alone was it asked to let the older rows go.
+          .reports_shortfall = spec.keep_ns() != 0 || spec.keep_bytes() == 0};
 }
 
 Status CheckBufferCpus(const v1::SessionSpec& spec) {
@@ -45,15 +47,16 @@ Status CheckBufferCpus(const v1::SessionSpec& spec) {
 StatusOr<std::shared_ptr<Session>> Session::Create(Request request) {
   std::shared_ptr<Session> session(new Session(std::move(request)));
   const v1::SessionSpec& spec = session->spec();
-  const Retention retention = RetentionOf(spec);
   Quotas& quotas = session->request_.quotas;
   ASSIGN_OR_RETURN(session->session_allowance_,
                    quotas.Acquire(session->owner(), Resource::kSessions, 1));
-  ASSIGN_OR_RETURN(session->history_allowance_,
-                   quotas.Acquire(session->owner(), Resource::kHistory, retention.most_bytes));
+  RETURN_IF_ERROR(session->history_budget_.Open(spec));
+  const Retention retention = RetentionOf(spec, session->history_budget_);
   session->wakeup_.Reset(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (!session->wakeup_.valid()) return ErrnoError(errno, "cannot start a session");
   session->history_ = std::make_shared<History>(spec.sources_size(), retention);
+  session->result_.emplace(session->owner(), spec, session->standing(), *session->history_,
+                           session->request_.recordings);
 
   SegmentLimits& limits = session->segment_limits_;
   limits.bytes =
@@ -83,24 +86,29 @@ void Session::Run(const std::function<void(const Status&)>& on_started,
   state_ = paused_ ? State::kPaused : State::kRunning;
   history_->Begin(MakeHeader());
 
-  const Ending ending = Loop();
+  Ending ending = Loop();
+  if (!has_had_sources_ && ending.reason != "error") {
+    ending = {"error", fmt::format("nothing was measured: unit {} never ran; `systemctl "
+                                   "list-units` shows those that do",
+                                   spec().target().unit())};
+  }
   if (sources_) sources_->Stop(summary_);
   summary_.set_end_ns(NowNs());
   summary_.set_reason(ending.reason);
   summary_.set_detail(Printable(ending.detail));
   state_ = State::kEnded;
   if (!detached()) Stop(ending.reason);
-  const bool lingers = !TakeOrders();
-  if (!lingers) on_gone();
+  const std::optional<Ending> stop = TakeOrders();
+  if (stop) on_gone();
   history_->End(summary_);
   sources_.reset();
   trigger_.AwaitSave();
   if (trigger_.due_ns() != kNever) trigger_.Save([] {});
-  if (lingers) {
-    Linger();
-    on_gone();
-  }
+  const std::string reason = stop ? stop->reason : Linger();
+  if (!stop) on_gone();
   trigger_.AwaitSave();
+  if (detached() && reason == "shutdown") LogSaving(result_->SaveIfAny());
+  if (detached() && reason == "expired") LogSaving(result_->SaveIfUnread());
   session_allowance_ = {};
 }
 
@@ -110,6 +118,7 @@ Status Session::Arm() {
   ASSIGN_OR_RETURN(sources_, SourceSet::Start({owner(), spec(), request_.quotas, publish,
                                                segment_limits_, paused_},
                                               std::move(target)));
+  has_had_sources_ = true;
   return OkStatus();
 }
 
@@ -148,6 +157,7 @@ Ending Session::Loop() {
   while (true) {
     if (auto ending = Step(end_ns)) return *ending;
     if (auto ending = TakeOrders()) return *ending;
+    if (told_to_end_) return {"stopped", ""};
     const uint64_t now_ns = NowNs();
     if (now_ns >= end_ns) return {"duration", ""};
     if (now_ns >= trigger_.due_ns()) trigger_.Save([this] { DrainAll(); });
@@ -162,7 +172,7 @@ std::optional<Ending> Session::Step(uint64_t end_ns) {
     const Status armed = ArmOrWaitForUnit();
     return armed.ok() ? std::nullopt : std::optional(Ending{"error", MessageOf(armed)});
   }
-  sources_->Wait(wakeup_.get(), deadline_ns);
+  sources_->Wait(wakeup_.get(), std::min(deadline_ns, ReportToFollowers()));
   draining_since_ns_ = NowNs();
   std::optional<Ending> ending = sources_->Drain();
   draining_since_ns_ = 0;
@@ -174,9 +184,33 @@ std::optional<Ending> Session::Step(uint64_t end_ns) {
   return std::nullopt;
 }
 
-// A detached session that ended by itself keeps its history until it is stopped, or expires.
-void Session::Linger() {
-  while (!TakeOrders()) WaitForOrder(expiry_ns_);
+// Whoever follows a detached session may leave at any moment, and should have counts by then.
+// Returns when to call it again.
+uint64_t Session::ReportToFollowers() {
+  if (!detached() || followers_ == 0) return kNever;
+  if (const uint64_t now_ns = NowNs(); now_ns >= next_report_ns_) {
+    sources_->SendRunningCounts();
+    next_report_ns_ = now_ns + kReportPeriodNs;
+  }
+  return next_report_ns_;
+}
+
+// A detached session that has ended keeps its history until it is stopped, or expires.
+std::string Session::Linger() {
+  while (true) {
+    if (const std::optional<Ending> stop = TakeOrders()) return stop->reason;
+    WaitForOrder(expiry_ns_);
+  }
+}
+
+void Session::LogSaving(const StatusOr<std::string>& name) const {
+  if (!name.ok()) {
+    Log(LogLevel::kWarning, "session {} of {}: its history is lost: {}", spec().name(),
+        Printable(owner().name), MessageOf(name.status()));
+  } else if (!name->empty()) {
+    Log(LogLevel::kInfo, "session {} of {}: its history is saved as {}", spec().name(),
+        Printable(owner().name), *name);
+  }
 }
 
 void Session::WaitForOrder(uint64_t deadline_ns) const {
@@ -208,6 +242,10 @@ Status Session::Obey(v1::ControlRequest::Action action) {
     history_->Clear();
     return OkStatus();
   }
+  if (action == v1::ControlRequest::STOP) {
+    told_to_end_ = true;
+    return OkStatus();
+  }
   if (!live) return Failed("the session has ended");
   const bool pause = action == v1::ControlRequest::PAUSE;
   if (sources_ && pause != paused_) RETURN_IF_ERROR(sources_->SetPaused(pause));
@@ -230,7 +268,9 @@ void Session::PublishNote(std::string_view code, std::string_view text) {
 }
 
 void Session::DrainAll() {
-  if (sources_ && state_ != State::kEnded) sources_->Drain(/*all=*/true);
+  if (!sources_ || state_ == State::kEnded) return;
+  sources_->Drain(/*all=*/true);
+  sources_->SendGathered();
 }
 
 void Session::Wake() const { eventfd_write(wakeup_.get(), 1); }
@@ -254,7 +294,23 @@ Status Session::Control(v1::ControlRequest::Action action) {
 
 StatusOr<std::string> Session::Snapshot(const Caller& caller) {
   RETURN_IF_ERROR(Control(v1::ControlRequest::SNAPSHOT));
-  return request_.recordings.Save(caller, spec(), *history_);
+  return result_->Snapshot(caller);
+}
+
+StatusOr<std::string> Session::Conclude() {
+  if (!detached() || !Control(v1::ControlRequest::STOP).ok()) return "";
+  history_->AwaitEnd();
+  return result_->SaveIfUnread();
+}
+
+Status Session::Watch(const SubscribeOptions& options,
+                      const std::function<Status(Subscription&)>& read) {
+  if (options.until_now) return result_->Read(options, read);
+  ++followers_;
+  Wake();
+  Status status = result_->Read(options, read);
+  --followers_;
+  return status;
 }
 
 v1::SessionInfo Session::Describe() const {

@@ -6,7 +6,9 @@
 #include <memory>
 
 #include "daemon/session/history.h"
+#include "daemon/session/history_budget.h"
 #include "daemon/session/recording_store.h"
+#include "daemon/session/session_result.h"
 #include "daemon/session/source_set.h"
 #include "daemon/session/trigger.h"
 
@@ -34,10 +36,19 @@ class Session {
 
   // Does not wait. A detached session's history goes too.
   void Stop(std::string_view reason);
-  // Pause, resume and clear; for a snapshot, a drain. Waits until it is done.
+  // Pause, resume and clear; for a snapshot, a drain. STOP only ends the measuring, and leaves the
+  // history. Waits until it is done.
   Status Control(v1::ControlRequest::Action action);
   // Saves the history among `caller`'s recordings.
   StatusOr<std::string> Snapshot(const Caller& caller);
+  // Before Stop: ends a detached session's measuring, and saves a result that nobody has read.
+  // Gives the recording's name, if there is one.
+  StatusOr<std::string> Conclude();
+  // Passes a new subscription to `read`. The result counts as read if that gets to the summary.
+  Status Watch(const SubscribeOptions& options, const std::function<Status(Subscription&)>& read);
+
+  // Logs what became of the history.
+  void LogSaving(const StatusOr<std::string>& name) const;
 
   uint64_t id() const { return request_.id; }
   const Caller& owner() const { return request_.caller; }
@@ -63,7 +74,9 @@ class Session {
   v1::Header MakeHeader() const;
   Ending Loop();
   std::optional<Ending> Step(uint64_t end_ns);
-  void Linger();
+  uint64_t ReportToFollowers();
+  // Gives the reason for which it stopped.
+  std::string Linger();
   void WaitForOrder(uint64_t deadline_ns) const;
   // Carries out the waiting orders, and gives the reason to stop if there is one.
   std::optional<Ending> TakeOrders();
@@ -78,13 +91,15 @@ class Session {
   uint64_t expiry_ns_ = kNever;
   SegmentLimits segment_limits_;
   Allowance session_allowance_;
-  Allowance history_allowance_;
+  HistoryBudget history_budget_{request_.quotas, request_.caller};
   Fd wakeup_;
   std::shared_ptr<History> history_;
+  std::optional<SessionResult> result_;
+  // Subscribers that wait for more.
+  std::atomic<int> followers_ = 0;
   std::atomic<State> state_ = State::kStarting;
   std::atomic<uint64_t> draining_since_ns_ = 0;
-  Trigger trigger_{id(), spec().snapshots(),
-                   [this] { return request_.recordings.Save(owner(), spec(), *history_); }};
+  Trigger trigger_{id(), spec().snapshots(), [this] { return result_->Snapshot(owner()); }};
 
   absl::Mutex mutex_;
   std::vector<Order> orders_ ABSL_GUARDED_BY(mutex_);
@@ -94,6 +109,9 @@ class Session {
   // Null while it waits for its unit, and once it has ended.
   std::unique_ptr<SourceSet> sources_;
   bool paused_ = request_.spec.paused();
+  bool told_to_end_ = false;
+  bool has_had_sources_ = false;
+  uint64_t next_report_ns_ = 0;
   v1::Summary summary_;
 };
 

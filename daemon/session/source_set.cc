@@ -56,6 +56,22 @@ void SourceSet::Clear() {
   for (Member& member : members_) member.source->Clear();
 }
 
+void SourceSet::SendGathered() {
+  for (Member& member : members_) {
+    // Its rows would fire the trigger.
+    if (!member.context->spec.trigger()) member.source->SendGathered();
+  }
+}
+
+void SourceSet::SendRunningCounts() {
+  for (Member& member : members_) {
+    const v1::SourceSpec& spec = member.context->spec;
+    if (spec.has_counters() && spec.counters().interval_ns() == 0 && !spec.trigger()) {
+      member.source->SendGathered();
+    }
+  }
+}
+
 void SourceSet::Wait(int interrupt, uint64_t deadline_ns) {
   if (ending_) return;
   std::vector<int> fds = {interrupt};

@@ -25,6 +25,10 @@ class SourceSet {
   void CopyGrants(v1::Header& header) const;
   Status SetPaused(bool paused);
   void Clear();
+  // Has the sources send what they have gathered, which otherwise waits for the end of an interval
+  // or of the session. The second is only for those that have no interval.
+  void SendGathered();
+  void SendRunningCounts();
 
   // Waits for work, for `deadline_ns`, or for `interrupt` to be readable.
   void Wait(int interrupt, uint64_t deadline_ns);

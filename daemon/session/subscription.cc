@@ -35,12 +35,21 @@ Subscription::Subscription(std::shared_ptr<History> history, const SubscribeOpti
 
   rows_before_start_ = history_->totals_.rows;
   losses_before_start_ = history_->totals_.losses;
+  const auto count_as_own = [this](const LossByStage& losses) {
+    for (const auto& [stage, loss] : losses) {
+      losses_before_start_[stage].count -= loss.count;
+      losses_before_start_[stage].unknown_sizes -= loss.unknown_sizes;
+    }
+  };
   for (auto entry = history_->entries_.upper_bound(start); entry != history_->entries_.end();
        ++entry) {
     rows_before_start_ -= entry->second.rows;
-    for (const auto& [stage, loss] : entry->second.losses) {
-      losses_before_start_[stage].count -= loss.count;
-      losses_before_start_[stage].unknown_sizes -= loss.unknown_sizes;
+    count_as_own(entry->second.losses);
+  }
+  if (!options.from_now && !options.after) {
+    for (const History::Shortfall& shortfall : history_->shortfalls_) {
+      shortfall_ += shortfall.rows;
+      count_as_own(shortfall.losses);
     }
   }
   if (options.after) {
@@ -95,7 +104,9 @@ void Subscription::Advance() {
   if (!std::exchange(sent_header_, true)) {
     *message.mutable_header() = *history_->header_;
     message.mutable_header()->set_start_ns(std::max(start_ns_, message.header().start_ns()));
-    return Queue(message);
+    Queue(message);
+    if (shortfall_ != 0) QueueGap(kHistoryStage, shortfall_, message.header().start_ns());
+    return;
   }
   const auto next = history_->entries_.upper_bound(*position_);
   const bool has_next = next != history_->entries_.end() && next->first <= last_sequence_;
@@ -139,10 +150,14 @@ void Subscription::QueueGapBefore(uint64_t rows_through) {
   if (skipped == 0) return;
   missed_ += skipped;
   history_->totals_.missed += skipped;
+  QueueGap(kSubscriberStage, skipped, NowNs());
+}
+
+void Subscription::QueueGap(std::string_view stage, uint64_t rows, uint64_t time_ns) {
   v1::StreamMessage message;
-  message.mutable_gap()->set_stage(std::string(kSubscriberStage));
-  message.mutable_gap()->set_count(skipped);
-  message.mutable_gap()->set_time_ns(NowNs());
+  message.mutable_gap()->set_stage(std::string(stage));
+  message.mutable_gap()->set_count(rows);
+  message.mutable_gap()->set_time_ns(time_ns);
   Queue(message);
 }
 
@@ -150,6 +165,7 @@ void Subscription::QueueSummary(v1::Summary summary, const HistoryTotals& totals
   QueueGapBefore(totals.rows);
   LossByStage losses = totals.losses;
   losses[std::string(kSubscriberStage)].count += missed_;
+  losses[std::string(kHistoryStage)].count += shortfall_;
   for (const auto& [stage, loss] : losses) {
     const StageLoss& before = losses_before_start_[stage];
     if (loss.count > before.count) {
@@ -164,6 +180,7 @@ void Subscription::QueueSummary(v1::Summary summary, const HistoryTotals& totals
   *message.mutable_summary() = std::move(summary);
   Queue(message);
   sent_summary_ = true;
+  rows_at_summary_ = totals.rows;
 }
 
 }  // namespace tracerd

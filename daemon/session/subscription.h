@@ -17,6 +17,8 @@ class Subscription {
   StatusOr<SharedMessage> Next();
   // Safe from any thread.
   void Cancel();
+  // Once it has come to the summary, how many rows the session had by then; before that, 0.
+  uint64_t rows_at_summary() const { return rows_at_summary_; }
 
  private:
   // Queues what is to be had now, if anything.
@@ -27,6 +29,7 @@ class Subscription {
   void QueueSummary(v1::Summary summary, const HistoryTotals& totals)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(history_->mutex_);
   void Queue(const v1::StreamMessage& message);
+  void QueueGap(std::string_view stage, uint64_t rows, uint64_t time_ns);
 
   struct Queued {
     SharedMessage message;
@@ -53,6 +56,9 @@ class Subscription {
   // What had left the history before a new subscriber came is not its loss.
   uint64_t rows_before_start_ = 0;
   LossByStage losses_before_start_;
+  // Of those rows, the ones that the history was asked to keep. They are its loss after all.
+  uint64_t shortfall_ = 0;
+  uint64_t rows_at_summary_ = 0;
   uint64_t delivered_ = 0;
   uint64_t missed_ = 0;
 };

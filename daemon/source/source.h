@@ -48,6 +48,8 @@ class Source {
   virtual Status Pause() = 0;
   // Forgets what has been gathered and not yet sent, such as a counter's running interval.
   virtual void Clear() {}
+  // Sends that now, and flushes it, as for a snapshot. It follows a Drain.
+  virtual void SendGathered() {}
 
   // Adds the fds whose readiness should bring a Drain at once. Asked before each wait.
   virtual void AddWakeups(std::vector<int>& /*fds*/) const {}

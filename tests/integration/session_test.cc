@@ -236,6 +236,29 @@ TEST_F(SessionLife, ASnapshotOverAPlainUsersShareOfTheDiskIsNotWrittenToItsEnd) 
   EXPECT_LT(refused_bytes + 8192, saves(kRoot).second);
 }
 
+TEST_F(HostSessionLife, ATraceOutlastsBuffersThatCannotBeReadForAWhile) {
+  SKIP_IF(DaemonIsSanitized(), "a sanitizer's runtime must be the first library");
+  const std::string failing = temp_.Write("failing", "");
+  StartDaemon({.env = {"LD_PRELOAD=" + Workload("failing_reads"), "FAILING_READS=" + failing}});
+  Stepper target(kRoot);
+  Process client = StartCtl(kRoot, TraceOf(target) + kJson);
+  ASSERT_TRUE(client.WaitForOut("header"));
+  target.Step(5);
+  ASSERT_TRUE(daemon().process().WaitForErr("a read failed 3"));
+  ASSERT_EQ(unlink(failing.c_str()), 0);
+  target.Step(2);
+  const Outcome outcome = client.Stop();
+  EXPECT_EQ(outcome.status, 0) << outcome;
+  EXPECT_EQ(Offsets(outcome.out), Range(1000, 1007));
+}
+
+TEST_F(SessionLife, AUnitThatNeverRanIsAnError) {
+  const Outcome outcome =
+      Ctl(kRoot, {"stat", "--unit", "tracerd-test-absent", "--duration", "100ms"});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("unit tracerd-test-absent never ran"));
+}
+
 TEST_F(SessionLife, AReloadKeepsUnchangedStandingSessions) {
   const GatedWorkload target(kRoot, "lseek_loop", {});
   const auto standing = [&](const std::string& name) {

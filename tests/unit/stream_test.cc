@@ -155,6 +155,21 @@ TEST(Stream, ALateSubscriberHasLostNothing) {
   EXPECT_EQ(read.lost + read.summary.lost(), 0);
 }
 
+TEST(Stream, WhatAHistoryWasToKeepAndCouldNotIsALossUntilItIsCleared) {
+  Producer producer(2, {.most_bytes = 32 << 10, .keep_ns = kNever, .reports_shortfall = true});
+  producer.builders[0].AddLoss(kKernelStage, 7, 1);
+  producer.AddMany(50'000);
+  const Collector read = Read(UntilNow(producer));
+  EXPECT_EQ(read.rows.size() + read.lost, 50'000);
+  EXPECT_EQ(read.summary.delivered() + read.summary.lost(), 50'007);
+  EXPECT_EQ(Read(UntilNow(producer, {.from_now = true})).summary.lost(), 0);
+
+  producer.history->Clear();
+  producer.AddMany(20'000);
+  const Collector cleared = Read(UntilNow(producer));
+  EXPECT_EQ(cleared.summary.delivered() + cleared.summary.lost(), 20'000);
+}
+
 TEST(Stream, ACursorResumesInsideASegmentWithNothingRepeated) {
   Producer producer(2, {1 << 30, kNever}, {});
   producer.AddMany(100);

@@ -51,9 +51,9 @@ class CountsReport : public IntervalReport {
         .EndRow();
   }
 
-  // A subscriber that fell behind has missed some of the deltas.
+  // A subscriber that fell behind, or came too late, has missed some of the deltas.
   void OnLoss(const StreamInfo& /*stream*/, const v1::Loss& loss) override {
-    lower_bound_ |= loss.stage() == kSubscriberStage;
+    lower_bound_ |= loss.stage() == kSubscriberStage || loss.stage() == "history";
   }
   void OnCleared(const StreamInfo& /*stream*/) override { counts_.clear(); }
 

@@ -121,6 +121,12 @@ class CountersSource final : public Source {
     elapsed_ns_ = 0;
   }
 
+  void SendGathered() override {
+    Collect();
+    if (elapsed_ns_ != 0) Send();
+    context_.builder.Flush(NowNs());
+  }
+
   void AddWakeups(std::vector<int>& fds) const override {
     if (children_) children_->AddWakeups(fds);
   }
