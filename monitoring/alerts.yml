@@ -32,6 +32,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "tracerd on {{ $labels.instance }} has more series than http.series allows"
+      - alert: TracerdWithholdsSeries
+        expr: tracerd_scrape_restricted == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "tracerd on {{ $labels.instance }} gives this Prometheus only a part of its series"
+          description: "Name Prometheus in access.metrics, or give it the token of http.token_file."
       - alert: TracerdIsCostly
         expr: rate(process_cpu_seconds_total{job="tracerd"}[5m]) > 0.25
         for: 30m

@@ -1,4 +1,5 @@
 # Scrapes tracerd. List your hosts under `targets`; a listener that is not on loopback needs TLS.
+# Prometheus needs scope metrics: by its user on loopback, its certificate, or a token.
 global:
   scrape_interval: 15s
 
@@ -7,6 +8,8 @@ rule_files:
 
 scrape_configs:
   - job_name: tracerd
+    # authorization:
+    #   credentials_file: /etc/prometheus/tracerd.token
     # scheme: https
     # tls_config:
     #   ca_file: /etc/prometheus/ca.pem

@@ -17,11 +17,18 @@ std::string Parameter(const HttpRequest& request, const std::string& name,
 
 }  // namespace
 
-StatusOr<HttpResponse> ServeEndpoint(Metrics& metrics, const HttpRequest& request) {
+StatusOr<HttpResponse> ServeEndpoint(Metrics& metrics, const HttpAccess& access,
+                                     const HttpRequest& request) {
+  ASSIGN_OR_RETURN(const Audience audience, access.Admit(request));
   if (request.path == "/metrics")
-    return HttpResponse{"text/plain; version=0.0.4; charset=utf-8", metrics.Text()};
+    return HttpResponse{"text/plain; version=0.0.4; charset=utf-8", metrics.Text(audience)};
   if (request.path != "/debug/pprof/profile")
     return NotFound("tracerd serves /metrics and /debug/pprof/profile");
+  if (audience != Audience::kScopeMetrics) {
+    return Denied(
+        "a profile needs scope metrics: ask to be named in access.metrics, or send the token of "
+        "http.token_file");
+  }
   const uint64_t seconds = ParseInteger<uint64_t>(Parameter(request, "seconds", "30")).value_or(0);
   if (seconds == 0 || seconds > kLongestProfileSeconds)
     return Invalid("seconds must be from 1 to {}", kLongestProfileSeconds);
@@ -30,8 +37,9 @@ StatusOr<HttpResponse> ServeEndpoint(Metrics& metrics, const HttpRequest& reques
   if (++profiles > kMostProfilesAtOnce) {
     return Exhausted("at most {} profiles are taken at a time", kMostProfilesAtOnce);
   }
-  ASSIGN_OR_RETURN(std::string profile, metrics.Pprof(Parameter(request, "session", ""),
-                                                      seconds * kSecond, request.wait_until));
+  const auto wait_until = [&](uint64_t deadline_ns) { return request.WaitUntil(deadline_ns); };
+  ASSIGN_OR_RETURN(std::string profile,
+                   metrics.Pprof(Parameter(request, "session", ""), seconds * kSecond, wait_until));
   return HttpResponse{"application/octet-stream", std::move(profile)};
 }
 

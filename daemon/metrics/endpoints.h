@@ -1,11 +1,12 @@
 // What the HTTP listener serves.
 #pragma once
 
-#include "daemon/metrics/http_server.h"
+#include "daemon/metrics/http_access.h"
 #include "daemon/metrics/metrics.h"
 
 namespace tracerd {
 
-StatusOr<HttpResponse> ServeEndpoint(Metrics& metrics, const HttpRequest& request);
+StatusOr<HttpResponse> ServeEndpoint(Metrics& metrics, const HttpAccess& access,
+                                     const HttpRequest& request);
 
 }  // namespace tracerd

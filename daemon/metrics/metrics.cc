@@ -131,11 +131,11 @@ void Metrics::AddHealth(Scrape& scrape) const {
   }
 }
 
-std::string Metrics::Text() {
+std::string Metrics::Text(Audience audience) {
   Refresh();
-  Scrape scrape(limits_.series);
+  Scrape scrape(limits_.series, audience);
   AddHealth(scrape);
-  AddAttachments(limits_.series_per_session, scrape);
+  if (audience == Audience::kScopeMetrics) AddAttachments(limits_.series_per_session, scrape);
   {
     const absl::MutexLock lock(&mutex_);
     for (const auto& [id, published] : published_) {

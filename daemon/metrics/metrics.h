@@ -21,7 +21,7 @@ class Metrics {
   // Starts to fold the sessions that are newly published, and drops those that have gone.
   void Refresh();
   // In Prometheus's text format.
-  std::string Text();
+  std::string Text(Audience audience);
 
   // The next `duration_ns` of a session that publishes its profile, as pprof. An empty `name` will
   // do if there is one such session. `wait_until` gives false if the asker has gone meanwhile.

@@ -19,6 +19,21 @@ static_assert(kLastBucketBits - kFirstBucketBits + 4 == kSeriesPerHistogram);
 constexpr MetricName kDropped = {"tracerd_dropped_series", MetricName::kGauge,
                                  "Series left out of this scrape by the limit http.series."};
 
+constexpr MetricName kRestricted = {
+    "tracerd_scrape_restricted", MetricName::kGauge,
+    "1 if the scraper lacks scope metrics, and so gets no series that names a task or a program."};
+
+// It lists what is harmless, so that a new label is private until it is added here.
+bool IsForAnyone(const Labels::value_type& label) {
+  constexpr std::string_view kHarmless[] = {"session", "cpu",      "state",
+                                            "stage",   "resource", "version"};
+  if (label.first != "event") return std::ranges::count(kHarmless, label.first) != 0;
+  // A probe's name holds its program, also where that is no whole path, as in "uprobe:libc:read".
+  constexpr std::string_view kUserProbes[] = {"uprobe:", "uretprobe:", "usdt:"};
+  return std::ranges::none_of(
+      kUserProbes, [&label](std::string_view kind) { return label.second.starts_with(kind); });
+}
+
 // A value that had to change ends in a checksum, since two equal series would spoil a scrape.
 std::string LabelValue(const std::string& bytes) {
   std::string value = Printable(std::string_view(bytes).substr(0, kLongestLabel));
@@ -29,11 +44,12 @@ std::string LabelValue(const std::string& bytes) {
 
 }  // namespace
 
-Scrape::Scrape(size_t most_series) : room_(most_series) {}
+Scrape::Scrape(size_t most_series, Audience audience) : audience_(audience), room_(most_series) {}
 Scrape::~Scrape() = default;
 
 prometheus::ClientMetric* Scrape::AddSeries(const MetricName& metric, const Labels& labels,
                                             size_t series) {
+  if (audience_ == Audience::kAnyone && !std::ranges::all_of(labels, IsForAnyone)) return nullptr;
   if (series > room_) {
     dropped_ += series;
     return nullptr;
@@ -71,7 +87,8 @@ void Scrape::Add(const MetricName& metric, const Labels& labels, const Histogram
 }
 
 std::string Scrape::Text() {
-  room_ = 1;
+  room_ = 2;
+  Add(kRestricted, {}, audience_ == Audience::kAnyone ? 1 : 0);
   Add(kDropped, {}, static_cast<double>(dropped_));
   return prometheus::TextSerializer().Serialize(families_);
 }

@@ -27,10 +27,13 @@ using Labels = std::vector<std::pair<std::string, std::string>>;
 // A histogram's buckets, its sum and its count.
 inline constexpr size_t kSeriesPerHistogram = 30;
 
+// Anyone gets only the series that say nothing of which tasks and programs the host has.
+enum class Audience { kAnyone, kScopeMetrics };
+
 class Scrape {
  public:
   // Series past `most_series` are left out, and counted.
-  explicit Scrape(size_t most_series);
+  Scrape(size_t most_series, Audience audience);
   ~Scrape();
 
   void Add(const MetricName& metric, const Labels& labels, double value);
@@ -41,10 +44,11 @@ class Scrape {
   std::string Text();
 
  private:
-  // Null if there is no room for `series` more.
+  // Null if there is no room for `series` more, or the audience may not see it.
   prometheus::ClientMetric* AddSeries(const MetricName& metric, const Labels& labels,
                                       size_t series);
 
+  const Audience audience_;
   size_t room_;
   size_t dropped_ = 0;
   std::vector<prometheus::MetricFamily> families_;

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "daemon/host/thread.h"
+#include "daemon/policy/kernel_addresses.h"
 #include "daemon/session/subscription.h"
 #include "lib/stream/decoded_batch.h"
 #include "lib/stream/message_parser.h"
@@ -12,7 +13,8 @@
 
 namespace tracerd {
 
-// Feeds `consumer` on a thread of its own, until the session ends or this is destroyed.
+// Feeds `consumer` on a thread of its own, until the session ends or this is destroyed. The
+// consumer never sees a kernel address, so nothing that is made of its results can hold one.
 class SubscriptionFeed {
  public:
   SubscriptionFeed(std::unique_ptr<Subscription> subscription, Consumer& consumer,
@@ -36,9 +38,11 @@ class SubscriptionFeed {
  private:
   void Run() {
     MessageParser parser;
+    KernelAddressFilter filter;
     while (const SharedMessage bytes = subscription_->Next().value_or(nullptr)) {
-      const v1::StreamMessage* message = parser.Parse(*bytes);
+      v1::StreamMessage* message = parser.Parse(*bytes);
       if (message == nullptr) return;
+      filter.Apply(*message);
       const auto lock = Lock();
       if (!reader_.Add(0, *message).ok()) return;
     }

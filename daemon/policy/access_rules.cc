@@ -14,6 +14,8 @@ bool IsInGroup(const Caller& caller, std::optional<gid_t> gid) {
   return gid && (*gid == caller.gid || std::ranges::count(caller.groups, *gid) != 0);
 }
 
+bool IncludesMetrics(Scope scope) { return scope == Scope::kMetrics || scope == Scope::kHost; }
+
 // The widest scope of the rules that name the caller, and otherwise that of "*".
 Scope ScopeBy(const std::vector<LocalRule>& rules,
               const std::function<bool(const std::string& who)>& names_caller) {
@@ -111,6 +113,26 @@ StatusOr<Caller> AccessRules::Identify(const Peer& peer) {
     ids_[*peer.remote_user] = caller.uid;
   }
   return caller;
+}
+
+bool AccessRules::UserMayReadMetrics(uid_t uid) {
+  const std::string number = std::to_string(uid);
+  const Caller user = LookUpUser(number).value_or(Caller{.name = number});
+  // A TCP socket records no groups, and a uid that the name service lacks is in none.
+  const bool has_groups = user.name != number;
+  return std::ranges::any_of(LocalRules(), [&](const LocalRule& rule) {
+    if (!IncludesMetrics(rule.scope)) return false;
+    if (IsGroup(rule.who)) return has_groups && IsInGroup(user, LookUpAndRemember(rule.who));
+    return rule.who == "*" || rule.who == user.name || rule.who == number;
+  });
+}
+
+bool AccessRules::CertificateMayReadMetrics(const std::vector<std::string>& names) const {
+  const Scope scope = RemotePeer(names, "").presumed.scope;
+  if (scope != Scope::kNone) return IncludesMetrics(scope);
+  return std::ranges::any_of(LocalRules(), [&](const LocalRule& rule) {
+    return rule.scope == Scope::kMetrics && std::ranges::count(names, rule.who) != 0;
+  });
 }
 
 std::vector<LocalRule> AccessRules::LocalRules() const {

@@ -49,6 +49,12 @@ class AccessRules {
   // Asks the name service each time, so that a group made after the daemon started counts.
   StatusOr<Caller> Identify(const Peer& peer);
 
+  // For HTTP, which grants at most scope metrics: whether a rule gives that or scope host. One for
+  // scope own, which includes no metrics, does not stand in its way. It asks the name service.
+  bool UserMayReadMetrics(uid_t uid);
+  // By its remote identity, or if it has none, by a rule of scope metrics for one of its names.
+  bool CertificateMayReadMetrics(const std::vector<std::string>& names) const;
+
  private:
   std::vector<LocalRule> LocalRules() const;
   bool IsFirstTry(const std::string& user);

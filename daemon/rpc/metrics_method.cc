@@ -28,7 +28,7 @@ Status StreamMetrics(Call& call, Services& services) {
   if (interval_ns != 0 && (interval_ns < kSecond || interval_ns > 86400 * kSecond)) {
     return Invalid("the interval must be from a second to a day");
   }
-  while (WriteChunks(call, services.metrics.Text()) && interval_ns != 0 &&
+  while (WriteChunks(call, services.metrics.Text(Audience::kScopeMetrics)) && interval_ns != 0 &&
          call.SleepUntil(NowNs() + interval_ns)) {
   }
   return OkStatus();

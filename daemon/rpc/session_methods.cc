@@ -1,4 +1,5 @@
 // The RPCs that start, follow and control sessions.
+#include "daemon/policy/kernel_addresses.h"
 #include "daemon/rpc/call.h"
 #include "lib/spec/session_spec.h"
 
@@ -7,10 +8,19 @@ namespace {
 
 Status Forward(Subscription& subscription, Call& call) {
   call.OnCancel([&subscription] { subscription.Cancel(); });
+  // Scope metrics alone reads sessions that ran with more rights than its own.
+  KernelAddressFilter filter;
+  const auto write = [&](const SharedMessage& bytes) {
+    if (call.caller().scope != Scope::kMetrics) return call.Write(bytes);
+    v1::StreamMessage shown;
+    if (!shown.ParseFromString(*bytes)) return false;
+    filter.Apply(shown);
+    return call.Write(shown);
+  };
   StatusOr<SharedMessage> message;
   do {
     message = subscription.Next();
-  } while (message.ok() && *message != nullptr && call.Write(*message));
+  } while (message.ok() && *message != nullptr && write(*message));
   call.OnCancel(nullptr);
   return message.status();
 }
@@ -92,6 +102,7 @@ StatusOr<v1::ListSessionsResponse> ListSessions(const v1::ListSessionsRequest& /
     info.clear_spec();
     info.mutable_spec()->set_name(session->spec().name());
   }
+  if (caller.scope == Scope::kMetrics) HideKernelAddressesInText(response);
   return response;
 }
 

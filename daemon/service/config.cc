@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "daemon/metrics/http_access.h"
+#include "daemon/metrics/loopback.h"
 #include "daemon/policy/directory.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
@@ -75,14 +77,14 @@ Status CheckRemote(const config::Remote& remote, const KeyPlaces& places) {
 Status CheckHttp(const config::Http& http, const KeyPlaces& places) {
   if (http.listen().empty()) return OkStatus();
   RETURN_IF_ERROR(places.Blame("http.listen", CheckAddress(http.listen())));
+  if (!http.token_file().empty()) {
+    RETURN_IF_ERROR(places.Blame("http.token_file", CheckAbsolute(http.token_file())));
+    RETURN_IF_ERROR(places.Blame("http.token_file", ReadToken(http.token_file()).status()));
+  }
   if (!http.cert().empty() || !http.key().empty() || !http.ca().empty()) {
     return CheckTls(http, "http", places);
   }
-  const std::string host = http.listen().substr(0, http.listen().rfind(':'));
-  const bool loopback =
-      host == "localhost" || host == "[::1]" ||
-      (host.starts_with("127.") && host.find_first_not_of("0123456789.") == std::string::npos);
-  if (loopback) return OkStatus();
+  if (NamesLoopback(http.listen())) return OkStatus();
   return places.Blame("http.listen",
                       Invalid("must be a loopback address, unless cert and key are set"));
 }

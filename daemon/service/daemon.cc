@@ -10,6 +10,7 @@
 
 #include "daemon/host/journal.h"
 #include "daemon/metrics/endpoints.h"
+#include "daemon/metrics/http_server.h"
 #include "daemon/rpc/server.h"
 #include "daemon/service/config.h"
 #include "daemon/service/local_listener.h"
@@ -134,11 +135,12 @@ class Daemon {
 
   Status ListenForHttp(const config::Http& table) {
     if (table.listen().empty()) return OkStatus();
-    ASSIGN_OR_RETURN(http_,
-                     HttpServer::Listen({table.listen(), table.cert(), table.key(), table.ca()},
-                                        [this](const HttpRequest& request) {
-                                          return ServeEndpoint(metrics_, request);
-                                        }));
+    const HttpAccess access(access_, table.token_file(), !table.cert().empty());
+    const auto serve = [this, access](const HttpRequest& request) {
+      return ServeEndpoint(metrics_, access, request);
+    };
+    ASSIGN_OR_RETURN(
+        http_, HttpServer::Listen(table.listen(), {table.cert(), table.key(), table.ca()}, serve));
     Log(LogLevel::kInfo, "serving HTTP on port {}", http_->port());
     return OkStatus();
   }

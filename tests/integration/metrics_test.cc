@@ -119,7 +119,7 @@ TEST_F(HostMetrics, AKeyThatGainsAPassphraseIsLoggedAndNotAskedFor) {
       RunProgram({"openssl", "pkey", "-in", key, "-aes128", "-passout", "pass:word"});
   ASSERT_EQ(WriteFile(key, locked.out), OkStatus());
   EXPECT_NE(Curl(scrape).status, 0);
-  EXPECT_TRUE(daemon().process().WaitForErr("http.key is no longer usable"));
+  EXPECT_TRUE(daemon().process().WaitForErr("key or ca is no longer usable"));
   EXPECT_THAT(daemon().log(), Not(HasSubstr("pass phrase")));
   ASSERT_EQ(WriteFile(key, plain), OkStatus());
   EXPECT_THAT(Curl(scrape).out, HasSubstr("tracerd_build_info"));
@@ -202,7 +202,7 @@ TEST_F(HostMetrics, PrometheusScrapesThreeDaemonsAndEveryDashboardQueryHasData) 
       temp_.Write("prometheus.yml", ReplaceAll(ReplaceAll(shipped, "15s", "1s"), "127.0.0.1:9471",
                                                fmt::format("{}", fmt::join(addresses, "\", \""))));
   EXPECT_THAT(RunProgram({"promtool", "check", "config", config}).out,
-              HasSubstr("SUCCESS: 6 rules found"));
+              HasSubstr("SUCCESS: 7 rules found"));
 
   Process prometheus({"prometheus", "--config.file=" + config,
                       "--storage.tsdb.path=" + temp_.Path("data"),

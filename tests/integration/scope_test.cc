@@ -1,9 +1,10 @@
-// Every RPC, source and kind of target against every scope. The lists to cover come from the proto
-// descriptors and from the daemon's registry, so one that is added without a row fails a test.
+// Every RPC, HTTP path, source and kind of target against every scope. The lists to cover come from
+// the proto descriptors and from the daemon's registry, so one that is added without a row fails.
 #include <google/protobuf/text_format.h>
 
 #include "daemon/rpc/call.h"
 #include "tests/integration/api_client.h"
+#include "tests/support/remote.h"
 
 namespace tracerd::rig {
 namespace {
@@ -15,20 +16,22 @@ using ::testing::StartsWith;
 const std::pair<const char*, User> kScopes[] = {
     {"none", {65531}}, {"metrics", {65532}}, {"own", kPlainUser}, {"host", kRoot}};
 
+constexpr char kAccess[] = "access = {own = '65534', metrics = '65532'}\n";
+
 class ScopeTest : public DaemonTest {
  protected:
   void SetUp() override {
-    StartDaemon({.config = fmt::format("state_directory = '{}'\n"
-                                       "access = {{own = '65534', metrics = '65532'}}\n"
+    StartDaemon({.config = fmt::format("state_directory = '{}'\n{}"
                                        "[[sessions]]\nname = 'shown'\npublish = true\n"
                                        "target.pids = {}\nsources.counters = {{}}\n",
-                                       temp_.path(), roots_.pid())});
+                                       temp_.path(), kAccess, roots_.pid())});
   }
 
   const GatedWorkload roots_{kRoot, "lseek_loop", {}};
 };
 using HostScopes = ScopeTest;
 using Scopes = ScopeTest;
+using HttpScopes = DaemonTest;
 
 struct RpcRow {
   std::string path;
@@ -111,6 +114,36 @@ TEST_F(HostScopes, EveryRpc) {
     }
     // Or root's name for its own would be ambiguous.
     if (user.uid == kPlainUser.uid) Ctl(user, {"session", "stop", "shown"});
+    ++column;
+  }
+}
+
+struct HttpRow {
+  std::string path;
+  std::string_view allowed;
+  // What only an answer that was allowed has.
+  std::string text;
+};
+
+const HttpRow kHttpPaths[] = {{"/metrics", "yyyy", "tracerd_build_info"},
+                              {"/metrics", "-y-y", "tracerd_bpf_listed"},
+                              {"/debug/pprof/profile?seconds=1", "-y-y", "200 OK"}};
+
+TEST_F(HttpScopes, EveryPath) {
+  const GatedWorkload target(kRoot, "lseek_loop", {});
+  StartDaemon(
+      {.config = fmt::format("{}http.listen = '127.0.0.1:0'\n[[sessions]]\nname = 'cpu'\n"
+                             "publish_profile = true\ntarget.pids = {}\nsources.samples = {{}}",
+                             kAccess, target.pid())});
+  ASSERT_TRUE(WaitForSessions(daemon(), 1));
+  for (size_t column = 0; const auto& [scope, user] : kScopes) {
+    for (const HttpRow& row : kHttpPaths) {
+      const Outcome answer = RunProgram(
+          user, {"curl", "-sSi", "--noproxy", "*", AddressOf(daemon(), "HTTP") + row.path});
+      EXPECT_EQ(answer.status, 0) << answer;
+      EXPECT_EQ(answer.out.find(row.text) != std::string::npos, row.allowed[column] == 'y')
+          << row.text << " in scope " << scope;
+    }
     ++column;
   }
 }

@@ -1,7 +1,7 @@
-// What sets a session or the daemon up: specs in TOML and on the wire, the config, HTTP requests.
+// What sets a session or the daemon up: specs in TOML and on the wire, the config, a Host header.
 #include <google/protobuf/stubs/logging.h>
 
-#include "daemon/metrics/http_server.h"
+#include "daemon/metrics/loopback.h"
 #include "daemon/service/config.h"
 #include "lib/analysis/memory/memory_sample.h"
 #include "lib/base/text.h"
@@ -113,6 +113,7 @@ bool ReachesOutside(const config::Config& config) {
     return !(tls.cert() + tls.key() + tls.ca()).empty();
   };
   return names_files(config.remote()) || names_files(config.http()) ||
+         !config.http().token_file().empty() ||
          std::ranges::any_of(config.remote().identities(),
                              [](const config::Identity& one) { return !one.user().empty(); });
 }
@@ -127,9 +128,7 @@ bool ReadConfig(std::string_view input) {
   if (!config.ok()) return false;
   Require(config->remote().listen().empty(), "TCP is never served without a certificate");
   const std::string& http = config->http().listen();
-  Require(http.empty() || http.starts_with("127.") || http.starts_with("localhost:") ||
-              http.starts_with("[::1]:"),
-          "plain HTTP is served only on loopback");
+  Require(http.empty() || NamesLoopback(http), "plain HTTP is served only on loopback");
   Require(LogLevelOf(*config) <= LogLevel::kError, "the log level is one that exists");
   Require(LimitsOf(*config, 1024).total[static_cast<size_t>(Resource::kFds)] < 1024,
           "the quota of fds is within the process's limit");
@@ -168,18 +167,18 @@ bool ReadAmounts(std::string_view input) {
 
 Seeds AmountSeeds() { return {"1.5 MiB", "1m30.5s", "0,2-5", "0x7f0000+4G", "1000-2000"}; }
 
-bool ReadHttpRequest(std::string_view input) {
-  const StatusOr<HttpRequest> request = ParseHttpRequest(input);
-  if (!request.ok()) return false;
-  Require(Trim(input).starts_with("GET"), "only GET is served");
-  Require(request->path.find_first_of("? \r\n") == std::string::npos, "a path is one word");
-  for (const auto& [key, value] : request->query) {
-    Require((key + value).find_first_of("& \r\n") == std::string::npos, "a query is split up");
-  }
+bool ReadHostHeader(std::string_view input) {
+  if (!NamesLoopback(input)) return false;
+  const std::string host = Lowercase(input);
+  const std::string_view rest =
+      std::string_view(host).substr(host.starts_with("localhost") ? 9 : 0);
+  Require(rest.find_first_not_of(host.starts_with('[') ? "[]0123456789abcdef.:" : "0123456789.:") ==
+              rest.npos,
+          "no name but localhost is loopback");
   return true;
 }
 
-Seeds HttpSeeds() { return {"GET /debug/pprof/profile?seconds=1&a HTTP/1.1\r\nHost: a\r\n\r\n"}; }
+Seeds HttpSeeds() { return {"localhost:9471", "127.0.0.1", "[::1]:80", "[::ffff:127.0.0.2]"}; }
 
 const Registered<Parser> kToml({.target = "session_specs",
                                 .name = "toml_specs",
@@ -202,7 +201,7 @@ const Registered<Parser> kAmounts({.target = "session_specs",
                                    .words = "T KiB d min µs ns 0x 18446744073709551615",
                                    .run = ReadAmounts});
 const Registered<Parser> kHttp(
-    {.target = "session_specs", .name = "http", .seeds = HttpSeeds, .run = ReadHttpRequest});
+    {.target = "session_specs", .name = "http", .seeds = HttpSeeds, .run = ReadHostHeader});
 
 }  // namespace
 }  // namespace tracerd::fuzz
