@@ -9,6 +9,8 @@
 
 namespace tracerd {
 
+inline uint64_t RegisterBit(uint8_t number) { return number < 64 ? uint64_t{1} << number : 0; }
+
 // base + (index << shift) + displacement. The program counter can be the base.
 struct OperandRecipe {
   enum Extension : uint8_t { kWhole, kUnsigned32, kSigned32 };
@@ -25,6 +27,9 @@ struct OperandRecipe {
 
   // Nothing if a register that it needs is missing.
   std::optional<uint64_t> Apply(const Registers& registers) const;
+  bool NeedsAnyOf(uint64_t register_bits) const {
+    return ((RegisterBit(base) | RegisterBit(index)) & register_bits) != 0;
+  }
   bool operator==(const OperandRecipe&) const = default;
 };
 
@@ -36,6 +41,8 @@ struct InstructionAccess {
   std::optional<OperandRecipe> after;
   // It can be interrupted part way, like `rep movsb`.
   bool repeats = false;
+  // Set if it touches no memory and calls nothing: a bit for each register that it writes.
+  std::optional<uint64_t> changes_only;
 };
 
 // Each decodes the instruction at the start of `code`.
@@ -43,7 +50,8 @@ InstructionAccess DecodeAccessX86_64(std::string_view code);
 InstructionAccess DecodeAccessArm64(std::string_view code);
 
 // An interrupt is taken when a slow instruction ends, so this is the operand of the instruction
-// before the one at `offset` in `code`, or else that one's own. `machine` is as in an ELF header.
+// before the one at `offset` in `code`, or else that one's own. Before the head of a loop
+// comes the loop's end. `machine` is as in an ELF header.
 // `code` need not start at an instruction.
 std::optional<OperandRecipe> FindOperandRecipe(uint16_t machine, std::string_view code,
                                                size_t offset);

@@ -46,6 +46,17 @@ InstructionAccess LiteralAccess(int64_t offset) {
   return access;
 }
 
+// For an instruction without an operand in memory.
+std::optional<uint64_t> WrittenRegisters(std::string_view mnemonic,
+                                         std::span<const cs_arm64_op> operands) {
+  constexpr std::string_view kWriteNone[] = {"b",   "cbz",  "cbnz", "tbz", "tbnz", "cmp",
+                                             "cmn", "ccmp", "ccmn", "tst", "nop"};
+  if (mnemonic.starts_with("b.") || std::ranges::count(kWriteNone, mnemonic) != 0) return 0;
+  if (mnemonic.starts_with("bl") || operands.empty() || operands[0].type != ARM64_OP_REG)
+    return std::nullopt;
+  return RegisterBit(DwarfNumber(operands[0].reg));
+}
+
 InstructionAccess AccessOf(const cs_insn& instruction) {
   const cs_arm64& detail = instruction.detail->arm64;
   const std::span<const cs_arm64_op> operands(detail.operands, detail.op_count);
@@ -55,7 +66,8 @@ InstructionAccess AccessOf(const cs_insn& instruction) {
   const auto memory = std::ranges::find(operands, ARM64_OP_MEM, &cs_arm64_op::type);
   if (memory == operands.end()) {
     const bool is_literal = loads && operands.size() == 2 && operands[1].type == ARM64_OP_IMM;
-    return is_literal ? LiteralAccess(operands[1].imm) : InstructionAccess{};
+    if (is_literal) return LiteralAccess(operands[1].imm);
+    return {.changes_only = WrittenRegisters(mnemonic, operands)};
   }
   const OperandRecipe recipe{.base = DwarfNumber(memory->mem.base),
                              .index = DwarfNumber(memory->mem.index),

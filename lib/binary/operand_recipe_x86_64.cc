@@ -32,19 +32,25 @@ bool IsDataOperand(const ZydisDecodedOperand& operand) {
          operand.mem.segment != ZYDIS_REGISTER_SS;
 }
 
-bool TouchesMemory(const ZydisDecodedInstruction& instruction) {
-  const ZydisInstructionCategory category = instruction.meta.category;
-  return category != ZYDIS_CATEGORY_NOP && category != ZYDIS_CATEGORY_WIDENOP &&
-         instruction.mnemonic != ZYDIS_MNEMONIC_XLAT;
+// lea only computes an address.
+bool IsInMemory(const ZydisDecodedOperand& operand) {
+  return operand.type == ZYDIS_OPERAND_TYPE_MEMORY && operand.mem.type != ZYDIS_MEMOP_TYPE_AGEN;
 }
 
-bool Overwrites(std::span<const ZydisDecodedOperand> operands, uint8_t number) {
-  return number != kNoRegister &&
-         std::ranges::any_of(operands, [&](const ZydisDecodedOperand& operand) {
-           return operand.type == ZYDIS_OPERAND_TYPE_REGISTER &&
-                  (operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0 &&
-                  DwarfNumber(operand.reg.value) == number;
-         });
+bool IsNop(const ZydisDecodedInstruction& instruction) {
+  const ZydisInstructionCategory category = instruction.meta.category;
+  return category == ZYDIS_CATEGORY_NOP || category == ZYDIS_CATEGORY_WIDENOP;
+}
+
+uint64_t WrittenRegisters(std::span<const ZydisDecodedOperand> operands) {
+  uint64_t written = 0;
+  for (const ZydisDecodedOperand& operand : operands) {
+    if (operand.type == ZYDIS_OPERAND_TYPE_REGISTER &&
+        (operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0) {
+      written |= RegisterBit(DwarfNumber(operand.reg.value));
+    }
+  }
+  return written;
 }
 
 }  // namespace
@@ -55,13 +61,15 @@ InstructionAccess DecodeAccessX86_64(std::string_view code) {
   ZydisDecodedInstruction instruction;
   ZydisDecodedOperand storage[ZYDIS_MAX_OPERAND_COUNT];
   if (!ZYAN_SUCCESS(
-          ZydisDecoderDecodeFull(&decoder, code.data(), code.size(), &instruction, storage)) ||
-      !TouchesMemory(instruction)) {
+          ZydisDecoderDecodeFull(&decoder, code.data(), code.size(), &instruction, storage))) {
     return {};
   }
   const std::span<const ZydisDecodedOperand> operands(storage, instruction.operand_count);
+  if (IsNop(instruction)) return {.changes_only = 0};
+  const uint64_t written = WrittenRegisters(operands);
+  if (std::ranges::none_of(operands, IsInMemory)) return {.changes_only = written};
   const auto operand = std::ranges::find_if(operands, IsDataOperand);
-  if (operand == operands.end()) return {};
+  if (operand == operands.end() || instruction.mnemonic == ZYDIS_MNEMONIC_XLAT) return {};
 
   const OperandRecipe recipe{
       .base = DwarfNumber(operand->mem.base),
@@ -79,7 +87,7 @@ InstructionAccess DecodeAccessX86_64(std::string_view code) {
   if (recipe.base == kX86_64.program_counter) access.before->displacement += instruction.length;
   // By the time that a call comes back, the registers are no longer those that it left.
   if (!is_string && instruction.meta.category != ZYDIS_CATEGORY_CALL &&
-      !Overwrites(operands, recipe.base) && !Overwrites(operands, recipe.index)) {
+      !recipe.NeedsAnyOf(written)) {
     access.after = recipe;
   }
   return access;

@@ -35,7 +35,7 @@ class MapWriter {
         fold_(map.fold),
         shift_(fold_.options().page_shift),
         areas_(fold_.Areas()),
-        regions_(FindRegions(areas_)),
+        regions_(FindRegions(areas_, map.seeks_hot_set)),
         json_(json) {
     for (const Region& region : regions_) {
       if (region.hot && !map.hot) hot_.push_back(region);

@@ -17,6 +17,7 @@ struct HeatMap {
   std::vector<std::string> description;
   // Unset: the hot set is what FindRegions finds.
   std::optional<AddressRange> hot;
+  bool seeks_hot_set = true;
 };
 
 void WriteHeatMaps(std::string_view title, std::span<const HeatMap> maps, Output& out);

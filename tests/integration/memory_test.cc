@@ -266,6 +266,15 @@ TEST_F(HostMemoryTest, AUniformWorkloadHasNoHotSet) {
   EXPECT_THAT(outcome.out, HasSubstr("# No hot set"));
 }
 
+TEST_F(HostMemoryTest, ALoadThatEndsALoopGivesItsAddress) {
+  const Outcome outcome = Ctl(kPlainUser, {"mem", "--method", "timer", "-F", "999", "-o",
+                                           recording_, "--", Workload("last_load"), "700"});
+  ASSERT_EQ(outcome.status, 0) << outcome;
+  const Json summary = OnlyRowOfType(
+      Report({"--format", "json", "--range", PrintedRange(outcome.out, "range").text}), "memory");
+  EXPECT_GT(summary["in_range"].get<double>(), 0.5 * summary["samples"].get<double>()) << summary;
+}
+
 TEST_F(HostMemoryTest, TheTimersPhysicalAddressesMatchPagemap) {
   GatedWorkload workload(kRoot, "gups", {"--length", "64M", "--seconds", "600"});
   const std::vector<Json> samples = Attach(kRoot, "timer", workload, 300);

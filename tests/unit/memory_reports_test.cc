@@ -164,6 +164,19 @@ TEST(MemoryRegions, AUniformTableAndAStackAreNoHotSet) {
   EXPECT_THAT(story.Report("", "text"), HasSubstr("# No hot set"));
 }
 
+TEST(MemoryRegions, TooFewAddressesGiveNoVerdict) {
+  MemoryStory few;
+  few.Scatter(kLargeTable, 0, 4 * kGiB, 22);
+  EXPECT_THAT(few.Report("", "text"), HasSubstr("that takes 200 addresses, and there are 22."));
+
+  MemoryStory rare;
+  rare.Scatter(kLargeTable, 0, 4 * kGiB, 100);
+  rare.Scatter(kStack, 32 * kPage, kPage, 300);
+  for (int i = 0; i < 10'000; ++i) rare.Touch({"", 0, 0}, 0);
+  EXPECT_THAT(rare.Report("", "text"), HasSubstr("under 5% of the samples gave an address"));
+  EXPECT_EQ(rare.Regions().at(0)["hot"], false);
+}
+
 TEST(MemoryRegions, AHotSetCanBeAWholeMappingOrAllThatIsUsedOfOne) {
   MemoryStory apart;
   apart.Scatter(kLargeTable, 0, 4 * kGiB, 1000);

@@ -66,6 +66,23 @@ TEST(OperandRecipe, AnInstructionThatMayNotHaveRunGivesNone) {
   EXPECT_EQ(SampleX86("\xff\x16", kAdd), kNone);          // call *(%rsi)
 }
 
+TEST(OperandRecipe, BeforeALoopsHeadComesItsEnd) {
+  const std::string count = "\x48\xff\xcb";                                       // dec %rbx
+  const std::string step = "\x48\xff\xc6";                                        // inc %rsi
+  EXPECT_EQ(SampleX86(kUpdate, kAdd + kLoad + count + "\x75\xf4"), kRsi + 0x10);  // jne
+  EXPECT_EQ(SampleX86("", kAdd + kLoad + "\xeb\xf7"), kRsi + 0x10);               // jmp
+  EXPECT_EQ(SampleX86("", kAdd + kLoad + step + "\x75\xf4"), kNone);
+  // mov 0x100(%rip),%rax, which ends 10 bytes into the loop
+  EXPECT_EQ(SampleX86("", kAdd + "\x48\x8b\x05\x00\x01\x00\x00\x75\xf4"s), kRip + 10 + 0x100);
+  // From beyond a return, a jump back is no loop.
+  EXPECT_EQ(SampleX86(kAdd, kAdd + "\xc3" + kLoad + "\xeb\xf6"), kNone);
+}
+
+TEST(OperandRecipe, AJumpIntoALoopIsTakenOnceButOneWithinItMaySkipTheLoad) {
+  EXPECT_EQ(SampleX86("\xeb\x04" + kLoad, kAdd + "\x75\xf7"), kRsi + 0x10);  // jmp; load; jne
+  EXPECT_EQ(SampleX86("\x74\x04" + kLoad, kAdd + "\x75\xf5"), kNone);        // je; load; jne
+}
+
 TEST(OperandRecipe, WhatOnlyLooksLikeAnAccessGivesNone) {
   EXPECT_EQ(SampleX86("\x48\x8d\x47\x08", kAdd), kNone);                       // lea
   EXPECT_EQ(SampleX86("\x0f\x1f\x40\x00"s, kAdd), kNone);                      // nopl 0(%rax)
@@ -171,6 +188,11 @@ TEST(OperandRecipe, Arm64ExtendsIndexesDropsTagsAndKnowsLoops) {
   constexpr uint32_t kLdr = 0xf9400820, kSum = 0x8b020020, kJumpBack = 0x17ffffff;
   EXPECT_EQ(AddressOf(FindOperandRecipe(EM_AARCH64, Words({kLdr, kSum}), 4)), R(1) + 16);
   EXPECT_EQ(AddressOf(FindOperandRecipe(EM_AARCH64, Words({kLdr, kSum, kJumpBack}), 4)), kNone);
+  // subs x3, x3, #1; add x1, x1, #8; b.ne .-12
+  constexpr uint32_t kCount = 0xf1000463, kStep = 0x91002021, kLoop = 0x54ffffa1;
+  EXPECT_EQ(AddressOf(FindOperandRecipe(EM_AARCH64, Words({kSum, kLdr, kCount, kLoop}), 0)),
+            R(1) + 16);
+  EXPECT_EQ(AddressOf(FindOperandRecipe(EM_AARCH64, Words({kSum, kLdr, kStep, kLoop}), 0)), kNone);
 }
 
 TEST(OperandRecipe, AnyCodeGivesARecipeThatSurvivesTheWire) {

@@ -18,7 +18,9 @@ class HeatMapView final : public MemoryView {
 
   void End(const MemoryRun& run) override {
     if (title_.empty()) title_ = "Memory of " + DescribeTarget(run.stream.header.spec().target());
-    maps_.push_back({FoldOf(run), run.Describe(), settings_.hot});
+    const std::optional<std::string> doubt = run.WhyInconclusive(FoldOf(run));
+    maps_.push_back({FoldOf(run), run.Describe(), settings_.hot, /*seeks_hot_set=*/!doubt});
+    if (doubt) maps_.back().description.push_back(*doubt);
   }
 
   void Finish() override { WriteHeatMaps(title_, maps_, out_); }

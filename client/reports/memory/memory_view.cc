@@ -8,6 +8,10 @@ namespace tracerd {
 namespace {
 
 constexpr size_t kDefaultTextRows = 20;
+// With fewer, chance alone can make or hide a hot set.
+constexpr uint64_t kLeastAddresses = 200;
+// Below this, the samples that gave an address say little about what the program did.
+constexpr double kLeastAddressShare = 0.05;
 
 StatusOr<std::optional<AddressRange>> ParseRange(const Arguments& arguments,
                                                  const std::string& option) {
@@ -114,6 +118,17 @@ std::vector<std::string> MemoryRun::Describe() const {
       Printable(fmt::format("{}{}Method {}: {}, {}.", stream.host, stream.host.empty() ? "" : ": ",
                             Granted("method"), Granted("event"), rate)),
       Printable(Granted("meaning")), counts};
+}
+
+std::optional<std::string> MemoryRun::WhyInconclusive(const PageFold& fold) const {
+  constexpr std::string_view kStart = "Too little to tell whether there is a hot set";
+  if (with_address < kLeastAddressShare * samples) {
+    return fmt::format("{}: under {:.0f}% of the samples gave an address.", kStart,
+                       100 * kLeastAddressShare);
+  }
+  if (fold.samples() >= kLeastAddresses) return std::nullopt;
+  return fmt::format("{}: that takes {} addresses, and there are {}.", kStart, kLeastAddresses,
+                     fold.samples());
 }
 
 JsonWriter& MemoryRun::BeginLine(JsonWriter& json, std::string_view type) const {

@@ -48,6 +48,8 @@ struct MemoryRun {
 
   // The method, what its samples mean, and how many of them could be used.
   std::vector<std::string> Describe() const;
+  // A sentence, if the addresses in `fold` are too few to say whether there is a hot set.
+  std::optional<std::string> WhyInconclusive(const PageFold& fold) const;
   // Opens a JSON line, or writes the cells that start a CSV row.
   JsonWriter& BeginLine(JsonWriter& json, std::string_view type) const;
   CsvWriter& BeginRow(CsvWriter& csv) const;

@@ -51,7 +51,9 @@ class RankingView final : public MemoryView {
   void End(const MemoryRun& run) override {
     const PageFold& fold = FoldOf(run);
     const std::vector<MemoryArea> areas = fold.Areas();
-    const std::vector<Region> regions = of_pages_ ? RankPages(areas) : FindRegions(areas);
+    const std::optional<std::string> doubt = of_pages_ ? std::nullopt : run.WhyInconclusive(fold);
+    const std::vector<Region> regions =
+        of_pages_ ? RankPages(areas) : FindRegions(areas, /*seeks_hot_set=*/!doubt);
     if (regions.empty()) return;
     const int shift = run.page_shift();
     TextTable table = MakeTable();
@@ -65,7 +67,7 @@ class RankingView final : public MemoryView {
       if (settings_.format == "json") WriteJson(run, line);
     }
     if (settings_.format != "text") return;
-    out_.Print("# {}\n\n", Verdict(regions, fold));
+    out_.Print("# {}\n\n", doubt ? *doubt : Verdict(regions, fold));
     table.Write(out_);
     if (regions.size() > settings_.limit) {
       out_.Print("# and {} more; --limit 0 shows all\n",

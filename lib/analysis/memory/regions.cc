@@ -49,14 +49,14 @@ void Rank(std::vector<Region>& regions) {
 
 }  // namespace
 
-std::vector<Region> FindRegions(std::span<const MemoryArea> areas) {
+std::vector<Region> FindRegions(std::span<const MemoryArea> areas, bool seeks_hot_set) {
   std::vector<Region> regions;
   for (const MemoryArea& area : areas) {
     for (const DensityRun& run : FindDensityRuns(CountsOf(area), area.first_page, area.end_page)) {
       if (run.samples != 0) regions.push_back({&area, run.first_page, run.end_page, run.samples});
     }
   }
-  MarkHotSet(regions);
+  if (seeks_hot_set) MarkHotSet(regions);
   Rank(regions);
   return regions;
 }

@@ -23,8 +23,9 @@ struct Region {
   std::span<const PageUse> uses() const { return area->UsesIn(first_page, end_page); }
 };
 
-// Those with samples: the hot ones first, and then by their samples.
-std::vector<Region> FindRegions(std::span<const MemoryArea> areas);
+// Those with samples: the hot ones first, and then by their samples. Without `seeks_hot_set`
+// none is hot.
+std::vector<Region> FindRegions(std::span<const MemoryArea> areas, bool seeks_hot_set = true);
 
 // Each page with samples as a region of its own, by their samples.
 std::vector<Region> RankPages(std::span<const MemoryArea> areas);
