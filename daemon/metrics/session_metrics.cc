@@ -1,6 +1,7 @@
 #include "daemon/metrics/session_metrics.h"
 
 #include "lib/analysis/counter_fold.h"
+#include "lib/analysis/cpu_time.h"
 #include "lib/stream/frame_names.h"
 
 namespace tracerd {
@@ -12,7 +13,7 @@ constexpr MetricName kCounted = {
 constexpr MetricName kEvents = {"tracerd_events_total", MetricName::kCounter,
                                 "Trace events delivered."};
 constexpr MetricName kSamples = {"tracerd_samples_total", MetricName::kCounter,
-                                 "Samples delivered."};
+                                 "Samples delivered, but for those of idle CPUs."};
 constexpr MetricName kCalls = {"tracerd_calls_total", MetricName::kCounter, "Calls of a function."};
 constexpr MetricName kLatency = {"tracerd_latency_seconds", MetricName::kHistogram,
                                  "How long a function's calls took."};
@@ -36,9 +37,14 @@ double& SessionMetrics::Total(const MetricName& metric, Labels labels) {
 
 void SessionMetrics::OnRows(const Rows& rows) {
   const std::string& type = rows.schema.type();
-  if (type == "event" || type == "sample") {
-    Total(type == "event" ? kEvents : kSamples, {{"event", rows.schema.name()}}) +=
-        static_cast<double>(rows.end - rows.begin);
+  if (type == "event") {
+    Total(kEvents, {{"event", rows.schema.name()}}) += static_cast<double>(rows.end - rows.begin);
+  } else if (type == "sample") {
+    double& total = Total(kSamples, {{"event", rows.schema.name()}});
+    const IdleSamples idle(rows);
+    for (size_t row = rows.begin; row < rows.end; ++row) {
+      if (idle.KindOf(row) != IdleSamples::kWaiting) ++total;
+    }
   } else if (type == "counter") {
     AddCounters(rows);
   } else if (type == "call_count") {

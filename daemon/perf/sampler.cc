@@ -1,9 +1,11 @@
 #include "daemon/perf/sampler.h"
 
 #include "daemon/perf/event_spec.h"
+#include "daemon/perf/event_speed.h"
 #include "daemon/perf/perf_attr.h"
 #include "daemon/perf/perf_plan.h"
 #include "daemon/perf/perf_ring.h"
+#include "lib/analysis/cpu_time.h"
 #include "lib/stream/schema.h"
 
 namespace tracerd {
@@ -96,6 +98,11 @@ StatusOr<Sampler> OpenEvent(const SourceContext& context, const PerfEvent& event
                        event.name);
   }
   RETURN_IF_ERROR(reader.status());
+  if (CountsCycles(event.name) && events.front().attr.freq) {
+    if (const std::optional<uint64_t> speed = MeasureEventSpeed(event)) {
+      SetProperty(context.grant.mutable_properties(), "cycles_per_second", *speed);
+    }
+  }
   return Sampler{*std::move(reader), event.name, event.unit == "ns" ? "ns" : "events", stacks};
 }
 

@@ -3,21 +3,11 @@
 #include <cmath>
 #include <map>
 
+#include "lib/analysis/cpu_time.h"
 #include "lib/base/units.h"
 #include "lib/stream/frame_names.h"
 
 namespace tracerd {
-namespace {
-
-// Also with modifiers or a PMU, as in "cycles:u" and "cpu_core/cycles/", but not a kind of stall.
-bool CountsCycles(std::string_view event) {
-  for (const std::string_view part : Split(event.substr(0, event.find(':')), '/')) {
-    if (part == "cycles" || part == "cpu-cycles" || part == "ref-cycles") return true;
-  }
-  return false;
-}
-
-}  // namespace
 
 double Profile::Share(const Cost& cost) const {
   if (total.weight == 0) return 0;

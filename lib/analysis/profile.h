@@ -56,7 +56,7 @@ struct Profile {
   // As granted: at most one is set, and neither if the hosts differ.
   uint64_t frequency = 0;
   uint64_t period = 0;
-  // Where samples were taken by frequency, the running time that they stand for.
+  // Where cycles were sampled by frequency, the running time that they stand for.
   double sampled_ns = 0;
 
   // The command that was measured, if there was one.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/analysis/cpu_time.h"
 #include "lib/base/clock.h"
 #include "lib/stream/frame_names.h"
 #include "lib/stream/schema.h"
@@ -35,7 +36,24 @@ bool SampleFilter::AcceptsImage(const v1::Module& module) const {
 }
 
 struct ProfileFold::Samples {
+  // What one stream's samples, taken by frequency, stand for in time.
+  struct Timing {
+    CycleClock clock;
+    double sample_ns = 0;
+    Cost cost;
+  };
+
+  double SampledNs() const {
+    double total_ns = 0;
+    for (const auto& [stream, timing] : timings) {
+      const std::optional<double> speed = timing.clock.CyclesPerNs();
+      total_ns += speed ? timing.cost.weight / *speed : timing.cost.samples * timing.sample_ns;
+    }
+    return total_ns;
+  }
+
   Profile profile;
+  std::map<size_t, Timing> timings;
   absl::flat_hash_map<std::tuple<size_t, uint32_t, uint32_t, std::string>, uint32_t> task_ids;
   absl::flat_hash_map<std::pair<StackId, uint32_t>, uint32_t> entry_ids;
 };
@@ -93,8 +111,9 @@ void ProfileFold::OnRows(const Rows& rows) {
   if (rows.schema.type() == "call_count") AddCalls(rows);
 }
 
-uint32_t ProfileFold::TaskOf(Samples& samples, const Rows& rows, size_t row) const {
-  Profile::Task task{.comm = std::string(rows.text(row, rows.schema.Field("comm")))};
+uint32_t ProfileFold::TaskOf(Samples& samples, const Rows& rows, size_t row,
+                             std::string_view comm) const {
+  Profile::Task task{.comm = std::string(comm)};
   if (!options_.filter.AcceptsComm(task.comm)) return kFilteredOut;
   size_t stream = 0;
   if (options_.by_thread) {
@@ -127,16 +146,30 @@ void ProfileFold::AddSamples(const Rows& rows) {
   if (profile.frequency != kind.frequency || profile.period != kind.period) {
     profile.frequency = profile.period = 0;
   }
-  const double sample_ns = kind.frequency ? double{kSecond} / kind.frequency : 0;
+  Samples::Timing* timing = nullptr;
+  if (kind.frequency != 0 && CountsCycles(kind.event)) {
+    const uint64_t hz = FindNumber(segment.grant().properties(), "cycles_per_second").value_or(0);
+    const Samples::Timing first{CycleClock(hz), double{kSecond} / kind.frequency};
+    timing = &samples.timings.try_emplace(segment.stream().index, first).first->second;
+  }
+  const IdleSamples idle(rows);
 
+  const uint64_t* cpus = rows.column(rows.schema.Field("cpu"));
   const uint64_t* tids = rows.column(rows.schema.Field("tid"));
   const uint64_t* comms = rows.column(rows.schema.Field("comm"));
   const uint64_t* periods = rows.column(rows.schema.Field("period"));
   const uint64_t* stacks = rows.column(rows.schema.Field("stack"));
   uint32_t task = kFilteredOut;
+  std::optional<std::pair<uint64_t, uint64_t>> last_thread;
   for (size_t row = rows.begin; row < rows.end; ++row) {
-    if (row == rows.begin || tids[row] != tids[row - 1] || comms[row] != comms[row - 1]) {
-      task = TaskOf(samples, rows, row);
+    if (timing != nullptr) timing->clock.Add(cpus[row], tids[row], rows.time_ns(row), periods[row]);
+    const IdleSamples::Kind idleness = idle.KindOf(row);
+    if (idleness == IdleSamples::kWaiting) continue;
+    if (const std::pair thread(tids[row], comms[row]);
+        std::exchange(last_thread, thread) != thread) {
+      const bool is_task = idleness == IdleSamples::kNotIdle;
+      task = TaskOf(samples, rows, row,
+                    is_task ? segment.text(comms[row]) : IdleSamples::kInterruptsName);
     }
     const Cost cost{.samples = 1, .weight = periods[row]};
     const StackId stack = task == kFilteredOut ? 0 : table_->AddStack(segment, stacks[row]);
@@ -149,7 +182,7 @@ void ProfileFold::AddSamples(const Rows& rows) {
     if (is_new) profile.entries.push_back({.stack = stack, .task = task});
     profile.entries[id->second].cost += cost;
     profile.total += cost;
-    profile.sampled_ns += sample_ns;
+    if (timing != nullptr) timing->cost += cost;
   }
 }
 
@@ -190,7 +223,10 @@ std::vector<Profile> ProfileFold::Profiles() const {
   for (const auto& [name, host] : hosts_) {
     const Profile& common = host->common;
     const size_t first = profiles.size();
-    for (const auto& [event, samples] : host->by_event) profiles.push_back(samples.profile);
+    for (const auto& [event, samples] : host->by_event) {
+      profiles.push_back(samples.profile);
+      profiles.back().sampled_ns = samples.SampledNs();
+    }
     if (host->by_event.empty()) profiles.push_back(common);
     for (Profile& profile : std::span(profiles).subspan(first)) {
       profile.host = name;

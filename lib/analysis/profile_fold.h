@@ -54,7 +54,7 @@ class ProfileFold : public Consumer {
   Host& HostOf(const StreamInfo& stream);
   void AddSamples(const Rows& rows);
   void AddCalls(const Rows& rows);
-  uint32_t TaskOf(Samples& samples, const Rows& rows, size_t row) const;
+  uint32_t TaskOf(Samples& samples, const Rows& rows, size_t row, std::string_view comm) const;
 
   FoldOptions options_;
   std::unique_ptr<FrameTable> table_;

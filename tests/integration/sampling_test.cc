@@ -319,6 +319,17 @@ TEST_F(GuestSamplingTest, TheWholeHostWithNamesForAProcessThatWasRunning) {
   }
 }
 
+TEST_F(GuestSamplingTest, AnIdleCpuIsNoCpuTime) {
+  // While the spinner has one CPU, the other has next to nothing to do.
+  const Samples samples = Profile(kRoot, {"-F", "49", "-a", "--", alpha_, "1000"});
+  EXPECT_GT(TimeIn(samples, "spin_alpha"), 0);
+  for (const Json& sample : samples) {
+    if (sample["tid"] != 0) continue;
+    EXPECT_EQ(sample["comm"], "[interrupts]");
+    EXPECT_TRUE(Calls(sample, "handle_softirqs") || Calls(sample, "__do_softirq")) << sample;
+  }
+}
+
 TEST_F(GuestSamplingTest, ACgroupTakesInItsSubtreeAndNothingElse) {
   // New cgroups get the perf_event controller only once some controller has been enabled.
   ASSERT_EQ(WriteFile("/sys/fs/cgroup/cgroup.subtree_control", "+pids"), OkStatus());

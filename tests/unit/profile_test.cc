@@ -96,7 +96,7 @@ TEST(ProfileFold, MemoryFollowsDistinctStacksAcrossSegments) {
   for (int i = 0; i < 3000; ++i) {
     const std::string middle = fmt::format("f{}", random() % 5);
     const std::string leaf = fmt::format("g{}", random() % 4);
-    stream.Samples(1, {"main", middle, leaf}, {.tid = static_cast<uint32_t>(i)});
+    stream.Samples(1, {"main", middle, leaf}, {.tid = static_cast<uint32_t>(i + 1)});
     ++expected[fmt::format("app;main;{};{}", middle, leaf)];
   }
   const auto starts_segment = [](const auto& message) { return message.batch().starts_segment(); };

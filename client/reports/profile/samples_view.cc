@@ -1,6 +1,7 @@
 // Each sample, as it comes.
 #include "client/reports/profile/cells.h"
 #include "client/reports/profile/views.h"
+#include "lib/analysis/cpu_time.h"
 #include "lib/base/clock.h"
 #include "lib/formats/folded.h"
 #include "lib/stream/frame_names.h"
@@ -49,7 +50,10 @@ class SamplesView : public Consumer {
   void OnRows(const Rows& rows) override {
     if (rows.schema.type() != "sample") return;
     const auto& fields = rows.schema.State<SampleFields>(this, rows.schema);
+    const IdleSamples idle(rows);
     for (size_t row = rows.begin; row < rows.end; ++row) {
+      const IdleSamples::Kind idleness = idle.KindOf(row);
+      if (idleness == IdleSamples::kWaiting) continue;
       const Sample sample{.segment = rows.segment,
                           .event = rows.schema.name(),
                           .time_ns = rows.time_ns(row),
@@ -58,7 +62,8 @@ class SamplesView : public Consumer {
                           .tid = rows.value(row, fields.tid),
                           .period = rows.value(row, fields.period),
                           .stack_id = rows.value(row, fields.stack),
-                          .comm = rows.text(row, fields.comm)};
+                          .comm = idleness == IdleSamples::kNotIdle ? rows.text(row, fields.comm)
+                                                                    : IdleSamples::kInterruptsName};
       if (!Accepts(sample)) continue;
       if (csv_) {
         WriteCsv(sample);
