@@ -5,6 +5,7 @@
 #include "daemon/host/cpus.h"
 #include "daemon/host/kernel_files.h"
 #include "daemon/memory/memory_plan.h"
+#include "daemon/perf/guest_fallback.h"
 #include "daemon/source/catalog.h"
 #include "lib/base/open_files.h"
 
@@ -19,8 +20,9 @@ Status TryPlan(const MemoryPlan& plan) {
     attr.disabled = !event.joins_group;
     if (attr.freq) attr.sample_freq = 1;
     const int cpu = event.cpus.empty() ? std::max(sched_getcpu(), 0) : event.cpus.front();
-    ASSIGN_OR_RETURN(Fd fd, OpenPerfEvent(attr, {.tid = plan.is_ibs ? -1 : 0, .cpu = cpu},
-                                          event.name, event.joins_group ? fds.back().get() : -1));
+    ASSIGN_OR_RETURN(Fd fd,
+                     OpenAllowingGuests(attr, {.tid = plan.is_ibs ? -1 : 0, .cpu = cpu}, event.name,
+                                        event.joins_group ? fds.back().get() : -1));
     fds.push_back(std::move(fd));
   }
   return OkStatus();

@@ -4,6 +4,7 @@
 
 #include "daemon/perf/perf_attr.h"
 #include "daemon/perf/pmu.h"
+#include "lib/base/kernel_release.h"
 #include "lib/binary/architecture.h"
 #include "lib/spec/event_list.h"
 
@@ -37,8 +38,13 @@ void RequestAddresses(const Caller& caller, perf_event_attr& attr) {
 
 class PmuPlanner {
  public:
-  PmuPlanner(const Caller& caller, const v1::MemorySpec& spec, const EventNames& names)
-      : caller_(caller), spec_(spec), names_(names), pmus_(ListPmus(names.pmu_directory)) {}
+  PmuPlanner(const Caller& caller, const v1::MemorySpec& spec, const EventNames& names,
+             std::string_view kernel)
+      : caller_(caller),
+        spec_(spec),
+        names_(names),
+        kernel_(kernel),
+        pmus_(ListPmus(names.pmu_directory)) {}
 
   StatusOr<MemoryPlan> Run() && {
     std::vector<std::string> lists(spec_.events().begin(), spec_.events().end());
@@ -81,6 +87,10 @@ class PmuPlanner {
     if (std::ranges::find(pmus_, kIbsPmu, &Pmu::name) == pmus_.end()) {
       return Unsupported(
           "this host has no PMU that samples loads and stores (Intel PEBS, AMD IBS)");
+    }
+    // An older kernel opens the event all the same, and leaves each address 0.
+    if (!KernelIsAtLeast(kernel_, 6, 1)) {
+      return Unsupported("AMD IBS gives no addresses before Linux 6.1");
     }
     RETURN_IF_ERROR(RequireHostScope(caller_, "AMD IBS, which cannot leave out the kernel,"));
     plan_.meaning =
@@ -155,6 +165,7 @@ class PmuPlanner {
   const Caller& caller_;
   const v1::MemorySpec& spec_;
   const EventNames& names_;
+  const std::string_view kernel_;
   const std::vector<Pmu> pmus_;
   MemoryPlan plan_{.method = MemoryMethod::kPmu};
 };
@@ -194,8 +205,8 @@ StatusOr<MemoryMethod> ChooseMemoryMethod(const v1::MemorySpec& spec) {
 }
 
 StatusOr<MemoryPlan> PlanPmu(const Caller& caller, const v1::MemorySpec& spec,
-                             const EventNames& names) {
-  return PmuPlanner(caller, spec, names).Run();
+                             const EventNames& names, std::string_view kernel) {
+  return PmuPlanner(caller, spec, names, kernel).Run();
 }
 
 MemoryPlan PlanTimer(const v1::MemorySpec& spec) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "daemon/host/identity.h"
 #include "daemon/perf/event_spec.h"
 #include "daemon/perf/perf_reader.h"
 
@@ -31,7 +32,8 @@ StatusOr<MemoryMethod> ChooseMemoryMethod(const v1::MemorySpec& spec);
 
 // The spec's events, or else this CPU's own for loads and stores.
 StatusOr<MemoryPlan> PlanPmu(const Caller& caller, const v1::MemorySpec& spec,
-                             const EventNames& names = {});
+                             const EventNames& names = {},
+                             std::string_view kernel = DescribeHost().kernel());
 MemoryPlan PlanTimer(const v1::MemorySpec& spec);
 MemoryPlan PlanFaults(const Caller& caller, const v1::MemorySpec& spec);
 

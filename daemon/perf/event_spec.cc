@@ -107,9 +107,9 @@ class Resolver {
   // A generic event, a raw code, or an event that some PMUs name in sysfs.
   StatusOr<bool> EncodeName(const EventText& text, PerfEvent& event) const {
     if (const GenericEvent* generic = FindGenericEvent(text.name)) {
-      EncodeForCores({.type = generic->type, .config = generic->config}, event);
+      RETURN_IF_ERROR(EncodeGeneric(*generic, text.position, event));
     } else if (const auto code = ParseRawCode(text.name)) {
-      EncodeForCores({.type = PERF_TYPE_RAW, .config = *code}, event);
+      EncodeRaw(*code, event);
     } else {
       const std::vector<EventTerm> alias = {{.name = text.name, .position = text.position}};
       for (const Pmu& pmu : pmus_) {
@@ -155,19 +155,31 @@ class Resolver {
 
   bool IsHybridCore(const Pmu& pmu) const { return pmu.core && cores_.size() > 1; }
 
-  void EncodeForCores(const perf_event_attr& attr, PerfEvent& event) const {
-    if (cores_.size() < 2 || attr.type == PERF_TYPE_SOFTWARE) {
-      event.encodings.push_back({.attr = attr});
-      return;
+  Status EncodeGeneric(const GenericEvent& generic, size_t position, PerfEvent& event) const {
+    if (cores_.size() < 2 || generic.type == PERF_TYPE_SOFTWARE) {
+      event.encodings.push_back({.attr = {.type = generic.type, .config = generic.config}});
+      return OkStatus();
     }
     for (const Pmu* core : cores_) {
-      EventEncoding encoding{.attr = attr, .pmu = core->name, .cpus = core->cpus};
-      if (attr.type == PERF_TYPE_RAW) {
-        encoding.attr.type = core->type;
-      } else {
-        encoding.attr.config |= uint64_t{core->type} << PERF_PMU_TYPE_SHIFT;
+      if (const std::string alias = ArmEventName(generic); core->FindAlias(alias)) {
+        RETURN_IF_ERROR(EncodeTerms(list_, *core, /*shares_cpus=*/true,
+                                    {{.name = alias, .position = position}}, event));
+        continue;
       }
-      event.encodings.push_back(std::move(encoding));
+      const uint64_t config = generic.config | uint64_t{core->type} << PERF_PMU_TYPE_SHIFT;
+      event.encodings.push_back({.attr = {.type = generic.type, .config = config},
+                                 .pmu = core->name,
+                                 .cpus = core->cpus});
+    }
+    return OkStatus();
+  }
+
+  void EncodeRaw(uint64_t code, PerfEvent& event) const {
+    if (cores_.size() < 2)
+      return event.encodings.push_back({.attr = {.type = PERF_TYPE_RAW, .config = code}});
+    for (const Pmu* core : cores_) {
+      event.encodings.push_back(
+          {.attr = {.type = core->type, .config = code}, .pmu = core->name, .cpus = core->cpus});
     }
   }
 

@@ -44,6 +44,10 @@ class TermEncoder {
     }
     const GenericEvent* generic = FindGenericEvent(name);
     if (pmu_.core && generic && generic->type != PERF_TYPE_SOFTWARE) {
+      if (const auto alias = shares_cpus_ ? pmu_.FindAlias(ArmEventName(*generic)) : std::nullopt) {
+        RETURN_IF_ERROR(SetAlias(*alias, term.position));
+        return true;
+      }
       attr_.type = generic->type;
       attr_.config = generic->config;
       if (shares_cpus_) attr_.config |= uint64_t{pmu_.type} << PERF_PMU_TYPE_SHIFT;

@@ -46,6 +46,30 @@ constexpr Named kSoftware[] = {
     {"cgroup-switches", PERF_COUNT_SW_CGROUP_SWITCHES, "switches to a task of another cgroup"},
 };
 
+constexpr std::pair<std::string_view, std::string_view> kArmEvents[] = {
+    {"cycles", "cpu_cycles"},
+    {"instructions", "inst_retired"},
+    {"cache-references", "l1d_cache"},
+    {"cache-misses", "l1d_cache_refill"},
+    {"branches", "br_retired"},
+    {"branch-misses", "br_mis_pred"},
+    {"bus-cycles", "bus_cycles"},
+    {"stalled-cycles-frontend", "stall_frontend"},
+    {"stalled-cycles-backend", "stall_backend"},
+    {"L1-dcache-loads", "l1d_cache"},
+    {"L1-dcache-load-misses", "l1d_cache_refill"},
+    {"L1-icache-loads", "l1i_cache"},
+    {"L1-icache-load-misses", "l1i_cache_refill"},
+    {"LLC-loads", "ll_cache_rd"},
+    {"LLC-load-misses", "ll_cache_miss_rd"},
+    {"dTLB-loads", "l1d_tlb"},
+    {"dTLB-load-misses", "l1d_tlb_refill"},
+    {"iTLB-loads", "l1i_tlb"},
+    {"iTLB-load-misses", "l1i_tlb_refill"},
+    {"branch-loads", "br_pred"},
+    {"branch-load-misses", "br_mis_pred"},
+};
+
 // One part of a cache event's name. Its position in its table is the kernel's number for it.
 struct CachePart {
   // Separated by spaces. The first is the usual one.
@@ -141,6 +165,13 @@ const GenericEvent* FindGenericEvent(std::string_view name) {
     if (event.type == PERF_TYPE_HW_CACHE && event.config == config) return &event;
   }
   return nullptr;
+}
+
+std::string ArmEventName(const GenericEvent& event) {
+  for (const auto& [generic, arm] : kArmEvents) {
+    if (generic == event.name) return std::string(arm);
+  }
+  return "";
 }
 
 }  // namespace tracerd

@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "daemon/perf/guest_fallback.h"
 #include "daemon/perf/perf_attr.h"
 
 namespace tracerd {
@@ -76,7 +77,8 @@ Status PerfCpu::TryEvents(const std::vector<PerfEventRequest>& events, PerfPlace
     if (!wanted || (event.joins_group && leader < 0)) continue;
     place_in_group = event.joins_group ? place_in_group + 1 : 0;
 
-    auto result = OpenPerfEvent(event.attr, place, event.name, leader);
+    perf_event_attr attr = event.attr;
+    auto result = OpenAllowingGuests(attr, place, event.name, leader);
     if (may_retry && LeaderMayHaveMoved(ErrnoOf(result.status()), place, leader)) {
       return absl::AbortedError("the group's leader has moved");
     }

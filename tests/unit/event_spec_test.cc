@@ -3,6 +3,7 @@
 #include <random>
 
 #include "daemon/perf/counters/counter_plan.h"
+#include "daemon/perf/guest_fallback.h"
 #include "daemon/perf/perf_attr.h"
 #include "lib/spec/event_list.h"
 #include "tests/rig/rig.h"
@@ -76,6 +77,44 @@ TEST_F(EventSpecTest, AHybridCpuGetsAnEncodingForEachKindOfCore) {
   EXPECT_EQ(One("cpu_atom/cycles/").encodings[0].attr.config, 0xa00000000);
   EXPECT_EQ(One("cpu/mem-loads/").encodings.size(), 1);
   EXPECT_EQ(One("page-faults").encodings.size(), 1);
+}
+
+TEST_F(EventSpecTest, BigAndLittleArmCoresGetTheirOwnEventsWithoutAnExtendedType) {
+  const rig::TempDir sysfs;
+  for (const std::string pmu : {"armv8_cortex_a55", "armv8_cortex_a76"}) {
+    sysfs.Write(pmu + "/type", pmu.ends_with("55") ? "8\n" : "9\n");
+    sysfs.Write(pmu + "/cpus", pmu.ends_with("55") ? "0-3\n" : "4-7\n");
+    sysfs.Write(pmu + "/format/event", "config:0-15\n");
+    sysfs.Write(pmu + "/events/cpu_cycles", "event=0x0011\n");
+    sysfs.Write(pmu + "/events/l1d_cache_refill", "event=0x0003\n");
+  }
+  names_.pmu_directory = sysfs.path();
+  const auto outline = [&](std::string_view spec, const Caller& caller = kHostCaller) {
+    std::string text;
+    for (const EventEncoding& each : One(spec, caller).encodings) {
+      text += fmt::format("{}:{:#x}@{} ", each.attr.type, each.attr.config, each.cpus.at(0));
+    }
+    return text;
+  };
+  for (const char* cycles : {"cycles", "cpu-cycles:u", "cpu/cycles/"}) {
+    EXPECT_EQ(outline(cycles), "8:0x11@0 9:0x11@4 ") << cycles;
+  }
+  EXPECT_EQ(outline("L1-dcache-load-misses", kOwnCaller), "8:0x3@0 9:0x3@4 ");
+}
+
+TEST_F(EventSpecTest, GuestsAreLeftOutUnlessThePmuCannot) {
+  const auto like_ibs = [](const perf_event_attr& attr, PerfPlace, std::string_view, int) {
+    return attr.exclude_guest || attr.exclude_kernel ? ErrnoError(EINVAL, "refused")
+                                                     : StatusOr<Fd>(Fd());
+  };
+  const auto like_others = [](const perf_event_attr&, PerfPlace, std::string_view, int) {
+    return StatusOr<Fd>(Fd());
+  };
+  perf_event_attr attr = One("cycles:p").encodings[0].attr;
+  EXPECT_TRUE(OpenAllowingGuests(attr, {}, "cycles:p", -1, like_others).ok() && attr.exclude_guest);
+  EXPECT_TRUE(OpenAllowingGuests(attr, {}, "cycles:p", -1, like_ibs).ok() && !attr.exclude_guest);
+  attr = One("cycles:up").encodings[0].attr;
+  EXPECT_FALSE(OpenAllowingGuests(attr, {}, "cycles:up", -1, like_ibs).ok());
 }
 
 TEST_F(EventSpecTest, TermsGoWhereSysfsPutsThem) {

@@ -42,7 +42,7 @@ class MemoryPlanTest : public testing::Test {
   }
 
   StatusOr<MemoryPlan> Plan(const v1::MemorySpec& spec = {}, const Caller& caller = kHostCaller) {
-    return PlanPmu(caller, spec, {.pmu_directory = sysfs_.path()});
+    return PlanPmu(caller, spec, {.pmu_directory = sysfs_.path()}, kernel_);
   }
 
   // "TYPE:CONFIG", after "+" for a member of a group.
@@ -56,6 +56,7 @@ class MemoryPlanTest : public testing::Test {
   }
 
   rig::TempDir sysfs_;
+  std::string kernel_ = "6.1.0-28-amd64";
 };
 
 TEST_F(MemoryPlanTest, IntelGetsPreciseLoadsAndStores) {
@@ -108,6 +109,8 @@ TEST_F(MemoryPlanTest, IbsExcludesNothingAndSoIsForScopeHost) {
   EXPECT_FALSE(attr.exclude_kernel || attr.exclude_hv || attr.exclude_guest || attr.precise_ip);
   EXPECT_TRUE(plan.is_ibs && plan.drops_kernel_samples);
   EXPECT_TRUE(absl::IsPermissionDenied(Plan({}, kOwnCaller).status()));
+  kernel_ = "5.10.0-33-amd64";
+  EXPECT_EQ(Plan().status(), Unsupported("AMD IBS gives no addresses before Linux 6.1"));
 }
 
 TEST_F(MemoryPlanTest, PrecisionStepsDownUntilAccepted) {

@@ -5,6 +5,8 @@
 
 #include <cerrno>
 
+#include "daemon/perf/guest_fallback.h"
+
 namespace tracerd {
 namespace {
 
@@ -76,13 +78,7 @@ StatusOr<Fd> OpenAdjusting(perf_event_attr& attr, const PerfEvent& event, PerfPl
   };
   const unsigned precision = attr.precise_ip;
   while (true) {
-    auto fd = OpenPerfEvent(attr, place, event.name, group_leader);
-    if (may_adjust(fd) && attr.exclude_guest) {
-      perf_event_attr with_guests = attr;
-      with_guests.exclude_guest = 0;
-      fd = OpenPerfEvent(with_guests, place, event.name, group_leader);
-      if (fd.ok()) attr = with_guests;
-    }
+    auto fd = OpenAllowingGuests(attr, place, event.name, group_leader);
     if (may_adjust(fd) && event.most_precise && attr.precise_ip > 0) {
       --attr.precise_ip;
       continue;

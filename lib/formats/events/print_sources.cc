@@ -1,6 +1,7 @@
 #include "lib/formats/events/print_sources.h"
 
 #include "lib/analysis/event_shape.h"
+#include "lib/base/kernel_release.h"
 #include "lib/base/text.h"
 
 namespace tracerd {
@@ -22,14 +23,6 @@ bool HasField(const RowSchema& schema, std::string_view name) {
 
 bool IsProbe(const RowSchema& schema) {
   return HasField(schema, "__probe_ip") || HasField(schema, "__probe_func");
-}
-
-bool KernelIsAtLeast(std::string_view release, int major, int minor) {
-  std::pair<int, int> version;
-  const char* const end = release.data() + release.size();
-  const char* const dot = std::from_chars(release.data(), end, version.first).ptr;
-  if (dot != end) std::from_chars(dot + 1, end, version.second);
-  return version >= std::pair(major, minor);
 }
 
 // Collects a format and its arguments side by side.
