@@ -114,7 +114,7 @@ StatusOr<int> Control(const Arguments& arguments, const std::string& action,
                    AskEachHost<v1::ControlResponse>(arguments, "Control", request, add));
   RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, saved));
   if (action == "stop" && !saved.empty()) {
-    PrintNote("the result is saved on the host; `tracerctl recording fetch` gets it");
+    PrintNote("the result is saved on the host; `tracerctl recording fetch` gets it for its owner");
   }
   return status;
 }
@@ -184,7 +184,7 @@ std::vector<Option> Options() {
 
 const Registered<Verb> kSession(
     {.name = "session",
-     .summary = "list and control sessions; a snapshot is saved on the host, or here with -o",
+     .summary = "list and control sessions; snapshot and stop give the result, here with -o",
      .operands = "list|attach|pause|resume|clear|snapshot|stop [NAME]",
      .options = Options,
      .run = Session});

@@ -57,7 +57,8 @@ Status Watch(Call& call, Services& services) {
   if (options.until_now && call.caller().scope >= Scope::kOwn) {
     session->Control(v1::ControlRequest::SNAPSHOT).IgnoreError();
   }
-  return session->Watch(options, [&call](Subscription& stream) { return Forward(stream, call); });
+  return session->Watch(call.caller(), options,
+                        [&call](Subscription& stream) { return Forward(stream, call); });
 }
 
 StatusOr<v1::ControlResponse> Control(const v1::ControlRequest& request, const Caller& caller,

@@ -43,6 +43,7 @@ class RecordingStore {
   StatusOr<Saved> Save(const Caller& owner, const v1::SessionSpec& spec, History& history,
                        Series* series);
 
+  bool SameFolder(const Caller& a, const Caller& b) const { return FolderOf(a) == FolderOf(b); }
   // Oldest first.
   std::vector<v1::RecordingInfo> List(const Caller& caller) const;
   StatusOr<Fd> Open(const Caller& caller, const std::string& name) const;

@@ -88,9 +88,10 @@ void Session::Run(const std::function<void(const Status&)>& on_started,
 
   Ending ending = Loop();
   if (!has_had_sources_ && ending.reason != "error") {
-    ending = {"error", fmt::format("nothing was measured: unit {} never ran; `systemctl "
-                                   "list-units` shows those that do",
-                                   spec().target().unit())};
+    ending = {"error",
+              fmt::format("nothing was measured: unit {} was never seen running; `systemctl "
+                          "list-units` shows those that are",
+                          spec().target().unit())};
   }
   if (sources_) sources_->Stop(summary_);
   summary_.set_end_ns(NowNs());
@@ -303,12 +304,12 @@ StatusOr<std::string> Session::Conclude() {
   return result_->SaveIfUnread();
 }
 
-Status Session::Watch(const SubscribeOptions& options,
+Status Session::Watch(const Caller& caller, const SubscribeOptions& options,
                       const std::function<Status(Subscription&)>& read) {
-  if (options.until_now) return result_->Read(options, read);
+  if (options.until_now) return result_->Read(caller, options, read);
   ++followers_;
   Wake();
-  Status status = result_->Read(options, read);
+  Status status = result_->Read(caller, options, read);
   --followers_;
   return status;
 }

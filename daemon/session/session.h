@@ -44,8 +44,9 @@ class Session {
   // Before Stop: ends a detached session's measuring, and saves a result that nobody has read.
   // Gives the recording's name, if there is one.
   StatusOr<std::string> Conclude();
-  // Passes a new subscription to `read`. The result counts as read if that gets to the summary.
-  Status Watch(const SubscribeOptions& options, const std::function<Status(Subscription&)>& read);
+  // Passes a new subscription to `read`. If its owner gets to the summary, the result is read.
+  Status Watch(const Caller& caller, const SubscribeOptions& options,
+               const std::function<Status(Subscription&)>& read);
 
   // Logs what became of the history.
   void LogSaving(const StatusOr<std::string>& name) const;

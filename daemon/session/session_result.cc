@@ -8,13 +8,14 @@ StatusOr<std::string> SessionResult::Snapshot(const Caller& caller) {
   return Save(caller, &snapshots_);
 }
 
-Status SessionResult::Read(const SubscribeOptions& options,
+Status SessionResult::Read(const Caller& caller, const SubscribeOptions& options,
                            const std::function<Status(Subscription&)>& read) {
-  const bool reads_to_the_end = !options.from_now && !options.until_now;
+  const bool takes_all = !options.from_now && store_.SameFolder(caller, owner_);
+  const bool reads_to_the_end = takes_all && !options.until_now;
   readers_ += reads_to_the_end;
   const std::unique_ptr<Subscription> subscription = history_.Subscribe(options);
   Status status = read(*subscription);
-  if (!options.from_now) NoteTaken(subscription->rows_at_summary());
+  if (takes_all) NoteTaken(subscription->rows_at_summary());
   readers_ -= reads_to_the_end;
   return status;
 }
@@ -36,7 +37,7 @@ StatusOr<std::string> SessionResult::SaveIfAny() {
 
 StatusOr<std::string> SessionResult::Save(const Caller& caller, RecordingStore::Series* series) {
   ASSIGN_OR_RETURN(RecordingStore::Saved saved, store_.Save(caller, spec_, history_, series));
-  NoteTaken(saved.rows);
+  if (store_.SameFolder(caller, owner_)) NoteTaken(saved.rows);
   return std::move(saved.name);
 }
 

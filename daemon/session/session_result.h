@@ -19,8 +19,9 @@ class SessionResult {
 
   // Among `caller`'s recordings. It may replace the session's own older snapshots.
   StatusOr<std::string> Snapshot(const Caller& caller);
-  // Passes a new subscription to `read`, and notes whether that took the whole result.
-  Status Read(const SubscribeOptions& options, const std::function<Status(Subscription&)>& read);
+  // Passes a new subscription to `read`, and notes whether the owner now has the whole result.
+  Status Read(const Caller& caller, const SubscribeOptions& options,
+              const std::function<Status(Subscription&)>& read);
 
   // These two give an empty name if there was nothing to save, and delete nothing to make room.
 

@@ -31,7 +31,12 @@ uint64_t Trigger::due_ns() const {
 
 void Trigger::Save(const std::function<void()>& drain) {
   const uint64_t fired_ns = fired_ns_.exchange(0);
-  if (saving_ || (last_saved_ns_ != 0 && fired_ns - last_saved_ns_ < interval_ns_)) return;
+  if (saving_ || (last_saved_ns_ != 0 && fired_ns - last_saved_ns_ < interval_ns_)) {
+    if (std::exchange(logged_ignoring_, true)) return;
+    return Log(LogLevel::kInfo, "session {}: ignoring triggers that come so soon after a snapshot",
+               session_id_);
+  }
+  logged_ignoring_ = false;
   last_saved_ns_ = fired_ns;
   drain();
   AwaitSave();

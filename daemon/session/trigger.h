@@ -34,6 +34,7 @@ class Trigger {
   const std::function<StatusOr<std::string>()> save_;
   std::atomic<uint64_t> fired_ns_ = 0;
   uint64_t last_saved_ns_ = 0;
+  bool logged_ignoring_ = false;
   std::atomic<bool> saving_ = false;
   std::thread thread_;
 };

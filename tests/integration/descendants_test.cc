@@ -88,6 +88,35 @@ TEST_F(HostDescendants, AProcessThatIsNamedTwiceOrIsAlsoADescendantCountsOnce) {
   EXPECT_EQ(CallsIn(Measure(kPlainUser, kStat + Args{"-p", pids}, target)), kAllCalls);
 }
 
+TEST_F(HostDescendants, ThoseThatAreForkedDuringTheAttachCountOnce) {
+  // Each process forks the next, and makes its one call when the input is closed.
+  const std::string chain = R"($| = 1; print 'ready';
+      for (2 .. 100) { select undef, undef, undef, 0.002; last if fork }
+      sysread STDIN, $byte, 1; getppid; wait)";
+  for (const auto& [user, verb] :
+       {std::pair(kPlainUser, "stat"), {kPlainUser, "trace"}, {kRoot, "trace"}}) {
+    Process target({"perl", "-e", chain}, {.user = user, .interactive = true});
+    ASSERT_TRUE(target.WaitForOut("ready"));
+    const Outcome outcome =
+        Measure(user, {verb, "-e", "syscalls:sys_enter_getppid", "-p", target.pid_text()}, target);
+    EXPECT_LE(CallsIn(outcome), 100) << verb;
+    // The attach gives up on a target that is never still, and says so.
+    if (RowsOfType(outcome.out, "note").empty()) EXPECT_EQ(CallsIn(outcome), 100) << verb;
+  }
+}
+
+TEST_F(HostDescendants, WithoutChildrenATraceStillHasTheSwitchesToTheTarget) {
+  GatedWorkload target(kRoot, "family", {});
+  const Outcome outcome = Measure(
+      kRoot, {"trace", "-e", "sched:sched_switch", "--no-children", "-p", target.pid_text()},
+      target);
+  int switches_in = 0;
+  for (const Json& event : RowsOfType(outcome.out, "event")) {
+    switches_in += event["pid"] != target.pid() && event["fields"]["next_pid"] == target.pid();
+  }
+  EXPECT_GT(switches_in, 0) << outcome;
+}
+
 TEST_F(HostDescendants, TheSessionLastsUntilTheDescendantsHaveGoneToo) {
   Process parent({"sh", "-c", R"(exec 3<&0; "$0" 5 <&3 & wait)", Workload("lseek_loop")},
                  {.user = kPlainUser, .env = {"WORKLOAD_GATE=1"}, .interactive = true});

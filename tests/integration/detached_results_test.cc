@@ -99,6 +99,12 @@ TEST_F(HostDetachedResults, StopWritesATraceWhereItIsToldToAndElseSavesIt) {
   EXPECT_THAT(Sessions(daemon()), IsEmpty());
 }
 
+TEST_F(HostDetachedResults, ItsOwnerKeepsTheResultOfASessionThatRootStops) {
+  Detach("counts", kStat, 7);
+  ASSERT_EQ(Ctl(kRoot, {"session", "stop", "counts"}).status, 0);
+  EXPECT_EQ(OnlyRowOfType(Report(Recordings().at(0)), "counter")["value"], 7);
+}
+
 TEST_F(HostDetachedResults, AnUnreadResultIsSavedAtItsTimeToLive) {
   Must(kStat + Args{"-p", idle_.pid_text(), "--detach", "brief", "--ttl", "100ms"});
   ASSERT_TRUE(daemon().process().WaitForErr("its history is saved as brief."));

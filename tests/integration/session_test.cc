@@ -187,6 +187,7 @@ TEST_F(SessionLife, ATriggerSavesWhatLedUpToIt) {
   target.Step(1);
   ASSERT_EQ(Ctl(kPlainUser, {"session", "stop", "flight"}).status, 0);
   ASSERT_EQ(saved(kPlainUser).size(), 1) << "the second trigger came within the least interval";
+  EXPECT_TRUE(daemon().process().WaitForErr("ignoring triggers"));
 
   const std::string name = saved(kPlainUser)[0]["name"];
   EXPECT_TRUE(saved(kOtherUser).empty());
@@ -256,7 +257,7 @@ TEST_F(SessionLife, AUnitThatNeverRanIsAnError) {
   const Outcome outcome =
       Ctl(kRoot, {"stat", "--unit", "tracerd-test-absent", "--duration", "100ms"});
   EXPECT_EQ(outcome.status, 1);
-  EXPECT_THAT(outcome.err, HasSubstr("unit tracerd-test-absent never ran"));
+  EXPECT_THAT(outcome.err, HasSubstr("unit tracerd-test-absent was never seen running"));
 }
 
 TEST_F(SessionLife, AReloadKeepsUnchangedStandingSessions) {
