@@ -12,7 +12,7 @@ const Args kJson = {"--format", "json"};
 const Args kStat = {"stat", "-e", kLseek};
 const Args kTrace = {"trace", "-e", kLseek};
 
-class DetachedResults : public DaemonTest {
+class HostDetachedResults : public DaemonTest {
  protected:
   Outcome Must(const Args& args) {
     Outcome outcome = Ctl(kPlainUser, args);
@@ -47,9 +47,8 @@ class DetachedResults : public DaemonTest {
 
   const GatedWorkload idle_{kPlainUser, "lseek_loop", {}};
 };
-using HostDetachedResults = DetachedResults;
 
-TEST_F(DetachedResults, CountersAreGivenAtEachSnapshotAndAtStop) {
+TEST_F(HostDetachedResults, CountersAreGivenAtEachSnapshotAndAtStop) {
   Detach("counts", kStat, 7);
   for (int i = 0; i < 2; ++i) {
     EXPECT_EQ(
@@ -111,7 +110,7 @@ TEST_F(HostDetachedResults, AnUnreadResultIsSavedAtItsTimeToLive) {
   EXPECT_EQ(OnlyRowOfType(Report(Recordings().at(0)), "summary")["reason"], "expired");
 }
 
-TEST_F(DetachedResults, ADaemonThatStopsSavesEachHistory) {
+TEST_F(HostDetachedResults, ADaemonThatStopsSavesEachHistory) {
   Detach("counts", kStat, 7);
   Detach("events", kTrace, 3);
   daemon().Start();

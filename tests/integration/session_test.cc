@@ -253,7 +253,7 @@ TEST_F(HostSessionLife, ATraceOutlastsBuffersThatCannotBeReadForAWhile) {
   EXPECT_EQ(Offsets(outcome.out), Range(1000, 1007));
 }
 
-TEST_F(SessionLife, AUnitThatNeverRanIsAnError) {
+TEST_F(HostSessionLife, AUnitThatNeverRanIsAnError) {
   const Outcome outcome =
       Ctl(kRoot, {"stat", "--unit", "tracerd-test-absent", "--duration", "100ms"});
   EXPECT_EQ(outcome.status, 1);
