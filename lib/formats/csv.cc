@@ -12,6 +12,28 @@ void AppendInteger(Output& out, const fmt::format_int& text) {
   out.Append({text.data(), text.size()});
 }
 
+// Whether a spreadsheet would evaluate a cell that starts so. A negative integer is only a number.
+bool StartsFormula(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \""), text.size()));
+  if (text.starts_with('-')) return text.find_first_not_of("0123456789", 1) != text.npos;
+  return text.starts_with('=') || text.starts_with('+') || text.starts_with('@');
+}
+
+// Where the comma is the decimal mark, a spreadsheet takes no notice of our quotes, and starts a
+// cell after each semicolon and line end.
+std::string Inert(std::string_view bytes) {
+  std::string text;
+  while (true) {
+    const size_t end = bytes.find_first_of(";\n");
+    const std::string piece = Printable(bytes.substr(0, end));
+    if (StartsFormula(piece)) text += '\'';
+    text += piece;
+    if (end == bytes.npos) return text;
+    text += bytes[end];
+    bytes.remove_prefix(end + 1);
+  }
+}
+
 }  // namespace
 
 void CsvWriter::Separate() {
@@ -20,7 +42,7 @@ void CsvWriter::Separate() {
 
 void CsvWriter::AppendCell(std::string_view bytes) {
   // Not find_first_of, which calls memchr for each byte.
-  const auto needs_quotes = [](char c) { return c == ',' || c == '"' || c == '\r' || c == '\n'; };
+  const auto needs_quotes = [](char c) { return c == ',' || c == '"' || c == '\n'; };
   if (std::ranges::none_of(bytes, needs_quotes)) return out_.Append(bytes);
   out_.Append('"');
   for (const char c : bytes) {
@@ -32,7 +54,12 @@ void CsvWriter::AppendCell(std::string_view bytes) {
 
 CsvWriter& CsvWriter::Text(std::string_view bytes) {
   Separate();
-  out_.is_terminal() ? AppendCell(Printable(bytes)) : AppendCell(bytes);
+  const auto is_plain = [](unsigned char c) { return c >= ' ' && c <= '~' && c != ';'; };
+  if (std::ranges::all_of(bytes, is_plain) && !StartsFormula(bytes)) [[likely]] {
+    AppendCell(bytes);
+  } else {
+    AppendCell(out_.is_terminal() ? Printable(Inert(bytes)) : Inert(bytes));
+  }
   return *this;
 }
 

@@ -13,7 +13,8 @@ class CsvWriter {
  public:
   explicit CsvWriter(Output& out) : out_(out) {}
 
-  // Exact, but for a terminal, which would obey control bytes and so gets them as \xNN.
+  // Control bytes and invalid UTF-8 become \xNN, and what could be a formula gets a ' before it.
+  // A line end is kept, in quotes, except on a terminal.
   CsvWriter& Text(std::string_view bytes);
   CsvWriter& Texts(std::initializer_list<std::string_view> cells);
   CsvWriter& Number(uint64_t value);

@@ -25,10 +25,25 @@ std::string CsvThrough(Fd writer, const Fd& reader) {
   return row;
 }
 
-TEST(Csv, APipeGetsTheExactBytes) {
+TEST(Csv, APipeGetsNoControlByteButALineEnd) {
   int ends[2];
   ASSERT_EQ(pipe(ends), 0);
-  EXPECT_EQ(CsvThrough(Fd(ends[1]), Fd(ends[0])), fmt::format("\"{}\",7\n", kHostileName));
+  EXPECT_EQ(CsvThrough(Fd(ends[1]), Fd(ends[0])), "\"\\x1b]0;a\\x07,\n\\xc2\\x9b2Jé\",7\n");
+}
+
+TEST(Csv, NoCellIsAFormula) {
+  const std::pair<std::string, std::string> cases[] = {
+      {"=1+1", "'=1+1"},         {"+a", "'+a"},
+      {"@SUM(A1)", "'@SUM(A1)"}, {"-1+A1", "'-1+A1"},
+      {"  =1", "'  =1"},         {"\t=1", "\\x09=1"},
+      {"=a,b", "\"'=a,b\""},     {"main;=1;f", "main;'=1;f"},
+      {"a\n=1", "\"a\n'=1\""},   {"-100", "-100"},
+      {"operator=", "operator="}};
+  for (const auto& [text, cell] : cases) {
+    Output out;
+    CsvWriter(out).Text(text);
+    EXPECT_EQ(out.contents(), cell);
+  }
 }
 
 TEST(Csv, ATerminalGetsNoControlBytes) {
