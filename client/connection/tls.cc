@@ -32,9 +32,33 @@ StatusOr<RemoteHost> ParseHost(std::string_view text) {
     return std::isalnum(c) || c == '.' || c == '-' || c == '_' || c == ':';
   };
   if (name.empty() || port.value_or(0) == 0 || !std::all_of(name.begin(), name.end(), allowed)) {
-    return Invalid("--host: '{}' is not HOST or HOST:PORT", Printable(text));
+    return Invalid("'{}' is not HOST or HOST:PORT", Printable(text));
   }
-  return RemoteHost{std::string(text), std::string(name), *port};
+  return RemoteHost{std::string(text), Lowercase(name), *port};
+}
+
+Status AddHost(std::string_view text, std::vector<RemoteHost>& hosts) {
+  ASSIGN_OR_RETURN(RemoteHost host, ParseHost(text));
+  // A host that is named twice would be counted twice.
+  if (std::ranges::count(hosts, host.address(), &RemoteHost::address) == 0)
+    hosts.push_back(std::move(host));
+  return OkStatus();
+}
+
+Status AddHostsOfFile(const std::string& path, std::vector<RemoteHost>& hosts) {
+  ASSIGN_OR_RETURN(std::string text, ReadFile(path));
+  // UTF-16 has a zero byte in each character of a host's name.
+  if (text.find('\0') != std::string::npos)
+    return Invalid("{}: this is UTF-16 or binary; save it as UTF-8", Printable(path));
+  if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+  std::ranges::replace(text, ',', ' ');
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
+  for (size_t number = 0; const std::string_view line : Lines(text)) {
+    const std::string place = fmt::format("{}:{}", Printable(path), ++number);
+    for (const std::string_view word : Words(line.substr(0, line.find('#'))))
+      RETURN_IF_ERROR(WithContext(AddHost(word, hosts), place));
+  }
+  return OkStatus();
 }
 
 std::string ClientConfigPath() {
@@ -82,28 +106,10 @@ StatusOr<Fd> ConnectTcp(const RemoteHost& host) {
 }  // namespace
 
 StatusOr<std::vector<RemoteHost>> RemoteHosts(const Arguments& arguments) {
-  std::vector<std::string> names;
-  for (const std::string& item : arguments.List("host")) {
-    if (!item.starts_with('@')) {
-      names.push_back(item);
-      continue;
-    }
-    ASSIGN_OR_RETURN(std::string text, ReadFile(item.substr(1)));
-    if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
-    std::replace(text.begin(), text.end(), ',', ' ');
-    for (const std::string_view line : Lines(text)) {
-      for (const std::string_view word : Words(line.substr(0, line.find('#'))))
-        names.emplace_back(word);
-    }
-  }
   std::vector<RemoteHost> hosts;
-  for (const std::string& name : names) {
-    ASSIGN_OR_RETURN(RemoteHost host, ParseHost(name));
-    // A host that is named twice would be counted twice.
-    if (std::none_of(hosts.begin(), hosts.end(),
-                     [&](const auto& known) { return known.address() == host.address(); })) {
-      hosts.push_back(std::move(host));
-    }
+  for (const std::string& item : arguments.List("host")) {
+    RETURN_IF_ERROR(item.starts_with('@') ? AddHostsOfFile(item.substr(1), hosts)
+                                          : WithContext(AddHost(item, hosts), "--host"));
   }
   if (hosts.empty()) return Invalid("--host names no host");
   return hosts;
