@@ -8,7 +8,7 @@
 namespace tracerd {
 namespace {
 
-std::vector<std::string> Formats() { return {"text", "json", "csv", "html"}; }
+std::vector<std::string> Formats() { return {"text", "json", "csv", "html", "svg"}; }
 
 std::vector<Option> DiffOptions() {
   return JoinOptions({{{"sort", 0, "KEY", "compare self (default) or total costs"}},

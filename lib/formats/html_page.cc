@@ -9,17 +9,21 @@ constexpr std::string_view kSharedStyle =
 #include "lib/formats/web/page.css.inc"
     ;
 
-void AppendHtmlText(std::string_view bytes, Output& out) {
-  for (const char c : Printable(bytes)) {
-    if (c == '&' || c == '<' || c == '>') {
-      out.Print("&#{};", int{c});
+}  // namespace
+
+void AppendMarkupText(std::string_view bytes, Output& out) {
+  const std::string printable = Printable(bytes);
+  for (std::string_view rest = printable; !rest.empty();) {
+    const std::string_view character = rest.substr(0, Utf8Length(rest));
+    rest.remove_prefix(character.size());
+    if (character == "&" || character == "<" || character == ">") {
+      out.Print("&#{};", int{character[0]});
     } else {
-      out.Append(c);
+      // XML cannot hold these two in any form.
+      out.Append(character == "\ufffe" || character == "\uffff" ? "\ufffd" : character);
     }
   }
 }
-
-}  // namespace
 
 void WriteHtmlPage(const HtmlPage& page, Output& out) {
   out.Append(R"(<!DOCTYPE html>
@@ -30,7 +34,7 @@ void WriteHtmlPage(const HtmlPage& page, Output& out) {
 <meta http-equiv="Content-Security-Policy"
       content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'"/>
 <title>)");
-  AppendHtmlText(page.title, out);
+  AppendMarkupText(page.title, out);
   out.Print("</title>\n<style>/*<![CDATA[*/\n{}{}/*]]>*/</style>\n</head>\n<body>\n{}",
             kSharedStyle, page.style, page.body);
   out.Append(R"(<script id="data" type="application/json">)");

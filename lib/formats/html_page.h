@@ -22,4 +22,7 @@ struct HtmlPage {
 
 void WriteHtmlPage(const HtmlPage& page, Output& out);
 
+// Any bytes as the text of an HTML or XML element.
+void AppendMarkupText(std::string_view bytes, Output& out);
+
 }  // namespace tracerd

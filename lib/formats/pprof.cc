@@ -3,7 +3,7 @@
 #include <zlib.h>
 
 #include <algorithm>
-#include <map>
+#include <functional>
 
 #include "lib/formats/gmon.h"
 #include "lib/formats/proto_writer.h"
@@ -80,11 +80,20 @@ StatusOr<std::string> Gzip(std::string_view bytes) {
   return packed;
 }
 
-// pprof's own name for time on CPU is "cpu".
-std::string ValueName(const Profile& profile) {
-  if (profile.off_cpu) return "off-cpu";
-  if (profile.event.empty() || profile.event.starts_with("cpu-clock")) return "cpu";
-  return profile.event;
+// Pyroscope puts a type's name in its queries, and refuses one with a "-".
+std::string IdentifierOf(std::string name) {
+  std::ranges::replace_if(name, std::not_fn(IsWordCharacter), '_');
+  return name.empty() || std::isdigit(name.front()) != 0 ? "_" + name : name;
+}
+
+// Without samples a profile does not know its unit, so the event's name must tell.
+bool IsTime(const Profile& profile) {
+  if (!profile.entries.empty()) return profile.has_time();
+  const auto mentions = [&](std::string_view word) {
+    return profile.event.find(word) != std::string::npos;
+  };
+  return profile.off_cpu || profile.event.empty() || mentions("clock") ||
+         (mentions("cycles") && profile.period == 0);
 }
 
 class PprofEncoder {
@@ -93,7 +102,7 @@ class PprofEncoder {
       : profiles_(profiles),
         table_(*profiles.front().table),
         inlining_(inlining),
-        has_location_(table_.frames()) {
+        location_ids_(table_.frames()) {
     String("");
   }
 
@@ -115,6 +124,17 @@ class PprofEncoder {
   }
 
  private:
+  // A value of each sample, after its count.
+  struct Column {
+    uint64_t ValueOf(const Profile& profile, const Cost& cost) const {
+      if (profile.event != event) return 0;
+      return is_time ? profile.TimeNs(cost).value_or(0) : cost.weight;
+    }
+
+    std::string name;
+    std::string event;
+    bool is_time = false;
+  };
   struct Mapping {
     ModuleId module = 0;
     uint64_t limit = 1;
@@ -132,34 +152,50 @@ class PprofEncoder {
     value_type.Number(value_type_field::kType, String(type));
     return value_type.Number(value_type_field::kUnit, String(unit));
   }
-  ProtoWriter ValueType(const Profile& profile) {
-    const bool is_time = profile.weight_is_ns || profile.entries.empty();
-    return ValueType(ValueName(profile), is_time ? "nanoseconds" : "count");
+  ProtoWriter ValueType(const Column& column) {
+    return ValueType(column.name, column.is_time ? "nanoseconds" : "count");
+  }
+
+  // "cpu" is pprof's name for time on CPU, whatever event measured it. Only one event can have it,
+  // since the times of two would be counted twice.
+  void AddColumn(const Profile& profile, bool is_time) {
+    const auto is_taken = [&](std::string_view name) {
+      return name == "samples" || std::ranges::count(columns_, name, &Column::name) != 0;
+    };
+    std::string name = IdentifierOf(profile.event);
+    if (is_time && !is_taken("cpu")) name = "cpu";
+    if (profile.off_cpu) name = "off_cpu";
+    while (is_taken(name)) name += '_';
+    columns_.push_back({name, profile.event, is_time});
   }
 
   void AddValueTypes() {
-    message_.Message(profile_field::kSampleType, ValueType("samples", "count"));
     for (const Profile& profile : profiles_) {
-      if (value_columns_.emplace(ValueName(profile), value_columns_.size() + 1).second) {
-        message_.Message(profile_field::kSampleType, ValueType(profile));
-      }
+      if (std::ranges::count(columns_, profile.event, &Column::event) != 0) continue;
+      if (IsTime(profile)) AddColumn(profile, true);
+      // Cycles are given both as time and as they were counted.
+      if (!IsTime(profile) || (profile.has_time() && !profile.weight_is_ns))
+        AddColumn(profile, false);
     }
+    message_.Message(profile_field::kSampleType, ValueType("samples", "count"));
+    for (const Column& column : columns_)
+      message_.Message(profile_field::kSampleType, ValueType(column));
     const Profile& first = profiles_.front();
-    message_.Number(profile_field::kDefaultSampleType, String(ValueName(first)));
-    message_.Message(profile_field::kPeriodType, ValueType(first));
+    const Column& main = columns_.front();
+    message_.Number(profile_field::kDefaultSampleType, String(main.name));
+    message_.Message(profile_field::kPeriodType, ValueType(main));
     message_.Number(profile_field::kPeriod,
-                    first.total.weight / std::max<uint64_t>(first.total.samples, 1));
+                    main.ValueOf(first, first.total) / std::max<uint64_t>(first.total.samples, 1));
   }
 
   void AddSample(const Profile& profile, const Profile::Entry& entry) {
     std::vector<uint64_t> locations;
     for (const FrameId frame : table_.stack(entry.stack).frames) {
-      if (!has_location_[frame]) AddLocation(frame);
-      locations.push_back(frame + 1);
+      if (location_ids_[frame] == 0) AddLocation(frame);
+      locations.push_back(location_ids_[frame]);
     }
-    std::vector<uint64_t> values(value_columns_.size() + 1);
-    values[0] = entry.cost.samples;
-    values[value_columns_[ValueName(profile)]] = entry.cost.weight;
+    std::vector<uint64_t> values = {entry.cost.samples};
+    for (const Column& column : columns_) values.push_back(column.ValueOf(profile, entry.cost));
 
     ProtoWriter sample;
     sample.Packed(sample_field::kLocationId, locations).Packed(sample_field::kValue, values);
@@ -177,13 +213,14 @@ class PprofEncoder {
   }
 
   void AddLocation(FrameId id) {
-    has_location_[id] = true;
+    // Parca takes an id for a position in the list.
+    location_ids_[id] = ++locations_;
     const FrameTable::Frame& frame = table_.frame(id);
     const uint64_t mapping_id = MappingOf(frame.module);
     Mapping& mapping = mappings_[mapping_id - 1];
     mapping.limit = std::max(mapping.limit, frame.address + 1);
     ProtoWriter location;
-    location.Number(location_field::kId, id + 1).Number(location_field::kMappingId, mapping_id);
+    location.Number(location_field::kId, locations_).Number(location_field::kMappingId, mapping_id);
     location.Number(location_field::kAddress, frame.address);
     const size_t shown = inlining_ == Inlining::kShow ? frame.locations.size() : 1;
     for (const FrameTable::Location& source : std::span(frame.locations).last(shown)) {
@@ -236,8 +273,10 @@ class PprofEncoder {
   Inlining inlining_;
   ProtoWriter message_;
   StringMap<uint64_t> strings_;
-  StringMap<size_t> value_columns_;
-  std::vector<bool> has_location_;
+  std::vector<Column> columns_;
+  // For each frame; 0 until a sample has it.
+  std::vector<uint64_t> location_ids_;
+  uint64_t locations_ = 0;
   std::vector<Mapping> mappings_;
   absl::flat_hash_map<ModuleId, uint64_t> mapping_ids_;
   absl::flat_hash_map<std::pair<FunctionId, FileId>, uint64_t> function_ids_;

@@ -38,13 +38,13 @@ using ProfileReportTest = DaemonTest;
 
 TEST_F(ProfileReportTest, ARecordingReportsWhatTheRunPrinted) {
   Args args = {"profile", "-F", "499"};
-  for (const char* format : {"tracer", "txt", "csv", "folded", "json", "html", "pprof"}) {
+  for (const char* format : {"tracer", "txt", "csv", "folded", "json", "html", "svg", "pprof"}) {
     args.insert(args.end(), {"-o", temp_.Path("live.") + format});
   }
   args.insert(args.end(), {"--", Workload("split_spin"), "300"});
   Printed(Ctl(kPlainUser, args));
   Args report = {"report", temp_.Path("live.tracer")};
-  const Args formats = {"txt", "csv", "folded", "json", "html", "pprof"};
+  const Args formats = {"txt", "csv", "folded", "json", "html", "svg", "pprof"};
   for (const auto& format : formats) report.insert(report.end(), {"-o", temp_.Path("r.") + format});
   Printed(Tracerctl(kPlainUser, report));
   for (const std::string& format : formats) {
@@ -103,12 +103,28 @@ TEST_F(HostProfileReportTest, PprofKeepsNamesLabelsAndEachEvent) {
   two.Samples(2, {"main"}, {.period = 21, .end = v1::Stack::TOO_DEEP});
   Report({&one, &two}, {"-o", temp_.Path("both.pprof")});
   const std::string raw = Pprof({"-raw", temp_.Path("both.pprof")});
-  EXPECT_THAT(raw, HasSubstr("samples/count cpu/nanoseconds[dflt] page-faults/count"));
+  EXPECT_THAT(raw, HasSubstr("samples/count cpu/nanoseconds[dflt] page_faults/count"));
   EXPECT_THAT(Squeezed(raw), Contains(testing::StartsWith("3 3000000 0:")));
   EXPECT_THAT(Squeezed(raw), Contains(testing::StartsWith("2 0 42:")));
   for (const char* text : {"f<void (*)()> /src/f.cc:7", "comm:[w\\xff] host:[a]", "[truncated]"}) {
     EXPECT_THAT(raw, HasSubstr(text));
   }
+}
+
+TEST_F(HostProfileReportTest, AnSvgIsWellFormedWhateverTheNames) {
+  SKIP_WITHOUT_PROGRAM("xmllint");
+  ProfileBuilder stream;
+  stream.Samples(3, {"main", "</title><script>&\x1b\xff\uffff"}, {.comm = "]]>"});
+  Report({&stream}, {"-o", temp_.Path("a.SVG"), "--title", "<b>"});
+  const std::string known = temp_.Path("known.tracer");
+  Printed(Tracerctl(kPlainUser, {"diff", known, known, "-o", temp_.Path("diff.svg")}));
+  const auto count = [&](const char* file, const char* element) {
+    const std::string path = fmt::format("count(//*[local-name()='{}'])", element);
+    return std::stoi(OutputOf({"xmllint", "--nonet", "--xpath", path, temp_.Path(file)}));
+  };
+  EXPECT_EQ(count("a.SVG", "g"), 3);
+  EXPECT_EQ(count("a.SVG", "script"), 0);
+  EXPECT_EQ(count("diff.svg", "g"), 2);
 }
 
 TEST_F(HostProfileReportTest, CallCountsGiveTimePerCall) {

@@ -91,6 +91,21 @@ TEST_F(HostTraceOutput, SchedViewFindsWhoWakesWhom) {
   EXPECT_THAT(trace, ContainsRegex("sched_waking \\{ comm: \"p[io]ng\" pid: [0-9]+ prio: [0-9]+ "));
 }
 
+TEST_F(HostTraceOutput, PerfettoGetsEachWakeUpOnceAsTheEventThatItReads) {
+  for (const std::string events : {"sched:sched_wakeup", "sched:sched_wakeup,sched:sched_waking"}) {
+    const Outcome outcome =
+        Ctl(kRoot, {"trace", "-e", events, "-o", temp_.Path("a.txt"), "-o", temp_.Path("a.pftrace"),
+                    "--", Workload("ping_pong"), "100"});
+    ASSERT_EQ(outcome.status, 0) << outcome;
+    const std::string first = events.substr(events.rfind(':') + 1);
+    const size_t wakes = Occurrences(Contents(temp_.Path("a.txt")), first + ": comm=pong ");
+    EXPECT_GT(wakes, 0);
+    EXPECT_EQ(Occurrences(DecodePerfetto(temp_.Path("a.pftrace")), "sched_waking { comm: \"pong\""),
+              wakes)
+        << events;
+  }
+}
+
 TEST_F(HostTraceOutput, AnUnknownOptionIsRefusedByName) {
   const Outcome outcome =
       Ctl(kRoot, {"trace", "-e", kLseek, "--option", "sym-ofset", "--", "true"});

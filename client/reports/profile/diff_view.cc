@@ -6,6 +6,7 @@
 #include "lib/analysis/profile_diff.h"
 #include "lib/base/units.h"
 #include "lib/formats/flame_graph.h"
+#include "lib/formats/flame_svg.h"
 #include "lib/formats/text_table.h"
 
 namespace tracerd {
@@ -111,10 +112,10 @@ class DiffTable {
 
 void WriteDiff(const Profile& before, const Profile& after, const ProfileSettings& settings,
                std::string_view format, Output& out) {
-  if (format == "html") {
-    WriteFlameGraphDiff(
-        before, after,
-        {settings.title, settings.inlining.value_or(Inlining::kShow), settings.invert}, out);
+  if (format == "html" || format == "svg") {
+    const auto write = format == "html" ? WriteFlameGraphDiff : WriteFlameSvgDiff;
+    write(before, after,
+          {settings.title, settings.inlining.value_or(Inlining::kShow), settings.invert}, out);
   } else if (format == "text") {
     DiffTable(before, after, settings, true).WriteText(out);
   } else {

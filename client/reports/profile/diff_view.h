@@ -6,7 +6,7 @@
 
 namespace tracerd {
 
-// `format` is "text", "json", "csv" or "html".
+// `format` is "text", "json", "csv", "html" or "svg".
 void WriteDiff(const Profile& before, const Profile& after, const ProfileSettings& settings,
                std::string_view format, Output& out);
 

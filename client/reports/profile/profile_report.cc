@@ -7,6 +7,7 @@
 #include "client/reports/report.h"
 #include "client/reports/symbols/later_names.h"
 #include "lib/formats/flame_graph.h"
+#include "lib/formats/flame_svg.h"
 #include "lib/formats/folded.h"
 #include "lib/formats/gmon.h"
 #include "lib/formats/pprof.h"
@@ -57,6 +58,8 @@ class ProfileReport : public ProfileFold {
       WriteFolded(profiles, inlining, out_);
     } else if (format_ == "html") {
       WriteFlameGraph(profiles, {settings_.title, inlining, settings_.invert}, out_);
+    } else if (format_ == "svg") {
+      WriteFlameSvg(profiles, {settings_.title, inlining, settings_.invert}, out_);
     } else if (format_ == "pprof") {
       ASSIGN_OR_RETURN(const std::string bytes, EncodePprof(profiles, inlining));
       out_.Append(bytes);
@@ -141,7 +144,7 @@ std::vector<Option> ProfileReportOptions() {
 const Registered<ReportKind> kProfileReport(
     {.name = "profile",
      .sources = {v1::SourceSpec::kSamples},
-     .formats = {"text", "json", "csv", "folded", "html", "pprof"},
+     .formats = {"text", "json", "csv", "folded", "html", "svg", "pprof"},
      .views = {"flat", "callers", "tree", "images", "processes", "threads", "samples"},
      .options = ProfileReportOptions(),
      .make = MakeProfileReport});

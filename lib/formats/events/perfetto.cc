@@ -61,6 +61,9 @@ struct EventPlan {
     }
     if (schema.name() == "sched:sched_waking") as_known(event::kWaking, kWakeFields);
     if (schema.name() == "sched:sched_wakeup") as_known(event::kWakeup, kWakeFields);
+    if (schema.name() == "sched:sched_wakeup_new") as_known(event::kWaking, kWakeFields);
+    if (schema.name() == "sched:sched_waking" || payload == event::kWakeup)
+      woken = schema.OwnField("pid");
     fields = shape.fields;
     for (const int stack : {shape.stack, shape.user_stack}) {
       if (stack != kNoField) fields.emplace_back(schema, stack);
@@ -71,6 +74,8 @@ struct EventPlan {
   std::optional<GraphShape> graph;
   uint32_t payload = event::kGeneric;
   std::vector<int> columns;
+  // For the two events that one wake-up may give: the column of the thread's id.
+  int woken = kNoField;
   std::vector<RowField> fields;
 };
 
@@ -130,8 +135,9 @@ class Machine {
 
     ProtoWriter record;
     record.Number(event::kTimestamp, last_ns_ + shift_ns_).Number(event::kTid, tid);
-    record.Message(plan.payload, plan.payload == event::kGeneric ? GenericPayload(plan, rows, row)
-                                                                 : KnownPayload(plan, rows, row));
+    record.Message(PayloadOf(plan, rows, row), plan.payload == event::kGeneric
+                                                   ? GenericPayload(plan, rows, row)
+                                                   : KnownPayload(plan, rows, row));
     const uint32_t cpu = rows.value(row, plan.shape.cpu);
     if (bundles_[cpu].Message(bundle::kEvent, record).bytes().size() >= kBundleBytes) {
       WriteBundle(cpu);
@@ -151,6 +157,18 @@ class Machine {
   }
 
  private:
+  // Perfetto makes a thread runnable only at sched_waking, so a sched_wakeup that follows none
+  // stands in for it.
+  uint32_t PayloadOf(const EventPlan& plan, const Rows& rows, size_t row) {
+    if (plan.woken == kNoField) return plan.payload;
+    const uint32_t tid = rows.value(row, plan.woken);
+    if (plan.payload == event::kWaking) {
+      waking_.insert(tid);
+      return event::kWaking;
+    }
+    return waking_.erase(tid) != 0 ? event::kWakeup : event::kWaking;
+  }
+
   void WritePacket(uint32_t field, const ProtoWriter& content,
                    std::optional<uint64_t> time_ns = std::nullopt) {
     ProtoWriter fields;
@@ -228,6 +246,8 @@ class Machine {
   std::map<uint32_t, ProtoWriter> bundles_;
   absl::flat_hash_map<uint32_t, std::pair<uint32_t, std::string>> threads_;
   absl::flat_hash_set<CallNesting::Thread> tracks_;
+  // Threads that have had a sched_waking, and no sched_wakeup since.
+  absl::flat_hash_set<uint32_t> waking_;
 };
 
 class PerfettoTrace : public Consumer {

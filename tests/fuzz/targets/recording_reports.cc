@@ -66,7 +66,8 @@ std::vector<Command> CommandsFor(const v1::SessionSpec& spec) {
   }
   if (std::ranges::any_of(spec.sources(), &v1::SourceSpec::has_samples)) {
     for (const char* format : {"text", "json", "csv"}) commands.push_back({"annotate", format});
-    for (const char* format : {"text", "json", "csv", "html"}) commands.push_back({"diff", format});
+    for (const char* format : {"text", "json", "csv", "html", "svg"})
+      commands.push_back({"diff", format});
   }
   // The registry's order is the linker's.
   std::ranges::sort(commands, {},
@@ -100,7 +101,9 @@ Arguments ArgumentsFor(const Command& command, uint16_t options, const std::stri
 void CheckOutput(const std::string& format, std::string_view output) {
   Require(output.size() <= kMostOutputBytes, "a small recording gives a bounded report");
   if (format == "json") RequireJsonLines(output);
-  if (format == "text" || format == "folded" || format == "bpftool") RequirePrintable(output);
+  if (format == "text" || format == "csv" || format == "svg" || format == "folded" ||
+      format == "bpftool")
+    RequirePrintable(output);
   if (format == "html") {
     Require(output.find("<!--") == std::string_view::npos, "no name can change how a script ends");
   }
