@@ -3,6 +3,8 @@
 #include <climits>
 #include <cstring>
 
+#include "lib/stream/target_side.h"
+
 namespace tracerd {
 namespace {
 
@@ -39,9 +41,12 @@ v1::Field DescribeField(const EventField& field, const FieldUsage& usage) {
   return result;
 }
 
-EventDecoder::PlanId EventDecoder::AddEvent(std::string_view name, const EventFormat& format) {
+EventDecoder::PlanId EventDecoder::AddEvent(std::string_view name, const EventFormat& format,
+                                            std::string_view target_side) {
   v1::Schema schema = MakeTaskSchema("event", Printable(name), {});
   schema.set_format(format.text);
+  if (!target_side.empty())
+    SetProperty(schema.mutable_properties(), kTargetSideProperty, target_side);
   AddField(schema, {"flags"}, true);
   AddField(schema, {"preempt_count"}, true);
   if (options_.stack) AddField(schema, {"stack", v1::Field::STACK}, true);

@@ -47,8 +47,10 @@ class EventDecoder {
   EventDecoder(BatchBuilder& builder, DecoderOptions options)
       : builder_(builder), options_(std::move(options)) {}
 
-  // `name` is the schema's, such as "sched:sched_switch". Ids count up from 0.
-  PlanId AddEvent(std::string_view name, const EventFormat& format);
+  // `name` is the schema's, such as "sched:sched_switch". Ids count up from 0. `target_side`,
+  // unless empty, is the schema's kTargetSideProperty.
+  PlanId AddEvent(std::string_view name, const EventFormat& format,
+                  std::string_view target_side = {});
   // Frees what only AddEvent needs, and reads what records will need, so that they never wait.
   void Prepare();
 

@@ -9,9 +9,11 @@
 #include "daemon/ftrace/boot_source.h"
 #include "daemon/ftrace/instance_source.h"
 #include "daemon/host/proc.h"
+#include "daemon/perf/cgroup_scheduling.h"
 #include "daemon/perf/perf_attr.h"
 #include "daemon/perf/perf_reader.h"
 #include "daemon/perf/sample_stacks.h"
+#include "lib/stream/target_side.h"
 
 namespace tracerd {
 namespace {
@@ -32,7 +34,7 @@ class PerfEventsSource final : public Source, private PerfSink {
 
   Status Open() {
     for (const SelectedEvent& event : selection_.events) {
-      decoder_.AddEvent(event.name, event.format);
+      scheduling_.AddEvent(event.name, event.format, decoder_);
       Filter& filter = filters_.emplace_back();
       // The kernel's string filters follow pointers, which a caller chooses as syscall arguments.
       if (!context_.caller.has_host_scope()) {
@@ -103,10 +105,13 @@ class PerfEventsSource final : public Source, private PerfSink {
         return Invalid("the kernel refuses the filter for {}", Printable(selected.name));
       };
     }
+    scheduling_.Widen(request);
     return request;
   }
 
   void OnSample(const PerfSample& sample) override {
+    const std::optional<EventDecoder::PlanId> plan = scheduling_.PlanFor(sample);
+    if (!plan) return;
     const Task& task = reader_->tasks().Find(sample.tid, sample.pid);
     const Filter& filter = filters_[sample.event];
     if (!filter.tests().empty() &&
@@ -117,16 +122,15 @@ class PerfEventsSource final : public Source, private PerfSink {
     }
     if (sample.late) context_.builder.CountLateRow();
     if (options_.stacktrace || user_stacks_) {
-      DecodeWithStacks(sample);
+      DecodeWithStacks(*plan, sample);
     } else {
-      decoder_.Decode(sample.event,
-                      {sample.time_ns, sample.cpu, static_cast<uint32_t>(sample.tid), task},
+      decoder_.Decode(*plan, {sample.time_ns, sample.cpu, static_cast<uint32_t>(sample.tid), task},
                       sample.raw);
     }
     context_.builder.FlushIfFull();
   }
 
-  void DecodeWithStacks(PerfSample sample) {
+  void DecodeWithStacks(EventDecoder::PlanId plan, PerfSample sample) {
     const uint32_t stack = decoder_.AddKernelStack(
         reinterpret_cast<const char*>(sample.kernel_chain.data()), sample.kernel_chain.size());
     uint32_t user_stack = 0;
@@ -135,7 +139,7 @@ class PerfEventsSource final : public Source, private PerfSink {
       user_stack =
           user_stacks_->StackOf(context_.builder, sample, reader_->tasks().Space(sample.pid));
     }
-    decoder_.Decode(sample.event,
+    decoder_.Decode(plan,
                     {sample.time_ns, sample.cpu, static_cast<uint32_t>(sample.tid),
                      reader_->tasks().Find(sample.tid, sample.pid), stack, user_stack},
                     sample.raw);
@@ -157,6 +161,7 @@ class PerfEventsSource final : public Source, private PerfSink {
   // Before the reader, whose events hold its probes.
   EventSelection selection_;
   EventDecoder decoder_;
+  CgroupScheduling scheduling_{context_};
   // For each event: what the kernel has not applied.
   std::vector<Filter> filters_;
   std::optional<SampleStacks> user_stacks_;
@@ -173,6 +178,12 @@ StatusOr<std::unique_ptr<Source>> Create(const SourceContext& context) {
   options.userstacktrace |= spec.user_stack();
   if (options.stacktrace) {
     RETURN_IF_ERROR(RequireHostScope(context.caller, "a kernel stack (unlike --user-stack)"));
+  }
+  if (context.caller.has_host_scope() && context.target.kind == Target::kProcesses &&
+      !std::ranges::equal(context.target.ids, context.session.target().pids(),
+                          [](pid_t id, uint32_t named) { return std::cmp_equal(id, named); })) {
+    SetProperty(context.grant.mutable_properties(), kTargetPidsProperty,
+                fmt::format("{}", fmt::join(context.target.ids, ",")));
   }
   if (context.caller.has_host_scope() && context.target.kind != Target::kCgroup &&
       !options.userstacktrace && InFirstPidNamespace()) {

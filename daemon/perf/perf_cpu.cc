@@ -78,7 +78,8 @@ Status PerfCpu::TryEvents(const std::vector<PerfEventRequest>& events, PerfPlace
     place_in_group = event.joins_group ? place_in_group + 1 : 0;
 
     perf_event_attr attr = event.attr;
-    auto result = OpenAllowingGuests(attr, place, event.name, leader);
+    const PerfPlace where = event.beyond_cgroup ? PerfPlace{.cpu = place.cpu} : place;
+    auto result = OpenAllowingGuests(attr, where, event.name, leader);
     if (may_retry && LeaderMayHaveMoved(ErrnoOf(result.status()), place, leader)) {
       return absl::AbortedError("the group's leader has moved");
     }

@@ -36,6 +36,8 @@ struct PerfEventRequest {
   bool joins_group = false;
   // Not inherited: only for the threads that exist now.
   bool no_inherit = false;
+  // For a cgroup: the event sees every task on the CPU, and the sink sorts them out.
+  bool beyond_cgroup = false;
   // Only on these CPUs, for a PMU that the others lack. Empty: all.
   std::vector<uint32_t> cpus;
   // Called with each new fd, such as to set a filter.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 #include <absl/container/node_hash_map.h>
 
 #include <map>
@@ -34,17 +35,26 @@ struct ThreadSchedule {
   // Times that it left a CPU, and those of them when it could have gone on running.
   uint64_t switches = 0;
   uint64_t preemptions = 0;
-  // From each wake-up to running.
+  // Wake-ups that were followed to a CPU.
+  uint64_t wakeups = 0;
+  // From each wake-up or preemption to running.
   Histogram delays_ns;
+  // Their sum, and a wait that had not ended when the session did.
+  uint64_t wait_ns = 0;
   absl::flat_hash_map<int64_t, Waker> wakers;
 };
 
 class Scheduling : public Consumer {
  public:
+  // `is_window`: the rows are only those of some stretch of the session.
+  explicit Scheduling(bool is_window = false) : is_window_(is_window) {}
+
   bool wants_order() const override { return true; }
+  void OnHeader(const StreamInfo& stream) override;
   void OnRows(const Rows& rows) override;
   void OnLoss(const StreamInfo& stream, const v1::Loss& loss) override;
   void OnCleared(const StreamInfo& stream) override;
+  void OnSummary(const StreamInfo& stream, const v1::Summary& summary) override;
   Status Finish() override;
 
   bool saw_switches() const { return saw_switches_; }
@@ -57,8 +67,9 @@ class Scheduling : public Consumer {
     ThreadSchedule totals;
     // A session on some tasks also sees whoever they switch with, but only in part.
     bool in_target = false;
-    // 0 unless it has been woken and has not run since.
-    uint64_t woken_ns = 0;
+    enum State { kUnknown, kOnCpu, kPreempted, kBlocked, kWoken } state = kUnknown;
+    // 0 unless it has been woken or preempted, and has not run since.
+    uint64_t runnable_ns = 0;
     bool awaits_wakeup_event = false;
   };
   struct Running {
@@ -70,15 +81,20 @@ class Scheduling : public Consumer {
     uint64_t first_ns = 0;
     uint64_t last_ns = 0;
     bool lost_rows = false;
+    // The processes and threads that the target began with.
+    absl::flat_hash_set<uint32_t> target_ids;
     absl::node_hash_map<uint32_t, Thread> threads;
     absl::flat_hash_map<uint32_t, Running> cpus;
   };
 
+  bool SeesEverySwitch(const StreamInfo& stream) const;
   static Thread& ThreadOf(Host& host, uint32_t tid, std::string_view comm);
   void AddSwitch(Host& host, const Columns& columns, const Rows& rows, size_t row);
   static void AddWake(Host& host, const Columns& columns, const Rows& rows, size_t row);
+  static void EndWait(Thread& thread, uint64_t time_ns);
   void Retire(Thread& thread);
 
+  const bool is_window_;
   std::map<size_t, Host> hosts_;
   std::vector<ThreadSchedule> finished_;
   bool saw_switches_ = false;

@@ -6,6 +6,8 @@
 #include "lib/formats/events/event_csv.h"
 #include "lib/formats/events/event_json.h"
 #include "lib/formats/events/event_text.h"
+#include "lib/stream/schema.h"
+#include "lib/stream/target_side.h"
 #include "tests/support/event_story.h"
 
 namespace tracerd {
@@ -234,7 +236,7 @@ class SchedulingTest : public testing::Test {
     std::vector<std::string> rows;
     for (const ThreadSchedule& thread : fold.threads()) {
       rows.push_back(fmt::format("{}: ran {}, left {}/{}, waited {}/{}", thread.tid, thread.run_ns,
-                                 thread.switches, thread.preemptions, thread.delays_ns.sum(),
+                                 thread.switches, thread.preemptions, thread.wait_ns,
                                  thread.delays_ns.count()));
       for (const Waker& waker : thread.TopWakers(3)) {
         rows.back() += fmt::format(", {}-{} x{}", waker.comm, waker.tid, waker.count);
@@ -263,9 +265,59 @@ TEST_F(SchedulingTest, MeasuresRunsAndDelays) {
   Switch(203, 1, kZombie, 2);
   Switch(210, 2, kSleeping, 1);
   Switch(211, 1, kSleeping, 0);
-  EXPECT_THAT(Threads(), ElementsAre("1: ran 93, left 2/1, waited 0/0",
+  EXPECT_THAT(Threads(), ElementsAre("1: ran 93, left 2/1, waited 10/1",
                                      "2: ran 17, left 2/0, waited 33/2, [irq]-0 x1, cat-1 x1",
                                      "1: ran 1, left 1/0, waited 0/0"));
+}
+
+TEST_F(SchedulingTest, APreemptedThreadWaitsFromThenOnEvenIfItNeverRunsAgain) {
+  Switch(100, 1, kRunning, 2);
+  Wake(waking_, 150, 2, 1);
+  Switch(160, 2, kRunning, 1);
+  Switch(200, 1, kSleeping, 0);
+  EXPECT_THAT(Threads(), ElementsAre("2: ran 60, left 1/1, waited 40/0",
+                                     "1: ran 40, left 2/1, waited 60/1, cat-2 x1"));
+}
+
+// A story has no summary of its own.
+class EndsAt2000 : public Scheduling {
+ public:
+  using Scheduling::Scheduling;
+  void OnHeader(const StreamInfo& stream) override { Scheduling::OnHeader(*(stream_ = &stream)); }
+  Status Finish() override {
+    v1::Summary summary;
+    summary.set_reason("stopped");
+    summary.set_end_ns(2000);
+    OnSummary(*stream_, summary);
+    return Scheduling::Finish();
+  }
+
+ private:
+  const StreamInfo* stream_ = nullptr;
+};
+
+TEST(SchedulingSpan, ABusyThreadRunsFromTheStartOfTheSessionToItsEnd) {
+  for (const auto& [is_window, run_ns] : {std::pair(false, 990), {true, 0}}) {
+    EventStory story;
+    story.header().set_start_ns(1000);
+    const auto event =
+        story.Declare("sched:sched_switch", "int prev_pid; long prev_state; int next_pid", "\"\"");
+    story.Add(event, {.time_ns = 1400, .tid = 1}, {1, 0, 9});
+    story.Add(event, {.time_ns = 1410, .tid = 9}, {9, 1, 1});
+    EndsAt2000 fold(is_window);
+    story.Play(fold);
+    const auto busy = std::ranges::find(fold.threads(), 1, &ThreadSchedule::tid);
+    ASSERT_NE(busy, fold.threads().end());
+    EXPECT_EQ(busy->run_ns, run_ns);
+  }
+}
+
+TEST_F(SchedulingTest, TheGrantNamesProcessesThatTheSpecDoesNot) {
+  story_.header().mutable_spec()->mutable_target()->add_pids(1);
+  SetProperty(story_.header().add_grants()->mutable_properties(), kTargetPidsProperty, "1,2");
+  Switch(100, 9, kSleeping, 2);
+  Switch(110, 2, kSleeping, 9);
+  EXPECT_THAT(Threads(), ElementsAre("2: ran 10, left 1/0, waited 0/0"));
 }
 
 TEST_F(SchedulingTest, MeasuresNothingAcrossALossOrOutsideTheTarget) {
