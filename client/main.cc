@@ -71,6 +71,9 @@ int Main(const std::vector<std::string>& words) {
   StopCheckingLockOrder();
   ReserveStandardFds();
   signal(SIGPIPE, SIG_IGN);
+  // An output that reaches `ulimit -f` then fails like a full disk. A command does not inherit a
+  // handler, as it would SIG_IGN.
+  if (signal(SIGXFSZ, [](int) {}) == SIG_IGN) signal(SIGXFSZ, SIG_IGN);
   Arguments arguments;
   const StatusOr<int> status = Dispatch(words, arguments);
   if (status.ok()) return *status;

@@ -54,9 +54,10 @@ fs::path PathUnder(const fs::path& directory, const std::string& recorded) {
   return directory / (fs::path("/") / recorded).lexically_normal().relative_path();
 }
 
-Status WriteAnnotatedFile(const fs::path& path, std::string_view text) {
+Status WriteAnnotatedFile(const fs::path& path, std::string_view text, Readers readers) {
   const StatusOr<std::string> existing = ReadFile(path);
-  if (existing.ok() && !existing->starts_with(kFileMark)) {
+  // A file that cannot be read, or is too long to, may be a source as well.
+  if (existing.ok() ? !existing->starts_with(kFileMark) : !absl::IsNotFound(existing.status())) {
     return Failed("{} is not an annotated file, so it is not overwritten; name a new --output-dir",
                   Printable(path.native()));
   }
@@ -65,11 +66,16 @@ Status WriteAnnotatedFile(const fs::path& path, std::string_view text) {
   if (error) {
     return ErrnoError(error.value(), "cannot create {}", Printable(path.parent_path().native()));
   }
-  return WriteFile(path, text);
+  ASSIGN_OR_RETURN(const auto file, OutputFile::Open(path));
+  RETURN_IF_ERROR(file->Begin(readers));
+  RETURN_IF_ERROR(WithContext(WriteAll(file->fd(), text), path.native()));
+  RETURN_IF_ERROR(file->Keep());
+  return file->Close();
 }
 
-Status WriteDirectory(const std::string& directory, const Profile& profile,
+Status WriteDirectory(const std::string& directory, const RecordedProfile& recorded,
                       std::span<const FunctionId> functions, Materials& materials) {
+  const Profile& profile = recorded.profile;
   size_t written = 0;
   for (const auto& [id, file] : DetailFiles(profile, functions)) {
     const std::string& path = profile.table->file(id);
@@ -81,7 +87,7 @@ Status WriteDirectory(const std::string& directory, const Profile& profile,
     WriteHeading(profile, out);
     WriteListingText(profile, listing, out);
     RETURN_IF_ERROR(WriteAnnotatedFile(PathUnder(directory, materials.search().WithoutBase(path)),
-                                       out.contents()));
+                                       out.contents(), recorded.readers));
     ++written;
   }
   if (written == 0) {
@@ -121,7 +127,7 @@ StatusOr<int> RunAnnotate(const Arguments& arguments) {
   Materials materials(recorded, *finder,
                       {arguments.List("search-dirs"), arguments.List("base-dirs")});
   if (arguments.Has("output-dir")) {
-    RETURN_IF_ERROR(WriteDirectory(arguments.Text("output-dir"), profile, functions, materials));
+    RETURN_IF_ERROR(WriteDirectory(arguments.Text("output-dir"), recorded, functions, materials));
     return 0;
   }
 

@@ -175,6 +175,7 @@ StatusOr<int> Measure(const Arguments& arguments, Measurement measurement) {
   };
   RETURN_IF_ERROR(measurement.make_view ? pipeline->Prepare(spec, make_view)
                                         : pipeline->Prepare(spec));
+  pipeline->AdaptForRecording(*request.mutable_spec());
   if (Archiver* archiver = measurement.archiver)
     pipeline->AddArchive(*archiver, [archiver] { return archiver->TakeFiles(); });
   FollowRequest follow{connections, "Run", request, *pipeline, 0, patience_ns, spec.duration_ns()};

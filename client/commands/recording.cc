@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "client/cli/terminal.h"
 #include "client/cli/verb.h"
 #include "client/connection/each_host.h"
@@ -32,13 +34,19 @@ StatusOr<int> Fetch(Arguments arguments, const v1::RecordingRequest& request) {
   std::string bytes;
   if (!call->Read(bytes)) return call->Finish();
 
-  if (!arguments.Has("output")) arguments.options.push_back({"output", request.name()});
+  if (!arguments.Has("output")) {
+    // Two hosts, or two users, can each have a recording of one name.
+    if (access(request.name().c_str(), F_OK) == 0)
+      return Failed("{0} exists here; give -o FILE.tracer, or -o {0} to replace it",
+                    request.name());
+    arguments.options.push_back({"output", request.name()});
+  }
   arguments.options.push_back({"format", std::string(kRecordingFormat)});
   ASSIGN_OR_RETURN(const auto destinations, Destination::OpenAll(arguments));
   Destination& file = *destinations.front();
   if (file.format() != kRecordingFormat)
     return Invalid("fetch writes a .tracer file, which `tracerctl report` converts");
-  RETURN_IF_ERROR(file.Begin());
+  RETURN_IF_ERROR(file.Begin(Readers::kOwner));
   v1::Chunk chunk;
   do {
     if (!chunk.ParseFromString(bytes)) return Corrupt("the daemon's answer does not parse");
@@ -46,8 +54,10 @@ StatusOr<int> Fetch(Arguments arguments, const v1::RecordingRequest& request) {
     RETURN_IF_ERROR(file.out().Flush());
   } while (call->Read(bytes));
   RETURN_IF_ERROR(call->Finish());
-  RETURN_IF_ERROR(file.Close());
-  if (!file.is_stdout()) PrintNote("wrote " + file.path());
+  file.Keep();
+  file.Close();
+  RETURN_IF_ERROR(file.status());
+  if (!file.is_stdout()) PrintNote("wrote " + file.name());
   return 0;
 }
 

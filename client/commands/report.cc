@@ -4,6 +4,7 @@
 #include "client/cli/verb.h"
 #include "client/commands/time_bound.h"
 #include "client/reports/pipeline.h"
+#include "lib/formats/utc_time.h"
 
 namespace tracerd {
 namespace {
@@ -31,19 +32,25 @@ Status ApplyWindow(const Arguments& arguments, const std::string& path, Pipeline
   if (!arguments.Has("since") && !arguments.Has("until")) return OkStatus();
   SpanFinder finder;
   RETURN_IF_ERROR(ReplayRecording(path, finder).status());
-  const auto bound = [&](const std::string& option, uint64_t otherwise) -> StatusOr<uint64_t> {
+  const auto bound = [&](const std::string& option, TimeBound otherwise) -> StatusOr<TimeBound> {
     if (!arguments.Has(option)) return otherwise;
     auto time_ns = ParseTimeBound(arguments.Text(option), finder.span);
     return time_ns.ok() ? time_ns : WithContext(time_ns.status(), "--" + option);
   };
-  ASSIGN_OR_RETURN(const uint64_t since_ns, bound("since", 0));
-  ASSIGN_OR_RETURN(const uint64_t until_ns, bound("until", kNever));
-  if (arguments.Has("since") && since_ns >= until_ns)
+  ASSIGN_OR_RETURN(const TimeBound since_ns, bound("since", 0));
+  ASSIGN_OR_RETURN(const TimeBound until_ns, bound("until", kNever));
+  if (arguments.Has("since") && arguments.Has("until") && since_ns >= until_ns)
     return Invalid("--since must be before --until");
-  if (since_ns > finder.span.end_ns || until_ns < finder.span.start_ns) {
-    PrintNote("the recording does not cover that time");
+  const RecordedSpan& span = finder.span;
+  if (since_ns > span.end_ns || until_ns < span.start_ns) {
+    PrintNote(fmt::format("the recording does not cover that time: it runs from {} to {}",
+                          UtcTime(span.start_ns + span.wall_offset_ns),
+                          UtcTime(span.end_ns + span.wall_offset_ns)));
   }
-  return pipeline.SetWindow(since_ns, until_ns);
+  const auto on_clock = [](TimeBound time_ns) {
+    return static_cast<uint64_t>(std::clamp<TimeBound>(time_ns, 0, kNever));
+  };
+  return pipeline.SetWindow(on_clock(since_ns), on_clock(until_ns));
 }
 
 StatusOr<int> Report(const Arguments& arguments) {
@@ -53,8 +60,9 @@ StatusOr<int> Report(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const auto pipeline, Pipeline::Create(arguments, recording->shape()));
   pipeline->SetIsRecording();
   RETURN_IF_ERROR(ApplyWindow(arguments, path, *pipeline));
-  while (true) {
+  for (bool is_first = true;; is_first = false) {
     ASSIGN_OR_RETURN(const auto record, recording->Next());
+    if (!record && is_first) return EndsBeforeHeader(path);
     if (!record) break;
     const Status status = pipeline->Add(record->stream, record->message);
     RETURN_IF_ERROR(absl::IsDataLoss(status) ? WithContext(status, path + " is damaged") : status);

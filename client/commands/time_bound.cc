@@ -1,6 +1,7 @@
 #include "client/commands/time_bound.h"
 
 #include <ctime>
+#include <numeric>
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
@@ -44,14 +45,15 @@ std::optional<__int128> ParseWallClock(const std::string& text, time_t near) {
 
 }  // namespace
 
-StatusOr<uint64_t> ParseTimeBound(std::string_view text, const RecordedSpan& span) {
+StatusOr<TimeBound> ParseTimeBound(std::string_view text, const RecordedSpan& span) {
   text = Trim(text);
   const bool from_end = text.starts_with('-');
   if (const auto offset_ns = ParseDurationNs(text.substr(from_end || text.starts_with('+')));
       offset_ns.ok()) {
-    return from_end ? span.end_ns - std::min(span.end_ns, *offset_ns) : span.start_ns + *offset_ns;
+    return from_end ? TimeBound{span.end_ns} - *offset_ns : TimeBound{span.start_ns} + *offset_ns;
   }
-  const auto near = static_cast<time_t>((span.start_ns + span.wall_offset_ns) / kSecond);
+  const uint64_t middle_ns = std::midpoint(span.start_ns, span.end_ns);
+  const auto near = static_cast<time_t>((middle_ns + span.wall_offset_ns) / kSecond);
   const auto wall_ns = text.empty() ? std::nullopt : ParseWallClock(std::string(text), near);
   if (!wall_ns) {
     return Invalid(
@@ -59,7 +61,7 @@ StatusOr<uint64_t> ParseTimeBound(std::string_view text, const RecordedSpan& spa
         "2026-03-01T14:05:09Z",
         Printable(text));
   }
-  return static_cast<uint64_t>(std::clamp<__int128>(*wall_ns - span.wall_offset_ns, 0, kNever));
+  return *wall_ns - span.wall_offset_ns;
 }
 
 }  // namespace tracerd

@@ -15,8 +15,11 @@ struct RecordedSpan {
   int64_t wall_offset_ns = 0;
 };
 
+// Nanoseconds in that clock, which are negative for a time before the host was booted.
+using TimeBound = __int128;
+
 // "5s" is from the start and "-5s" from the end. A wall-clock time is "2026-03-01 14:05:09.5" or
 // "14:05:09", local unless it ends in Z or an offset such as +01:00, or "@SECONDS" from the epoch.
-StatusOr<uint64_t> ParseTimeBound(std::string_view text, const RecordedSpan& span);
+StatusOr<TimeBound> ParseTimeBound(std::string_view text, const RecordedSpan& span);
 
 }  // namespace tracerd

@@ -1,4 +1,5 @@
 // The report on BPF attachments: the listing, its changes, and the programs' run times.
+#include "client/reports/readings.h"
 #include "client/reports/report.h"
 #include "lib/base/units.h"
 #include "lib/formats/attachment_formats.h"
@@ -70,7 +71,7 @@ class AttachmentsReport final : public Consumer {
       if (type == (is_bpftool ? kAttachmentFdRow : kAttachmentRow)) {
         Add({&rows.segment.stream(), rows.time_ns(row), ReadAttachmentRow(rows, row)});
       } else if (type == kProgramStatsRow && !is_bpftool) {
-        Add(ReadStats(rows, row));
+        Gather(rows.segment, ReadStats(rows, row));
       }
     }
   }
@@ -81,6 +82,7 @@ class AttachmentsReport final : public Consumer {
 
   Status Finish() override {
     if (!has_header_) return OkStatus();
+    for (auto& [source, open] : open_intervals_) End(open);
     std::stable_sort(lines_.begin(), lines_.end(), [](const auto& a, const auto& b) {
       return a.stream->index < b.stream->index;
     });
@@ -91,6 +93,11 @@ class AttachmentsReport final : public Consumer {
   }
 
  private:
+  struct OpenInterval {
+    uint64_t closes_ns = 0;
+    std::map<uint64_t, ProgramStats> programs;
+  };
+
   void Add(AttachmentLine line) {
     if (format_ == "json") return WriteAttachmentJson(line, out_);
     if (csv_of_stats_) return;
@@ -98,6 +105,23 @@ class AttachmentsReport final : public Consumer {
     if (line.attachment.change.empty()) return lines_.push_back(std::move(line));
     WriteTables();
     WriteAttachmentChangeText(line, out_);
+  }
+
+  // Adds up the readings that make one interval.
+  void Gather(const Segment& segment, ProgramStats stats) {
+    const uint64_t closes_ns = IntervalClosesNs(segment, stats.time_ns);
+    if (closes_ns == stats.time_ns) return Add(std::move(stats));
+    OpenInterval& open = open_intervals_[{segment.stream().index, segment.source()}];
+    if (std::exchange(open.closes_ns, closes_ns) != closes_ns) End(open);
+    ProgramStats& sum = open.programs[stats.id];
+    stats.runs += sum.runs;
+    stats.run_time_ns += sum.run_time_ns;
+    stats.elapsed_ns += sum.elapsed_ns;
+    sum = std::move(stats);
+  }
+
+  void End(OpenInterval& open) {
+    for (auto& [id, stats] : std::exchange(open.programs, {})) Add(std::move(stats));
   }
 
   void Add(ProgramStats stats) {
@@ -144,6 +168,8 @@ class AttachmentsReport final : public Consumer {
   // Held until their table can be laid out.
   std::vector<AttachmentLine> lines_;
   std::vector<ProgramStats> stats_;
+  // By stream and source.
+  std::map<std::pair<size_t, uint32_t>, OpenInterval> open_intervals_;
 };
 
 StatusOr<std::unique_ptr<Consumer>> MakeReport(const ReportRequest& request) {

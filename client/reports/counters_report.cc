@@ -31,8 +31,11 @@ class CountersReport final : public Consumer {
     if (!has_intervals) return;
 
     Interval& interval = intervals_[{rows.segment.stream().index, rows.segment.source()}];
-    ForEachReading(rows,
-                   [&](uint64_t time_ns, const Rows& reading) { interval[time_ns].Add(reading); });
+    ForEachReading(rows, [&](uint64_t time_ns, const Rows& reading) {
+      Gathered& gathered = interval[IntervalClosesNs(rows.segment, time_ns)];
+      gathered.end_ns = time_ns;
+      gathered.fold.Add(reading);
+    });
     // A stream's rows come a batch at a time, so all but its last two readings are whole. This
     // keeps them coming when a slow host holds the watermark back.
     if (rows.segment.stream().host.empty()) return;
@@ -64,11 +67,16 @@ class CountersReport final : public Consumer {
   }
 
  private:
-  // The readings that have not been written yet, by their time.
-  using Interval = std::map<uint64_t, CounterFold>;
+  struct Gathered {
+    uint64_t end_ns = 0;
+    CounterFold fold;
+  };
+  // The intervals that have not been written yet, by the time when they close.
+  using Interval = std::map<uint64_t, Gathered>;
 
   void WriteFirst(Interval& interval) {
-    Write(ListCounterLines(interval.begin()->second), interval.begin()->first);
+    const Gathered& first = interval.begin()->second;
+    Write(ListCounterLines(first.fold), first.end_ns);
     interval.erase(interval.begin());
   }
 

@@ -6,43 +6,53 @@
 #include <string>
 #include <vector>
 
-#include "client/cli/arguments.h"
-#include "lib/base/fd.h"
+#include "client/reports/output_file.h"
+#include "client/reports/output_names.h"
 #include "lib/formats/output.h"
 
 namespace tracerd {
 
-inline constexpr std::string_view kRecordingFormat = "tracer";
-
+// Its first failure sticks, and later calls do nothing, so it never holds up another destination.
 class Destination {
  public:
-  // One for each -o, or stdout. A file's format follows from its extension, else from --format.
-  // A file that exists keeps its contents until Begin, so a refused command destroys nothing.
+  // One for each -o, or stdout.
   static StatusOr<std::vector<std::unique_ptr<Destination>>> OpenAll(const Arguments& arguments);
 
-  Destination(std::string path, std::string format, Fd file, bool created);
-  // Removes a file that was created here and never begun.
-  ~Destination();
+  // Without a `file` it is stdout.
+  Destination(std::string name, std::string format, std::unique_ptr<OutputFile> file);
 
-  // Empties the file. Call it before the first result is flushed.
-  Status Begin();
-  // Flushes and closes, and reports a full disk.
-  Status Close();
+  // Call it before the first result is flushed.
+  Status Begin(Readers readers);
+  void Flush();
+  // Flushes. What has been written is a result, and replaces an older file.
+  void Keep();
+  // Flushes and closes. A file that was never kept is dropped.
+  void Close();
+  // For the outcome of a write that went straight to fd().
+  void Update(const Status& written) { status_.Update(WithContext(written, name_)); }
 
-  const std::string& path() const { return path_; }
+  const Status& status() const { return status_; }
+  const std::string& name() const { return name_; }
   const std::string& format() const { return format_; }
-  bool is_stdout() const { return path_.empty(); }
-  int fd() const { return fd_; }
+  bool is_stdout() const { return file_ == nullptr; }
+  bool older_remains() const { return file_ && file_->older_remains(); }
+  // Whether nothing has been flushed to its file.
+  bool IsEmpty() const { return file_ && file_->IsEmpty(); }
+  int fd() const;
   Output& out() { return out_; }
 
  private:
-  std::string path_;
+  std::string name_;
   std::string format_;
-  Fd file_;
-  int fd_;
-  bool remove_;
+  std::unique_ptr<OutputFile> file_;
   Output out_;
+  Status status_;
 };
+
+using Destinations = std::vector<std::unique_ptr<Destination>>;
+
+// The first failure. A closed pipe is one only if every destination is such a pipe.
+Status OutcomeOf(const Destinations& destinations);
 
 // --format and -o.
 std::vector<Option> OutputOptions(const std::vector<std::string>& formats);
@@ -51,9 +61,9 @@ std::vector<Option> OutputOptions(const std::vector<std::string>& formats);
 bool WritesFormat(const Arguments& arguments, std::string_view format);
 
 // For a result that is whole already: calls `write` for each destination, unless one of them has a
-// format that is not among `formats`.
+// format that is not among `formats`. The default is for answers that do not tell their scope.
 using ResultWriter = std::function<void(const std::string& format, Output& out)>;
 Status WriteResult(const Arguments& arguments, const std::vector<std::string>& formats,
-                   const ResultWriter& write);
+                   const ResultWriter& write, Readers readers = Readers::kOwner);
 
 }  // namespace tracerd

@@ -3,28 +3,17 @@
 #include "client/cli/terminal.h"
 #include "client/reports/envelope.h"
 #include "client/reports/header_check.h"
+#include "client/reports/readings.h"
 #include "client/reports/selection.h"
 
 namespace tracerd {
 namespace {
 
-std::string NameOf(const Destination& destination) {
-  return destination.is_stdout() ? "stdout" : destination.path();
-}
-
-// A closed pipe is a failure only once no other output is left to complete.
-template <typename Write>
-Status WriteEach(const std::vector<std::unique_ptr<Destination>>& destinations, Write write) {
-  Status failure;
-  Status closed;
-  bool any_open = false;
-  for (const auto& destination : destinations) {
-    const Status status = write(*destination);
-    const bool is_closed = ErrnoOf(status) == EPIPE;
-    (is_closed ? closed : failure).Update(status);
-    any_open = any_open || !is_closed;
-  }
-  return any_open ? failure : closed;
+// A session that ends well has a result even without rows: that nothing happened.
+bool IsResult(const Progress& progress) {
+  if (progress.rows != 0) return true;
+  return progress.summary && progress.summary->reason() != "error" &&
+         progress.summary->reason() != "cut";
 }
 
 }  // namespace
@@ -66,6 +55,11 @@ Status Pipeline::Prepare(const v1::SessionSpec& spec,
   return OkStatus();
 }
 
+void Pipeline::AdaptForRecording(v1::SessionSpec& request) {
+  restores_intervals_ = !recorders_.empty();
+  if (restores_intervals_) AskForFrequentReadings(request);
+}
+
 void Pipeline::AddArchive(Consumer& consumer,
                           std::function<std::vector<v1::ArchivedFile>()> take_files) {
   fanout_.Add(consumer);
@@ -84,13 +78,15 @@ bool Pipeline::stdout_is_machine_readable() const {
                      [](const auto& one) { return one->is_stdout() && one->format() != "text"; });
 }
 
-Status Pipeline::Begin(const v1::SessionSpec& spec) {
-  if (!spec_) RETURN_IF_ERROR(Prepare(spec));
-  for (const auto& destination : destinations_) RETURN_IF_ERROR(destination->Begin());
+Status Pipeline::Begin(const v1::Header& header) {
+  if (!spec_) RETURN_IF_ERROR(Prepare(header.spec()));
+  // A host that has yet to answer may grant a wider scope than this one.
+  const Readers readers = shape_.many_hosts ? Readers::kOwner : ReadersOfScope(header.scope());
+  for (const auto& destination : destinations_) RETURN_IF_ERROR(destination->Begin(readers));
   for (Recorder& recorder : recorders_) {
     auto writer = RecordingWriter::Create(recorder.destination->fd(), shape_);
-    if (!writer.ok()) return WithContext(writer.status(), NameOf(*recorder.destination));
-    recorder.writer = *std::move(writer);
+    recorder.destination->Update(writer.status());
+    if (writer.ok()) recorder.writer = *std::move(writer);
   }
   begun_ = true;
   return OkStatus();
@@ -107,10 +103,11 @@ Status Pipeline::Add(size_t stream, std::string_view bytes, const std::string& h
   }
   if (!begun_) {
     if (!message.has_header()) return Corrupt("the stream does not start with a header");
-    RETURN_IF_ERROR(Begin(message.header().spec()));
+    RETURN_IF_ERROR(Begin(message.header()));
   }
-  if (message.has_header() && !host.empty()) {
-    message.mutable_header()->mutable_host()->set_name(host);
+  if (message.has_header()) {
+    if (!host.empty()) message.mutable_header()->mutable_host()->set_name(host);
+    if (restores_intervals_) RestoreIntervals(*spec_, *message.mutable_header());
     return Pass(stream, message, message.SerializeAsString());
   }
   if (message.has_summary() && take_files_) {
@@ -140,14 +137,31 @@ void Pipeline::Count(const v1::StreamMessage& message, Progress& progress) {
 Status Pipeline::Pass(size_t stream, const v1::StreamMessage& message, std::string_view bytes) {
   Count(message, progress_[stream]);
   for (const Recorder& recorder : recorders_) {
-    RETURN_IF_ERROR(
-        WithContext(recorder.writer->Add(stream, bytes), NameOf(*recorder.destination)));
+    Destination& file = *recorder.destination;
+    if (file.status().ok()) file.Update(recorder.writer->Add(stream, bytes));
   }
   const bool prints = std::any_of(destinations_.begin(), destinations_.end(),
                                   [](const auto& one) { return one->is_stdout(); });
   if (prints) HideStatusLine();
   RETURN_IF_ERROR(reader_.Add(stream, message));
-  return WriteEach(destinations_, [](Destination& one) { return one.out().Flush(); });
+  has_result_ = has_result_ || IsResult(progress_[stream]);
+  return Flush();
+}
+
+Status Pipeline::Flush() {
+  for (const auto& destination : destinations_) {
+    destination->Flush();
+    // Live results go under their name at once, to outlast a crash. A recording can be read again.
+    if (has_result_ && !is_recording_ && !destination->IsEmpty()) destination->Keep();
+  }
+  if (std::ranges::none_of(destinations_, [](const auto& one) { return one->status().ok(); }))
+    return OutcomeOf(destinations_);
+  for (const auto& destination : destinations_) {
+    const Status& status = destination->status();
+    if (!status.ok() && ErrnoOf(status) != EPIPE && given_up_.insert(destination.get()).second)
+      PrintNote(MessageOf(status) + "; going on with the other outputs");
+  }
+  return OkStatus();
 }
 
 Status Pipeline::Abandon(size_t stream, std::string_view reason) {
@@ -170,9 +184,17 @@ Status Pipeline::Finish() {
   Status status = reader_.Finish();
   if (ErrnoOf(status) == EPIPE) status = OkStatus();  // Closing the outputs finds it again.
   for (const Recorder& recorder : recorders_) {
-    status.Update(WithContext(recorder.writer->Finish(), NameOf(*recorder.destination)));
+    Destination& file = *recorder.destination;
+    if (file.status().ok()) file.Update(recorder.writer->Finish());
   }
-  status.Update(WriteEach(destinations_, [](Destination& one) { return one.Close(); }));
+  for (const auto& destination : destinations_) {
+    destination->Flush();
+    const bool report_failed = !status.ok() && destination->IsEmpty();
+    if (!report_failed && (has_result_ || !destination->older_remains())) destination->Keep();
+    if (destination->older_remains()) PrintNote(destination->name() + " is left as it was");
+    destination->Close();
+  }
+  status.Update(OutcomeOf(destinations_));
   return status;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 
 #include "client/reports/destination.h"
 #include "client/reports/fanout.h"
@@ -33,6 +34,9 @@ class Pipeline {
   // `make_view`, if set, stands in for the reports.
   Status Prepare(const v1::SessionSpec& spec,
                  const std::function<std::unique_ptr<Consumer>(Output&)>& make_view = nullptr);
+  // After Prepare: changes what the daemon is asked for, so that a crash costs a recording no more
+  // than its last second. The reports stay those of the prepared spec.
+  void AdaptForRecording(v1::SessionSpec& request);
   // `consumer` sees the streams too, and what `take_files` gives is recorded before each summary.
   void AddArchive(Consumer& consumer, std::function<std::vector<v1::ArchivedFile>()> take_files);
   // Tells the reports that the streams come from a file.
@@ -57,7 +61,9 @@ class Pipeline {
   };
 
   Pipeline(const Arguments& arguments, RecordingShape shape);
-  Status Begin(const v1::SessionSpec& spec);
+  Status Begin(const v1::Header& header);
+  // Fails only when no output is left to write to.
+  Status Flush();
   Status Pass(size_t stream, const v1::StreamMessage& message, std::string_view bytes);
   void Count(const v1::StreamMessage& message, Progress& progress);
 
@@ -65,8 +71,12 @@ class Pipeline {
   const RecordingShape shape_;
   std::optional<v1::SessionSpec> spec_;
   bool is_recording_ = false;
+  bool restores_intervals_ = false;
   bool begun_ = false;
-  std::vector<std::unique_ptr<Destination>> destinations_;
+  bool has_result_ = false;
+  Destinations destinations_;
+  // Those whose failure has been told.
+  std::set<const Destination*> given_up_;
   std::vector<Recorder> recorders_;
   std::function<std::vector<v1::ArchivedFile>()> take_files_;
   Fanout fanout_;

@@ -16,4 +16,12 @@ void ForEachReading(const Rows& rows, Use use) {
   }
 }
 
+// Shortens the intervals of `spec`, so that no source holds its results for more than a second.
+void AskForFrequentReadings(v1::SessionSpec& spec);
+// Gives the header of such a session the intervals that were `wanted`, for reports to add up to.
+void RestoreIntervals(const v1::SessionSpec& wanted, v1::Header& header);
+// The time up to which readings belong to the same interval as the one at `time_ns`. That is
+// `time_ns` itself, unless the source was read more often than its spec says.
+uint64_t IntervalClosesNs(const Segment& segment, uint64_t time_ns);
+
 }  // namespace tracerd

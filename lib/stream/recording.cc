@@ -174,12 +174,17 @@ StatusOr<std::optional<RecordingReader::Record>> RecordingReader::Next() {
 RecordingShape RecordingReader::shape() const { return state_->shape; }
 const std::string& RecordingReader::warning() const { return state_->warning; }
 
+Status EndsBeforeHeader(const std::string& path) {
+  return Corrupt("{} is cut short or damaged before its header, so it holds no results", path);
+}
+
 StatusOr<std::string> ReplayRecording(const std::string& path, Consumer& consumer) {
   ASSIGN_OR_RETURN(const auto recording, RecordingReader::Open(path));
   StreamReader reader(consumer, recording->shape().streams, recording->shape().many_hosts);
   MessageParser parser;
-  while (true) {
+  for (bool is_first = true;; is_first = false) {
     ASSIGN_OR_RETURN(const auto record, recording->Next());
+    if (!record && is_first) return EndsBeforeHeader(path);
     if (!record) break;
     const v1::StreamMessage* message = parser.Parse(record->message);
     if (message == nullptr) return Corrupt("{} is damaged: a message does not parse", path);

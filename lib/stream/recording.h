@@ -57,6 +57,9 @@ class RecordingReader {
   std::unique_ptr<State> state_;
 };
 
+// The error for a file that gives no record at all.
+Status EndsBeforeHeader(const std::string& path);
+
 // Feeds a whole recording to `consumer` and finishes it. Returns the reader's warning.
 StatusOr<std::string> ReplayRecording(const std::string& path, Consumer& consumer);
 

@@ -273,10 +273,18 @@ TEST_F(GuestBpf, WatchStreamsAttachesAndDetaches) {
 TEST_F(GuestBpf, RunsAreCountedOnlyWhileAskedFor) {
   SKIP_WITHOUT_PROGRAM("bpftool");
   Holder holder({"uprobe"});
-  Process stats = StartCtl(kRoot, {"bpf", "--stats", "--duration", "10m", "--format", "json"});
+  const std::string recording = temp_.Path("stats.tracer");
+  Process stats = StartCtl(kRoot, {"bpf", "--stats", "--duration", "10m", "--format", "json", "-o",
+                                   "-", "-o", recording});
   ASSERT_TRUE(stats.WaitForOut(R"("type":"header")"));
   holder->Write("x");
   ASSERT_TRUE(holder->WaitForOut("called"));
+  // The recording has readings long before the session ends, and the report adds them up.
+  ASSERT_TRUE(WaitUntil([&] {
+    return !RowsOfType(Tracerctl(kRoot, {"report", recording, "--format", "json"}).out,
+                       "program_stats")
+                .empty();
+  }));
   Json row = TheRowOf(RowsOfType(stats.Stop().out, "program_stats"), holder.Program("uprobe"));
   EXPECT_EQ(row["runs"], 1000);
   EXPECT_GT(row["ns_per_run"], 0);

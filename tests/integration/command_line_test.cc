@@ -120,6 +120,32 @@ TEST_F(HostCommandLine, ACutANewerAndAnOverwrittenRecordingAreEachHandled) {
               HasSubstr("format version 2"));
 }
 
+TEST(HostRecordingFormat, AFileThatEndsBeforeItsHeaderIsAnError) {
+  const TempDir folder;
+  const std::string bytes = Contents(SourcePath("tests/data/recordings/version1.tracer"));
+  for (const size_t size : {0, 7, 16, 40}) {
+    const std::string cut = folder.Write("cut.tracer", bytes.substr(0, size));
+    for (const Args& args : {Args{"report", cut}, {"annotate", cut}, {"diff", cut, cut}}) {
+      const Outcome outcome = Tracerctl(kPlainUser, args);
+      EXPECT_EQ(outcome.status, 1) << size << outcome;
+      EXPECT_THAT(outcome.err, HasSubstr("before its header"));
+    }
+  }
+}
+
+TEST(HostRecordingFormat, TimesBeforeTheBootKeepTheirOrder) {
+  const auto report = [](const char* since, const char* until) {
+    return Tracerctl(kRoot, {"report", SourcePath("tests/data/recordings/version1.tracer"),
+                             "--format", "json", "--since", since, "--until", until});
+  };
+  const Outcome before = report("2001-01-01 03:12", "2001-01-01 03:13");
+  EXPECT_EQ(before.status, 0) << before;
+  EXPECT_THAT(before.err, HasSubstr("does not cover that time: it runs from 20"));
+  EXPECT_EQ(Offsets(before.out), Range(0, 0));
+  EXPECT_EQ(Offsets(report("2001-01-01 03:12", "1h").out), Range(0, 100));
+  EXPECT_THAT(report("2001-01-01 03:13", "2001-01-01 03:12").err, HasSubstr("must be before"));
+}
+
 TEST(HostRecordingFormat, Version1StillOpensWhole) {
   const Outcome outcome = Tracerctl(
       kRoot, {"report", SourcePath("tests/data/recordings/version1.tracer"), "--format", "json"});

@@ -260,8 +260,9 @@ class RecordingFile : public testing::Test {
 TEST_F(RecordingFile, CutAtAnyByteItGivesItsWholeBatchesAndAWarning) {
   size_t rows = 0;
   for (size_t size = 0, before = 0; size < bytes_.size(); ++size, before = rows) {
-    ASSERT_THAT(Replay(bytes_.substr(0, size), rows).value_or("an error"), HasSubstr("cut short"))
-        << size;
+    const StatusOr<std::string> warning = Replay(bytes_.substr(0, size), rows);
+    ASSERT_THAT(warning.value_or(MessageOf(warning.status())), HasSubstr("cut short")) << size;
+    ASSERT_TRUE(warning.ok() || before == 0) << size;
     ASSERT_GE(rows, before);
   }
   EXPECT_EQ(rows, 400);

@@ -30,19 +30,21 @@ void IntervalReport::OnRows(const Rows& rows) {
   const StreamInfo& stream = rows.segment.stream();
   const std::pair producer(stream.index, rows.segment.source());
   ForEachReading(rows, [&](uint64_t time_ns, const Rows& reading) {
-    if (gathered_.try_emplace(producer, time_ns).first->second != time_ns) {
+    const uint64_t closes_ns = IntervalClosesNs(rows.segment, time_ns);
+    if (gathered_.try_emplace(producer, closes_ns).first->second != closes_ns) {
       EndInterval();
-      gathered_[producer] = time_ns;
+      gathered_[producer] = closes_ns;
     }
     const uint64_t end_ns = time_ns + stream.header.wall_offset_ns() - wall_offset_ns_;
     interval_ = {end_ns, end_ns - std::min(end_ns, start_ns_)};
+    closes_ns_ = end_ns + (closes_ns - time_ns);
     Gather(reading);
   });
 }
 
 void IntervalReport::OnWatermark(uint64_t time_ns) {
   time_ns = time_ns + watermark_wall_offset_ns_.value_or(0) - wall_offset_ns_;
-  if (gathered_.size() >= producers_ && time_ns > interval_.end_ns) EndInterval();
+  if (gathered_.size() >= producers_ && time_ns > closes_ns_) EndInterval();
 }
 
 void IntervalReport::EndInterval() {

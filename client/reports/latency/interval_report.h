@@ -43,9 +43,10 @@ class IntervalReport : public Consumer {
   bool by_host_;
   // How many sources, over all streams, add to an interval.
   size_t producers_ = 0;
-  // For each (stream, source) that has added to this interval, the time of its rows.
+  // For each (stream, source) that has added to this interval, when its own interval closes.
   std::map<std::pair<size_t, uint32_t>, uint64_t> gathered_;
   Interval interval_;
+  uint64_t closes_ns_ = 0;
   // Times are written in the clock of the host that was named first.
   uint64_t start_ns_ = 0;
   int64_t wall_offset_ns_ = 0;

@@ -17,6 +17,7 @@ class RecordingFold : public ProfileFold {
 
   void OnHeader(const StreamInfo& stream) override {
     if (stream.index == 0) recorded_.header = stream.header;
+    recorded_.readers = std::max(recorded_.readers, ReadersOfScope(stream.header.scope()));
     ProfileFold::OnHeader(stream);
   }
   void OnArchived(const v1::ArchivedFile& file) override { recorded_.archive.push_back(file); }
@@ -103,11 +104,14 @@ std::vector<Option> RecordedProfileOptions(const std::vector<std::string>& forma
 
 Status WriteOutputs(const Arguments& arguments, const std::vector<std::string>& formats,
                     const std::vector<const RecordedProfile*>& inputs, const ResultWriter& write) {
-  return WriteResult(arguments, formats, [&](const std::string& format, Output& out) {
+  const auto write_whole = [&](const std::string& format, Output& out) {
     if (format == "json") WriteJsonHeader(inputs, out);
     write(format, out);
     if (format == "json") WriteJsonSummary(inputs, out);
-  });
+  };
+  Readers readers = Readers::kUsual;
+  for (const RecordedProfile* input : inputs) readers = std::max(readers, input->readers);
+  return WriteResult(arguments, formats, write_whole, readers);
 }
 
 }  // namespace tracerd

@@ -15,6 +15,8 @@ struct RecordedProfile {
   std::string path;
   // That of its first stream.
   v1::Header header;
+  // Of what is made from it.
+  Readers readers = Readers::kUsual;
   Profile profile;
   std::vector<v1::ArchivedFile> archive;
   // Holds the profile's table.
