@@ -121,6 +121,15 @@ const Mapping* AddressSpace::Find(uint64_t address) const {
   return found->Contains(address) ? &*found : nullptr;
 }
 
+std::shared_ptr<const MappedFile> AddressSpace::FirstFile() const {
+  for (const Chunk& chunk : chunks_) {
+    for (const Mapping& mapping : chunk->mappings) {
+      if (mapping.file->kind() == MappedFile::kFile) return mapping.file;
+    }
+  }
+  return nullptr;
+}
+
 std::vector<Mapping> AddressSpace::List() const { return Flatten(chunks_.begin(), chunks_.end()); }
 
 bool AddressSpace::NeedsSurvey() const {

@@ -53,6 +53,8 @@ class AddressSpace {
   void Map(const Mapping& mapping);
   // Null if nothing is mapped there.
   const Mapping* Find(uint64_t address) const;
+  // The file that is mapped lowest; null if there is none.
+  std::shared_ptr<const MappedFile> FirstFile() const;
   // In address order.
   std::vector<Mapping> List() const;
   size_t size() const { return size_; }

@@ -45,12 +45,15 @@ std::string_view PlainPath(std::string_view path) {
 
 MappedFile::Kind KindOf(std::string_view path) {
   if (path == "[vdso]") return MappedFile::kVdso;
-  // Shared and huge anonymous memory has an inode and a made-up path.
-  const bool made_up = path == "/dev/zero" || path == "/anon_hugepage" || path.starts_with("/SYSV");
+  // Shared and huge anonymous memory has an inode and a made-up path, and so has .NET's code.
+  const bool made_up = path == "/dev/zero" || path == "/anon_hugepage" ||
+                       path.starts_with("/SYSV") || path == "/memfd:doublemapper";
   return path.starts_with('/') && !made_up ? MappedFile::kFile : MappedFile::kAnonymous;
 }
 
 }  // namespace
+
+MappedFile::Kind MappingReport::kind() const { return KindOf(PlainPath(path)); }
 
 std::vector<MappingReport> ParseProcMaps(std::string_view text) {
   std::vector<MappingReport> reports;

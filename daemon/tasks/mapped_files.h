@@ -23,6 +23,7 @@ struct MappingReport {
   std::string_view path;
 
   bool is_code() const { return (protection & PROT_EXEC) != 0; }
+  MappedFile::Kind kind() const;
 };
 
 // Skips lines that it cannot read. The paths point into `text`.

@@ -5,6 +5,7 @@
 
 #include "daemon/host/proc.h"
 #include "daemon/policy/access.h"
+#include "daemon/tasks/copied_text.h"
 
 namespace tracerd {
 namespace {
@@ -119,13 +120,44 @@ std::shared_ptr<AddressSpace> TaskTable::ReadSpace(pid_t pid, bool open_files) {
 
   auto space = std::make_shared<AddressSpace>(pid, files_.RootOf(reader), all_bytes_);
   const uint64_t now_ns = NowNs();
-  for (const MappingReport& report : ParseProcMaps(text)) {
+  const std::vector<MappingReport> reports = ParseProcMaps(text);
+  CopiedText copies(caller_, files_, reader, space->root(), reports, now_ns);
+  for (size_t position = 0; position < reports.size(); ++position) {
+    const MappingReport& report = reports[position];
     if (!Keeps(report)) continue;
-    space->Map(files_.Resolve(report, {reader, report.start, report.end, now_ns, space->root()},
-                              open_files && report.is_code()));
+    const std::optional<Mapping> original = copies.OriginalOf(position, open_files);
+    space->Map(original ? *original
+                        : files_.Resolve(report,
+                                         {reader, report.start, report.end, now_ns, space->root()},
+                                         open_files && report.is_code()));
   }
   space->MarkSurveyed();
   return space;
+}
+
+std::optional<Mapping> TaskTable::OriginalOf(const AddressSpace& space, const Mapping& copy) {
+  const Mapping* replaced = space.Find(copy.start + (copy.end - copy.start) / 2);
+  if (replaced == nullptr || replaced->file->kind() != MappedFile::kFile ||
+      (replaced->protection & PROT_EXEC) == 0 ||
+      replaced->file->inode().number == copy.file->inode().number) {
+    return std::nullopt;
+  }
+  // The program lies below its libraries, and is never unloaded. That also holds for a copy that
+  // is still being filled, and for a process that has exited.
+  if (replaced->file == space.FirstFile()) {
+    Mapping original = *replaced;
+    original.start = std::max(copy.start, replaced->start);
+    original.end = std::min(copy.end, replaced->end);
+    original.file_offset = replaced->FileOffset(original.start);
+    return original;
+  }
+  // A library may have been unloaded, which no record says, and a JIT may have taken its place.
+  const auto [text, reader] = ReadMaps(space.pid());
+  const std::vector<MappingReport> reports = ParseProcMaps(text);
+  const auto report = std::ranges::find(reports, copy.start, &MappingReport::start);
+  if (report == reports.end()) return std::nullopt;
+  return CopiedText(caller_, files_, reader, space.root(), reports, NowNs())
+      .OriginalOf(report - reports.begin(), /*open_now=*/true);
 }
 
 MappingSurvey TaskTable::Survey(pid_t pid) const {
@@ -208,7 +240,7 @@ void TaskTable::OnExit(pid_t tid, uint64_t time_ns) {
 NewMapping TaskTable::ResolveMapping(pid_t pid, const MappingReport& report, uint64_t time_ns) {
   const std::shared_ptr<const Fd> root = report.is_code() ? files_.RootOf(pid) : nullptr;
   return {files_.Resolve(report, {pid, report.start, report.end, time_ns, root}, report.is_code()),
-          root};
+          root, MayBeCopiedText(report)};
 }
 
 void TaskTable::OnMapping(pid_t pid, NewMapping added) {
@@ -222,7 +254,10 @@ void TaskTable::OnMapping(pid_t pid, NewMapping added) {
   std::atomic_thread_fence(std::memory_order_acquire);
   if (added.root != nullptr) space->set_root(std::move(added.root));
   if (space->NeedsSurvey()) space->set_survey(Survey(pid));
+  const std::optional<Mapping> original =
+      added.may_be_copied_text ? OriginalOf(*space, added.mapping) : std::nullopt;
   space->Map(added.mapping);
+  if (original) space->Map(*original);
   process.bytes.Set(space->bytes());
 }
 

@@ -46,6 +46,7 @@ struct NewMapping {
   Mapping mapping;
   // The process's root directory when it was resolved; null if that was too late.
   std::shared_ptr<const Fd> root;
+  bool may_be_copied_text = false;
 };
 
 class TaskTable {
@@ -110,6 +111,8 @@ class TaskTable {
   const std::shared_ptr<AddressSpace>& SpaceOf(pid_t pid);
   void SetSpace(pid_t pid, std::shared_ptr<AddressSpace> space);
   std::shared_ptr<AddressSpace> ReadSpace(pid_t pid, bool open_files);
+  // The mapping of a file that `copy` has taken the place of, if it holds the same code.
+  std::optional<Mapping> OriginalOf(const AddressSpace& space, const Mapping& copy);
   MappingSurvey Survey(pid_t pid) const;
   // The text, which is empty if it cannot be read, and the thread that showed it.
   std::pair<std::string, pid_t> ReadMaps(pid_t pid) const;
