@@ -97,7 +97,7 @@ class PerfEventsSource final : public Source, private PerfSink {
       if (options_.stacktrace) {
         attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
         attr.exclude_callchain_kernel = 0;
-        attr.exclude_callchain_user = 1;
+        if (!options_.userstacktrace) attr.exclude_callchain_user = 1;
       }
       if (!context_.caller.has_host_scope() || selected.filter.empty()) continue;
       event.prepare = [&selected](int fd) {

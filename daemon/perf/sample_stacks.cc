@@ -6,6 +6,7 @@
 #include "daemon/host/spare_fds.h"
 #include "daemon/perf/perf_open.h"
 #include "daemon/symbols/code_file.h"
+#include "daemon/symbols/helper_client.h"
 
 namespace tracerd {
 namespace {
@@ -20,6 +21,12 @@ SymbolizerOptions OptionsFor(const StackOptions& options) {
           .use_frame_pointers = options.unwind != StackOptions::kCfi};
 }
 
+bool HoldsGeneratedCode(const MappedFile& mapped, const Fd& fd) {
+  const bool is_in_memory =
+      mapped.path().starts_with("/memfd:") || mapped.path().starts_with("/dev/shm/");
+  return is_in_memory && fd.valid() && !StartsLikeElf(fd.get());
+}
+
 }  // namespace
 
 void RequestStacks(const StackOptions& options, perf_event_attr& attr) {
@@ -27,13 +34,14 @@ void RequestStacks(const StackOptions& options, perf_event_attr& attr) {
     attr.sample_type |= PERF_SAMPLE_IP;
     return;
   }
-  const bool user_chain = options.user && options.unwind == StackOptions::kFramePointers;
-  if (options.kernel || user_chain) {
+  // Beside a copy, the chain is the only way on to another stack.
+  const bool wants_chain = options.user && options.unwind != StackOptions::kCfi;
+  if (options.kernel || wants_chain) {
     attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
     attr.exclude_callchain_kernel = !options.kernel;
-    attr.exclude_callchain_user = !user_chain;
+    attr.exclude_callchain_user = !wants_chain;
   }
-  if (options.user && !user_chain) {
+  if (options.user && options.unwind != StackOptions::kFramePointers) {
     attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
     attr.sample_regs_user = UnwindRegisterMask();
     attr.sample_stack_user = std::min((options.stack_bytes + 7) & ~7u, kMostStackBytes);
@@ -44,7 +52,9 @@ SampleStacks::SampleStacks(const Caller& caller, const StackOptions& options)
     : caller_(caller),
       options_(options),
       most_chain_frames_(MaxCallchainFrames()),
-      symbolizer_(caller, OptionsFor(options)) {}
+      symbolizer_(caller, OptionsFor(options)),
+      probe_pages_(caller),
+      probe_page_(symbolizer_.ProbePage(ProbePages::kName)) {}
 
 CodeFileRef SampleStacks::OpenJitMap(const AddressSpace& space) {
   // The map is named for the id that the process sees, which only /proc knows.
@@ -58,20 +68,30 @@ CodeFileRef SampleStacks::OpenJitMap(const AddressSpace& space) {
   return symbolizer_.AddJitMap(status->namespace_ids.back(), status->uids[1], root);
 }
 
+CodeFile* SampleStacks::JitMapOf(const AddressSpace& space) {
+  OpenFile& file = files_[~space.lifetime()];
+  file.last_used = ++uses_;
+  if (file.code == nullptr) file.code = OpenJitMap(space);
+  return file.code.get();
+}
+
 CodeFile* SampleStacks::FileOf(const AddressSpace& space, const MappedFile& mapped) {
-  const bool is_jit = mapped.kind() == MappedFile::kAnonymous;
-  OpenFile& file = files_[is_jit ? ~space.lifetime() : mapped.key()];
+  if (mapped.kind() == MappedFile::kAnonymous) {
+    return mapped.path() == ProbePages::kName ? probe_page_.get() : JitMapOf(space);
+  }
+  OpenFile& file = files_[mapped.key()];
   file.last_used = ++uses_;
   if (file.code != nullptr) return file.code.get();
-  if (is_jit) {
-    file.code = OpenJitMap(space);
-  } else if (mapped.kind() == MappedFile::kVdso) {
+  if (mapped.kind() == MappedFile::kVdso) {
     file.code = symbolizer_.Vdso();
-  } else {
-    file.code =
-        symbolizer_.AddFile(mapped.Open(caller_).value_or(Fd()), mapped.path(), mapped.root());
-    if (file.code->fd() >= 0) fds_are_scarce_ = !MayKeepOpen(file.code->fd());
+    return file.code.get();
   }
+  if (file.holds_generated_code) return JitMapOf(space);
+  Fd fd = mapped.Open(caller_).value_or(Fd());
+  file.holds_generated_code = HoldsGeneratedCode(mapped, fd);
+  if (file.holds_generated_code) return JitMapOf(space);
+  file.code = symbolizer_.AddFile(std::move(fd), mapped.path(), mapped.root());
+  if (file.code->fd() >= 0) fds_are_scarce_ = !MayKeepOpen(file.code->fd());
   return file.code.get();
 }
 
@@ -82,14 +102,31 @@ CodeAddress SampleStacks::FindCode(const AddressSpace& space, uint64_t address) 
     return {nullptr, IsKernelAddress(address) ? 0 : address};
   }
   CodeFile* file = FileOf(space, *mapping->file);
-  switch (mapping->file->kind()) {
-    case MappedFile::kFile:
+  switch (file->record().kind) {
+    case v1::Module::FILE:
       return {file, mapping->FileOffset(address)};
-    case MappedFile::kVdso:
-      return {file, address - mapping->start};
-    default:
+    case v1::Module::JIT:
       return {file, address};
+    default:
+      return {file, address - mapping->start};
   }
+}
+
+CodeAddress SampleStacks::FindCodeOrProbe(const AddressSpace& space, uint64_t address) {
+  const CodeAddress code = FindCode(space, address);
+  if (code.file != nullptr || space.Find(address) != nullptr) return code;
+  const std::optional<uint64_t> offset = probe_pages_.OffsetOf(space, address);
+  return offset ? CodeAddress{probe_page_.get(), *offset} : code;
+}
+
+std::vector<std::pair<uint32_t, uint32_t>> SampleStacks::AddLateNames(BatchBuilder& builder) {
+  std::vector<std::pair<uint32_t, uint32_t>> all;
+  for (const auto& [key, file] : files_) {
+    if (file.code == nullptr) continue;
+    const auto renamed = symbolizer_.AddLateNames(builder, *file.code);
+    all.insert(all.end(), renamed.begin(), renamed.end());
+  }
+  return all;
 }
 
 void SampleStacks::CloseOldFiles() {
@@ -109,7 +146,7 @@ void SampleStacks::Add(const PerfSample& sample, const AddressSpace& space, Stac
   std::vector<CodeAddress> frames = std::move(stack.frames);
   frames.clear();
   stack = {.frames = std::move(frames)};
-  stack.find_code = [this, &space](uint64_t address) { return FindCode(space, address); };
+  stack.find_code = [this, &space](uint64_t address) { return FindCodeOrProbe(space, address); };
   if (quirks.shed) stack.cut_reason = v1::Stack::SHED;
 
   if (options_.kernel) stack.kernel_chain = sample.kernel_chain;
@@ -123,9 +160,16 @@ void SampleStacks::Add(const PerfSample& sample, const AddressSpace& space, Stac
     const uint64_t mask = quirks.register_mask != 0 ? quirks.register_mask : UnwindRegisterMask();
     stack.thread = ThreadState::FromPerf(sample.user_abi, mask, sample.user_registers.data());
     stack.stack = sample.user_stack;
+    if (const Architecture* cpu = stack.thread.architecture) {
+      stack.user_chain = sample.user_chain;
+      const uint64_t address = stack.thread.registers.get(cpu->program_counter);
+      if (space.Find(address) == nullptr) probe_pages_.Search(space, address);
+    }
   }
+  stack.in_kernel = sample.in_kernel;
   stack.hidden_kernel = options_.kernel && sample.in_kernel && stack.kernel_chain.empty();
-  if (stack.kernel_chain.size() + stack.user_chain.size() >= most_chain_frames_) {
+  const size_t user_frames = stack.thread.architecture == nullptr ? stack.user_chain.size() : 0;
+  if (stack.kernel_chain.size() + user_frames >= most_chain_frames_) {
     known_ends_.emplace_back(position, v1::Stack::TOO_DEEP);
   }
 }

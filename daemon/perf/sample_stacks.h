@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "daemon/perf/perf_sample.h"
+#include "daemon/perf/probe_pages.h"
 #include "daemon/symbols/symbolizer.h"
 #include "daemon/tasks/address_space.h"
 
@@ -25,7 +26,7 @@ inline constexpr uint32_t kMostStackBytes = 65528;
 
 struct StackOptions {
   enum Unwind {
-    // From a copy of the stack: by CFI, and by frame pointers where there is none.
+    // From a copy of the stack: by CFI, else from the machine code, else by frame pointers.
     kAuto,
     kCfi,
     // The kernel follows frame pointers, and copies no stack.
@@ -72,6 +73,9 @@ class SampleStacks {
   v1::Stack::End end(size_t position) const { return batch_[position].end; }
   void Clear();
 
+  // Between batches: Symbolizer::AddLateNames, for every JIT map in use.
+  std::vector<std::pair<uint32_t, uint32_t>> AddLateNames(BatchBuilder& builder);
+
   // For Symbolizer::Ask. The file lasts until the next Clear, StackOf or FrameOf.
   CodeAddress FindCode(const AddressSpace& space, uint64_t address);
   Symbolizer& symbolizer() { return symbolizer_; }
@@ -80,9 +84,13 @@ class SampleStacks {
   struct OpenFile {
     CodeFileRef code;
     uint64_t last_used = 0;
+    // A file in memory that a JIT maps twice, to write its code and to run it.
+    bool holds_generated_code = false;
   };
 
+  CodeAddress FindCodeOrProbe(const AddressSpace& space, uint64_t address);
   CodeFile* FileOf(const AddressSpace& space, const MappedFile& mapped);
+  CodeFile* JitMapOf(const AddressSpace& space);
   CodeFileRef OpenJitMap(const AddressSpace& space);
   void CloseOldFiles();
 
@@ -90,6 +98,8 @@ class SampleStacks {
   const StackOptions options_;
   const size_t most_chain_frames_;
   Symbolizer symbolizer_;
+  ProbePages probe_pages_;
+  const CodeFileRef probe_page_;
   // By the key of a file, or the complement of the lifetime of a process for its JIT map.
   absl::flat_hash_map<uint64_t, OpenFile> files_;
   uint64_t uses_ = 0;

@@ -7,6 +7,9 @@ namespace tracerd {
 namespace {
 
 enum SampleField { kPeriodField = kFirstOwnField, kStackField };
+enum LateNameField { kNamelessFrameField = 1, kNamedFrameField };
+
+constexpr uint64_t kLateNameIntervalNs = 1 * kSecond;
 
 }  // namespace
 
@@ -21,6 +24,8 @@ SampleWorker::SampleWorker(const SourceContext& context, v1::Schema schema,
                            const StackOptions& options, size_t queue_bytes)
     : builder_(context.builder),
       table_(builder_.AddTable(std::move(schema))),
+      late_names_(builder_.AddTable(
+          MakeSchema("late_name", "", {{"frame", v1::Field::FRAME}, {"named", v1::Field::FRAME}}))),
       stacks_(context.caller, options),
       queue_(queue_bytes) {}
 
@@ -41,7 +46,22 @@ void SampleWorker::Run() {
     if (abandoned_) return;
     Write(*parcel);
     queue_.Recycle(std::move(parcel));
+    if (NowNs() >= next_late_names_ns_) WriteLateNames();
   }
+  // A runtime may write its map only as it exits.
+  if (!abandoned_) WriteLateNames();
+}
+
+void SampleWorker::WriteLateNames() {
+  next_late_names_ns_ = NowNs() + kLateNameIntervalNs;
+  const auto renamed = stacks_.AddLateNames(builder_);
+  for (const auto& [nameless, named] : renamed) {
+    uint64_t* row = builder_.AddRow(late_names_);
+    row[kTimeField] = watermark_ns_;
+    row[kNamelessFrameField] = nameless;
+    row[kNamedFrameField] = named;
+  }
+  if (!renamed.empty()) builder_.Flush(watermark_ns_);
 }
 
 void SampleWorker::Write(const Parcel& parcel) {
@@ -69,6 +89,7 @@ void SampleWorker::Write(const Parcel& parcel) {
   }
   stacks_.Clear();
   builder_.Flush(parcel.watermark_ns);
+  watermark_ns_ = std::max(watermark_ns_, parcel.watermark_ns);
 }
 
 void SampleWorker::Finish(uint64_t watermark_ns, v1::Totals& totals) {

@@ -25,9 +25,13 @@ class SampleWorker {
  private:
   void Run();
   void Write(const Parcel& parcel);
+  void WriteLateNames();
 
   BatchBuilder& builder_;
   const BatchBuilder::TableId table_;
+  const BatchBuilder::TableId late_names_;
+  uint64_t next_late_names_ns_ = 0;
+  uint64_t watermark_ns_ = 0;
   SampleStacks stacks_;
   SampleQueue queue_;
   std::array<uint64_t, v1::Stack::End_ARRAYSIZE> ends_{};

@@ -1,6 +1,8 @@
 // The inside of a CodeFile, for this folder only.
 #pragma once
 
+#include <absl/container/flat_hash_set.h>
+
 #include <memory>
 #include <optional>
 #include <string>
@@ -8,6 +10,7 @@
 
 #include "daemon/symbols/site_cache.h"
 #include "daemon/symbols/symbolizer.h"
+#include "lib/binary/jit_map_file.h"
 
 namespace tracerd {
 
@@ -42,9 +45,15 @@ struct FileRecord {
   int helper_failures = 0;
   bool skips_lines = false;
 
-  // For a JIT map: who may have written it, and its size when `sites` was last cleared.
+  // Counts one Symbolizer's JIT maps from 1; 0 for any other file.
+  uint64_t jit_number = 0;
+  // For a JIT map: who may have written it, and its version when `sites` was last cleared.
   uid_t jit_owner = 0;
-  int64_t jit_bytes = 0;
+  JitMapVersion jit_version;
+  // The addresses whose frames have no name so far, each with whether there was a map at all; and
+  // the version in which they were last looked for.
+  absl::flat_hash_set<std::pair<uint64_t, bool>> nameless;
+  JitMapVersion nameless_version;
 };
 
 class CodeFile {
@@ -55,6 +64,7 @@ class CodeFile {
   // -1 if it could not be opened, or is a JIT map that does not exist yet.
   int fd() const { return fd_.get(); }
   void set_fd(Fd fd) { fd_ = std::move(fd); }
+  bool is_probe_page() const { return record_->kind == v1::Module::UNKNOWN; }
   const RootDirectory& root() const { return root_; }
   FileRecord& record() const { return *record_; }
 

@@ -18,7 +18,10 @@ constexpr size_t kLeastShare = 16;
 
 std::atomic<size_t> all_charged_bytes = 0;
 
-size_t BytesOf(const FileRecord& record) { return kRecordBytes + record.sites.memory_bytes(); }
+size_t BytesOf(const FileRecord& record) {
+  return kRecordBytes + record.sites.memory_bytes() +
+         record.nameless.capacity() * sizeof(decltype(record.nameless)::value_type);
+}
 
 }  // namespace
 
@@ -49,6 +52,7 @@ CodeFileRef FileCache::AddJitMap(pid_t pid, uid_t owner, RootDirectory root) {
   CodeFileRef file = Add({0, NewFileKey(), -1, 0, fmt::format("/tmp/perf-{}.map", pid)},
                          v1::Module::JIT, Fd(), std::move(root));
   file->record().jit_owner = owner;
+  file->record().jit_number = ++jit_maps_;
   return file;
 }
 

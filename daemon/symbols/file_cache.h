@@ -34,6 +34,7 @@ class FileCache {
 
   std::function<void(uint64_t)> on_evict_;
   absl::flat_hash_map<Identity, std::shared_ptr<FileRecord>> records_;
+  uint64_t jit_maps_ = 0;
   size_t sweep_at_ = 0;
   size_t charged_bytes_ = 0;
 };

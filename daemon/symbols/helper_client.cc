@@ -20,14 +20,6 @@ bool IsMissing(const Status& status) {
   return ErrnoOf(status) == ENOENT || ErrnoOf(status) == ENOTDIR;
 }
 
-// The helper chooses these paths, and must not get just any file that its caller can read.
-bool StartsLikeElf(int fd) {
-  struct stat facts;
-  char magic[SELFMAG];
-  return fstat(fd, &facts) == 0 && facts.st_size > SELFMAG &&
-         pread(fd, magic, SELFMAG, 0) == SELFMAG && std::memcmp(magic, ELFMAG, SELFMAG) == 0;
-}
-
 Status ReadFacts(std::string_view reply, FileRecord& record) {
   WireReader in(reply);
   FileFacts facts;
@@ -38,6 +30,13 @@ Status ReadFacts(std::string_view reply, FileRecord& record) {
 }
 
 }  // namespace
+
+bool StartsLikeElf(int fd) {
+  struct stat facts;
+  char magic[SELFMAG];
+  return fstat(fd, &facts) == 0 && facts.st_size > SELFMAG &&
+         pread(fd, magic, SELFMAG, 0) == SELFMAG && std::memcmp(magic, ELFMAG, SELFMAG) == 0;
+}
 
 StatusOr<std::string> HelperClient::Ask(CodeFile& file, std::string_view name,
                                         std::string_view body) {
@@ -83,6 +82,7 @@ StatusOr<std::optional<std::string>> HelperClient::AttachDebugFile(CodeFile& fil
   for (const RootDirectory& root : roots) {
     for (const std::string& path : paths) {
       const StatusOr<Fd> fd = OpenIn(root, path);
+      // The helper chooses these paths, and must not get just any file that its caller can read.
       if (!fd.ok() || !StartsLikeElf(fd->get())) continue;
       const auto reply = helper_->Call(kAttachDebugRequest, record.key, "", fd->get());
       if (IsHelperFailure(reply.status())) return reply.status();
@@ -152,26 +152,36 @@ void HelperClient::Refresh(CodeFile& file) {
   if (record.kind == v1::Module::JIT) RefreshJitMap(file);
 }
 
+void HelperClient::OpenJitMap(CodeFile& file) {
+  FileRecord& record = file.record();
+  struct stat facts{};
+  StatusOr<Fd> fd = OpenIn(file.root(), record.path);
+  if (fd.ok() && fstat(fd->get(), &facts) == 0 && facts.st_uid != record.jit_owner &&
+      facts.st_uid != 0) {
+    fd = Denied("it belongs to uid {}, and the process to uid {}", facts.st_uid, record.jit_owner);
+  }
+  if (fd.ok()) {
+    file.set_fd(*std::move(fd));
+    record.failure = v1::Frame::NAMED;
+    return;
+  }
+  if (file.fd() < 0) record.failure = v1::Frame::NO_SYMBOL;
+  if (!IsMissing(fd.status())) {
+    AddNote("jit_map_ignored",
+            fmt::format("ignored {}: {}", record.path, Printable(MessageOf(fd.status()))));
+  }
+}
+
 void HelperClient::RefreshJitMap(CodeFile& file) {
   FileRecord& record = file.record();
   struct stat facts{};
-  if (file.fd() < 0) {
-    StatusOr<Fd> fd = OpenIn(file.root(), record.path);
-    if (fd.ok() && fstat(fd->get(), &facts) == 0 && facts.st_uid != record.jit_owner &&
-        facts.st_uid != 0) {
-      fd =
-          Denied("it belongs to uid {}, and the process to uid {}", facts.st_uid, record.jit_owner);
-    }
-    record.failure = fd.ok() ? v1::Frame::NAMED : v1::Frame::NO_SYMBOL;
-    if (fd.ok()) {
-      file.set_fd(*std::move(fd));
-    } else if (!IsMissing(fd.status())) {
-      AddNote("jit_map_ignored",
-              fmt::format("ignored {}: {}", record.path, Printable(MessageOf(fd.status()))));
-    }
+  // A map that has been deleted serves until another takes its place.
+  if (fstat(file.fd(), &facts) != 0 || facts.st_nlink == 0) {
+    OpenJitMap(file);
+    if (fstat(file.fd(), &facts) != 0) return;
   }
-  if (file.fd() < 0 || fstat(file.fd(), &facts) != 0 || facts.st_size == record.jit_bytes) return;
-  record.jit_bytes = facts.st_size;
+  const JitMapVersion version = JitMapVersion::Of(facts);
+  if (std::exchange(record.jit_version, version) == version) return;
   record.sites.Clear();
   record.frame_key = NewFileKey();
 }

@@ -13,6 +13,8 @@
 
 namespace tracerd {
 
+bool StartsLikeElf(int fd);
+
 class HelperClient {
  public:
   HelperClient(const Caller& caller, bool lines)
@@ -42,6 +44,7 @@ class HelperClient {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(helper_->mutex());
   Status FetchSome(CodeFile& file, std::span<const uint64_t> offsets);
   void Fail(FileRecord& record, const Status& status);
+  void OpenJitMap(CodeFile& file);
   void RefreshJitMap(CodeFile& file);
   StatusOr<Fd> OpenIn(const RootDirectory& root, const std::string& path) const;
   void AddNote(std::string_view code, std::string text);

@@ -78,6 +78,30 @@ void Read(WireReader& in, UnwindRule& rule) {
   });
 }
 
+void Read(WireReader& in, SiteTraits& traits) {
+  traits = {
+      .callee_distance = static_cast<int32_t>(in.Signed()),
+      .frame_record = static_cast<SiteTraits::FrameRecord>(in.Number(SiteTraits::kCallersRecord)),
+      .ends_call = in.Number(1) != 0,
+      .is_inferred = in.Number(1) != 0,
+      .switches_stack = in.Number(1) != 0,
+      .may_follow_trap = in.Number(1) != 0};
+}
+
+void WriteSite(WireWriter& out, const CodeSite& site, const AddressName& name) {
+  WireWriter part;
+  const auto write_text = [&](const auto& value) {
+    Write(part.Clear(), value);
+    out.Text(part.bytes());
+  };
+  write_text(site.rule);
+  write_text(name);
+  const SiteTraits& traits = site.traits;
+  out.Signed(traits.callee_distance).Number(traits.frame_record).Number(traits.ends_call);
+  out.Number(traits.is_inferred).Number(traits.switches_stack).Number(traits.may_follow_trap);
+  if (traits.is_inferred) write_text(site.rule_in_call);
+}
+
 void Write(WireWriter& out, const AddressName& name) {
   const size_t count = std::min(name.locations.size(), kLongestChain);
   out.Number(name.function_offset).Number(count);

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "daemon/symbols/wire.h"
+#include "lib/binary/code_site.h"
 #include "lib/binary/debug_files.h"
 #include "lib/binary/elf_layout.h"
 #include "lib/binary/names.h"
@@ -21,7 +22,7 @@ inline constexpr std::string_view kOpenRequest = "open";
 inline constexpr std::string_view kAttachDebugRequest = "attach_debug";
 // With an fd, and addresses; replies as kSitesRequest does.
 inline constexpr std::string_view kJitSitesRequest = "jit_sites";
-// Whether lines are wanted, and file offsets; replies with a rule and a name for each, as texts.
+// Whether lines are wanted, and file offsets; replies with a site for each, as WriteSite has it.
 inline constexpr std::string_view kSitesRequest = "sites";
 inline constexpr std::string_view kFindFunctionsRequest = "find_functions";
 inline constexpr std::string_view kFunctionAtRequest = "function_at";
@@ -44,6 +45,9 @@ void Write(WireWriter& out, const FileFacts& facts);
 void Read(WireReader& in, FileFacts& facts);
 void Write(WireWriter& out, const UnwindRule& rule);
 void Read(WireReader& in, UnwindRule& rule);
+void Read(WireReader& in, SiteTraits& traits);
+// A rule and a name, as texts; the traits; and if the rule is inferred, the one for a caller.
+void WriteSite(WireWriter& out, const CodeSite& site, const AddressName& name);
 // Long names and inline chains are cut to what Read accepts.
 void Write(WireWriter& out, const AddressName& name);
 void Write(WireWriter& out, const FunctionInfo& function);

@@ -25,9 +25,15 @@ Status SiteCache::Add(std::span<const uint64_t> offsets, std::string_view reply)
     std::string_view outermost;
     while (const auto location = reader.Next()) outermost = location->function;
     RETURN_IF_ERROR(reader.Finish());
+    SiteTraits traits;
+    Read(in, traits);
+    ASSIGN_OR_RETURN(const uint32_t rule_in_call,
+                     traits.is_inferred ? AddRule(in.Text()) : StatusOr<uint32_t>(rule));
     sites_[offset] = {.rule = rule,
+                      .rule_in_call = rule_in_call,
                       .name_start = static_cast<uint32_t>(names_.size()),
                       .name_size = static_cast<uint32_t>(name.size()),
+                      .traits = traits,
                       .near_root = IsNearRoot(outermost)};
     names_.append(name);
   }

@@ -14,8 +14,10 @@ namespace tracerd {
 
 struct Site {
   uint32_t rule = 0;
+  uint32_t rule_in_call = 0;
   uint32_t name_start = 0;
   uint32_t name_size = 0;
+  SiteTraits traits;
   // In main, or in the C library's start of a program or thread.
   bool near_root = false;
 };
@@ -27,7 +29,9 @@ class SiteCache {
     const auto site = sites_.find(offset);
     return site != sites_.end() ? &site->second : nullptr;
   }
-  const UnwindRule& RuleOf(const Site& site) const { return rules_[site.rule]; }
+  const UnwindRule& RuleOf(const Site& site, bool in_call = false) const {
+    return rules_[in_call ? site.rule_in_call : site.rule];
+  }
   NameReader NameOf(const Site& site) const {
     return NameReader(std::string_view(names_).substr(site.name_start, site.name_size));
   }

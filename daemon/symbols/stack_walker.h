@@ -4,11 +4,9 @@
 
 #include <span>
 
-#include "daemon/symbols/site_source.h"
+#include "daemon/symbols/walk.h"
 
 namespace tracerd {
-
-inline constexpr size_t kDeepestStack = 1024;
 
 // Sets each sample's frames, end and method.
 void WalkStacks(std::span<StackSample> samples, const SymbolizerOptions& options,

@@ -12,6 +12,7 @@ namespace {
 
 // A source that only adds single frames also needs its cache trimmed and its JIT maps read again.
 constexpr uint64_t kLongestBatchNs = 250 * kMillisecond;
+constexpr size_t kMaxNamelessFrames = 131072;
 
 // Every 64-bit process has the same vdso as the daemon.
 Fd CopyOfVdso() {
@@ -28,15 +29,21 @@ Fd CopyOfVdso() {
   return Fd();
 }
 
+v1::Module ModuleOf(const FileRecord& record, bool is_open) {
+  v1::Module module;
+  module.set_kind(record.kind);
+  module.set_path(record.kind == v1::Module::JIT && !is_open ? "[anon]" : record.path);
+  // Two processes may have different code at one address, and neither a map, or both the same pid.
+  module.set_text_start(record.jit_number);
+  if (record.facts) module.set_build_id(record.facts->build_id);
+  return module;
+}
+
 uint32_t AddModule(BatchBuilder& builder, const CodeFile& file) {
   FileRecord& record = file.record();
   const std::pair now(record.frame_key, builder.segment());
   if (std::exchange(record.module_id_holds_for, now) == now) return record.module_id;
-  v1::Module module;
-  module.set_kind(record.kind);
-  module.set_path(record.kind == v1::Module::JIT && file.fd() < 0 ? "[anon]" : record.path);
-  if (record.facts) module.set_build_id(record.facts->build_id);
-  return record.module_id = builder.Module(module);
+  return record.module_id = builder.Module(ModuleOf(record, file.fd() >= 0));
 }
 
 void AddLocations(BatchBuilder& builder, NameReader name, v1::Frame& frame) {
@@ -78,6 +85,12 @@ class Symbolizer::Implementation {
         frame.set_unnamed(v1::Frame::NO_MAPPING);
       });
     }
+    if (address.file->is_probe_page()) {
+      return builder.Frame(address.file->record().frame_key, 0, [&](v1::Frame& frame) {
+        frame.set_module(AddModule(builder, *address.file));
+        frame.add_locations()->set_function(builder.String(address.file->record().path));
+      });
+    }
     return builder.Frame(address.file->record().frame_key, address.offset,
                          [&](v1::Frame& frame) { Describe(builder, address, frame); });
   }
@@ -105,7 +118,7 @@ class Symbolizer::Implementation {
  private:
   void Describe(BatchBuilder& builder, CodeAddress address, v1::Frame& frame) {
     const Site* site = sites.Get(address);
-    const FileRecord& record = address.file->record();
+    FileRecord& record = address.file->record();
     const std::optional<uint64_t> elf_address =
         record.facts ? record.facts->layout.AddressOf(address.offset) : std::nullopt;
     frame.set_module(AddModule(builder, *address.file));
@@ -115,6 +128,10 @@ class Symbolizer::Implementation {
       AddLocations(builder, record.sites.NameOf(*site), frame);
     } else {
       frame.set_unnamed(record.failure);
+    }
+    if (record.kind == v1::Module::JIT && frame.locations().empty() &&
+        record.nameless.size() < kMaxNamelessFrames) {
+      record.nameless.emplace(address.offset, address.file->fd() >= 0);
     }
   }
 };
@@ -133,6 +150,10 @@ CodeFileRef Symbolizer::Vdso() {
   if (!vdso)
     vdso = implementation_->files.AddFile(CopyOfVdso(), "[vdso]", nullptr, v1::Module::VDSO);
   return vdso;
+}
+
+CodeFileRef Symbolizer::ProbePage(std::string_view name) {
+  return implementation_->files.AddFile(Fd(), name, nullptr, v1::Module::UNKNOWN);
 }
 
 CodeFileRef Symbolizer::AddJitMap(pid_t pid, uid_t owner, RootDirectory root) {
@@ -166,6 +187,41 @@ uint32_t Symbolizer::AddFrame(BatchBuilder& builder, CodeAddress address) {
   const uint32_t id = implementation_->AddFrame(builder, address);
   implementation_->client.FlushNotes(builder);
   return id;
+}
+
+std::vector<std::pair<uint32_t, uint32_t>> Symbolizer::AddLateNames(BatchBuilder& builder,
+                                                                    CodeFile& map) {
+  Implementation& state = *implementation_;
+  FileRecord& record = map.record();
+  if (record.nameless.empty()) return {};
+  state.sites.StartBatch();
+  state.sites.Want({&map, record.nameless.begin()->first});
+  const bool has_news =
+      std::exchange(record.nameless_version, record.jit_version) != record.jit_version;
+  if (has_news) {
+    for (const auto& [address, had_map] : record.nameless) state.sites.Want({&map, address});
+  }
+  state.sites.FetchQueued();
+  if (!has_news) return {};
+
+  std::vector<std::pair<uint32_t, uint32_t>> renamed;
+  const uint64_t key_without_map = NewFileKey();
+  const uint64_t key_with_map = NewFileKey();
+  absl::erase_if(record.nameless, [&](const std::pair<uint64_t, bool>& entry) {
+    const auto [address, had_map] = entry;
+    const Site* site = record.sites.Find(address);
+    if (site == nullptr || !record.sites.NameOf(*site).Next()) return false;
+    // It is defined again, since the segment that defined it may be over.
+    const uint32_t before =
+        builder.Frame(had_map ? key_with_map : key_without_map, address, [&](v1::Frame& frame) {
+          frame.set_module(builder.Module(ModuleOf(record, entry.second)));
+          frame.set_address(entry.first);
+          frame.set_unnamed(v1::Frame::NO_SYMBOL);
+        });
+    renamed.emplace_back(before, state.AddFrame(builder, {&map, address}));
+    return true;
+  });
+  return renamed;
 }
 
 StatusOr<std::string> Symbolizer::Ask(CodeFile& file, std::string_view handler,

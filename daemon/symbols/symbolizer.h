@@ -45,11 +45,13 @@ struct StackSample {
   std::span<const uint64_t> kernel_chain;
   // The sample was taken in the kernel, whose frames were not asked for: adds one [kernel] frame.
   bool hidden_kernel = false;
+  bool in_kernel = false;
 
   // To unwind: the user registers, and the bytes from the stack pointer up (perf's dyn_size).
   ThreadState thread;
   std::string_view stack;
-  // Used if `thread` is unset: the instruction pointer, then any return addresses.
+  // The instruction pointer, then the return addresses that the kernel found by frame pointers.
+  // With `thread`, they serve only where the stack goes on outside the copy.
   std::span<const uint64_t> user_chain;
   FindCode find_code;
   // Replaces the reason for an incomplete stack, such as with SHED or LEAF_ONLY.
@@ -79,6 +81,8 @@ class Symbolizer {
   // for a file that could not be opened, whose frames are path+offset.
   CodeFileRef AddFile(Fd fd, std::string_view path, RootDirectory root = nullptr);
   CodeFileRef Vdso();
+  // The page in which the kernel runs probed instructions. Its frames all have this name.
+  CodeFileRef ProbePage(std::string_view name);
   // For a process's anonymous executable memory, named from /tmp/perf-PID.map if `owner` or root
   // wrote that. `pid` is the id that the process has in its own namespace.
   CodeFileRef AddJitMap(pid_t pid, uid_t owner, RootDirectory root = nullptr);
@@ -92,6 +96,10 @@ class Symbolizer {
   void Prefetch(std::span<const CodeAddress> addresses);
   // Pass a return address less one. Both Add calls also pass on notes, such as a stale debug file.
   uint32_t AddFrame(BatchBuilder& builder, CodeAddress address);
+
+  // For the frames of this JIT map that had no name when they were added and have one now: the id
+  // of each as it was, and as it is.
+  std::vector<std::pair<uint32_t, uint32_t>> AddLateNames(BatchBuilder& builder, CodeFile& map);
 
   // Puts a request to the HelperHandler of that name. Trust nothing in the reply.
   StatusOr<std::string> Ask(CodeFile& file, std::string_view handler, std::string_view request);

@@ -79,6 +79,10 @@ StackId FrameTable::AddStack(const Segment& segment, uint64_t stack_id) {
   return slot = entry->second;
 }
 
+void FrameTable::Rename(FrameId nameless, FrameId named) {
+  if (nameless > kTruncatedFrame) frames_[nameless] = frames_[named];
+}
+
 FrameId FrameTable::InternFrame(const Segment& segment, const v1::Frame& defined) {
   SegmentIds& ids = IdsOf(segment);
   const auto [module, is_new_module] = ids.modules.try_emplace(defined.module(), 0);

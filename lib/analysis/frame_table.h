@@ -77,6 +77,8 @@ class FrameTable {
   // Take an id of the segment's. Only the first use of each in a segment costs a lookup.
   FrameId AddFrame(const Segment& segment, uint64_t frame_id);
   StackId AddStack(const Segment& segment, uint64_t stack_id);
+  // Gives a frame that had no name those of another, in every stack that holds it.
+  void Rename(FrameId nameless, FrameId named);
 
   const v1::Module& module(ModuleId id) const { return modules_[id]; }
   const std::string& file(FileId id) const { return files_[id]; }

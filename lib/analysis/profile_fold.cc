@@ -109,6 +109,13 @@ void ProfileFold::OnRows(const Rows& rows) {
   if (rows.begin == rows.end) return;
   if (rows.schema.type() == "sample") AddSamples(rows);
   if (rows.schema.type() == "call_count") AddCalls(rows);
+  if (rows.schema.type() != "late_name") return;
+  const uint64_t* frames = rows.column(rows.schema.Field("frame"));
+  const uint64_t* named = rows.column(rows.schema.Field("named"));
+  for (size_t row = rows.begin; row < rows.end; ++row) {
+    const FrameId nameless = table_->AddFrame(rows.segment, frames[row]);
+    table_->Rename(nameless, table_->AddFrame(rows.segment, named[row]));
+  }
 }
 
 uint32_t ProfileFold::TaskOf(Samples& samples, const Rows& rows, size_t row,

@@ -6,6 +6,7 @@
 #include "lib/base/text.h"
 #include "lib/binary/bytes.h"
 #include "lib/binary/call_frame_info.h"
+#include "lib/binary/code_site.h"
 #include "lib/binary/debug_files.h"
 #include "lib/binary/dwarf_data.h"
 #include "lib/binary/elf_symbols.h"
@@ -13,6 +14,7 @@
 #include "lib/binary/go_functions.h"
 #include "lib/binary/known_code.h"
 #include "lib/binary/plt.h"
+#include "lib/binary/rule_inference.h"
 #include "lib/binary/source_lines.h"
 #include "lib/binary/symbol_table.h"
 
@@ -113,9 +115,14 @@ AddressName Binary::Name(uint64_t address, bool with_lines) {
     return name;
   }
   if (!name.locations.empty() && name.locations.back().function.empty()) name.locations.clear();
-  const std::optional<uint64_t> start = IndexedFunctionBefore(*elf_, address);
-  if (start && eh_frame().Covers(address)) name.function_offset = address - *start;
+  name.function_offset = address - FunctionStart(address).value_or(address);
   return name;
+}
+
+std::optional<uint64_t> Binary::FunctionStart(uint64_t address) {
+  if (const Symbol* symbol = symbols().Find(address)) return symbol->address;
+  const std::optional<uint64_t> start = IndexedFunctionBefore(*elf_, address);
+  return start && eh_frame().Covers(address) ? start : std::nullopt;
 }
 
 std::optional<FunctionInfo> Binary::FunctionAt(uint64_t address) {
@@ -142,13 +149,64 @@ std::optional<uint64_t> Binary::AddressOfSymbol(std::string_view name) const {
   return std::nullopt;
 }
 
+RuleInference& Binary::inference() {
+  if (!inference_) {
+    inference_ = std::make_unique<RuleInference>(
+        *elf_, [this](uint64_t address) { return FunctionStart(address); });
+  }
+  return *inference_;
+}
+
+uint64_t Binary::FrameAddressFor(uint64_t address) {
+  const Symbol* next = is_go_ ? symbols().Find(address + 1) : nullptr;
+  return next != nullptr && next->address == address + 1 && MarksGoStackSwitch(next->name)
+             ? address + 1
+             : address;
+}
+
+bool Binary::SwitchesStack(uint64_t address) {
+  const Symbol* symbol = is_go_ ? symbols().Find(address) : nullptr;
+  return symbol != nullptr && SwitchesGoStack(symbol->name);
+}
+
+CodeSite Binary::SiteAt(uint64_t address) {
+  const Architecture* architecture = ArchitectureOf(elf_->machine());
+  if (architecture == nullptr) return {};
+  CodeSite site{.rule = RuleOnOneStack(address), .traits = TraitsOfCode(*elf_, address)};
+  SiteTraits& traits = site.traits;
+  // The C code in a Go program has .eh_frame, and Go's own has not.
+  if (is_go_ && site.rule.kind == UnwindRule::kCall && !eh_frame().Covers(address)) {
+    const bool has_frame = site.rule.frame_address != RuleAtEntry(*architecture).frame_address;
+    traits.frame_record = has_frame ? SiteTraits::kOwnRecord : SiteTraits::kCallersRecord;
+  }
+  traits.switches_stack = SwitchesStack(address);
+  if (traits.switches_stack) return {.traits = traits};
+
+  // Go keeps frame pointers, and without names only they show where a goroutine starts.
+  const bool is_nameless_go = is_go_ && symbols().Find(address) == nullptr;
+  if (site.rule.kind == UnwindRule::kUnknown && !is_nameless_go) {
+    traits.is_inferred = true;
+    site.rule = inference().RuleBefore(address);
+    if (traits.ends_call) site.rule_in_call = inference().RuleInCall(address + 1);
+  }
+  if (KeepsFrameRecord(traits.is_inferred && traits.ends_call ? site.rule_in_call : site.rule,
+                       *architecture)) {
+    traits.frame_record = SiteTraits::kOwnRecord;
+  }
+  return site;
+}
+
 UnwindRule Binary::RuleAt(uint64_t address) {
+  return SwitchesStack(address) ? UnwindRule() : RuleOnOneStack(address);
+}
+
+UnwindRule Binary::RuleOnOneStack(uint64_t address) {
   if (is_go()) {
     const Symbol* symbol = symbols().Find(address);
     if (symbol != nullptr && StartsGoStack(symbol->name)) return {.kind = UnwindRule::kOutermost};
-    if (symbol != nullptr && SwitchesGoStack(symbol->name)) return {};
   }
-  UnwindRule rule = SignalTrampolineRule(*elf_, address);
+  UnwindRule rule = SignalTrampolineRuleArm64(*elf_, address);
+  if (rule.kind == UnwindRule::kUnknown) rule = SignalTrampolineRuleX86_64(*elf_, address);
   if (rule.kind == UnwindRule::kUnknown) {
     rule = CorrectedRule(*elf_, address, [this](uint64_t at) { return RuleFromCfi(at); });
   }
@@ -197,7 +255,7 @@ size_t Binary::memory_bytes() const {
          (eh_frame_ ? elf_->frame_index().size * 2 + eh_frame_->memory_bytes() : 0) +
          (debug_frame_ ? debug_frame_->memory_bytes() : 0) +
          (symbols_ ? symbols_->memory_bytes() : 0) + (dwarf_ ? dwarf_->memory_bytes() : 0) +
-         (lines_ ? lines_->memory_bytes() : 0);
+         (lines_ ? lines_->memory_bytes() : 0) + (inference_ ? inference_->memory_bytes() : 0);
 }
 
 }  // namespace tracerd

@@ -14,8 +14,10 @@ namespace tracerd {
 
 class CallFrameInfo;
 class DwarfData;
+class RuleInference;
 class SourceLines;
 class SymbolTable;
+struct CodeSite;
 struct DebugReference;
 struct UnwindRule;
 
@@ -47,7 +49,13 @@ class Binary {
   FunctionMatches FindFunctions(std::string_view pattern);
   // The address of a function or of a plain label, such as the kernel's _stext.
   std::optional<uint64_t> AddressOfSymbol(std::string_view name) const;
+  // From the tables, or the known shape of the code.
   UnwindRule RuleAt(uint64_t address);
+  // Where those give no rule, this works one out from the instructions.
+  CodeSite SiteAt(uint64_t address);
+  // The address to look up for a frame at `address`. It differs where Go makes up a return address.
+  uint64_t FrameAddressFor(uint64_t address);
+  RuleInference& inference();
 
   bool is_go() const { return is_go_; }
   // An estimate of the memory that the indexes built so far hold.
@@ -59,6 +67,9 @@ class Binary {
   SymbolTable& symbols();
   DwarfData& dwarf();
   CallFrameInfo& eh_frame();
+  std::optional<uint64_t> FunctionStart(uint64_t address);
+  bool SwitchesStack(uint64_t address);
+  UnwindRule RuleOnOneStack(uint64_t address);
   UnwindRule RuleFromCfi(uint64_t address);
   UnwindRule RuleWithoutCfi(uint64_t address);
 
@@ -72,6 +83,7 @@ class Binary {
   std::unique_ptr<SourceLines> lines_;
   std::unique_ptr<CallFrameInfo> eh_frame_;
   std::unique_ptr<CallFrameInfo> debug_frame_;
+  std::unique_ptr<RuleInference> inference_;
 };
 
 }  // namespace tracerd

@@ -60,6 +60,13 @@ uint32_t TakeVarint(std::string_view& bytes) {
   return value;
 }
 
+bool IsRuntimes(std::string_view symbol, std::initializer_list<std::string_view> functions) {
+  constexpr std::string_view kPackage = "runtime.";
+  if (symbol.ends_with(".abi0")) symbol.remove_suffix(5);
+  return symbol.starts_with(kPackage) &&
+         std::ranges::find(functions, symbol.substr(kPackage.size())) != functions.end();
+}
+
 }  // namespace
 
 bool IsGoBinary(const ElfFile& file) {
@@ -68,14 +75,17 @@ bool IsGoBinary(const ElfFile& file) {
 }
 
 bool StartsGoStack(std::string_view symbol) {
-  if (symbol.ends_with(".abi0")) symbol.remove_suffix(5);
-  return symbol == "runtime.goexit" || symbol == "runtime.mstart" || symbol == "runtime.rt0_go" ||
-         symbol == "runtime.mcall" || symbol == "runtime.morestack";
+  return IsRuntimes(symbol, {"goexit", "mstart", "rt0_go", "mcall", "morestack"});
 }
 
 bool SwitchesGoStack(std::string_view symbol) {
-  if (symbol.ends_with(".abi0")) symbol.remove_suffix(5);
-  return symbol == "runtime.systemstack" || symbol == "runtime.asmcgocall";
+  return symbol == "time.now" || symbol == "time.now.abi0" ||
+         IsRuntimes(symbol, {"systemstack", "asmcgocall", "nanotime1", "walltime", "walltime1",
+                             "vgetrandom1", "callCgoMmap", "callCgoMunmap", "callCgoSigaction"});
+}
+
+bool MarksGoStackSwitch(std::string_view symbol) {
+  return IsRuntimes(symbol, {"systemstack_switch"});
 }
 
 GoFunctions::GoFunctions(const ElfFile& file) {

@@ -16,6 +16,8 @@ bool IsGoBinary(const ElfFile& file);
 bool StartsGoStack(std::string_view symbol);
 // The same for one whose caller is on another stack.
 bool SwitchesGoStack(std::string_view symbol);
+// Go makes this function's entry the return address of a callback from C.
+bool MarksGoStackSwitch(std::string_view symbol);
 
 class GoFunctions {
  public:

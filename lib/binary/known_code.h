@@ -10,9 +10,11 @@
 
 namespace tracerd {
 
-// For arm64's signal trampoline, whose call frame information the kernel leaves out or gives only
-// in part. Of kind kUnknown anywhere else.
-UnwindRule SignalTrampolineRule(const ElfFile& file, uint64_t address);
+// For the code that a signal handler returns to. On arm64 the kernel leaves its description out or
+// gives only a part, and on x86-64 musl has none and Go a wrong one. Of kind kUnknown anywhere
+// else.
+UnwindRule SignalTrampolineRuleArm64(const ElfFile& file, uint64_t address);
+UnwindRule SignalTrampolineRuleX86_64(const ElfFile& file, uint64_t address);
 
 // For the system call in glibc's clone on x86-64. Its description ends just before it, since both
 // threads go on from there. Of kind kUnknown anywhere else.

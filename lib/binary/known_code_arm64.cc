@@ -85,7 +85,7 @@ UnwindRule CorrectedRule(const ElfFile& file, uint64_t address,
   return rule;
 }
 
-UnwindRule SignalTrampolineRule(const ElfFile& file, uint64_t address) {
+UnwindRule SignalTrampolineRuleArm64(const ElfFile& file, uint64_t address) {
   if (file.machine() != EM_AARCH64) return {};
   // mov x8, #__NR_rt_sigreturn; svc #0
   constexpr uint64_t kTrampoline = 0xd4000001'd2801168;

@@ -1,6 +1,7 @@
 #include <elf.h>
 
 #include "lib/binary/known_code.h"
+#include "lib/binary/stack_effect.h"
 
 namespace tracerd {
 namespace {
@@ -33,6 +34,11 @@ int WordsPushed(std::string_view stub, size_t run) {
   return words;
 }
 
+bool IsPadding(const ElfFile& file, uint64_t address) {
+  const StackEffect::Flow flow = StackEffectX86_64(file.BytesAt(address, 15), address).flow;
+  return flow == StackEffect::kPads || flow == StackEffect::kStops;
+}
+
 UnwindRule RuleAfterPushes(int words) {
   UnwindRule rule = RuleAtEntry(kX86_64);
   rule.frame_address.offset += 8 * words;
@@ -46,6 +52,36 @@ UnwindRule PltRuleX86_64(const ElfFile& file, uint64_t address) {
   constexpr size_t kStubSize = 16;
   const size_t run = address % kStubSize;
   return RuleAfterPushes(WordsPushed(file.BytesAt(address - run, kStubSize), run));
+}
+
+UnwindRule SignalTrampolineRuleX86_64(const ElfFile& file, uint64_t address) {
+  if (file.machine() != EM_X86_64) return {};
+  // mov $__NR_rt_sigreturn, %rax; syscall
+  constexpr std::string_view kTrampoline("\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 9);
+  // As a return address less one, or at either instruction.
+  const auto starts_at = [&](uint64_t start) {
+    return file.BytesAt(start, kTrampoline.size()) == kTrampoline;
+  };
+  // During the system call the address is after it, unless that is another function's.
+  const bool is_after = starts_at(address - kTrampoline.size()) && IsPadding(file, address);
+  if (!starts_at(address + 1) && !starts_at(address) && !starts_at(address - 7) && !is_after) {
+    return {};
+  }
+
+  // The stack holds a ucontext, whose registers are r8 to r15, rdi, rsi, rbp, rbx, rdx, rax, rcx,
+  // rsp and rip.
+  const auto slot = [](uint8_t number) {
+    constexpr int32_t kFirstRegister = 40;
+    constexpr int32_t kPlaces[] = {13, 12, 14, 11, 9, 8, 10, 15, 0, 1, 2, 3, 4, 5, 6, 7, 16};
+    return RuleValue::At(kX86_64.stack_pointer, kFirstRegister + 8 * kPlaces[number]);
+  };
+  UnwindRule rule{.kind = UnwindRule::kSignal,
+                  .frame_address = slot(kX86_64.stack_pointer),
+                  .return_address = slot(kX86_64.program_counter)};
+  for (uint8_t number = 0; number < kX86_64.program_counter; ++number) {
+    if (number != kX86_64.stack_pointer) rule.saved.push_back({number, slot(number)});
+  }
+  return rule;
 }
 
 UnwindRule CloneRule(const ElfFile& file, uint64_t address) {

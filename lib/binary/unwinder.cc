@@ -84,9 +84,8 @@ UnwindStep Unwinder::Step(const UnwindRule& rule) {
 
   // A handler may run on another stack, and only an interrupted frame may have taken no room.
   const bool is_signal = rule.kind == UnwindRule::kSignal;
-  const uint64_t stack_pointer = registers_.get(architecture_->stack_pointer);
   if (!is_signal &&
-      (interrupted_ ? frame_address < stack_pointer : frame_address <= stack_pointer)) {
+      (interrupted_ ? frame_address < stack_pointer() : frame_address <= stack_pointer())) {
     return UnwindStep::kBadFrame;
   }
   // Runtimes that make their own stacks end them so. In a leaf it means that the rule is wrong.
@@ -129,8 +128,7 @@ UnwindStep Unwinder::StepByFramePointer() {
   const uint8_t word = architecture_->word_size;
   if (!registers_.has(architecture_->frame_pointer)) return UnwindStep::kNoRule;
   const uint64_t record = registers_.get(architecture_->frame_pointer);
-  const uint64_t stack_pointer = registers_.get(architecture_->stack_pointer);
-  if (record % word != 0 || record - stack_pointer > kLargestFrame) return UnwindStep::kNoRule;
+  if (record % word != 0 || record - stack_pointer() > kLargestFrame) return UnwindStep::kNoRule;
   uint64_t next_record = 0;
   uint64_t return_address = 0;
   if (Load(record, next_record) != Outcome::kOk ||

@@ -3,6 +3,7 @@
 //   do Record(unwinder.address()); while (unwinder.Step(RuleFor(unwinder.address())) == kMoved);
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "lib/binary/architecture.h"
@@ -19,6 +20,16 @@ class Unwinder {
 
   // An address inside the frame's current instruction: for a caller, the return address less one.
   uint64_t address() const { return address_; }
+  // The frame stopped at any instruction, and not at a call.
+  bool interrupted() const { return interrupted_; }
+  uint64_t stack_pointer() const { return registers_.get(architecture_->stack_pointer); }
+  std::optional<uint64_t> frame_pointer() const {
+    const uint8_t number = architecture_->frame_pointer;
+    return registers_.has(number) ? std::optional(registers_.get(number)) : std::nullopt;
+  }
+  bool is_in_copy() const { return stack_pointer() - stack_start_ <= stack_.size(); }
+  // For one that the last step found, and that is known to stand for another.
+  void ReplaceReturnAddress(uint64_t address) { MoveTo(address, stack_pointer(), false); }
 
   UnwindStep Step(const UnwindRule& rule);
   // For code that has no rule, such as a JIT's.
@@ -43,7 +54,6 @@ class Unwinder {
   std::string_view stack_;
   uint64_t stack_start_;
   uint64_t address_;
-  // The frame stopped at any instruction, and not at a call.
   bool interrupted_ = true;
   bool came_by_frame_pointer_ = false;
 };

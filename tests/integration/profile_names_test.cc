@@ -5,6 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/binary/elf_file.h"
 #include "tests/rig/rig.h"
+#include "tests/support/folded_profile.h"
 
 namespace tracerd::rig {
 namespace {
@@ -23,44 +24,14 @@ std::string Repeated(std::string_view text, int times) {
   return all;
 }
 
-// What the folded output of one run holds.
-struct Profile {
-  explicit Profile(const Outcome& outcome) : notes(outcome.err) {
-    EXPECT_EQ(outcome.status, 0) << outcome;
-    for (const std::string_view line : Lines(outcome.out)) {
-      const size_t space = line.rfind(' ');
-      counts[std::string(line.substr(0, space))] +=
-          ParseInteger<int>(line.substr(space + 1)).value();
-    }
-  }
-
-  // The stacks that hold `text`.
-  std::vector<std::string> With(std::string_view text) const {
-    std::vector<std::string> stacks;
-    for (const auto& [stack, count] : counts) {
-      if (stack.find(text) != std::string::npos) stacks.push_back(stack);
-    }
-    EXPECT_FALSE(stacks.empty()) << text << " is not in " << testing::PrintToString(counts)
-                                 << notes;
-    return stacks;
-  }
-
-  std::map<std::string, int> counts;
-  std::string notes;
-};
-
-auto IsWholeWith(const std::string& frames) {
-  return AllOf(HasSubstr(frames), Not(HasSubstr("[truncated]")));
-}
-
 class Names : public DaemonTest {
  protected:
-  Profile Folded(const std::string& program, const std::string& shape = "chain",
-                 const std::string& argument = "", Args options = {}) {
+  FoldedProfile Folded(const std::string& program, const std::string& shape = "chain",
+                       const std::string& argument = "", Args options = {}) {
     options.insert(options.begin(), {"profile", "--format", "folded"});
     options.insert(options.end(), {"--", program, shape, "200"});
     if (!argument.empty()) options.push_back(argument);
-    return Profile(Ctl(kPlainUser, options));
+    return FoldedProfile(Ctl(kPlainUser, options));
   }
 
   const std::string shapes_ = Workload("stack_shapes");
@@ -68,7 +39,7 @@ class Names : public DaemonTest {
 using HostNames = Names;
 
 TEST_F(Names, AStackWithoutFramePointersIsWholeAndHasItsInlinedCall) {
-  const Profile profile = Folded(shapes_);
+  const FoldedProfile profile = Folded(shapes_);
   EXPECT_THAT(profile.With(";leaf"), Each(AllOf(IsWholeWith(kChain), HasSubstr(";_start;"))));
   EXPECT_THAT(profile.With(";churn"), Each(HasSubstr(";leaf;churn")));
 }
@@ -162,7 +133,7 @@ TEST_F(HostStrippedNames, ComeFromADebugLinkUnlessItIsStale) {
   EXPECT_THAT(Folded(stripped_).With(";leaf"), Each(IsWholeWith(kChain)));
 
   KeepDebug(shapes_, "stripped.debug");
-  const Profile stale = Folded(stripped_);
+  const FoldedProfile stale = Folded(stripped_);
   EXPECT_THAT(stale.With(";main;outer;stripped+0x"), Each(Not(HasSubstr("leaf"))));
   EXPECT_THAT(stale.notes, AllOf(HasSubstr("stripped.debug"), HasSubstr("stale")));
 }
@@ -198,7 +169,7 @@ TEST_F(HostNames, ADamagedFileCostsOnlyNames) {
   std::string garbled = whole;
   for (size_t i = loaded; i < garbled.size(); ++i) garbled[i] = static_cast<char>(i * i >> 3);
   for (const std::string& bytes : {whole.substr(0, loaded), garbled}) {
-    const Profile profile = Folded(temp_.Write("damaged", bytes, 0755));
+    const FoldedProfile profile = Folded(temp_.Write("damaged", bytes, 0755));
     EXPECT_THAT(profile.With(";damaged+0x"), Contains(IsWholeWith(";__libc_start_")));
   }
   EXPECT_THAT(Folded(shapes_).With(";leaf"), Each(IsWholeWith(kChain)));

@@ -202,6 +202,21 @@ TEST_F(SymbolHelper, AJitMapIsReadAgainAsItGrowsAndOnlyFromItsOwner) {
   EXPECT_THAT(notes_, ElementsAre("jit_map_ignored"));
 }
 
+TEST_F(SymbolHelper, AJitMapMayBeWrittenAnewOrReplaced) {
+  const auto root = std::make_shared<const Fd>(Open(temp_.path(), O_PATH).value());
+  const CodeFileRef code = symbolizer_.AddJitMap(7, kPlainCaller.uid, root);
+  const std::string map = temp_.Write("tmp/perf-7.map", "1000 10 first\n2000 10 gone\n");
+  EXPECT_EQ(NameOf(code, 0x1004), "first");
+  ASSERT_TRUE(
+      WriteAll(Open(map, O_WRONLY | O_TRUNC)->get(), "1000 10 second\n3000 10 added\n").ok());
+  EXPECT_EQ(NameOf(code, 0x1004), "second");
+  EXPECT_EQ(NameOf(code, 0x2004), "NO_SYMBOL");
+  ASSERT_EQ(rename(temp_.Write("next", "1000 10 moved!\n3000 10 added\n").c_str(), map.c_str()), 0);
+  EXPECT_EQ(NameOf(code, 0x1004), "moved!");
+  ASSERT_EQ(unlink(map.c_str()), 0);
+  EXPECT_EQ(NameOf(code, 0x3004), "added");
+}
+
 TEST_F(SymbolHelper, FindsALibraryByItsShortName) {
   const StatusOr<UserBinary> libc = UserBinary::Open(symbolizer_, kPlainCaller, 0, "libc");
   ASSERT_TRUE(libc.ok()) << libc.status();

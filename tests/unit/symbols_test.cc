@@ -85,11 +85,9 @@ TEST(BinarySearchPath, ALibraryIsNamedWithOrWithoutItsVersion) {
 }
 
 std::string SiteReply(const UnwindRule& rule, const AddressName& name) {
-  WireWriter rule_bytes;
-  Write(rule_bytes, rule);
-  WireWriter name_bytes;
-  Write(name_bytes, name);
-  return WireWriter().Text(rule_bytes.bytes()).Text(name_bytes.bytes()).bytes();
+  WireWriter reply;
+  WriteSite(reply, {.rule = rule, .rule_in_call = rule, .traits = {.is_inferred = true}}, name);
+  return reply.bytes();
 }
 
 TEST(SiteCache, KeepsWhatTheHelperSaidWithinItsLimits) {

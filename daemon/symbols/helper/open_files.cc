@@ -14,7 +14,7 @@ constexpr size_t kBusyAllowance = 8;
 constexpr uint64_t kBusyNs = 2 * kSecond;
 
 size_t BytesOf(const OpenFile& file) {
-  return file.jit_map.memory_bytes() + (file.binary ? file.binary->memory_bytes() : 0);
+  return file.jit_map.names().memory_bytes() + (file.binary ? file.binary->memory_bytes() : 0);
 }
 
 }  // namespace

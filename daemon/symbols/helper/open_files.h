@@ -6,15 +6,14 @@
 #include <memory>
 
 #include "lib/binary/binary.h"
-#include "lib/binary/jit_map.h"
+#include "lib/binary/jit_map_file.h"
 
 namespace tracerd {
 
 struct OpenFile {
   // One of the two.
   std::unique_ptr<Binary> binary;
-  JitMap jit_map;
-  uint64_t jit_bytes_read = 0;
+  JitMapFile jit_map;
   uint64_t last_use_ns = 0;
 };
 

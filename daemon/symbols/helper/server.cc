@@ -1,8 +1,5 @@
 #include "daemon/symbols/helper/server.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include "daemon/symbols/channel.h"
 #include "daemon/symbols/helper/handler.h"
 #include "daemon/symbols/messages.h"
@@ -10,8 +7,6 @@
 
 namespace tracerd {
 namespace {
-
-constexpr uint64_t kLargestJitMap = 1 * kGiB;
 
 void WriteFacts(const Binary& binary, WireWriter& reply) {
   Write(reply, FileFacts{.machine = binary.elf().machine(),
@@ -21,17 +16,13 @@ void WriteFacts(const Binary& binary, WireWriter& reply) {
                          .wanted = binary.WantedDebugFile()});
 }
 
-// `describe(offset, with_lines)` gives a rule and a name.
+// `describe(offset, with_lines)` gives a site and a name.
 template <typename Describe>
 Status AnswerSites(WireReader& request, WireWriter& reply, Describe describe) {
   const bool with_lines = request.Number(1) != 0;
-  WireWriter part;
   for (size_t left = request.Count(); left > 0; --left) {
-    const std::pair<UnwindRule, AddressName> site = describe(request.Number(), with_lines);
-    Write(part.Clear(), site.first);
-    reply.Text(part.bytes());
-    Write(part.Clear(), site.second);
-    reply.Text(part.bytes());
+    const std::pair<CodeSite, AddressName> site = describe(request.Number(), with_lines);
+    WriteSite(reply, site.first, site.second);
   }
   return request.Finish();
 }
@@ -39,36 +30,18 @@ Status AnswerSites(WireReader& request, WireWriter& reply, Describe describe) {
 Status DescribeSites(Binary& binary, WireReader& request, WireWriter& reply) {
   return AnswerSites(request, reply, [&binary](uint64_t offset, bool with_lines) {
     const std::optional<uint64_t> address = binary.elf().layout().AddressOf(offset);
-    if (!address) return std::pair<UnwindRule, AddressName>();
-    return std::pair(binary.RuleAt(*address), binary.Name(*address, with_lines));
+    if (!address) return std::pair<CodeSite, AddressName>();
+    const uint64_t frame = binary.FrameAddressFor(*address);
+    return std::pair(binary.SiteAt(frame), binary.Name(frame, with_lines));
   });
 }
 
 const Registered<HelperHandler> kSites({.name = kSitesRequest, .handle = DescribeSites});
 
-Status ReadJitMap(int fd, OpenFile& file) {
-  struct stat facts;
-  if (fstat(fd, &facts) != 0) return ErrnoError(errno, "cannot read the map");
-  const auto size = static_cast<uint64_t>(facts.st_size);
-  if (size > kLargestJitMap) return Exhausted("it is larger than {}", FormatSize(kLargestJitMap));
-  if (size < file.jit_bytes_read) {
-    file.jit_map = JitMap();
-    file.jit_bytes_read = 0;
-  }
-  char buffer[64 * kKiB];
-  while (file.jit_bytes_read < size) {
-    const ssize_t got = pread(fd, buffer, sizeof(buffer), static_cast<off_t>(file.jit_bytes_read));
-    if (got <= 0) break;
-    file.jit_map.Append({buffer, static_cast<size_t>(got)});
-    file.jit_bytes_read += got;
-  }
-  return OkStatus();
-}
-
 Status DescribeJitSites(OpenFile& file, int fd, WireReader& request, WireWriter& reply) {
-  RETURN_IF_ERROR(ReadJitMap(fd, file));
+  RETURN_IF_ERROR(file.jit_map.Update(fd));
   return AnswerSites(request, reply, [&file](uint64_t address, bool /*with_lines*/) {
-    return std::pair(UnwindRule(), file.jit_map.Name(address));
+    return std::pair(CodeSite(), file.jit_map.names().Name(address));
   });
 }
 

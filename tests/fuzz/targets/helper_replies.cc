@@ -133,7 +133,11 @@ constexpr uint64_t kSites[] = {0, 1, 2};
 bool ReadSites(std::string_view input) {
   const Parts parts(input);
   WireWriter reply;
-  for (size_t i = 1; i < parts.size(); ++i) reply.Text(parts[i]);
+  for (size_t i = 1; i < parts.size(); ++i) {
+    reply.Text(parts[i]);
+    // The traits: a call to the next site, from a function with a frame record.
+    if (i % 2 == 0) reply.Signed(1).Number(1).Number(1).Number(0).Number(0).Number(0);
+  }
   const auto record = std::make_shared<FileRecord>();
   const bool accepted =
       record->sites.Add(kSites, parts.size() == 2 ? parts[1] : reply.bytes()).ok();
@@ -150,6 +154,9 @@ bool ReadSites(std::string_view input) {
     for (uint8_t number = 0; number <= cpu->program_counter; ++number) {
       sample.thread.registers.Set(number, 0x7008);
     }
+    const uint64_t chain[] = {0x7008, 2, 3, 1};
+    sample.user_chain = chain;
+    sample.in_kernel = true;
     sample.find_code = [&file](uint64_t address) { return CodeAddress{&file, address % 3}; };
     symbolizer.Resolve({&sample, 1});
     Require(!sample.frames.empty() && sample.frames.size() <= kDeepestStack, "a stack is bounded");
@@ -165,12 +172,13 @@ Seeds SiteSeeds() {
                         RuleValue::At(RuleValue::kFrameAddress, -8),
                         {{6, RuleValue::At(RuleValue::kFrameAddress, -16)}}};
   const UnwindRule signal{UnwindRule::kSignal, RuleValue::Of(7, 8), RuleValue::At(7, 0)};
-  const std::string name = Encoded(AddressName{{{"g", "", "a.h", 2}, {"main", "_m", "a.c", 9}}, 4});
+  const AddressName names{{{"g", "", "a.h", 2}, {"main", "_m", "a.c", 9}}, 4};
+  const std::string name = Encoded(names);
   std::vector<std::string> parts = {Packed<uint64_t>({0x7018, 2, 3, 1, 0, 0})};
   WireWriter whole;
   for (const UnwindRule& rule : {call, signal, RuleAtEntry(kArm64)}) {
     parts.insert(parts.end(), {Encoded(rule), name});
-    whole.Text(Encoded(rule)).Text(name);
+    WriteSite(whole, {rule, rule, {.ends_call = true, .is_inferred = true}}, names);
   }
   return {Parts::Join(parts), Parts::Join({parts[0], whole.bytes()})};
 }

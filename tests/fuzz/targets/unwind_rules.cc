@@ -9,6 +9,7 @@
 #include "lib/binary/bytes.h"
 #include "lib/binary/operand_recipe.h"
 #include "lib/binary/probe_points.h"
+#include "lib/binary/rule_inference.h"
 #include "lib/binary/unwinder.h"
 #include "lib/binary/usdt.h"
 #include "tests/fuzz/checks.h"
@@ -92,9 +93,13 @@ size_t ReadElf(std::string bytes) {
 
   size_t found = ReadUsdtProbes(binary.elf());
   for (const uint64_t address : addresses) {
-    const UnwindRule rule = binary.RuleAt(address);
-    if (const Architecture* cpu = ArchitectureOf(binary.elf().machine())) Follow(rule, *cpu);
-    found += rule.kind != UnwindRule::kUnknown;
+    const CodeSite site = binary.SiteAt(address);
+    if (const Architecture* cpu = ArchitectureOf(binary.elf().machine())) {
+      Follow(site.rule, *cpu);
+      Follow(binary.inference().RuleBefore(address), *cpu);
+      Follow(binary.inference().RuleInCall(address), *cpu);
+    }
+    found += site.rule.kind != UnwindRule::kUnknown;
     WireWriter name;
     Write(name, binary.Name(address));
     NameReader reader(name.bytes());

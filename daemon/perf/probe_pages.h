@@ -1,0 +1,34 @@
+// Finds the page, "[uprobes]", in which the kernel runs the instructions that probes have replaced.
+// No record tells of it, since the kernel maps it at a process's first trap.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <optional>
+
+#include "daemon/tasks/address_space.h"
+
+namespace tracerd {
+
+class ProbePages {
+ public:
+  static constexpr std::string_view kName = "[uprobes]";
+
+  explicit ProbePages(const Caller& caller) : caller_(caller) {}
+
+  // For a process that is running at an address where nothing is known to be mapped.
+  void Search(const AddressSpace& space, uint64_t address);
+  // How far into the page `address` is, if it is in it. No mapping may be known there.
+  std::optional<uint64_t> OffsetOf(const AddressSpace& space, uint64_t address) const;
+
+ private:
+  struct Found {
+    std::optional<uint64_t> start;
+    uint64_t next_search_ns = 0;
+  };
+
+  const Caller& caller_;
+  absl::flat_hash_map<uint64_t, Found> by_lifetime_;
+};
+
+}  // namespace tracerd

@@ -1,0 +1,36 @@
+// Keeps a JitMap in step with its file, which one runtime appends to and another writes anew.
+#pragma once
+
+#include <sys/stat.h>
+
+#include "lib/base/status.h"
+#include "lib/binary/jit_map.h"
+
+namespace tracerd {
+
+// Differs whenever the file's content may.
+struct JitMapVersion {
+  uint64_t inode = 0;
+  uint64_t bytes = 0;
+  int64_t changed_ns = 0;
+
+  static JitMapVersion Of(const struct stat& facts);
+  bool operator==(const JitMapVersion&) const = default;
+};
+
+class JitMapFile {
+ public:
+  Status Update(int fd);
+  const JitMap& names() const { return names_; }
+
+ private:
+  bool WasOnlyAppendedTo(int fd, const JitMapVersion& now) const;
+
+  JitMap names_;
+  // As far as it has been read.
+  JitMapVersion version_;
+  // The end of that.
+  std::string tail_;
+};
+
+}  // namespace tracerd
