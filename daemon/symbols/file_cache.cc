@@ -97,6 +97,7 @@ void FileCache::Evict(size_t most_bytes) {
       continue;
     }
     if (!fits) record->sites.Clear();
+    if (bytes + BytesOf(*record) > most_bytes) record->nameless = decltype(record->nameless)();
     bytes += BytesOf(*record);
   }
   absl::erase_if(records_, [&](const auto& entry) { return evicted.contains(entry.second.get()); });
