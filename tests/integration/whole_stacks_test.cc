@@ -25,16 +25,18 @@ class WholeStacks : public DaemonTest {
     return profile;
   }
 
-  // While a session of its own, which `verb` starts, probes the program.
+  // While a session of its own, which `verb` starts, launches and probes the program.
   FoldedProfile UnderProbes(const std::string& program, Args verb) {
-    Process running({program, "calls", "600"},
-                    {.user = kRoot, .env = {"WORKLOAD_GATE=1"}, .interactive = true});
-    EXPECT_TRUE(running.WaitForOut("ready"));
-    verb.insert(verb.end(), {"--format", "json", "-p", running.pid_text()});
-    Process probes = StartCtl(kRoot, verb);
-    Process profile = StartCtl(kRoot, {"profile", "--format", "json", "-p", running.pid_text()});
-    EXPECT_TRUE(probes.WaitForOut("header") && profile.WaitForOut("header"));
-    running.CloseInput();
+    const std::string pid_file = temp_.Path("pid");
+    verb.insert(verb.end(),
+                {"--", "sh", "-c", R"(echo $$ >"$1" && exec "$0" calls 600)", program, pid_file});
+    Process probes(daemon().CtlCommand(verb),
+                   {.user = kRoot, .env = {"WORKLOAD_GATE=1"}, .interactive = true});
+    EXPECT_TRUE(probes.WaitForOut("ready"));
+    Process profile = StartCtl(
+        kRoot, {"profile", "--format", "json", "-p", std::string(Trim(Contents(pid_file)))});
+    EXPECT_TRUE(profile.WaitForOut("header"));
+    probes.CloseInput();
     Outcome outcome = profile.Wait();
     EXPECT_EQ(probes.Wait().status, 0);
     std::string folded;
