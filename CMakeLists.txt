@@ -10,8 +10,8 @@ include(cmake/Proto.cmake)
 set(LIB_FOLDERS lib/base lib/spec lib/stream lib/binary lib/analysis lib/formats)
 set(DAEMON_FOLDERS
     daemon/host daemon/policy daemon/source daemon/tasks daemon/symbols daemon/events
-    daemon/ftrace daemon/perf daemon/memory daemon/latency daemon/attachments daemon/session
-    daemon/metrics daemon/rpc daemon/service)
+    daemon/ftrace daemon/perf daemon/probes daemon/tracing daemon/memory daemon/latency
+    daemon/attachments daemon/session daemon/metrics daemon/rpc daemon/service)
 set(CLIENT_FOLDERS client/cli client/connection client/reports client/commands)
 
 add_folders(tracerd_lib STATIC ${LIB_FOLDERS})

@@ -9,16 +9,20 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 // Probe programs return 0, so that the kernel writes no record of the hit.
 SEC("kprobe")
 int tracerd_hit(struct probe_registers* registers) {
-  struct hit hit;
-  if (!begin_hit(&hit, registers, registers->sp)) return 0;
-  struct call_site site = {.is_entry = 1};
+  struct call_site site = {.is_entry = 1, .cost_ns = settings.one_site_cost_ns};
   if (!settings.one_site) {
-    const __u64 key = settings.user ? copy_number() << 12 | (registers->ip & 0xfff) : registers->ip;
+    const __u64 event = copy_number() & ((1 << CALL_PLANTING_SHIFT) - 1);
+    const __u64 key = settings.user ? event << 12 | (registers->ip & 0xfff) : registers->ip;
     const struct call_site* found = bpf_map_lookup_elem(&sites, &key);
     if (!found) return 0;
     site = *found;
   }
-  const int by_instructions = settings.user && !settings.return_probes;
+  // A thread that is not being timed has taken the trap all the same.
+  if (settings.user && copy_number() >> CALL_PLANTING_SHIFT == (__u16)state.planting) {
+    __sync_fetch_and_add(&state.hits[site.index % CALL_COUNTED_SITES], 1);
+  }
+  struct hit hit;
+  if (!begin_hit(&hit, registers, registers->sp)) return 0;
   if (site.is_entry) {
     const __u64 arguments[CALL_ARGUMENTS] = PROBE_ARGUMENTS(registers);
     const int wanted = state.enabled && is_on_wanted_cpu() && passes_filter(arguments);
@@ -26,21 +30,24 @@ int tracerd_hit(struct probe_registers* registers) {
       if (wanted) add_to_cell(site.function, 0, probe_return_address(registers, 0), 0, 0);
       return 0;
     }
-    enter(&hit, site.function, by_instructions ? probe_return_address(registers, 1) : 0, wanted);
+    enter(&hit, site.function, ends_by_instructions() ? probe_return_address(registers, 1) : 0,
+          wanted);
   }
-  if (by_instructions && site.exit != 0 && !leave_by_instruction(&hit, registers) &&
-      site.exit == 2) {
+  const int is_sure = site.exit == CALL_SURE_EXIT;
+  if (ends_by_instructions() && site.exit != 0 && !leave_by_instruction(&hit, registers, is_sure) &&
+      is_sure) {
     count_orphan();
   }
+  if (hit.clock) hit.clock->cost_ns += site.cost_ns;
   return 0;
 }
 
 SEC("kprobe")
 int tracerd_return(struct probe_registers* registers) {
   struct hit hit;
-  if (begin_hit(&hit, registers, registers->sp - PROBE_RETURN_POP)) {
-    leave_by_probe(&hit, registers->ip, PROBE_RESULT(registers));
-  }
+  if (!begin_hit(&hit, registers, registers->sp - PROBE_RETURN_POP)) return 0;
+  leave_by_probe(&hit, registers->ip, PROBE_RESULT(registers));
+  if (hit.clock) hit.clock->cost_ns += settings.return_cost_ns;
   return 0;
 }
 

@@ -9,10 +9,13 @@
 #define CALL_MOST_DEPTH 256
 #define CALL_MOST_CPUS 4096
 #define CALL_STACK_FRAMES 64
+#define CALL_COUNTED_SITES 8192
 
 // A program is loaded once for each probe event or fentry target. Each copy has this 64-bit
 // constant raised by its own number: attach cookies, which would do, came only with Linux 5.15.
 #define CALL_COPY_MARK 0x7ace0c0b00000000ULL
+// For a uprobe that number has the event in its low 16 bits, and the planting above them.
+#define CALL_PLANTING_SHIFT 16
 
 // The `bucket` of calls that never returned.
 #define CALL_UNFINISHED 0xffff
@@ -53,6 +56,19 @@ struct call_function {
   __u32 hands_over;
 };
 
+// Its key is a kprobe's instruction pointer. For a uprobe it is the event's number above the low 12
+// bits of the address, which are all that every process has in common.
+struct call_site {
+  __u16 function;
+  __u8 is_entry;
+  // 0 if it is no exit, CALL_SURE_EXIT for a function's own return, and else a possible exit.
+  __u8 exit;
+  // For a uprobe: where its hits are counted, and what each costs.
+  __u32 index;
+  __u32 cost_ns;
+};
+#define CALL_SURE_EXIT 3
+
 struct call_settings {
   __u64 slower_than_ns;
   __u64 wake_at_bytes;
@@ -67,23 +83,22 @@ struct call_settings {
   __u32 some_cpus;
   // There is one site, and it is the entry of function 0.
   __u32 one_site;
+  __u32 one_site_cost_ns;
+  // Of one hit of a uretprobe.
+  __u32 return_cost_ns;
   __u32 tests;
   struct call_test test[CALL_MOST_TESTS];
   __u64 cpus[CALL_MOST_CPUS / 64];
   struct call_function function[CALL_MOST_FUNCTIONS];
 };
 
-// Its key is a kprobe's instruction pointer. For a uprobe it is the copy's number above the low 12
-// bits of the address, which are all that every process has in common.
-struct call_site {
-  __u16 function;
-  __u8 is_entry;
-  // 1 for a possible exit, 2 for a return.
-  __u8 exit;
-};
-
+// A thread has a stack of frames, whose `position` is 0. But calls that end at probed instructions
+// are kept by process and position, so that a thread may switch stacks. There a stack of frames
+// holds only one chain of tail calls.
 struct call_frame_key {
-  __u32 thread;
+  __u64 position;
+  // The thread, or the process.
+  __u32 owner;
   __u32 index;
 };
 
@@ -92,11 +107,20 @@ struct call_frame {
   __u64 position;
   __u64 return_address;
   __u64 group[2];
+  // What the probes had cost the thread when the call began.
+  __u64 start_cost_ns;
+  __u32 thread;
   __u16 function;
   __u16 first_function;
   __u16 wanted;
-  // Only in a thread's first frame: how many are open.
+  // Only in the first frame of a stack: how many are open.
   __u16 depth;
+  // Only in a thread's own first frame, and for user functions.
+  __u16 planting;
+  __u16 has_fibers;
+  __u64 cost_ns;
+  __u64 last_start_ns;
+  __u64 last_end_ns;
 };
 
 struct call_cell_key {
@@ -138,4 +162,8 @@ struct call_state {
   __u64 missed;
   __u64 lost_events;
   __u64 orphans;
+  // The planting whose programs handle hits.
+  __u32 planting;
+  // By the index of a uprobe's site, modulo their number.
+  __u32 hits[CALL_COUNTED_SITES];
 };

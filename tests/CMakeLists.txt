@@ -39,6 +39,6 @@ endforeach()
 
 get_property(targets DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTY BUILDSYSTEM_TARGETS)
 list(FILTER targets INCLUDE REGEX "^(tracerd|tracerctl|tracerd-.*)$")
-add_dependencies(integration_tests workloads ${targets})
+add_dependencies(integration_tests workloads go_workloads ${targets})
 
 add_subdirectory(fuzz)

@@ -15,7 +15,7 @@ struct call_state state = {};
     __uint(value_size, sizeof(value_type));           \
   } name SEC(".maps")
 
-// The daemon sizes these. A thread's frames stay when its calls return, which spares each later
+// The daemon sizes these. A thread's own frames stay when its calls return, which spares each later
 // call an insertion and a deletion; the daemon removes those of dead threads.
 HASH_MAP(frames, struct call_frame_key, struct call_frame, 1);
 HASH_MAP(cells, struct call_cell_key, struct call_cell, 1);
@@ -39,14 +39,22 @@ struct hit {
   __u64 ids;
   __u64 position;
   __u32 thread;
-  // The thread's first frame, which holds the depth.
+  // The key of the first frame of the stack that the call belongs on.
+  struct call_frame_key key;
+  // That frame, which holds the depth.
   struct call_frame* first;
+  // For user functions: the thread's own first frame.
+  struct call_frame* clock;
 };
 
 static __always_inline __u32 copy_number(void) {
   __u64 mark;
   asm volatile("%0 = %1 ll" : "=r"(mark) : "i"(CALL_COPY_MARK));
   return mark;
+}
+
+static __always_inline int ends_by_instructions(void) {
+  return settings.user && !settings.return_probes;
 }
 
 static __always_inline const volatile struct call_function* function_at(__u64 index) {

@@ -1,13 +1,14 @@
-// Pairs the entries and exits of calls, as daemon/latency/pairing.cc does.
+// Pairs the entries and exits of calls, as daemon/probes/pairing.cc does.
 #pragma once
 
+#include "bpf/calls/clock.h"
 #include "bpf/calls/results.h"
 #include "bpf/calls/selection.h"
 
 #define FOUR_TIMES(statement) statement statement statement statement
 
 static __always_inline struct call_frame* frame_at(const struct hit* hit, __u32 index) {
-  const struct call_frame_key key = {hit->thread, index};
+  const struct call_frame_key key = {hit->key.position, hit->key.owner, index};
   return index == 0 ? hit->first : bpf_map_lookup_elem(&frames, &key);
 }
 
@@ -16,9 +17,9 @@ static __always_inline struct call_frame* top_frame(const struct hit* hit) {
   return depth == 0 ? NULL : frame_at(hit, depth - 1);
 }
 
-static __always_inline struct call_frame* make_frame(const struct hit* hit, __u32 index) {
-  const struct call_frame_key key = {hit->thread, index};
-  const struct call_frame blank = {};
+static __noinline struct call_frame* make_frame(const struct hit* hit, __u32 index) {
+  const struct call_frame_key key = {hit->key.position, hit->key.owner, index};
+  const struct call_frame blank = {.thread = hit->thread};
   bpf_map_update_elem(&frames, &key, &blank, BPF_NOEXIST);
   return bpf_map_lookup_elem(&frames, &key);
 }
@@ -50,8 +51,16 @@ static __always_inline int begin_hit(struct hit* hit, void* context, __u64 posit
   if (!is_target(hit->ids)) return 0;
   hit->thread = hit->ids;
   if (hit->thread == 0) hit->thread = CALL_IDLE_THREAD | bpf_get_smp_processor_id();
-  const struct call_frame_key key = {hit->thread, 0};
-  hit->first = settings.count_only ? NULL : bpf_map_lookup_elem(&frames, &key);
+  hit->key = (struct call_frame_key){.owner = hit->thread};
+  hit->first = settings.count_only ? NULL : bpf_map_lookup_elem(&frames, &hit->key);
+  hit->clock = NULL;
+  if (!settings.user) return 1;
+  if (!hit->first) hit->first = make_frame(hit, 0);
+  hit->clock = hit->first;
+  if (!is_this_plantings_turn(hit->clock)) return 0;
+  if (!ends_by_instructions()) return 1;
+  hit->key = (struct call_frame_key){.position = position, .owner = hit->ids >> 32};
+  hit->first = bpf_map_lookup_elem(&frames, &hit->key);
   return 1;
 }
 
@@ -94,6 +103,8 @@ static __always_inline void enter(struct hit* hit, __u32 function, __u64 return_
   frame->function = function;
   frame->first_function = first_function;
   frame->wanted = wanted;
+  frame->thread = hit->thread;
+  if (hit->clock) frame->start_cost_ns = hit->clock->cost_ns;
   if (settings.grouping == CALL_BY_COMM) bpf_get_current_comm(frame->group, sizeof(frame->group));
   if (settings.grouping == CALL_BY_PID) frame->group[0] = hit->ids >> 32;
   frame->start_ns = bpf_ktime_get_ns();
@@ -105,7 +116,7 @@ missed:
 // A `return_address` of 0 is to be found on the stack.
 static __noinline struct call_frame* finish(const struct hit* hit, const struct call_frame* top,
                                             __u64 now_ns, __u64 return_address, __u64 value) {
-  const __u64 duration_ns = now_ns - top->start_ns;
+  const __u64 duration_ns = duration_of(hit, top, now_ns);
   const __u32 function = top->function;
   const int by_caller = settings.grouping == CALL_BY_CALLER;
   if (top->wanted && state.enabled && duration_ns >= settings.slower_than_ns) {
@@ -155,24 +166,34 @@ static __always_inline void leave_by_probe(const struct hit* hit, __u64 return_a
   }
 }
 
-// A function that this one can tail-call may also be called, later, from the same frame.
+// The frame may be left from a call that was thrown out of. And a function that this one can
+// tail-call may also be called, later, from the same place on the stack.
 static __always_inline struct call_frame* end_call(const struct hit* hit,
                                                    const struct call_frame* top, __u64 now_ns,
-                                                   __u64 return_address) {
-  if (function_at(top->function)->hands_over && top->return_address != return_address) {
+                                                   __u64 return_address, int is_sure) {
+  if ((!is_sure || function_at(top->function)->hands_over) &&
+      top->return_address != return_address) {
     return abandon(hit, top);
   }
   return finish(hit, top, now_ns, return_address, 0);
 }
 
+static __always_inline void delete_frame(const struct hit* hit, __u32 index) {
+  const struct call_frame_key key = {hit->key.position, hit->key.owner, index};
+  bpf_map_delete_elem(&frames, &key);
+}
+
 static __always_inline int leave_by_instruction(const struct hit* hit,
-                                                struct probe_registers* registers) {
+                                                struct probe_registers* registers, int is_sure) {
   const __u64 now_ns = bpf_ktime_get_ns();
-  const struct call_frame* top = hit->first ? unwind_to(hit) : NULL;
+  const struct call_frame* top = hit->first ? top_frame(hit) : NULL;
   if (!top) return 0;
   const __u64 return_address = probe_return_address(registers, 1);
+  __u32 depth = hit->first->depth;
   // One return ends every call of a chain of tail calls.
-  FOUR_TIMES(if (top && top->position == hit->position) top =
-                 end_call(hit, top, now_ns, return_address);)
+  FOUR_TIMES(if (top) top = end_call(hit, top, now_ns, return_address, is_sure);)
+  if (top) return 1;
+  // NOLINTNEXTLINE(bugprone-macro-repeated-side-effects): each repeat is meant to step down.
+  FOUR_TIMES(if (depth != 0) delete_frame(hit, --depth);)
   return 1;
 }

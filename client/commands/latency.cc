@@ -4,6 +4,7 @@
 #include "client/cli/terminal.h"
 #include "client/commands/archive.h"
 #include "client/commands/measure.h"
+#include "client/commands/probe_options.h"
 #include "client/commands/sampling_options.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
@@ -75,6 +76,7 @@ StatusOr<int> RunLatency(const Arguments& arguments) {
   }
 
   Measurement measurement;
+  RETURN_IF_ERROR(ApplyMaxOverhead(arguments, measurement.spec));
   const auto add_source = [&](const std::vector<std::string>& names) -> v1::LatencySpec& {
     v1::LatencySpec& spec = *measurement.spec.add_sources()->mutable_latency() = common;
     spec.mutable_functions()->Assign(names.begin(), names.end());
@@ -94,6 +96,7 @@ StatusOr<int> RunCalls(const Arguments& arguments) {
         fmt::format("--by {} is ignored: counts are kept apart only by host", Printable(key)));
   }
   Measurement measurement;
+  RETURN_IF_ERROR(ApplyMaxOverhead(arguments, measurement.spec));
   for (const std::vector<std::string>* names : {&functions.kernel, &functions.user}) {
     if (names->empty()) continue;
     v1::CallsSpec& spec = *measurement.spec.add_sources()->mutable_calls();
@@ -125,13 +128,15 @@ std::vector<Option> LatencyOptions() {
         {"stack", 0, "", "list each call with its stack"},
         {"filter", 0, "EXPR", "keep calls whose integer arguments pass, such as 'arg3 > 4096'"},
         {"method", 0, "NAME", "for kernel functions: auto, fentry, kprobe or tracefs"},
-        {"uretprobe", 0, "", "a cheaper probe, which aborts a C++ program that throws through it"}},
+        {"uretprobe", 0, "", "a cheaper probe, which aborts a C++ program that throws through it"},
+        MaxOverheadOption()},
        MeasureOptions({v1::SourceSpec::kLatency})});
 }
 
 std::vector<Option> CallsOptions() {
   return JoinOptions({{IntervalOption(),
                        ArchiveOption(),
+                       MaxOverheadOption(),
                        {"profile", 0, "", "also take samples, for time per call as in gprof"}},
                       SamplingOptions(),
                       MeasureOptions({v1::SourceSpec::kCalls, v1::SourceSpec::kSamples})});
@@ -145,7 +150,7 @@ const Registered<Verb> kLatency({.name = "latency",
                                  .run = RunLatency});
 
 const Registered<Verb> kCalls({.name = "calls",
-                               .summary = "count calls exactly, for each function and each caller",
+                               .summary = "count calls, for each function and each caller",
                                .operands = "PATTERN...",
                                .takes_command = true,
                                .options = CallsOptions,

@@ -1,6 +1,7 @@
 #include "client/commands/trace.h"
 
 #include "client/commands/measure.h"
+#include "client/commands/probe_options.h"
 #include "client/reports/destination.h"
 #include "lib/base/text.h"
 #include "lib/spec/function_name.h"
@@ -27,6 +28,7 @@ std::vector<Option> TraceOptions() {
            {"depth", 0, "N", "follow --graph only this many calls deep"},
            {"slower-than", 0, "TIME", "show only the calls of --graph that took this long"},
            {"boot", 0, "", "print what the kernel command line captured, and end"},
+           MaxOverheadOption(),
        },
        MeasureOptions({v1::SourceSpec::kEvents, v1::SourceSpec::kFunctions})});
 }
@@ -63,14 +65,38 @@ Status AddSelectors(const Arguments& arguments, v1::EventsSpec& events) {
   return OkStatus();
 }
 
+bool Selects(const v1::EventSelector& given, std::string_view scheduling_event) {
+  return given.name() == "sched" || GlobMatches(given.name(), scheduling_event) ||
+         GlobMatches(given.name(), scheduling_event.substr(scheduling_event.find(':') + 1));
+}
+
 void AddSchedulingEvents(v1::EventsSpec& events) {
   for (const std::string_view name : kSchedulingEvents) {
-    const bool selected = std::ranges::any_of(events.select(), [&](const v1::EventSelector& given) {
-      return given.name() == "sched" || GlobMatches(given.name(), name) ||
-             GlobMatches(given.name(), name.substr(name.find(':') + 1));
-    });
+    const bool selected = std::ranges::any_of(
+        events.select(), [&](const v1::EventSelector& given) { return Selects(given, name); });
     if (!selected) events.add_select()->set_name(std::string(name));
   }
+}
+
+// The daemon reads probes in user code through perf events, which do not see a switch to the target
+// or its wake-up. So beside the scheduler's events they get a source of their own.
+void AddEventSources(v1::EventsSpec events, v1::SessionSpec& spec) {
+  v1::EventsSpec in_kernel = events, in_user_code = events;
+  in_kernel.clear_select();
+  in_user_code.clear_select();
+  bool has_scheduling = false;
+  for (const v1::EventSelector& selector : events.select()) {
+    const StatusOr<ProbeName> probe = ParseProbeName(selector.name());
+    *(probe.ok() && !probe->is_kernel() ? in_user_code : in_kernel).add_select() = selector;
+    has_scheduling |=
+        Selects(selector, kSchedulingEvents[0]) || Selects(selector, kSchedulingEvents[1]);
+  }
+  if (!has_scheduling || in_user_code.select().empty()) {
+    *spec.add_sources()->mutable_events() = std::move(events);
+    return;
+  }
+  *spec.add_sources()->mutable_events() = std::move(in_kernel);
+  *spec.add_sources()->mutable_events() = std::move(in_user_code);
 }
 
 Status AddList(const Arguments& arguments, std::string_view option,
@@ -151,8 +177,9 @@ StatusOr<v1::SessionSpec> TraceSpec(const Arguments& arguments) {
   RETURN_IF_ERROR(AddList(arguments, "option", events.mutable_options()));
 
   v1::SessionSpec spec;
+  RETURN_IF_ERROR(ApplyMaxOverhead(arguments, spec));
   if (events.boot() || !events.select().empty()) {
-    *spec.add_sources()->mutable_events() = std::move(events);
+    AddEventSources(std::move(events), spec);
   }
   if (traces_functions) {
     RETURN_IF_ERROR(FillFunctions(arguments, *spec.add_sources()->mutable_functions()));

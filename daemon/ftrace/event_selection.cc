@@ -1,7 +1,7 @@
 #include "daemon/ftrace/event_selection.h"
 
 #include "daemon/events/filter.h"
-#include "daemon/ftrace/probe_plan.h"
+#include "daemon/ftrace/kprobe_plan.h"
 #include "daemon/ftrace/tracefs.h"
 #include "daemon/ftrace/tracepoint_scope.h"
 #include "daemon/source/wording.h"
@@ -11,19 +11,21 @@ namespace {
 
 class Selector {
  public:
-  explicit Selector(const SourceContext& context)
-      : context_(context), planner_(context.caller, context.target.path_owner()) {}
+  Selector(const SourceContext& context, SelectUserProbe select_user_probe)
+      : context_(context),
+        select_user_probe_(std::move(select_user_probe)),
+        planner_(context.caller) {}
 
   Status Add(const v1::EventSelector& selector) {
     RETURN_IF_ERROR(WithContext(CheckFilterText(selector.filter()), "the filter"));
     ASSIGN_OR_RETURN(std::vector<SelectedEvent> matches, IsProbeName(selector.name())
-                                                             ? DefineProbes(selector.name())
+                                                             ? FindProbes(selector.name())
                                                              : FindTracepoints(selector.name()));
     const std::string_view filter = Trim(selector.filter()) == "0" ? "" : Trim(selector.filter());
     Status unknown_field;
     size_t kept = 0;
     for (SelectedEvent& event : matches) {
-      const Status status = WithContext(CheckFilter(selector.filter(), event.format),
+      const Status status = WithContext(CheckFilter(selector.filter(), event),
                                         "the filter for " + Printable(event.name));
       // Leaving the event unfiltered, as the kernel does for a subsystem, would trace too much.
       if (absl::IsNotFound(status)) {
@@ -44,24 +46,18 @@ class Selector {
     NoteSome(context_.grant, "skipped_events", "left out, for lacking a field of the filter",
              unfiltered_);
     NoteSome(context_.grant, "skipped_probes", "not probed", planner_.skipped());
-    if (has_uretprobe_) {
-      *context_.grant.add_notes() =
-          MakeNote("uretprobe",
-                   "a uretprobe changes return addresses: a C++ exception or a switch of stacks "
-                   "inside the function can crash the program");
-    }
-    selection_.probed_files = planner_.Paths();
     return std::move(selection_);
   }
 
  private:
   // What only the kernel can evaluate is left for it to check, where it may be given the filter.
-  Status CheckFilter(const std::string& filter, const EventFormat& format) const {
-    Status status = Filter::Parse(filter, format).status();
+  Status CheckFilter(const std::string& filter, const SelectedEvent& event) const {
+    Status status = Filter::Parse(filter, event.format).status();
     const bool kernel_only =
         absl::IsUnimplemented(status) ||
         (absl::IsInvalidArgument(status) && filter.find("CPUS{") != std::string::npos);
-    return kernel_only && context_.caller.has_host_scope() ? OkStatus() : status;
+    return kernel_only && context_.caller.has_host_scope() && !event.user_event ? OkStatus()
+                                                                                : status;
   }
 
   StatusOr<std::vector<SelectedEvent>> FindTracepoints(const std::string& pattern) const {
@@ -75,39 +71,39 @@ class Selector {
     return events;
   }
 
-  StatusOr<std::vector<SelectedEvent>> DefineProbes(const std::string& text) {
+  StatusOr<std::vector<SelectedEvent>> FindProbes(const std::string& text) {
     if (const auto known = defined_.find(text); known != defined_.end()) return known->second;
     ASSIGN_OR_RETURN(const ProbeName probe, ParseProbeName(text));
-    ASSIGN_OR_RETURN(const std::vector<PlannedProbe> plans, planner_.Plan(probe));
-    size_t sites = 0;
-    for (const PlannedProbe& plan : plans) sites += plan.sites.size();
-    ASSIGN_OR_RETURN(selection_.allowances.emplace_back(),
-                     context_.quotas.Acquire(context_.caller, Resource::kProbes, sites));
-    has_uretprobe_ |= probe.kind == ProbeName::kUretprobe;
+    ASSIGN_OR_RETURN(defined_[text],
+                     probe.is_kernel() ? DefineKprobes(probe) : select_user_probe_(probe));
+    return defined_[text];
+  }
 
+  StatusOr<std::vector<SelectedEvent>> DefineKprobes(const ProbeName& probe) {
+    ASSIGN_OR_RETURN(const std::vector<PlannedKprobe> plans, planner_.Plan(probe));
+    ASSIGN_OR_RETURN(selection_.allowances.emplace_back(),
+                     context_.quotas.Acquire(context_.caller, Resource::kProbes, plans.size()));
+    const auto when = probe.is_return() ? ProbeDefinition::kOnReturn : ProbeDefinition::kOnHit;
     std::vector<SelectedEvent> events;
     Status refusal;
-    for (const PlannedProbe& plan : plans) {
-      StatusOr<ProbeDefinition> defined = ProbeDefinition::Define(plan.sites, plan.when);
+    for (const PlannedKprobe& plan : plans) {
+      StatusOr<ProbeDefinition> defined = ProbeDefinition::Define({plan.site}, when);
       if (!defined.ok()) {
         refusal = defined.status();
         planner_.skipped().push_back(
             fmt::format("{} ({})", Printable(plan.name), MessageOf(refusal)));
         continue;
       }
-      events.push_back({.name = plan.name,
-                        .tracepoint = defined->tracepoint(),
-                        .format = defined->format(),
-                        .in_user_code = !probe.is_kernel()});
+      events.push_back({plan.name, defined->tracepoint(), defined->format()});
       selection_.probes.push_back(*std::move(defined));
     }
     if (events.empty()) return refusal;
-    return defined_[text] = std::move(events);
+    return events;
   }
 
   void Merge(SelectedEvent event) {
     const auto [position, is_new] =
-        positions_.try_emplace(event.format.id, selection_.events.size());
+        positions_.try_emplace({event.format.id, event.user_event}, selection_.events.size());
     if (is_new) {
       selection_.events.push_back(std::move(event));
       return;
@@ -120,12 +116,12 @@ class Selector {
   }
 
   const SourceContext& context_;
-  ProbePlanner planner_;
+  const SelectUserProbe select_user_probe_;
+  KprobePlanner planner_;
   EventSelection selection_;
-  absl::flat_hash_map<uint32_t, size_t> positions_;
+  std::map<std::pair<uint32_t, std::optional<size_t>>, size_t> positions_;
   StringMap<std::vector<SelectedEvent>> defined_;
   std::vector<std::string> unfiltered_;
-  bool has_uretprobe_ = false;
 };
 
 }  // namespace
@@ -145,11 +141,19 @@ void EventSelection::ReportMissedHits(BatchBuilder& builder, v1::Totals& totals)
                               missed));
 }
 
-StatusOr<EventSelection> SelectEvents(const SourceContext& context) {
+bool SelectsUserProbes(const v1::EventsSpec& spec) {
+  return std::ranges::any_of(spec.select(), [](const v1::EventSelector& selector) {
+    const StatusOr<ProbeName> probe = ParseProbeName(selector.name());
+    return probe.ok() && !probe->is_kernel();
+  });
+}
+
+StatusOr<EventSelection> SelectEvents(const SourceContext& context,
+                                      SelectUserProbe select_user_probe) {
   const v1::EventsSpec& spec = context.spec.events();
   if (spec.select().empty())
     return Invalid("no events are selected: name some, such as sched:sched_switch");
-  Selector selector(context);
+  Selector selector(context, std::move(select_user_probe));
   for (const v1::EventSelector& select : spec.select()) RETURN_IF_ERROR(selector.Add(select));
   return selector.Finish();
 }

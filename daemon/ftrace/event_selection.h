@@ -7,6 +7,7 @@
 #include "daemon/events/event_decoder.h"
 #include "daemon/ftrace/probe_definition.h"
 #include "daemon/source/source.h"
+#include "lib/spec/function_name.h"
 
 namespace tracerd {
 
@@ -19,7 +20,9 @@ struct SelectedEvent {
   std::string filter;
   // One of many that a glob matched: if the kernel will not enable it, the session goes on.
   bool optional = false;
-  bool in_user_code = false;
+  // For a probe in user code, its number with the SelectUserProbe that gave it. It has no
+  // tracepoint, and its filter is never the kernel's to apply.
+  std::optional<size_t> user_event;
 };
 
 // Destroy it after the instance or the perf events that use its probes.
@@ -28,15 +31,20 @@ struct EventSelection {
   std::vector<SelectedEvent> events;
   std::vector<Allowance> allowances;
   std::vector<ProbeDefinition> probes;
-  // The user's files that hold probes.
-  std::vector<std::string> probed_files;
 
   // Reports the hits that kprobes missed, at the end.
   void ReportMissedHits(BatchBuilder& builder, v1::Totals& totals) const;
 };
 
-// Puts a note in the grant for whatever matched and is left out.
-StatusOr<EventSelection> SelectEvents(const SourceContext& context);
+using SelectUserProbe = std::function<StatusOr<std::vector<SelectedEvent>>(const ProbeName&)>;
+
+// Whether it selects a uprobe, a uretprobe or a USDT probe.
+bool SelectsUserProbes(const v1::EventsSpec& spec);
+
+// Puts a note in the grant for whatever matched and is left out. `select_user_probe` is needed only
+// if the spec selects such probes.
+StatusOr<EventSelection> SelectEvents(const SourceContext& context,
+                                      SelectUserProbe select_user_probe = nullptr);
 
 // What the caller's scope allows a decoder to say.
 DecoderOptions DecoderOptionsFor(const Caller& caller, bool stack, bool user_stack);

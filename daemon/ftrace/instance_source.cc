@@ -33,7 +33,10 @@ class InstanceSource final : public Source, private RecordSink {
     return parts_.recorder->Start();
   }
 
-  Status Pause() override { return parts_.recorder->Pause(); }
+  Status Pause() override {
+    RETURN_IF_ERROR(parts_.watch->Collect(NowNs()));
+    return parts_.recorder->Suspend(*this);
+  }
 
   void AddWakeups(std::vector<int>& fds) const override {
     parts_.watch->AddWakeups(fds);
@@ -145,12 +148,6 @@ StatusOr<std::unique_ptr<Source>> CreateInstanceEventsSource(const SourceContext
     }
   }
   NoteSome(context.grant, "skipped_events", "the kernel will not enable", refused);
-  if (context.target.kind != Target::kHost) {
-    for (std::string& path : parts.selection.probed_files) path = Printable(path);
-    NoteSome(context.grant, "uprobe_traps_others",
-             "only the target is recorded, but every process traps at the probes in",
-             parts.selection.probed_files);
-  }
   SetProperty(context.grant.mutable_properties(), "method", "tracefs");
   SetProperty(context.grant.mutable_properties(), "events",
               parts.selection.events.size() - refused.size());

@@ -24,7 +24,7 @@ struct InstanceParts {
 
 std::unique_ptr<Source> MakeInstanceSource(const SourceContext& context, InstanceParts parts);
 
-// For a target of processes, threads or the host, without user stacks.
+// For a target of processes, threads or the host, without user stacks or probes in user code.
 StatusOr<std::unique_ptr<Source>> CreateInstanceEventsSource(const SourceContext& context,
                                                              const TraceOptions& options);
 

@@ -104,6 +104,7 @@ StatusOr<std::string> ProbeCommand(const Tracepoint& event, const ProbeSite& sit
     ASSIGN_OR_RETURN(std::string text, BaseText(fetch, numbers_arguments));
     for (const int64_t offset : fetch.loads) text = fmt::format("{:+}({})", offset, text);
     line += fmt::format(" {}={}:{}", fetch.name, text, fetch.type);
+    if (fetch.elements != 0) line += fmt::format("[{}]", fetch.elements);
   }
   return line + "\n";
 }

@@ -34,6 +34,8 @@ struct ProbeFetch {
   std::vector<int64_t> loads;
   // u8 to u64, s8 to s64, x8 to x64, "symbol"; or "string" or "ustring", which need a load.
   std::string type = "x64";
+  // If not 0, an array of this many numbers, which needs a load.
+  uint32_t elements = 0;
 };
 
 struct ProbeSite {

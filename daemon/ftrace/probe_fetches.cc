@@ -1,7 +1,7 @@
 // Turns the values that a user asks of a probe into the kernel's fetches.
 #include <algorithm>
 
-#include "daemon/ftrace/probe_plan.h"
+#include "daemon/ftrace/kprobe_plan.h"
 #include "lib/base/text.h"
 
 namespace tracerd {

@@ -161,19 +161,43 @@ Status Recorder::Enable(const Tracepoint& tracepoint, std::string_view filter) {
       return ExplainFilter(status, filter, instance_->Read(file).value_or(""));
     }
   }
-  return instance_->Write(tracepoint.path("enable"), "1");
+  RETURN_IF_ERROR(instance_->Write(tracepoint.path("enable"), "1"));
+  events_.push_back(tracepoint);
+  return OkStatus();
 }
 
 Status Recorder::SetTracer(std::string_view tracer) {
   RETURN_IF_ERROR(instance_->Write("current_tracer", tracer));
+  tracer_ = tracer;
   // In some kernels, function_graph heeds a list of tasks only if it is written afterwards.
   return tracer == "function_graph" ? ScopeToTasks() : OkStatus();
 }
 
+Status Recorder::Resume() {
+  for (const Tracepoint& event : events_) {
+    RETURN_IF_ERROR(instance_->Write(event.path("enable"), "1"));
+  }
+  return tracer_.empty() ? OkStatus() : SetTracer(std::string(tracer_));
+}
+
+Status Recorder::Suspend(RecordSink& sink) {
+  RETURN_IF_ERROR(Pause());
+  suspended_ = true;
+  if (tracer_.empty()) return instance_->Write("events/enable", "0");
+  // Setting a tracer empties the buffers and their counts, so reading starts afresh too.
+  RETURN_IF_ERROR(reader_->Finish(sink));
+  const Status removed = RemoveTracer();
+  started_ = false;
+  ASSIGN_OR_RETURN(reader_, InstanceReader::Create(*instance_, options_.kernel_stacks));
+  return removed;
+}
+
 Status Recorder::Start() {
+  const bool resumes = std::exchange(suspended_, false);
+  if (resumes) RETURN_IF_ERROR(Resume());
   if (!std::exchange(started_, true)) {
     for (const uint32_t cpu : cpus_) RETURN_IF_ERROR(reader_->AddCpu(cpu));
-    if (context_.target.from_exec && !options_.bookkeeping) {
+    if (context_.target.from_exec && !options_.bookkeeping && !resumes) {
       // An exec renames its task just after the point at which perf's enable_on_exec acts.
       exec_trigger_ = fmt::format("traceon:1 if common_pid == {}\n", context_.target.ids.front());
       return instance_->Write(kExecTriggerFile, exec_trigger_);
@@ -203,6 +227,7 @@ Status Recorder::AddNewCpus() {
     if (IsPassingBufferError(ErrnoOf(added))) continue;
     RETURN_IF_ERROR(added);
     std::erase(awaited_cpus_, cpu);
+    cpus_.push_back(cpu);
     uint64_t bytes = WantedBytes(cpu);
     StatusOr<Allowance> allowance =
         context_.quotas.Acquire(context_.caller, Resource::kBuffer, bytes);

@@ -51,6 +51,8 @@ class Recorder {
   // For a target `from_exec`, the first call leaves it to the exec to begin.
   Status Start();
   Status Pause();
+  // Pauses, and takes the events or the tracer out of the kernel until the next Start.
+  Status Suspend(RecordSink& sink);
   void AddWakeups(std::vector<int>& fds) const { reader_->AddWakeups(fds); }
   // Passes on what is ready, and returns a watermark for BatchBuilder::Flush. Call it again within
   // kDrainPeriodNs.
@@ -72,6 +74,7 @@ class Recorder {
   void ReportBuffers(const std::vector<uint32_t>& cpus);
   Status AddNewCpus();
   Status DisarmExecTrigger();
+  Status Resume();
 
   const SourceContext context_;
   const RecorderOptions options_;
@@ -84,6 +87,9 @@ class Recorder {
   std::vector<uint32_t> cpus_;
   std::vector<uint32_t> awaited_cpus_;
   bool started_ = false;
+  bool suspended_ = false;
+  std::vector<Tracepoint> events_;
+  std::string tracer_;
   std::string exec_trigger_;
 };
 

@@ -81,6 +81,14 @@ std::shared_ptr<const Fd> OpenRootOf(pid_t tid) {
   return root.ok() ? std::make_shared<const Fd>(*std::move(root)) : nullptr;
 }
 
+pid_t ThreadWithFiles(pid_t pid) {
+  if (pid == 0 || OpenRootOf(pid) != nullptr) return pid;
+  for (const pid_t tid : ListThreads(pid)) {
+    if (OpenRootOf(tid) != nullptr) return tid;
+  }
+  return pid;
+}
+
 bool TaskExists(pid_t tid) { return tid > 0 && (kill(tid, 0) == 0 || errno != ESRCH); }
 
 bool InFirstPidNamespace() {

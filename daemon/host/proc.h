@@ -38,6 +38,9 @@ StatusOr<uint64_t> ReadNamespace(pid_t tid, const std::string& kind);
 std::string ReadCgroup(pid_t pid);
 // Its root directory; null once it has gone.
 std::shared_ptr<const Fd> OpenRootOf(pid_t tid);
+// A thread through which /proc shows the process's root and mappings. That is `pid` itself, until
+// the first thread has exited.
+pid_t ThreadWithFiles(pid_t pid);
 // True of a zombie too. It reads no file, and so is cheap.
 bool TaskExists(pid_t tid);
 // Whether the daemon's ids are the kernel's own, by which tracefs and BPF programs know tasks.

@@ -10,13 +10,13 @@ static_assert(int{FilterTest::kEqual} == CALL_EQUAL && int{FilterTest::kLess} ==
               int{FilterTest::kGreater} == CALL_GREATER &&
               int{FilterTest::kBitAnd} == CALL_BIT_AND);
 
-IntegerType CommonParameter(std::span<const PlannedFunction> functions, size_t index) {
+RegisterType CommonParameter(std::span<const PlannedFunction> functions, size_t index) {
   const auto parameter = [&](const PlannedFunction& function) {
-    return index < function.parameters.size() ? function.parameters[index] : IntegerType{};
+    return index < function.parameters.size() ? function.parameters[index] : RegisterType{};
   };
-  IntegerType common = parameter(functions.front());
+  RegisterType common = parameter(functions.front());
   for (const PlannedFunction& function : functions) {
-    const IntegerType other = parameter(function);
+    const RegisterType other = parameter(function);
     if (other.size != common.size || other.is_signed != common.is_signed) return {};
     if (other.name != common.name) common.name.clear();
   }
@@ -35,7 +35,7 @@ StatusOr<ArgumentFilter> ArgumentFilter::Parse(std::string_view expression,
       fields.push_back(
           {.name = std::move(name), .offset = 8 * i, .size = size, .is_signed = is_signed});
     };
-    const IntegerType type = CommonParameter(functions, i);
+    const RegisterType type = CommonParameter(functions, i);
     if (!type.name.empty()) add(type.name, type.size, type.is_signed);
     add(fmt::format("arg{}", i + 1), type.size, type.is_signed);
     add(fmt::format("arg{}_32", i + 1), 4, true);

@@ -6,11 +6,9 @@
 
 #include "bpf/call_timing.h"
 #include "daemon/events/filter.h"
-#include "daemon/latency/plan.h"
+#include "daemon/probes/hit_record.h"
 
 namespace tracerd {
-
-using CallArguments = std::array<uint64_t, CALL_ARGUMENTS>;
 
 class ArgumentFilter {
  public:

@@ -1,38 +1,35 @@
-// The timing programs, attached to a plan's functions.
+// The timing programs, and what attaches them to a plan's functions.
 #pragma once
 
 #include "daemon/latency/bpf_programs.h"
-#include "daemon/latency/call_probes.h"
+#include "daemon/latency/results.h"
 
 namespace tracerd {
 
 class BpfAttachment {
  public:
-  // Adds the method to the grant. It may remove functions that cannot be probed from the plan.
-  static StatusOr<std::unique_ptr<BpfAttachment>> Create(CallSetup& setup, bool use_fentry);
+  virtual ~BpfAttachment() = default;
 
   const CallPrograms& programs() const { return *programs_; }
-  // Calls for which the kernel did not run the programs.
-  uint64_t CountMissed() const;
 
- private:
-  explicit BpfAttachment(CallSetup& setup) : setup_(setup) {}
+  // These follow the calls of Source. During a pause nothing is attached.
+  virtual Status Start() = 0;
+  virtual Status Pause() = 0;
+  virtual void AddWakeups(std::vector<int>& /*fds*/) const {}
+  virtual StatusOr<uint64_t> Drain(uint64_t /*now_ns*/) { return kNever; }
+  virtual void Stop(v1::Totals& /*totals*/) {}
 
-  Status AttachFentries();
-  Status AttachKprobes();
-  Status AttachUprobes();
-  Status OpenForTasks();
-  Status OpenForThread(pid_t tid, bool inherit);
-  Status OpenForHost();
-  Status AttachToEvents();
+  // Calls for which the kernel did not run the programs, since the last time that this was asked.
+  virtual uint64_t TakeMissed() { return 0; }
 
-  CallSetup& setup_;
+ protected:
   std::unique_ptr<CallPrograms> programs_;
-  std::vector<Fd> entry_programs_;
-  CallProbes probes_;
-  Allowance fds_;
-  // Links, or perf events: for each place, one for each of probes_.All(). Closed before the probes.
-  std::vector<Fd> attachments_;
 };
+
+// Both keep references to their arguments. This one may remove functions that cannot be probed from
+// the plan.
+StatusOr<std::unique_ptr<BpfAttachment>> AttachToKernelFunctions(CallSetup& setup, bool use_fentry);
+StatusOr<std::unique_ptr<BpfAttachment>> AttachToUserFunctions(CallSetup& setup,
+                                                               CallResults& results);
 
 }  // namespace tracerd

@@ -11,7 +11,7 @@
 #include "bpf/call_timing.skel.h"
 #include "daemon/host/libbpf_calls.h"
 #include "daemon/host/libbpf_log.h"
-#include "daemon/latency/cpu_conventions.h"
+#include "daemon/probes/cpu_conventions.h"
 #include "daemon/tasks/target_processes.h"
 #include "lib/base/units.h"
 
@@ -21,12 +21,13 @@ namespace {
 static_assert(int{CallRequest::kByComm} == CALL_BY_COMM &&
               int{CallRequest::kByPid} == CALL_BY_PID &&
               int{CallRequest::kByCaller} == CALL_BY_CALLER);
+static_assert(PlannedSite::kReturn == CALL_SURE_EXIT);
 
 // The maps are allocated whole, since a probe may fire where the kernel cannot allocate.
 constexpr uint32_t kFrames = 32768;
 constexpr uint32_t kCells = 32768;
 constexpr uint32_t kTargets = 32768;
-constexpr uint64_t kMapEntryBytes = 128;
+constexpr uint64_t kMapEntryBytes = 160;
 constexpr uint64_t kMostRingBytes = kGiB;
 constexpr size_t kVerifierLogBytes = 8 * kMiB;
 
@@ -49,6 +50,10 @@ void Configure(const CallSetup& setup, const CallPrograms::Options& options,
   settings.grouping = request.by;
   settings.scope = options.scope;
   settings.one_site = settings.return_probes && setup.plan.functions.size() == 1;
+  if (options.cost != nullptr) {
+    settings.one_site_cost_ns = options.cost->ns(setup.plan.sites.front().emulated);
+    settings.return_cost_ns = options.cost->ns(/*emulated=*/true);
+  }
   for (const call_test& test : setup.filter.KernelTests()) settings.test[settings.tests++] = test;
   for (const uint32_t cpu : setup.context.target.cpus) {
     settings.some_cpus = true;

@@ -8,6 +8,7 @@
 
 #include "bpf/call_timing.h"
 #include "daemon/latency/call_source.h"
+#include "daemon/probes/trap_cost.h"
 #include "lib/base/fd.h"
 
 struct call_timing_bpf;
@@ -22,6 +23,8 @@ class CallPrograms {
   struct Options {
     bool use_fentry = false;
     call_scope scope = CALL_EVERYONE;
+    // For user functions.
+    const TrapCost* cost = nullptr;
   };
 
   // What an fentry or fexit program is loaded for.

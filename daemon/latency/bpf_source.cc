@@ -8,6 +8,7 @@
 #include "daemon/host/proc.h"
 #include "daemon/latency/bpf_attachment.h"
 #include "daemon/latency/kernel_call_namer.h"
+#include "lib/stream/schema.h"
 
 namespace tracerd {
 namespace {
@@ -41,33 +42,45 @@ bool HasExited(uint32_t thread) {
 
 class BpfCallSource final : public Source {
  public:
-  BpfCallSource(std::shared_ptr<CallSetup> setup, std::unique_ptr<BpfAttachment> attachment)
+  explicit BpfCallSource(std::shared_ptr<CallSetup> setup)
       : setup_(std::move(setup)),
-        attachment_(std::move(attachment)),
-        programs_(attachment_->programs()),
         namer_(setup_->context.builder),
         results_(setup_->context, setup_->request, setup_->plan, namer_) {}
   ~BpfCallSource() override { ring_buffer__free(ring_); }
 
-  Status OpenRing() {
-    if (!setup_->request.each) return OkStatus();
-    ring_ = ring_buffer__new(programs_.events_fd(), TakeEvent, this, nullptr);
+  Status Open(bool use_fentry) {
+    const CallRequest& request = setup_->request;
+    ASSIGN_OR_RETURN(attachment_, request.is_user() ? AttachToUserFunctions(*setup_, results_)
+                                                    : AttachToKernelFunctions(*setup_, use_fentry));
+    const std::string_view in_user = request.uretprobe ? "uretprobe" : "uprobe";
+    Properties* properties = setup_->context.grant.mutable_properties();
+    SetProperty(properties, "method",
+                request.is_user() ? in_user
+                : use_fentry      ? "fentry"
+                                  : "kprobe");
+    SetProperty(properties, "paired_in", "kernel");
+    if (!request.each) return OkStatus();
+    SetProperty(properties, "buffer_bytes", programs().ring_bytes());
+    ring_ = ring_buffer__new(programs().events_fd(), TakeEvent, this, nullptr);
     return ring_ != nullptr ? OkStatus() : ErrnoError(errno, "cannot map the BPF ring buffer");
   }
 
   Status Start() override {
+    RETURN_IF_ERROR(attachment_->Start());
     const uint64_t now_ns = NowNs();
     results_.Start(now_ns);
     harvest_ns_ = now_ns + kHarvestPeriodNs;
-    kernel_missed_ = attachment_->CountMissed();
-    programs_.state().enabled = true;
+    attachment_->TakeMissed();
+    programs().state().enabled = true;
     return OkStatus();
   }
 
   Status Pause() override {
-    CollectLosses(NowNs());
-    programs_.state().enabled = false;
-    return OkStatus();
+    Disable();
+    const Status status = attachment_->Pause();
+    // These calls may return unseen, and a later one would then be timed from their start.
+    for (const auto& [key, frame] : ReadFrames()) bpf_map_delete_elem(programs().frames_fd(), &key);
+    return status;
   }
 
   void Clear() override {
@@ -82,9 +95,11 @@ class BpfCallSource final : public Source {
 
   void AddWakeups(std::vector<int>& fds) const override {
     if (ring_ != nullptr) fds.push_back(ring_buffer__epoll_fd(ring_));
+    attachment_->AddWakeups(fds);
   }
 
   StatusOr<uint64_t> Drain(uint64_t now_ns) override {
+    ASSIGN_OR_RETURN(const uint64_t attachment_ns, attachment_->Drain(now_ns));
     const bool ends_interval = now_ns >= results_.next_ns();
     const uint64_t until_ns = ends_interval ? results_.next_ns() : now_ns;
     if (!WriteEvents(until_ns)) return now_ns;
@@ -97,20 +112,21 @@ class BpfCallSource final : public Source {
     results_.AdvanceTo(now_ns);
     results_.Flush(now_ns);
     // Readers that merge sources wait for the watermark, so it moves even with no events.
-    return std::min({results_.next_ns(), harvest_ns_,
+    return std::min({results_.next_ns(), harvest_ns_, attachment_ns,
                      now_ns + (ring_ != nullptr ? kEventPeriodNs : 4 * kEventPeriodNs)});
   }
 
   void Stop(v1::Totals& totals) override {
-    Pause().IgnoreError();
+    Disable();
+    attachment_->Stop(totals);
     while (!WriteEvents(kNever)) {
     }
     HarvestCells();
     HarvestFrames(true);
     BatchBuilder& builder = setup_->context.builder;
     const uint64_t end_ns = NowNs();
-    if (programs_.unfollowed() != 0) results_.AddLoss(std::nullopt, end_ns);
-    if (!setup_->request.count_only) ReportOrphans(programs_.state().orphans, builder, totals);
+    if (programs().unfollowed() != 0) results_.AddLoss(std::nullopt, end_ns);
+    if (!setup_->request.count_only) ReportOrphans(programs().state().orphans, builder, totals);
     results_.Finish(end_ns);
     results_.Flush(end_ns);
   }
@@ -122,6 +138,17 @@ class BpfCallSource final : public Source {
     std::vector<uint64_t> stack;
   };
   using CellKey = std::array<uint64_t, sizeof(call_cell_key) / 8>;
+
+  const CallPrograms& programs() const { return attachment_->programs(); }
+
+  void Disable() {
+    CollectLosses(NowNs());
+    programs().state().enabled = false;
+  }
+
+  std::vector<std::pair<call_frame_key, call_frame>> ReadFrames() const {
+    return ReadMap<call_frame_key, call_frame>(programs().frames_fd());
+  }
 
   static int TakeEvent(void* self, void* data, size_t /*size*/) {
     auto& source = *static_cast<BpfCallSource*>(self);
@@ -162,16 +189,16 @@ class BpfCallSource final : public Source {
   // A program that began in an epoch may still add to its cells just after it has ended. So they
   // are read once at its end, and again, for the difference, when they are deleted an epoch later.
   void HarvestCells() {
-    const auto ended = static_cast<uint16_t>(programs_.state().epoch);
-    programs_.state().epoch = static_cast<uint16_t>(ended + 1);
+    const auto ended = static_cast<uint16_t>(programs().state().epoch);
+    programs().state().epoch = static_cast<uint16_t>(ended + 1);
     const absl::flat_hash_map<CellKey, call_cell> before = std::exchange(last_cells_, {});
-    for (const auto& [key, cell] : ReadMap<call_cell_key, call_cell>(programs_.cells_fd())) {
+    for (const auto& [key, cell] : ReadMap<call_cell_key, call_cell>(programs().cells_fd())) {
       if (key.epoch == static_cast<uint16_t>(ended + 1)) continue;
       Tally tally{cell.count, cell.sum, cell.min, cell.max};
       if (key.epoch == ended) {
         last_cells_[std::bit_cast<CellKey>(key)] = cell;
       } else {
-        bpf_map_delete_elem(programs_.cells_fd(), &key);
+        bpf_map_delete_elem(programs().cells_fd(), &key);
         if (const auto seen = before.find(std::bit_cast<CellKey>(key)); seen != before.end()) {
           tally.count -= seen->second.count;
           tally.sum -= seen->second.sum;
@@ -188,50 +215,45 @@ class BpfCallSource final : public Source {
 
   // The open calls of threads that have exited, or at the end those of all, are unfinished.
   void HarvestFrames(bool at_end) {
-    const auto read = [&] { return ReadMap<call_frame_key, call_frame>(programs_.frames_fd()); };
-    absl::flat_hash_map<uint32_t, uint32_t> depths;
-    for (const auto& [key, frame] : read()) {
-      if (key.index == 0 && (at_end || HasExited(key.thread))) depths[key.thread] = 0;
+    absl::flat_hash_set<uint32_t> threads, ended;
+    for (const auto& [key, frame] : ReadFrames()) threads.insert(frame.thread);
+    for (const uint32_t thread : threads) {
+      if (at_end || HasExited(thread)) ended.insert(thread);
     }
-    if (depths.empty()) return;
+    if (ended.empty()) return;
     // A thread may have returned and then exited since the map was read.
-    const auto settled = read();
+    const auto settled = ReadFrames();
+    absl::flat_hash_map<std::pair<uint64_t, uint32_t>, uint32_t> depths;
     for (const auto& [key, frame] : settled) {
-      if (key.index == 0 && depths.contains(key.thread)) depths[key.thread] = frame.depth;
+      if (key.index == 0) depths[{key.position, key.owner}] = frame.depth;
     }
     for (const auto& [key, frame] : settled) {
-      const auto depth = depths.find(key.thread);
-      if (depth == depths.end()) continue;
-      if (key.index < depth->second && frame.wanted) {
+      if (!ended.contains(frame.thread)) continue;
+      if (key.index < depths[{key.position, key.owner}] && frame.wanted) {
         results_.AddUnfinished(frame.function, {frame.group[0], frame.group[1]}, 1);
       }
-      if (!at_end) bpf_map_delete_elem(programs_.frames_fd(), &key);
+      if (!at_end) bpf_map_delete_elem(programs().frames_fd(), &key);
     }
   }
 
   void CollectLosses(uint64_t time_ns) {
-    const volatile call_state& state = programs_.state();
+    const volatile call_state& state = programs().state();
     const uint64_t lost = state.missed + state.lost_events;
     uint64_t count = lost - std::exchange(lost_, lost);
-    if (state.enabled) {
-      const uint64_t missed = std::max(kernel_missed_, attachment_->CountMissed());
-      count += missed - std::exchange(kernel_missed_, missed);
-    }
+    if (state.enabled) count += attachment_->TakeMissed();
     if (count != 0) results_.AddLoss(count, time_ns);
   }
 
   const std::shared_ptr<CallSetup> setup_;
-  const std::unique_ptr<BpfAttachment> attachment_;
-  const CallPrograms& programs_;
   KernelCallNamer namer_;
   CallResults results_;
+  std::unique_ptr<BpfAttachment> attachment_;
   ring_buffer* ring_ = nullptr;
   std::vector<Event> events_;
   absl::flat_hash_map<CellKey, call_cell> last_cells_;
   uint64_t harvest_ns_ = kNever;
-  // The totals that have been reported: of the programs' own counts, and of the kernel's.
+  // How much of the programs' own count of losses has been reported.
   uint64_t lost_ = 0;
-  uint64_t kernel_missed_ = 0;
 };
 
 }  // namespace
@@ -245,10 +267,8 @@ bool BpfCanTime(const CallSetup& setup) {
 
 StatusOr<std::unique_ptr<Source>> MakeBpfCallSource(std::shared_ptr<CallSetup> setup,
                                                     bool use_fentry) {
-  ASSIGN_OR_RETURN(std::unique_ptr<BpfAttachment> attachment,
-                   BpfAttachment::Create(*setup, use_fentry));
-  auto source = std::make_unique<BpfCallSource>(std::move(setup), std::move(attachment));
-  RETURN_IF_ERROR(source->OpenRing());
+  auto source = std::make_unique<BpfCallSource>(std::move(setup));
+  RETURN_IF_ERROR(source->Open(use_fentry));
   return source;
 }
 

@@ -1,9 +1,5 @@
 #include "daemon/latency/call_probes.h"
 
-#include <algorithm>
-
-#include "lib/stream/schema.h"
-
 namespace tracerd {
 namespace {
 
@@ -34,13 +30,6 @@ StatusOr<ProbeDefinition> DefineInKernel(CallPlan& plan, ProbeDefinition::When w
 
 }  // namespace
 
-v1::Note HostWideUprobesNote() {
-  return MakeNote(
-      "host_wide_uprobes",
-      "this kernel cannot keep uprobes to some processes without losing calls, so every "
-      "process that runs these functions takes the traps; only the target's are counted");
-}
-
 uint64_t CountMissedCalls(const CallProbes& probes) {
   // A return probe misses whatever its entry probe does, and more when it runs out of slots.
   const std::vector<const ProbeDefinition*> all = probes.All();
@@ -51,7 +40,7 @@ std::vector<const ProbeDefinition*> CallProbes::All() const {
   // Returns come first, so that no call is entered before its return can be seen.
   std::vector<const ProbeDefinition*> all;
   if (returns) all.push_back(&*returns);
-  for (const ProbeDefinition& probe : hits) all.push_back(&probe);
+  if (entries) all.push_back(&*entries);
   return all;
 }
 
@@ -64,33 +53,9 @@ StatusOr<CallProbes> DefineKernelProbes(CallPlan& plan, bool with_returns,
       ASSIGN_OR_RETURN(probes.returns, DefineInKernel(plan, ProbeDefinition::kOnReturn, fetches));
     }
     const size_t functions = plan.functions.size();
-    ASSIGN_OR_RETURN(ProbeDefinition entries,
-                     DefineInKernel(plan, ProbeDefinition::kOnHit, fetches));
-    probes.hits.push_back(std::move(entries));
+    ASSIGN_OR_RETURN(probes.entries, DefineInKernel(plan, ProbeDefinition::kOnHit, fetches));
     if (plan.functions.size() == functions) return probes;
   }
-}
-
-StatusOr<CallProbes> DefineUserProbes(const CallPlan& plan, const std::vector<size_t>& event_of,
-                                      bool with_returns, const SiteFetches& fetches) {
-  if (event_of.empty()) return Corrupt("the symbol helper gave no place to probe");
-  std::vector<std::vector<ProbeSite>> events(std::ranges::max(event_of) + 1);
-  std::vector<ProbeSite> returns;
-  for (size_t i = 0; i < plan.sites.size(); ++i) {
-    const PlannedSite& site = plan.sites[i];
-    ProbeSite probe{.file = plan.files[site.file].fd(), .file_offset = site.address};
-    if (with_returns) returns.emplace_back(probe).fetches = fetches(std::nullopt);
-    events[event_of[i]].emplace_back(probe).fetches = fetches(i);
-  }
-  CallProbes probes;
-  for (const std::vector<ProbeSite>& sites : events) {
-    ASSIGN_OR_RETURN(ProbeDefinition probe, ProbeDefinition::Define(sites));
-    probes.hits.push_back(std::move(probe));
-  }
-  if (with_returns) {
-    ASSIGN_OR_RETURN(probes.returns, ProbeDefinition::Define(returns, ProbeDefinition::kOnReturn));
-  }
-  return probes;
 }
 
 }  // namespace tracerd

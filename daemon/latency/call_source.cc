@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include "daemon/host/proc.h"
+#include "daemon/latency/kernel_plan.h"
 #include "daemon/latency/kernel_signatures.h"
+#include "daemon/source/wording.h"
 #include "lib/stream/schema.h"
 
 namespace tracerd {
@@ -15,14 +17,14 @@ constexpr size_t kMostAutomaticFentries = 16;
 
 StatusOr<std::unique_ptr<Source>> MakeKernelSource(const std::shared_ptr<CallSetup>& setup) {
   const CallRequest& request = setup->request;
-  if (request.method == CallRequest::kTracefs) return MakeRecordedCallSource(setup);
+  if (request.method == CallRequest::kTracefs) return MakeRecordedKernelSource(setup);
   if (request.method != CallRequest::kAuto) {
     if (!InFirstPidNamespace()) {
       return Unsupported("BPF needs tracerd in the host's pid namespace; method tracefs does not");
     }
     return MakeBpfCallSource(setup, request.method == CallRequest::kFentry);
   }
-  if (!InFirstPidNamespace()) return MakeRecordedCallSource(setup);
+  if (!InFirstPidNamespace()) return MakeRecordedKernelSource(setup);
   for (const bool use_fentry : {true, false}) {
     if (use_fentry &&
         (request.count_only || setup->plan.functions.size() > kMostAutomaticFentries)) {
@@ -33,7 +35,7 @@ StatusOr<std::unique_ptr<Source>> MakeKernelSource(const std::shared_ptr<CallSet
     SetProperty(setup->context.grant.mutable_properties(),
                 use_fentry ? "why_not_fentry" : "why_not_bpf", MessageOf(source.status()));
   }
-  return MakeRecordedCallSource(setup);
+  return MakeRecordedKernelSource(setup);
 }
 
 StatusOr<std::unique_ptr<Source>> MakeUserSource(const std::shared_ptr<CallSetup>& setup) {
@@ -43,7 +45,37 @@ StatusOr<std::unique_ptr<Source>> MakeUserSource(const std::shared_ptr<CallSetup
     SetProperty(setup->context.grant.mutable_properties(), "why_not_bpf",
                 MessageOf(source.status()));
   }
-  return MakeRecordedCallSource(setup);
+  return MakeRecordedUserSource(setup);
+}
+
+StatusOr<CallPlan> Plan(CallSetup& setup) {
+  const CallRequest& request = setup.request;
+  if (!request.is_user()) return PlanKernelFunctions(request);
+  const Returns returns = request.count_only  ? Returns::kUnseen
+                          : request.uretprobe ? Returns::kByUretprobe
+                                              : Returns::kByInstructions;
+  return PlanUserFunctions(setup.context, setup.symbolizer, request.functions, returns,
+                           CALL_MOST_FUNCTIONS);
+}
+
+// Puts what was chosen and what was skipped in the grant.
+void Describe(const CallPlan& plan, v1::Grant& grant) {
+  std::vector<std::string> names;
+  for (const PlannedFunction& function : plan.functions) names.push_back(function.name);
+  SetProperty(grant.mutable_properties(), "functions", fmt::format("{}", fmt::join(names, "; ")));
+  if (std::vector<std::string> skipped = plan.SkippedWithReasons(); !skipped.empty()) {
+    *grant.add_notes() =
+        MakeNote("skipped_functions", "skipped " + Printable(ListSome(skipped, "; ")));
+    skipped.resize(std::min<size_t>(skipped.size(), CALL_MOST_FUNCTIONS));
+    SetProperty(grant.mutable_properties(), "skipped", fmt::format("{}", fmt::join(skipped, "; ")));
+  }
+  if (!plan.ending_at_jumps.empty()) {
+    *grant.add_notes() = MakeNote(
+        "ends_at_tail_call",
+        fmt::format("{} may leave by a jump through a pointer or to another file; such a call is "
+                    "timed up to the jump",
+                    Printable(ListSome(plan.ending_at_jumps, ", "))));
+  }
 }
 
 StatusOr<std::unique_ptr<Source>> MakeSource(const SourceContext& context) {
@@ -51,19 +83,19 @@ StatusOr<std::unique_ptr<Source>> MakeSource(const SourceContext& context) {
   ASSIGN_OR_RETURN(setup->request, CallRequest::From(context));
   const CallRequest& request = setup->request;
   CallPlan& plan = setup->plan;
-  ASSIGN_OR_RETURN(plan, request.is_user() ? PlanUserFunctions(context, request, setup->symbolizer)
-                                           : PlanKernelFunctions(request));
-  if (!request.is_user() && (request.each || !request.filter.empty())) AddKernelSignatures(plan);
+  ASSIGN_OR_RETURN(plan, Plan(*setup));
+  if (!request.is_user()) {
+    if (request.each || !request.filter.empty()) AddKernelSignatures(plan);
+    const size_t probes = plan.functions.size() * (request.count_only ? 1 : 2);
+    ASSIGN_OR_RETURN(setup->probes,
+                     context.quotas.Acquire(context.caller, Resource::kProbes, probes));
+  }
   ASSIGN_OR_RETURN(setup->filter, ArgumentFilter::Parse(request.filter, plan.functions));
-
-  const size_t entries = request.is_user() ? plan.sites.size() : plan.functions.size();
-  const bool return_probes = request.is_user() ? request.uretprobe : !request.count_only;
-  ASSIGN_OR_RETURN(setup->probes, context.quotas.Acquire(context.caller, Resource::kProbes,
-                                                         entries * (return_probes ? 2 : 1)));
+  if (!setup->filter.empty()) RETURN_IF_ERROR(plan.CheckValuesAreInRegisters());
 
   ASSIGN_OR_RETURN(std::unique_ptr<Source> source,
                    request.is_user() ? MakeUserSource(setup) : MakeKernelSource(setup));
-  plan.Describe(context.grant);
+  Describe(plan, context.grant);
   return source;
 }
 

@@ -4,7 +4,8 @@
 #include <memory>
 
 #include "daemon/latency/argument_filter.h"
-#include "daemon/latency/plan.h"
+#include "daemon/latency/request.h"
+#include "daemon/probes/plan.h"
 #include "daemon/source/source.h"
 
 namespace tracerd {
@@ -19,6 +20,7 @@ struct CallSetup {
   CallRequest request;
   CallPlan plan;
   ArgumentFilter filter;
+  // For kernel functions. UserProbes takes its own.
   Allowance probes;
 };
 
@@ -28,8 +30,9 @@ StatusOr<std::unique_ptr<Source>> MakeBpfCallSource(std::shared_ptr<CallSetup> s
 // The programs cannot name user code, and know nothing of goroutines or of conditional jumps.
 bool BpfCanTime(const CallSetup& setup);
 
-// For any scope and any function.
-StatusOr<std::unique_ptr<Source>> MakeRecordedCallSource(std::shared_ptr<CallSetup> setup);
+// These pair calls in the daemon: for any user function in any scope, and for any kernel function.
+StatusOr<std::unique_ptr<Source>> MakeRecordedUserSource(std::shared_ptr<CallSetup> setup);
+StatusOr<std::unique_ptr<Source>> MakeRecordedKernelSource(std::shared_ptr<CallSetup> setup);
 
 // Adds `orphans` to the totals, with a note if there are any.
 void ReportOrphans(uint64_t orphans, BatchBuilder& builder, v1::Totals& totals);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/events/kernel_btf.h"
-#include "daemon/latency/plan.h"
+#include "daemon/probes/plan.h"
 
 namespace tracerd {
 

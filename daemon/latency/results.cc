@@ -24,11 +24,13 @@ v1::Schema HistogramSchema(CallRequest::By by) {
   return schema;
 }
 
-v1::Schema CountSchema(bool lower_bound) {
-  v1::Schema schema =
-      MakeSchema("call_count", "calls",
-                 {{"function", v1::Field::FRAME}, {"caller", v1::Field::FRAME}, {"count"}});
-  if (lower_bound) SetProperty(schema.mutable_properties(), "lower_bound", "1");
+v1::Schema CountSchema() {
+  return MakeSchema("call_count", "calls",
+                    {{"function", v1::Field::FRAME}, {"caller", v1::Field::FRAME}, {"count"}});
+}
+
+v1::Schema Marked(v1::Schema schema, std::string_view property) {
+  SetProperty(schema.mutable_properties(), property, "1");
   return schema;
 }
 
@@ -47,10 +49,12 @@ v1::Schema CallSchema(bool stack) {
 CallResults::CallResults(const SourceContext& context, const CallRequest& request,
                          const CallPlan& plan, CallNamer& namer)
     : builder_(context.builder), request_(request), plan_(plan), namer_(namer) {
-  totals_table_ =
-      builder_.AddTable(request.count_only ? CountSchema(false) : HistogramSchema(request.by));
-  if (request.count_only) lower_bounds_table_ = builder_.AddTable(CountSchema(true));
-  if (request.each) calls_table_ = builder_.AddTable(CallSchema(request.stack));
+  const v1::Schema totals = request.count_only ? CountSchema() : HistogramSchema(request.by);
+  totals_table_ = builder_.AddTable(totals);
+  lower_bounds_table_ = builder_.AddTable(Marked(totals, "lower_bound"));
+  partial_table_ = builder_.AddTable(Marked(Marked(totals, "lower_bound"), "partial"));
+  calls_table_ = builder_.AddTable(CallSchema(request.stack));
+  valueless_calls_table_ = builder_.AddTable(Marked(CallSchema(request.stack), "no_return_value"));
 }
 
 CallGroup CallResults::CommGroup(std::string_view comm) {
@@ -88,12 +92,20 @@ void CallResults::AddCall(const FinishedCall& call) {
                              builder_.String(function.name),
                              call.duration_ns,
                              namer_.CallerFrame(call.caller),
-                             function.result.Narrow(call.value),
+                             function.result.Narrow(call.value.value_or(0)),
                              call.stack};
-  std::copy_n(values, std::size(values) - !request_.stack, builder_.AddRow(calls_table_));
+  std::copy_n(values, std::size(values) - !request_.stack,
+              builder_.AddRow(call.value ? calls_table_ : valueless_calls_table_));
   if (call.time_ns < reached_ns_) builder_.CountLateRow();
   reached_ns_ = std::max(reached_ns_, call.time_ns);
   builder_.FlushIfFull();
+}
+
+void CallResults::MarkPartial(uint32_t function) { partial_functions_.insert(function); }
+
+BatchBuilder::TableId CallResults::TotalsTable(uint32_t function) const {
+  if (partial_functions_.contains(function)) return partial_table_;
+  return lower_bound_ ? lower_bounds_table_ : totals_table_;
 }
 
 void CallResults::AddLoss(std::optional<uint64_t> count, uint64_t time_ns,
@@ -115,12 +127,13 @@ void CallResults::WriteTotals(uint64_t time_ns) {
   time_ns = reached_ns_ = std::max(time_ns, reached_ns_);
   std::vector<std::pair<CellKey, Tally>> cells(cells_.begin(), cells_.end());
   cells_.clear();
-  if (!request_.count_only) {
-    std::vector<bool> called(plan_.functions.size());
-    for (const auto& [key, tally] : cells) called[std::get<0>(key)] = true;
-    for (uint32_t function = 0; function < called.size(); ++function) {
-      if (!called[function]) cells.push_back({{function, {}, CALL_UNFINISHED}, {}});
-    }
+  // A row with no calls says that a function is being timed, or that it is no longer counted.
+  std::vector<bool> called(plan_.functions.size());
+  for (const auto& [key, tally] : cells) called[std::get<0>(key)] = true;
+  for (uint32_t function = 0; function < called.size(); ++function) {
+    if (called[function] || (request_.count_only && !partial_functions_.contains(function)))
+      continue;
+    cells.push_back({{function, {}, CALL_UNFINISHED}, {}});
   }
   std::ranges::sort(cells, {}, &std::pair<CellKey, Tally>::first);
   for (const auto& [key, tally] : cells) {
@@ -154,14 +167,14 @@ void CallResults::WriteHistogramRow(uint64_t time_ns, const CellKey& key, const 
                              unfinished ? tally.count : 0,
                              GroupValue(group)};
   std::copy_n(values, std::size(values) - (request_.by == CallRequest::kTogether),
-              builder_.AddRow(totals_table_));
+              builder_.AddRow(TotalsTable(function)));
 }
 
 void CallResults::WriteCountRow(uint64_t time_ns, const CellKey& key, uint64_t count) {
   const auto& [function, caller, bucket] = key;
   const uint64_t values[] = {time_ns, namer_.FunctionFrame(plan_.functions[function]),
                              namer_.CallerFrame(caller), count};
-  std::ranges::copy(values, builder_.AddRow(lower_bound_ ? lower_bounds_table_ : totals_table_));
+  std::ranges::copy(values, builder_.AddRow(TotalsTable(function)));
 }
 
 }  // namespace tracerd

@@ -3,8 +3,9 @@
 
 #include <functional>
 
-#include "daemon/latency/pairing.h"
-#include "daemon/latency/plan.h"
+#include "daemon/latency/request.h"
+#include "daemon/probes/pairing.h"
+#include "daemon/probes/plan.h"
 #include "lib/analysis/histogram.h"
 
 namespace tracerd {
@@ -14,7 +15,8 @@ struct FinishedCall {
   // Of its return.
   uint64_t time_ns = 0;
   uint64_t duration_ns = 0;
-  uint64_t value = 0;
+  // Nothing if the function's result was not seen.
+  std::optional<uint64_t> value;
   uint32_t cpu = 0;
   uint32_t pid = 0;
   uint32_t tid = 0;
@@ -64,6 +66,8 @@ class CallResults {
   void Add(uint32_t function, const CallGroup& group, const Tally& durations);
   void AddUnfinished(uint32_t function, const CallGroup& group, uint64_t count);
   void AddCall(const FinishedCall& call);
+  // The function's probes were removed before the end.
+  void MarkPartial(uint32_t function);
   // Calls or records that went unseen. Counts are lower bounds from here on.
   void AddLoss(std::optional<uint64_t> count, uint64_t time_ns,
                std::optional<uint32_t> cpu = std::nullopt);
@@ -78,6 +82,7 @@ class CallResults {
   void WriteTotals(uint64_t time_ns);
   void WriteHistogramRow(uint64_t time_ns, const CellKey& key, const Tally& tally);
   void WriteCountRow(uint64_t time_ns, const CellKey& key, uint64_t count);
+  BatchBuilder::TableId TotalsTable(uint32_t function) const;
   uint64_t GroupValue(const CallGroup& group);
 
   BatchBuilder& builder_;
@@ -86,12 +91,15 @@ class CallResults {
   CallNamer& namer_;
   BatchBuilder::TableId totals_table_ = 0;
   BatchBuilder::TableId lower_bounds_table_ = 0;
+  BatchBuilder::TableId partial_table_ = 0;
   BatchBuilder::TableId calls_table_ = 0;
+  BatchBuilder::TableId valueless_calls_table_ = 0;
   absl::flat_hash_map<CellKey, Tally> cells_;
   uint64_t next_ns_ = kNever;
   // No row may be older without being counted as late.
   uint64_t reached_ns_ = 0;
   bool lower_bound_ = false;
+  absl::flat_hash_set<uint32_t> partial_functions_;
 };
 
 }  // namespace tracerd

@@ -13,9 +13,9 @@ constexpr int kMostAttempts = 16;
 constexpr uint64_t kRetryForNs = 500 * kMillisecond;
 
 // Sorted.
-std::vector<ThreadId> Scan(const Caller& caller, const Target& target, bool whole_processes) {
+std::vector<ThreadId> Scan(const ProcessLister& list, bool whole_processes) {
   std::vector<ThreadId> threads;
-  for (const pid_t id : ListTargetProcesses(caller, target)) {
+  for (const pid_t id : list()) {
     const auto status = ReadTaskStatus(id);
     if (!status.ok()) continue;
     const std::vector<pid_t> tids = whole_processes ? ListThreads(status->pid) : std::vector{id};
@@ -56,17 +56,14 @@ bool KernelHasInheritThread() {
   return ErrnoOf(OpenPerfEvent(attr, {.tid = 0}, "dummy").status()) != EINVAL;
 }
 
-StatusOr<Attached> Attach(const Caller& caller, const Target& target, bool whole_processes,
+StatusOr<Attached> Attach(const Caller& caller, const ProcessLister& list, bool whole_processes,
                           const AttachSteps& steps) {
-  if (target.children == Target::kNoChildren && !KernelHasInheritThread()) {
-    return Unsupported("--no-children needs Linux 5.13 or later here; name the threads with -t");
-  }
   const uint64_t give_up_ns = NowNs() + kRetryForNs;
-  std::vector<ThreadId> threads = Scan(caller, target, whole_processes);
+  std::vector<ThreadId> threads = Scan(list, whole_processes);
   Attached attached;
   for (int attempt = 1;; ++attempt) {
     StatusOr<std::vector<ThreadId>> opened = OpenEach(caller, threads, steps);
-    std::vector<ThreadId> now = Scan(caller, target, whole_processes);
+    std::vector<ThreadId> now = Scan(list, whole_processes);
     // A descendant may have stopped being the caller's since the last scan. This one leaves it out.
     if (absl::IsPermissionDenied(opened.status()) && now != threads && attempt < kMostAttempts) {
       threads = std::move(now);
@@ -80,6 +77,16 @@ StatusOr<Attached> Attach(const Caller& caller, const Target& target, bool whole
     if (attempt > 1 && NowNs() > give_up_ns) break;
     threads = std::move(now);
   }
+  return attached;
+}
+
+StatusOr<Attached> Attach(const Caller& caller, const Target& target, bool whole_processes,
+                          const AttachSteps& steps) {
+  if (target.children == Target::kNoChildren && !KernelHasInheritThread()) {
+    return Unsupported("--no-children needs Linux 5.13 or later here; name the threads with -t");
+  }
+  const ProcessLister list = [&] { return ListTargetProcesses(caller, target); };
+  ASSIGN_OR_RETURN(Attached attached, Attach(caller, list, whole_processes, steps));
   if (attached.threads.empty()) {
     return NotFound("there is no {} {}", whole_processes ? "process" : "thread",
                     fmt::join(target.named(), ", "));
@@ -97,6 +104,11 @@ StatusOr<Attached> AttachToThreads(const Caller& caller, const Target& target,
 StatusOr<Attached> AttachToWholeProcesses(const Caller& caller, const Target& target,
                                           const AttachSteps& steps) {
   return Attach(caller, target, /*whole_processes=*/true, steps);
+}
+
+StatusOr<Attached> AttachToListed(const Caller& caller, const ProcessLister& list,
+                                  const AttachSteps& steps) {
+  return Attach(caller, list, /*whole_processes=*/true, steps);
 }
 
 bool IsExiting(pid_t tid) {

@@ -40,6 +40,11 @@ StatusOr<Attached> AttachToThreads(const Caller& caller, const Target& target,
 StatusOr<Attached> AttachToWholeProcesses(const Caller& caller, const Target& target,
                                           const AttachSteps& steps);
 
+using ProcessLister = std::function<std::vector<pid_t>()>;
+// The same for every thread of the processes that `list` gives at each scan. There may be none.
+StatusOr<Attached> AttachToListed(const Caller& caller, const ProcessLister& list,
+                                  const AttachSteps& steps);
+
 // Whether the thread has gone, or is so far into its exit that /proc shows root as its owner.
 bool IsExiting(pid_t tid);
 

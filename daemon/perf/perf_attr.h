@@ -7,10 +7,9 @@
 
 namespace tracerd {
 
-// At a switch between two tasks with the same inherited events, the kernel swaps their contexts.
-// When one exits it then closes the other's uprobe event, whose breakpoints go, with no record of
-// loss. This sample_type forbids the swap; before Linux 6.12 it is refused, with EINVAL.
-inline constexpr uint64_t kKeepsInheritedUprobes = PERF_SAMPLE_READ | PERF_SAMPLE_TID;
+// As the sample_type of an inherited event, it stops the kernel from swapping the events of related
+// tasks (see daemon/probes/context_swaps.h). Before Linux 6.12 it is refused, with EINVAL.
+inline constexpr uint64_t kForbidsContextSwaps = PERF_SAMPLE_READ | PERF_SAMPLE_TID;
 
 inline bool TakesSamples(const perf_event_attr& attr) { return attr.sample_period != 0; }
 

@@ -55,22 +55,24 @@ Status PerfCpu::OpenSideBand(const perf_event_attr& attr, PerfPlace place) {
 }
 
 Status PerfCpu::OpenEvents(const std::vector<PerfEventRequest>& events, PerfPlace place,
-                           EventIds& ids) {
+                           EventIds& ids, uint32_t set) {
   if (samples_ == nullptr) return OkStatus();
   place.cpu = static_cast<int>(number_);
   std::vector<Event> opened;
-  const Status status = OpenGroupRetrying(
-      opened, [&](bool may_retry) { return TryEvents(events, place, may_retry, ids, opened); });
+  const Status status = OpenGroupRetrying(opened, [&](bool may_retry) {
+    return TryEvents(events, place, may_retry, set, ids, opened);
+  });
   std::move(opened.begin(), opened.end(), std::back_inserter(events_));
   return status;
 }
 
 Status PerfCpu::TryEvents(const std::vector<PerfEventRequest>& events, PerfPlace place,
-                          bool may_retry, EventIds& ids, std::vector<Event>& opened) {
+                          bool may_retry, uint32_t set, EventIds& ids, std::vector<Event>& opened) {
   int leader = -1;
   uint32_t place_in_group = 0;
   for (uint32_t index = 0; index < events.size(); ++index) {
     const PerfEventRequest& event = events[index];
+    if (event.is_uprobe != (set != 0) || (event.is_uprobe && event.attr.config == 0)) continue;
     if (!event.joins_group) leader = -1;
     const bool wanted =
         event.cpus.empty() || std::count(event.cpus.begin(), event.cpus.end(), number_) != 0;
@@ -86,15 +88,16 @@ Status PerfCpu::TryEvents(const std::vector<PerfEventRequest>& events, PerfPlace
     ASSIGN_OR_RETURN(Fd fd, std::move(result));
     RETURN_IF_ERROR(samples_->Receive(fd.get()));
     if (event.prepare) RETURN_IF_ERROR(event.prepare(fd.get()));
+    uint64_t id = 0;
     if (events.size() > 1) {
-      uint64_t id = 0;
       if (ioctl(fd.get(), PERF_EVENT_IOC_ID, &id) != 0) {
         return ErrnoError(errno, "cannot read the id of {}", Printable(event.name));
       }
       ids[id] = index;
     }
     if (!event.joins_group) leader = fd.get();
-    opened.push_back({std::move(fd), !event.joins_group, LostWord(event.attr, place_in_group)});
+    opened.push_back(
+        {std::move(fd), !event.joins_group, LostWord(event.attr, place_in_group), set, id});
   }
   return OkStatus();
 }
@@ -104,15 +107,29 @@ void PerfCpu::CloseSideBand() {
   side_band_events_.clear();
 }
 
-void PerfCpu::CloseEvents() {
-  closed_lost_samples_ = CountLostSamples();
-  events_.clear();
+std::vector<uint64_t> PerfCpu::CloseEvents(uint32_t set) {
+  std::vector<uint64_t> ids;
+  for (const Event& event : events_) {
+    if (event.set != set) continue;
+    if (event.lost_word != 0) closed_lost_samples_ += ReadWord(event.fd, event.lost_word);
+    ids.push_back(event.id);
+  }
+  std::erase_if(events_, [&](const Event& event) { return event.set == set; });
+  return ids;
 }
 
-Status PerfCpu::SetEnabled(bool enabled) const {
+Status PerfCpu::Enable(uint32_t set) const {
   for (const Event& event : events_) {
-    if (!event.leads_group) continue;
-    RETURN_IF_ERROR(Control(event.fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE));
+    if (event.leads_group && event.set == set) {
+      RETURN_IF_ERROR(Control(event.fd, PERF_EVENT_IOC_ENABLE));
+    }
+  }
+  return OkStatus();
+}
+
+Status PerfCpu::Disable() const {
+  for (const Event& event : events_) {
+    if (event.leads_group) RETURN_IF_ERROR(Control(event.fd, PERF_EVENT_IOC_DISABLE));
   }
   return OkStatus();
 }

@@ -34,11 +34,16 @@ class PerfCpu {
 
   // `place` is without its CPU. The side-band event starts at once; the others are left disabled.
   Status OpenSideBand(const perf_event_attr& attr, PerfPlace place);
-  Status OpenEvents(const std::vector<PerfEventRequest>& events, PerfPlace place, EventIds& ids);
+  // `set` is that of a UprobeSet for the events that have `is_uprobe`, or 0 for the others.
+  Status OpenEvents(const std::vector<PerfEventRequest>& events, PerfPlace place, EventIds& ids,
+                    uint32_t set = 0);
   void CloseSideBand();
-  void CloseEvents();
+  // Returns their ids.
+  std::vector<uint64_t> CloseEvents(uint32_t set = 0);
   size_t fds() const { return events_.size() + side_band_events_.size(); }
-  Status SetEnabled(bool enabled) const;
+  Status Enable(uint32_t set = 0) const;
+  // Every set.
+  Status Disable() const;
 
   // The kernel's counts of what did not fit, closed events included; 0 if it keeps none.
   uint64_t CountLostSamples() const;
@@ -56,13 +61,15 @@ class PerfCpu {
     bool leads_group = false;
     // Which word of a read is its count of lost samples; 0 for none.
     uint32_t lost_word = 0;
+    uint32_t set = 0;
+    uint64_t id = 0;
   };
 
   explicit PerfCpu(uint32_t number) : number_(number) {}
 
   // Aborted if it is worth another attempt.
   Status TryEvents(const std::vector<PerfEventRequest>& events, PerfPlace place, bool may_retry,
-                   EventIds& ids, std::vector<Event>& opened);
+                   uint32_t set, EventIds& ids, std::vector<Event>& opened);
 
   uint32_t number_;
   std::unique_ptr<PerfRing> samples_;

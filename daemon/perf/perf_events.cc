@@ -8,6 +8,7 @@
 #include "daemon/perf/attach.h"
 #include "daemon/perf/perf_plan.h"
 #include "daemon/perf/side_band.h"
+#include "daemon/policy/access.h"
 #include "daemon/tasks/target_processes.h"
 #include "lib/stream/schema.h"
 
@@ -51,12 +52,18 @@ Status PerfEvents::Open(TaskTable& tasks) {
   }
   // Tasks change on any CPU, whichever ones are sampled. A task's event can wait on an offline
   // CPU, but cannot be added later to children that have inherited the others.
-  RETURN_IF_ERROR(MapRings(per_task_ ? PresentCpus() : OnlineCpus()));
+  const bool has_task_events =
+      per_task_ || (target.kind == Target::kCgroup &&
+                    std::ranges::any_of(request_.events, &PerfEventRequest::is_uprobe));
+  const std::vector<uint32_t> online = OnlineCpus();
+  RETURN_IF_ERROR(MapRings(has_task_events ? PresentCpus() : online));
   if (per_task_) {
     RETURN_IF_ERROR(AttachPerTask());
   } else {
     RETURN_IF_ERROR(TakeFds(1, 1));
-    for (PerfCpu& cpu : cpus_) RETURN_IF_ERROR(OpenWide(cpu));
+    for (PerfCpu& cpu : cpus_) {
+      if (std::ranges::binary_search(online, cpu.number())) RETURN_IF_ERROR(OpenWide(cpu));
+    }
   }
   LoadTasks(tasks);
   Describe();
@@ -81,8 +88,9 @@ RingSizes PerfEvents::SizesFor(uint32_t cpu, int halvings) const {
       std::bit_floor(std::clamp(kSideBandTotalBytes / first_cpu_count_, 64 * kKiB, most_side_band));
   // It must hold a record with a path of PATH_MAX.
   sizes.side_band_bytes = std::max<uint64_t>(side_band >> halvings, 2 * getpagesize());
-  sizes.prompt_side_band =
-      request_.mappings != TaskTable::kNoMappings || !context_.caller.has_host_scope();
+  sizes.prompt_side_band = request_.wants_changes_at_once ||
+                           request_.mappings != TaskTable::kNoMappings ||
+                           !context_.caller.has_host_scope();
   if (request_.events.empty() || !context_.target.HasCpu(cpu)) return sizes;
 
   const uint64_t chosen = context_.BufferBytes(cpu, 0, 0, 0);
@@ -147,28 +155,44 @@ Status PerfEvents::MapRings(const std::vector<uint32_t>& numbers) {
 }
 
 Status PerfEvents::TakeFds(size_t side_band_places, size_t event_places) {
+  const size_t events = std::ranges::count(request_.events, false, &PerfEventRequest::is_uprobe);
   size_t fds = 0;
   for (const PerfCpu& cpu : cpus_) {
     fds += kFixedFdsPerCpu + side_band_places;
-    if (cpu.samples() != nullptr) fds += event_places * request_.events.size();
+    if (cpu.samples() != nullptr) fds += event_places * events;
   }
   fd_allowance_ = {};
   ASSIGN_OR_RETURN(fd_allowance_, context_.quotas.Acquire(context_.caller, Resource::kFds, fds));
   return OkStatus();
 }
 
+Status PerfEvents::OnEachCpu(const std::function<Status(PerfCpu&)>& open) {
+  for (PerfCpu& cpu : cpus_) {
+    Status status = open(cpu);
+    if (status.ok()) continue;
+    if (ErrnoOf(status) == ESRCH || std::ranges::binary_search(OnlineCpus(), cpu.number())) {
+      return status;
+    }
+  }
+  return OkStatus();
+}
+
+AttachSteps PerfEvents::EventSteps() {
+  const auto begin = [this](size_t threads) {
+    for (PerfCpu& cpu : cpus_) {
+      for (const uint64_t id : cpu.CloseEvents()) ids_.erase(id);
+    }
+    return TakeFds(followed_threads_, threads);
+  };
+  const auto open = [this](ThreadId thread) {
+    return OnEachCpu(
+        [&](PerfCpu& cpu) { return cpu.OpenEvents(request_.events, {.tid = thread.tid}, ids_); });
+  };
+  return {begin, open};
+}
+
 Status PerfEvents::AttachPerTask() {
   const Target& target = context_.target;
-  const std::vector<uint32_t> online = OnlineCpus();
-  const auto on_each_cpu = [&](const std::function<Status(PerfCpu&)>& open) {
-    for (PerfCpu& cpu : cpus_) {
-      Status status = open(cpu);
-      const bool is_online = std::binary_search(online.begin(), online.end(), cpu.number());
-      if (!status.ok() && (is_online || ErrnoOf(status) == ESRCH)) return status;
-    }
-    return OkStatus();
-  };
-
   // Even when only some threads are sampled, any thread of their process may map a file.
   perf_event_attr side_band = MakeSideBandAttr(request_.mappings);
   side_band.inherit = true;
@@ -182,27 +206,15 @@ Status PerfEvents::AttachPerTask() {
           },
       .open =
           [&](ThreadId thread) {
-            return on_each_cpu(
+            return OnEachCpu(
                 [&](PerfCpu& cpu) { return cpu.OpenSideBand(side_band, {.tid = thread.tid}); });
           }};
   ASSIGN_OR_RETURN(const Attached followed,
                    AttachToWholeProcesses(context_.caller, target, follow));
-  if (request_.events.empty()) return OkStatus();
+  followed_threads_ = followed.threads.size();
+  if (std::ranges::all_of(request_.events, &PerfEventRequest::is_uprobe)) return OkStatus();
 
-  const AttachSteps sample{.begin =
-                               [&](size_t threads) {
-                                 for (PerfCpu& cpu : cpus_) cpu.CloseEvents();
-                                 ids_.clear();
-                                 return TakeFds(followed.threads.size(), threads);
-                               },
-                           .open =
-                               [&](ThreadId thread) {
-                                 return on_each_cpu([&](PerfCpu& cpu) {
-                                   return cpu.OpenEvents(request_.events, {.tid = thread.tid},
-                                                         ids_);
-                                 });
-                               }};
-  ASSIGN_OR_RETURN(const Attached sampled, AttachToThreads(context_.caller, target, sample));
+  ASSIGN_OR_RETURN(const Attached sampled, AttachToThreads(context_.caller, target, EventSteps()));
   if (sampled.uncertain != 0) {
     *context_.grant.add_notes() =
         MakeNote("threads_in_flux",
@@ -216,16 +228,21 @@ Status PerfEvents::AttachPerTask() {
 Status PerfEvents::OpenWide(PerfCpu& cpu) {
   const PerfPlace place{.cgroup = context_.target.cgroup.get()};
   RETURN_IF_ERROR(cpu.OpenSideBand(MakeSideBandAttr(request_.mappings), place));
-  RETURN_IF_ERROR(cpu.OpenEvents(request_.events, place, ids_));
-  if (enabled_) RETURN_IF_ERROR(cpu.SetEnabled(true));
+  if (!closed_) RETURN_IF_ERROR(cpu.OpenEvents(request_.events, place, ids_));
+  if (enabled_) RETURN_IF_ERROR(cpu.Enable());
+  for (const auto& [set, events] : wide_uprobes_) {
+    cpu.CloseEvents(set);
+    RETURN_IF_ERROR(cpu.OpenEvents(events, place, ids_, set));
+    RETURN_IF_ERROR(cpu.Enable(set));
+  }
   return cpu.Watch();
 }
 
-void PerfEvents::LoadTasks(TaskTable& tasks) const {
+void PerfEvents::LoadTasks(TaskTable& tasks) {
   const Target& target = context_.target;
   if (!target.per_task()) {
     // Now, and not at a process's first sample, by when it may have exited.
-    for (const pid_t pid : ListProcesses()) tasks.Load(pid);
+    for (const pid_t pid : tracerd::ListProcesses()) tasks.Load(pid);
     return;
   }
   for (const pid_t id : ListTargetProcesses(context_.caller, target)) {
@@ -233,6 +250,10 @@ void PerfEvents::LoadTasks(TaskTable& tasks) const {
     if (!status.ok() || tasks.HasProcess(status->pid)) continue;
     // All that a waiting command has mapped is about to be replaced.
     tasks.Load(status->pid, !target.from_exec);
+    for (const pid_t tid : ListThreads(status->pid)) {
+      // A first thread that has exited stays listed for as long as its process lives.
+      if (tid != status->pid || !IsExiting(tid)) processes_.Add(status->pid, tid);
+    }
   }
 }
 
@@ -259,10 +280,90 @@ void PerfEvents::Describe() const {
                                                         : "cpu");
 }
 
-Status PerfEvents::SetEnabled(bool enabled) {
-  enabled_ = enabled;
-  for (const PerfCpu& cpu : cpus_) RETURN_IF_ERROR(cpu.SetEnabled(enabled));
+Status PerfEvents::Start() {
+  if (std::exchange(closed_, false)) RETURN_IF_ERROR(Reopen());
+  enabled_ = true;
+  for (const PerfCpu& cpu : cpus_) RETURN_IF_ERROR(cpu.Enable());
   return OkStatus();
+}
+
+Status PerfEvents::Disable() {
+  enabled_ = false;
+  for (const PerfCpu& cpu : cpus_) RETURN_IF_ERROR(cpu.Disable());
+  return OkStatus();
+}
+
+Status PerfEvents::Pause() {
+  RETURN_IF_ERROR(Disable());
+  closed_ = std::ranges::any_of(request_.events, [](const PerfEventRequest& event) {
+    return event.attr.type == PERF_TYPE_TRACEPOINT && !event.is_uprobe;
+  });
+  if (!closed_) return OkStatus();
+  for (PerfCpu& cpu : cpus_) Retire(cpu.CloseEvents());
+  return OkStatus();
+}
+
+Status PerfEvents::Reopen() {
+  for (PerfEventRequest& event : request_.events) event.attr.enable_on_exec = false;
+  const Target& target = context_.target;
+  if (!per_task_) {
+    return OnEachCpu([&](PerfCpu& cpu) {
+      if (!cpu.watched()) return OkStatus();
+      return cpu.OpenEvents(request_.events, {.cgroup = target.cgroup.get()}, ids_);
+    });
+  }
+  if (!target.follows_children() || request_.events.front().no_inherit) {
+    return AttachToThreads(context_.caller, target, EventSteps()).status();
+  }
+  return AttachToListed(context_.caller, [this] { return ListProcesses(); }, EventSteps()).status();
+}
+
+std::vector<pid_t> PerfEvents::ListProcesses() const {
+  std::vector<pid_t> processes = processes_.List();
+  if (context_.target.children == Target::kAllChildren) {
+    // /proc also has the children that are too new for their records to have been read.
+    std::ranges::copy(ListTargetProcesses(context_.caller, context_.target),
+                      std::back_inserter(processes));
+  }
+  std::erase_if(processes, [&](pid_t pid) {
+    return absl::IsPermissionDenied(MayTrace(context_.caller, pid));
+  });
+  return processes;
+}
+
+Status PerfEvents::OpenUprobes(const UprobeSet& set, pid_t tid) {
+  if (set.tracepoints.empty()) return OkStatus();
+  std::vector<PerfEventRequest> events = request_.events;
+  for (const auto [index, tracepoint] : set.tracepoints) {
+    perf_event_attr& attr = events[index].attr;
+    attr.config = tracepoint;
+    attr.inherit = tid != -1 && !events[index].no_inherit;
+    attr.inherit_thread = attr.inherit && !set.follows_children;
+    attr.enable_on_exec = set.at_exec;
+  }
+  if (tid == -1) wide_uprobes_[set.number] = events;
+  return OnEachCpu(
+      [&](PerfCpu& cpu) { return cpu.OpenEvents(events, {.tid = tid}, ids_, set.number); });
+}
+
+Status PerfEvents::EnableUprobes(uint32_t set) {
+  for (const PerfCpu& cpu : cpus_) RETURN_IF_ERROR(cpu.Enable(set));
+  return OkStatus();
+}
+
+void PerfEvents::CloseUprobes(uint32_t set) {
+  wide_uprobes_.erase(set);
+  for (PerfCpu& cpu : cpus_) Retire(cpu.CloseEvents(set));
+}
+
+void PerfEvents::Retire(const std::vector<uint64_t>& ids) {
+  constexpr uint64_t kReadWithinNs = 10 * kSecond;
+  const uint64_t now_ns = NowNs();
+  for (const uint64_t id : ids) closed_ids_.emplace_back(now_ns, id);
+  while (!closed_ids_.empty() && closed_ids_.front().first + kReadWithinNs < now_ns) {
+    ids_.erase(closed_ids_.front().second);
+    closed_ids_.pop_front();
+  }
 }
 
 Status PerfEvents::ResumeOn(uint32_t number) {

@@ -55,12 +55,20 @@ class RingReader final : public PerfReader {
   }
 
   Status Start() override {
-    return std::exchange(armed_by_exec_, false) ? OkStatus() : events_.SetEnabled(true);
+    return std::exchange(armed_by_exec_, false) ? OkStatus() : events_.Start();
   }
   Status Pause() override {
     armed_by_exec_ = false;
-    return events_.SetEnabled(false);
+    return events_.Pause();
   }
+
+  Status OpenUprobes(const UprobeSet& set, pid_t tid) override {
+    return events_.OpenUprobes(set, tid);
+  }
+  Status EnableUprobes(uint32_t set) override { return events_.EnableUprobes(set); }
+  void CloseUprobes(uint32_t set) override { events_.CloseUprobes(set); }
+  std::vector<pid_t> ListProcesses() const override { return events_.ListProcesses(); }
+  bool Withholds(pid_t pid) const override { return filter_.Denies(pid); }
 
   void AddWakeups(std::vector<int>& fds) const override {
     for (const PerfCpu& cpu : events_.cpus()) {
@@ -86,7 +94,7 @@ class RingReader final : public PerfReader {
   }
 
   void Stop(PerfSink& sink, v1::Totals& totals) override {
-    events_.SetEnabled(false).IgnoreError();
+    events_.Disable().IgnoreError();
     events_.FollowCpus(sink);
     AddCursors();
     const uint64_t end_ns = NowNs();
@@ -254,8 +262,8 @@ class RingReader final : public PerfReader {
   void ApplyChange(PerfSink& sink) {
     const TaskChange change = side_band_.ApplyNext();
     filter_.OnChange(change, sink);
-    if (change.kind == TaskChange::kExec) sink.OnExec(change.pid, change.time_ns);
-    if (change.kind == TaskChange::kExit) sink.OnExit(change.tid, change.time_ns);
+    events_.OnChange(change);
+    sink.OnChange(change);
     if (change.kind != TaskChange::kLost) return;
     if (side_band_lost_ == 0) {
       sink.OnNote("side_band_lost",

@@ -10,6 +10,7 @@
 // Create it and call it on the session's thread.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -17,6 +18,7 @@
 
 #include "daemon/perf/perf_open.h"
 #include "daemon/perf/perf_sample.h"
+#include "daemon/perf/side_band.h"
 #include "daemon/source/source.h"
 #include "daemon/tasks/task_table.h"
 #include "lib/base/units.h"
@@ -40,6 +42,9 @@ struct PerfEventRequest {
   bool beyond_cgroup = false;
   // Only on these CPUs, for a PMU that the others lack. Empty: all.
   std::vector<uint32_t> cpus;
+  // Opening an event on a uprobe plants its breakpoints, so only OpenUprobes does. Leave its config
+  // at 0.
+  bool is_uprobe = false;
   // Called with each new fd, such as to set a filter.
   std::function<Status(int fd)> prepare;
 };
@@ -60,6 +65,19 @@ struct PerfRequest {
   bool may_widen = false;
   // For scope `host`: do so however few threads there are.
   bool cpu_wide = false;
+  // Wake for each fork, exec and exit.
+  bool wants_changes_at_once = false;
+};
+
+// The request's uprobe events, for one planting of their breakpoints.
+struct UprobeSet {
+  // Not 0.
+  uint32_t number = 0;
+  // By the index of an event in the request: the id of its tracepoint. The others are left out.
+  std::map<size_t, uint64_t> tracepoints;
+  bool follows_children = true;
+  // They enable themselves at the thread's next exec.
+  bool at_exec = false;
 };
 
 // A PERF_RECORD_SWITCH, from an event with `context_switch`.
@@ -82,8 +100,7 @@ class PerfSink {
   // During these calls the reader's tasks() are as they were at the record's time.
   virtual void OnSample(const PerfSample& sample) = 0;
   virtual void OnSwitch(const PerfSwitch& /*change*/) {}
-  virtual void OnExec(pid_t /*pid*/, uint64_t /*time_ns*/) {}
-  virtual void OnExit(pid_t /*tid*/, uint64_t /*time_ns*/) {}
+  virtual void OnChange(const TaskChange& /*change*/) {}
 
   // Samples that the kernel could not store; no `count` if their number is unknown.
   virtual void OnLoss(std::optional<uint64_t> count, uint64_t time_ns, uint32_t cpu) {
@@ -106,7 +123,7 @@ class PerfReader {
                                                     PerfRequest request);
   virtual ~PerfReader() = default;
 
-  // As for a Source.
+  // As for a Source. A pause closes events on tracepoints, which cost time even while disabled.
   virtual Status Start() = 0;
   virtual Status Pause() = 0;
   virtual void AddWakeups(std::vector<int>& fds) const = 0;
@@ -116,6 +133,16 @@ class PerfReader {
   // Drains the rest, then reports the loss that the kernel counted and wrote no record of. The
   // totals are lost_with_room, side_band_lost, throttled and withheld, where they are not 0.
   virtual void Stop(PerfSink& sink, v1::Totals& totals) = 0;
+
+  // Opens them, disabled, on a thread and its future threads; or with -1 on every CPU. The caller
+  // takes the quota for their fds.
+  virtual Status OpenUprobes(const UprobeSet& set, pid_t tid) = 0;
+  virtual Status EnableUprobes(uint32_t set) = 0;
+  virtual void CloseUprobes(uint32_t set) = 0;
+  // For a target of processes: those that it has as of the last Drain.
+  virtual std::vector<pid_t> ListProcesses() const = 0;
+  // Whether the process's records are left out, since the caller may no longer trace it.
+  virtual bool Withholds(pid_t pid) const = 0;
 
   // Every record up to this time has been handed out, stragglers aside.
   virtual uint64_t watermark_ns() const = 0;

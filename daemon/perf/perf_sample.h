@@ -56,8 +56,15 @@ inline constexpr uint64_t kUnparsedSampleFields = PERF_SAMPLE_BRANCH_STACK | PER
 // is aligned to 8 bytes. False if it is too short for them.
 bool ParseSample(const perf_event_attr& attr, std::span<const uint64_t> record, PerfSample& sample);
 
-// On x86-64 and arm64 alike, the kernel has the upper half of the address space. Bit 55 decides,
-// because the byte above it may hold a user pointer's tag.
-inline bool IsKernelAddress(uint64_t address) { return (address >> 55 & 1) && (address >> 63); }
+// The kernel has the upper half of the address space. On arm64 bit 55 says which half, because the
+// byte above it may hold a user pointer's tag. On x86-64 with five levels of page tables, that bit
+// is clear in most of the kernel's addresses.
+inline bool IsKernelAddress(uint64_t address) {
+#if defined(__aarch64__)
+  return (address >> 55 & 1) != 0;
+#else
+  return (address >> 63) != 0;
+#endif
+}
 
 }  // namespace tracerd

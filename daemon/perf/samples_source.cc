@@ -96,11 +96,10 @@ class SamplesSource final : public Source, private PerfSink {
   void OnSwitch(const PerfSwitch& change) override {
     if (blocked_) blocked_->OnSwitch(change);
   }
-  void OnExec(pid_t pid, uint64_t time_ns) override {
-    if (blocked_) blocked_->OnExec(pid, time_ns);
-  }
-  void OnExit(pid_t tid, uint64_t /*time_ns*/) override {
-    if (blocked_) blocked_->OnExit(tid);
+  void OnChange(const TaskChange& change) override {
+    if (!blocked_) return;
+    if (change.kind == TaskChange::kExec) blocked_->OnExec(change.pid, change.time_ns);
+    if (change.kind == TaskChange::kExit) blocked_->OnExit(change.tid);
   }
   void OnLoss(std::optional<uint64_t> count, uint64_t time_ns, uint32_t cpu) override {
     worker_.queue().AddLoss(kKernelStage, count, time_ns, cpu);

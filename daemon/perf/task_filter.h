@@ -34,6 +34,7 @@ class TaskFilter {
     }
     return denied_.empty() || !Withholds(pid, time_ns);
   }
+  bool Denies(pid_t pid) const { return denied_.contains(pid); }
   // Records that were left out for lack of rights.
   uint64_t withheld() const { return withheld_; }
 

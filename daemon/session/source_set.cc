@@ -18,7 +18,7 @@ StatusOr<std::unique_ptr<SourceSet>> SourceSet::Start(const Request& request, Ta
         MakeNote("descendants_skipped",
                  "some of the target's descendants are not yours to measure, and are left out");
   }
-  if (!request.paused) RETURN_IF_ERROR(set->SetPaused(false));
+  RETURN_IF_ERROR(set->SetPaused(request.paused));
   return set;
 }
 

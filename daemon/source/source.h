@@ -45,6 +45,7 @@ class Source {
 
   // Begins recording, or resumes it. For a target `from_exec`, the first call only arms it.
   virtual Status Start() = 0;
+  // Leaves nothing that costs the target time. For a session that starts paused it comes first.
   virtual Status Pause() = 0;
   // Forgets what has been gathered and not yet sent, such as a counter's running interval.
   virtual void Clear() {}

@@ -166,6 +166,10 @@ void Write(WireWriter& out, const std::vector<UsdtProbe>& probes) {
   for (const UsdtProbe& probe : probes) {
     out.Text(Cut(probe.provider)).Text(Cut(probe.name)).Text(Cut(probe.arguments));
     out.Number(probe.file_offset).Number(probe.semaphore_offset);
+    out.Number(probe.shared_page.has_value());
+    if (const auto& page = probe.shared_page) {
+      out.Number(page->startup_offset).Number(page->distance).Number(page->breakpoints);
+    }
   }
 }
 
@@ -176,6 +180,7 @@ void Read(WireReader& in, std::vector<UsdtProbe>& probes) {
     probe.arguments = in.Text(kLongestName);
     probe.file_offset = in.Number();
     probe.semaphore_offset = in.Number();
+    if (in.Number(1) != 0) probe.shared_page = {in.Number(), in.Number(), in.Number(UINT8_MAX)};
   });
 }
 

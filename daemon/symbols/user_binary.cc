@@ -22,28 +22,10 @@ StatusOr<Answer> AskFor(Symbolizer& symbolizer, CodeFile& file, std::string_view
   return answer;
 }
 
-Status CheckInside(const CodeFile& file, uint64_t offset, uint64_t size) {
-  struct stat facts;
-  if (fstat(file.fd(), &facts) == 0 && offset < static_cast<uint64_t>(facts.st_size) &&
-      size <= facts.st_size - offset) {
-    return OkStatus();
-  }
-  return Corrupt("{} is damaged: it has code beyond its end", Printable(file.record().path));
-}
-
-// Once a process's first thread has exited, only the others show its root and its mappings.
-pid_t ThreadWithFiles(pid_t pid) {
-  if (pid == 0 || OpenRootOf(pid) != nullptr) return pid;
-  for (const pid_t tid : ListThreads(pid)) {
-    if (OpenRootOf(tid) != nullptr) return tid;
-  }
-  return pid;
-}
-
 // A debug link is relative to the file's real place, whatever path led to it.
 std::string RealPath(int fd, const std::string& path) {
   const std::string real = ReadLinkAt(AT_FDCWD, fmt::format("/proc/self/fd/{}", fd)).value_or("");
-  return real.starts_with('/') ? real : path;
+  return real.starts_with('/') && !real.ends_with(" (deleted)") ? real : path;
 }
 
 }  // namespace
@@ -67,11 +49,28 @@ StatusOr<UserBinary> UserBinary::Open(Symbolizer& symbolizer, const Caller& call
 StatusOr<UserBinary> UserBinary::OpenPath(Symbolizer& symbolizer, const Caller& caller, pid_t pid,
                                           const std::string& path) {
   ASSIGN_OR_RETURN(Fd fd, OpenAsCaller(caller, pid, path));
+  return FromFd(symbolizer, pid, std::move(fd), path);
+}
+
+StatusOr<UserBinary> UserBinary::FromFd(Symbolizer& symbolizer, pid_t pid, Fd fd,
+                                        const std::string& path) {
+  struct stat facts{};
+  if (fstat(fd.get(), &facts) != 0) return ErrnoError(errno, "cannot examine {}", Printable(path));
   const std::string real_path = RealPath(fd.get(), path);
   CodeFileRef file = symbolizer.AddFile(std::move(fd), real_path, OpenRootOf(pid));
   RETURN_IF_ERROR(WithContext(symbolizer.Ask(*file, kPingRequest, "").status(), Printable(path)));
-  return UserBinary(symbolizer, path, std::move(file));
+  UserBinary binary(symbolizer, path, std::move(file));
+  binary.id_ = {facts.st_dev, facts.st_ino};
+  binary.bytes_ = facts.st_size;
+  return binary;
 }
+
+Status UserBinary::CheckInside(uint64_t offset, uint64_t size) const {
+  if (offset < bytes_ && size <= bytes_ - offset) return OkStatus();
+  return Corrupt("{} is damaged: it has code beyond its end", Printable(real_path()));
+}
+
+const std::string& UserBinary::real_path() const { return file_->record().path; }
 
 int UserBinary::fd() const { return file_->fd(); }
 
@@ -85,7 +84,7 @@ StatusOr<FunctionMatches> UserBinary::FindFunctions(std::string_view pattern) co
                                            WireWriter().Text(pattern)));
   for (const auto* functions : {&matches.functions, &matches.fragments}) {
     for (const FunctionInfo& function : *functions) {
-      RETURN_IF_ERROR(CheckInside(*file_, function.file_offset, function.size));
+      RETURN_IF_ERROR(CheckInside(function.file_offset, function.size));
     }
   }
   return matches;
@@ -94,7 +93,7 @@ StatusOr<FunctionMatches> UserBinary::FindFunctions(std::string_view pattern) co
 StatusOr<FunctionInfo> UserBinary::FunctionAtOffset(uint64_t file_offset) const {
   ASSIGN_OR_RETURN(auto function, AskFor<FunctionInfo>(*symbolizer_, *file_, kFunctionAtRequest,
                                                        WireWriter().Number(file_offset)));
-  RETURN_IF_ERROR(CheckInside(*file_, function.file_offset, function.size));
+  RETURN_IF_ERROR(CheckInside(function.file_offset, function.size));
   return function;
 }
 
@@ -102,8 +101,9 @@ StatusOr<std::vector<UsdtProbe>> UserBinary::UsdtProbes() const {
   ASSIGN_OR_RETURN(auto probes,
                    AskFor<std::vector<UsdtProbe>>(*symbolizer_, *file_, kUsdtRequest, {}));
   for (const UsdtProbe& probe : probes) {
-    RETURN_IF_ERROR(CheckInside(*file_, probe.file_offset, 1));
-    RETURN_IF_ERROR(CheckInside(*file_, probe.semaphore_offset, sizeof(uint16_t)));
+    RETURN_IF_ERROR(CheckInside(probe.file_offset, 1));
+    RETURN_IF_ERROR(CheckInside(probe.semaphore_offset, sizeof(uint16_t)));
+    if (probe.shared_page) RETURN_IF_ERROR(CheckInside(probe.shared_page->startup_offset, 1));
   }
   return probes;
 }

@@ -17,9 +17,17 @@ class UserBinary {
   // `symbolizer` must outlive the result.
   static StatusOr<UserBinary> Open(Symbolizer& symbolizer, const Caller& caller, pid_t pid,
                                    const std::string& name);
+  // A file that is open already, which process `pid` knows as `path`.
+  static StatusOr<UserBinary> FromFd(Symbolizer& symbolizer, pid_t pid, Fd fd,
+                                     const std::string& path);
 
   // Where it was found, as the process sees it.
   const std::string& path() const { return path_; }
+  // The same without symbolic links, as /proc/PID/maps gives it.
+  const std::string& real_path() const;
+  // Its device and inode.
+  std::pair<uint64_t, uint64_t> id() const { return id_; }
+  uint64_t bytes() const { return bytes_; }
   // For fstat, and to give the kernel as /proc/self/fd/N.
   int fd() const;
   // For Symbolizer::AddFrame and Symbolizer::Ask.
@@ -42,9 +50,13 @@ class UserBinary {
   UserBinary(Symbolizer& symbolizer, std::string path, CodeFileRef file)
       : symbolizer_(&symbolizer), path_(std::move(path)), file_(std::move(file)) {}
 
+  Status CheckInside(uint64_t offset, uint64_t size) const;
+
   Symbolizer* symbolizer_;
   std::string path_;
   CodeFileRef file_;
+  std::pair<uint64_t, uint64_t> id_;
+  uint64_t bytes_ = 0;
 };
 
 }  // namespace tracerd

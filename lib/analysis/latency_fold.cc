@@ -1,6 +1,7 @@
 #include "lib/analysis/latency_fold.h"
 
 #include "lib/stream/frame_names.h"
+#include "lib/stream/schema.h"
 
 namespace tracerd {
 namespace {
@@ -12,7 +13,8 @@ struct HistogramFields {
         sum(schema.Field("sum_ns")),
         min(schema.Field("min_ns")),
         max(schema.Field("max_ns")),
-        unfinished(schema.Field("unfinished")) {
+        unfinished(schema.Field("unfinished")),
+        partial(FindProperty(schema.proto().properties(), "lower_bound") == "1") {
     for (const std::string_view name : {"comm", "pid", "caller"}) {
       if (schema.Field(name) == kNoField) continue;
       by = name;
@@ -21,6 +23,7 @@ struct HistogramFields {
   }
 
   int function, count, sum, min, max, unfinished;
+  bool partial;
   std::string by;
   int group = kNoField;
 };
@@ -58,6 +61,7 @@ void LatencyFold::OnRows(const Rows& rows) {
     latencies->durations_ns.AddBucket({rows.value(row, fields.count), rows.value(row, fields.sum),
                                        rows.value(row, fields.min), rows.value(row, fields.max)});
     latencies->unfinished += rows.value(row, fields.unfinished);
+    latencies->partial |= fields.partial;
   }
 }
 

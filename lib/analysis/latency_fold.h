@@ -7,6 +7,7 @@
 //   count, sum_ns, min_ns, max_ns
 //   unfinished   calls that never returned
 // A row with count 0 only carries `unfinished`, or says that the function is being timed.
+// The schema's property `lower_bound` is "1" if calls were missed.
 #pragma once
 
 #include <map>
@@ -33,6 +34,8 @@ struct LatencyKey {
 struct Latencies {
   Histogram durations_ns;
   uint64_t unfinished = 0;
+  // Some calls were missed: the function's probes were detached, or hits were lost.
+  bool partial = false;
 };
 
 class LatencyFold : public Consumer {

@@ -202,6 +202,7 @@ void ProfileFold::AddCalls(const Rows& rows) {
   const uint64_t* callers = rows.column(rows.schema.Field("caller"));
   const uint64_t* counts = rows.column(rows.schema.Field("count"));
   for (size_t row = rows.begin; row < rows.end; ++row) {
+    if (counts[row] == 0) continue;
     const FrameId function = table_->AddFrame(rows.segment, functions[row]);
     if (!options_.filter.AcceptsImage(table_->module(table_->frame(function).module))) continue;
     host.calls[{function, table_->AddFrame(rows.segment, callers[row])}] += counts[row];

@@ -37,6 +37,9 @@ struct FlowInstruction {
   bool inert = false;
   // A target mark for indirect branches. The instruction after it is usually cheaper to probe.
   bool is_landing_pad = false;
+  // Under a probe the kernel carries it out itself. Any other instruction is single-stepped, which
+  // takes a second trap.
+  bool emulated = false;
 };
 
 // Each decodes from the start of `code` to its end, or up to the first bytes that are not valid.

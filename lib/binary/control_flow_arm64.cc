@@ -40,6 +40,11 @@ bool IsProbeable(uint32_t word) {
          !waits;
 }
 
+// Branches and adr, which depend on where they lie, and so cannot run from a copy.
+bool IsEmulated(uint32_t word) {
+  return (word & 0x1c000000) == 0x14000000 ? !IsHint(word) : (word & 0x1f000000) == 0x10000000;
+}
+
 // A switch computes its target as `add x0, x1, w0, sxtb #2` or `add x0, x0, x1, lsl #2`.
 uint32_t SummedRegister(uint32_t word) {
   return (word & 0xff000000) == 0x8b000000 ? word & 31 : kNoSum;
@@ -50,7 +55,8 @@ FlowInstruction Decode(uint32_t word, uint64_t address, uint32_t summed) {
                               .size = 4,
                               .probeable = IsProbeable(word),
                               .inert = IsHint(word),
-                              .is_landing_pad = (word & 0xffffff3f) == 0xd503241f};
+                              .is_landing_pad = (word & 0xffffff3f) == 0xd503241f,
+                              .emulated = IsEmulated(word)};
   const auto jump = [&](int low, int bits, uint32_t taken_when) {
     instruction.flow = FlowInstruction::kJumps;
     instruction.target = address + Displacement(word, low, bits);

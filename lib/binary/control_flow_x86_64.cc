@@ -26,7 +26,13 @@ bool IsProbeable(const ZydisDecodedInstruction& instruction) {
   }
   const ZydisInstructionCategory category = instruction.meta.category;
   return category != ZYDIS_CATEGORY_INTERRUPT && category != ZYDIS_CATEGORY_IO &&
-         instruction.mnemonic != ZYDIS_MNEMONIC_HLT;
+         category != ZYDIS_CATEGORY_SYSCALL && instruction.mnemonic != ZYDIS_MNEMONIC_HLT;
+}
+
+// As branch_setup_xol_ops() and push_setup_xol_ops() choose.
+bool IsEmulated(const ZydisDecodedInstruction& instruction) {
+  return instruction.mnemonic == ZYDIS_MNEMONIC_NOP || instruction.raw.imm[0].is_relative ||
+         (instruction.mnemonic == ZYDIS_MNEMONIC_PUSH && (instruction.opcode & 0xf8) == 0x50);
 }
 
 bool WritesGeneralRegister(std::span<const ZydisDecodedOperand> operands) {
@@ -80,7 +86,8 @@ std::vector<FlowInstruction> DecodeFlowX86_64(std::string_view code, uint64_t ad
                         .size = decoded.length,
                         .probeable = IsProbeable(decoded),
                         .inert = !WritesGeneralRegister({operands, decoded.operand_count}),
-                        .is_landing_pad = decoded.mnemonic == ZYDIS_MNEMONIC_ENDBR64});
+                        .is_landing_pad = decoded.mnemonic == ZYDIS_MNEMONIC_ENDBR64,
+                        .emulated = IsEmulated(decoded)});
     code.remove_prefix(decoded.length);
     address += decoded.length;
 

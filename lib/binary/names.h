@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -59,6 +60,19 @@ struct UsdtProbe {
   uint64_t file_offset = 0;
   // 0 if it has no semaphore.
   uint64_t semaphore_offset = 0;
+
+  // Set only if two writable segments map the semaphore's page of the file, as lld and mold lay it
+  // out. While the file is being loaded, the kernel raises the copy in the wrong one.
+  struct SharedPage {
+    // Of an instruction that runs once the file is loaded; 0 if none is known.
+    uint64_t startup_offset = 0;
+    // From that instruction to the semaphore, in memory.
+    uint64_t distance = 0;
+    // How many read-only segments map the probe's instruction. Each gets a breakpoint, and the
+    // kernel lowers the semaphore once for each that it removes.
+    uint64_t breakpoints = 0;
+  };
+  std::optional<SharedPage> shared_page;
 };
 
 }  // namespace tracerd

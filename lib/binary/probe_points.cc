@@ -105,7 +105,7 @@ class Search {
     switch (instruction.flow) {
       case FlowInstruction::kReturns:
         if (!with_exits_) break;
-        return Add(instruction, own ? ProbePoint::kReturn : ProbePoint::kPossibleExit, kAlways);
+        return Add(instruction, own ? ProbePoint::kReturn : ProbePoint::kCalleeReturn, kAlways);
       case FlowInstruction::kJumps:
         if (own && instruction.target == function_.address) {
           return Add(instruction, ProbePoint::kRestart, instruction.taken_when);
@@ -115,7 +115,7 @@ class Search {
       case FlowInstruction::kJumpsIndirectly:
         if (!with_exits_ || !CanProbe(instruction, instruction.taken_when)) break;
         result_.ends_at_jump = true;
-        return Add(instruction, ProbePoint::kPossibleExit, instruction.taken_when);
+        return Add(instruction, ProbePoint::kJumpAway, instruction.taken_when);
       case FlowInstruction::kContinues:
       case FlowInstruction::kSwitches:
         break;
@@ -132,7 +132,7 @@ class Search {
       return Unsupported("the instruction at offset {:#x} cannot take a probe",
                          instruction.address - function_.address);
     }
-    result_.points.push_back({instruction.address, role, taken_when});
+    result_.points.push_back({instruction.address, role, taken_when, instruction.emulated});
     return OkStatus();
   }
 

@@ -20,14 +20,18 @@ struct ProbePoint {
     kRestart,
     // One of the function's own return instructions.
     kReturn,
-    // It ends the call only if the stack is as it was at the entry: a jump that cannot be
-    // followed, or a return of a function that this one tail-calls.
-    kPossibleExit,
+    // A return of a function that this one tail-calls. It ends the call only if the stack is as it
+    // was at the entry.
+    kCalleeReturn,
+    // A jump that cannot be followed. It ends the call on the same condition.
+    kJumpAway,
   };
 
   uint64_t address = 0;
   Role role = kEntry;
   uint32_t taken_when = kAlways;
+  // As FlowInstruction::emulated.
+  bool emulated = false;
 
   bool operator==(const ProbePoint&) const = default;
 };

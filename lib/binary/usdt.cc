@@ -1,8 +1,47 @@
 #include "lib/binary/usdt.h"
 
+#include <gelf.h>
+#include <unistd.h>
+
 #include "lib/binary/bytes.h"
 
 namespace tracerd {
+namespace {
+
+// The segments whose pages map this offset of the file, in order of address.
+std::vector<GElf_Phdr> SegmentsMapping(const ElfFile& file, uint64_t offset) {
+  const uint64_t page = getpagesize();
+  std::vector<GElf_Phdr> segments;
+  GElf_Phdr segment;
+  for (int i = 0; gelf_getphdr(file.handle(), i, &segment) != nullptr; ++i) {
+    if (segment.p_type == PT_LOAD && segment.p_filesz != 0 &&
+        segment.p_offset / page <= offset / page &&
+        offset / page <= (segment.p_offset + segment.p_filesz - 1) / page) {
+      segments.push_back(segment);
+    }
+  }
+  return segments;
+}
+
+bool IsWritable(const GElf_Phdr& segment) { return (segment.p_flags & PF_W) != 0; }
+
+std::optional<UsdtProbe::SharedPage> FindSharedPage(const ElfFile& file, const UsdtProbe& probe,
+                                                    uint64_t semaphore_address) {
+  const std::vector<GElf_Phdr> holders = SegmentsMapping(file, probe.semaphore_offset);
+  const auto raised = std::ranges::find_if(holders, IsWritable);
+  if (raised == holders.end() || semaphore_address - raised->p_vaddr < raised->p_filesz) {
+    return std::nullopt;
+  }
+  const ElfSection* init = file.FindSection(".init");
+  const uint64_t startup = init != nullptr ? init->address : file.entry();
+  const std::vector<GElf_Phdr> probed = SegmentsMapping(file, probe.file_offset);
+  return UsdtProbe::SharedPage{
+      .startup_offset = startup == 0 ? 0 : file.layout().OffsetOf(startup).value_or(0),
+      .distance = semaphore_address - startup,
+      .breakpoints = probed.size() - std::ranges::count_if(probed, IsWritable)};
+}
+
+}  // namespace
 
 std::vector<UsdtProbe> FindUsdtProbes(const ElfFile& file) {
   constexpr uint32_t kProbeNote = 3;
@@ -30,6 +69,9 @@ std::vector<UsdtProbe> FindUsdtProbes(const ElfFile& file) {
     probe.file_offset = *offset;
     if (address(2) != 0) {
       probe.semaphore_offset = file.layout().OffsetOf(address(2) + shift).value_or(0);
+    }
+    if (probe.semaphore_offset != 0) {
+      probe.shared_page = FindSharedPage(file, probe, address(2) + shift);
     }
     probes.push_back(std::move(probe));
   }

@@ -98,6 +98,14 @@ std::optional<ProbeName::Kind> KindOf(std::string_view text) {
   return std::nullopt;
 }
 
+// Whether it is the start of a probe in a file, cut before the colon that ends its PATH.
+bool EndsInPath(std::string_view text) {
+  text = Trim(text);
+  const std::optional<ProbeName::Kind> kind = KindOf(text);
+  if (!kind || ProbeName{.kind = *kind}.is_kernel()) return false;
+  return text.find(':', kProbePrefixes[*kind].size()) == std::string_view::npos;
+}
+
 }  // namespace
 
 std::string FunctionName::ToString() const {
@@ -149,9 +157,11 @@ StatusOr<FunctionName> ParseFunctionName(std::string_view text) {
   return name;
 }
 
-std::string ProbeName::EventName() const {
-  if (kind == kUsdt) return fmt::format("usdt:{}:{}:{}", target.path, provider, target.function);
-  return std::string(kProbePrefixes[kind]) + target.ToString();
+std::string ProbeName::EventName(std::string_view match) const {
+  FunctionName name = target;
+  if (IsGlob(name.function) && !match.empty()) name.function = match;
+  if (kind == kUsdt) return fmt::format("usdt:{}:{}:{}", name.path, provider, name.function);
+  return std::string(kProbePrefixes[kind]) + name.ToString();
 }
 
 bool IsProbeName(std::string_view text) { return KindOf(text).has_value(); }
@@ -190,7 +200,8 @@ std::vector<std::string> SplitEventList(std::string_view text) {
     const char c = i < text.size() ? text[i] : '\0';
     if (c == '(' || c == '[' || c == '{') ++depth;
     if ((c == ')' || c == ']' || c == '}') && depth > 0) --depth;
-    if (i == text.size() || (c == ',' && depth == 0)) {
+    if (i == text.size() ||
+        (c == ',' && depth == 0 && !EndsInPath(text.substr(start, i - start)))) {
       const std::string_view name = Trim(text.substr(start, i - start));
       if (!name.empty()) names.emplace_back(name);
       start = i + 1;

@@ -52,15 +52,16 @@ struct ProbeName {
 
   bool is_kernel() const { return kind == kKprobe || kind == kKretprobe; }
   bool is_return() const { return kind == kKretprobe || kind == kUretprobe; }
-  // The name of its events: as written, without the values.
-  std::string EventName() const;
+  // The name of its events: as written, without the values, and with `match` in place of a glob.
+  std::string EventName(std::string_view match = "") const;
 };
 
 // Whether it starts as a probe does; if not, it names tracepoints.
 bool IsProbeName(std::string_view text);
 StatusOr<ProbeName> ParseProbeName(std::string_view text);
 
-// Splits the value of `-e` at the commas that are outside brackets of any kind.
+// Splits the value of `-e` at the commas that are outside brackets of any kind and outside the PATH
+// of a probe.
 std::vector<std::string> SplitEventList(std::string_view text);
 
 }  // namespace tracerd

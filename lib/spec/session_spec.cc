@@ -89,6 +89,7 @@ Status CheckAmounts(const v1::SessionSpec& spec) {
     largest = std::max(largest, buffer.size_bytes());
   }
   if (largest > kLargestSize) return Invalid("a size cannot be over {}", FormatSize(kLargestSize));
+  if (spec.max_overhead_percent() > 100) return Invalid("max_overhead_percent cannot be over 100");
   if (std::max({spec.duration_ns(), spec.keep_ns(), spec.time_to_live_ns(),
                 spec.snapshots().min_interval_ns()}) > kLongestTimeNs) {
     return Invalid("a time cannot be over ten years");

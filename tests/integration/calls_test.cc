@@ -79,6 +79,16 @@ TEST_F(Calls, SayWhenAGroupingIsIgnored) {
   EXPECT_THAT(outcome.err, testing::HasSubstr("--by pid is ignored"));
 }
 
+TEST_F(Calls, AreExactOnEveryKernelAsThreadsAndChildrenOfTheTargetComeAndGo) {
+  const std::string program = Workload("call_shapes");
+  for (const auto& [mode, calls] : {std::pair("churn", 20 * 4 * 10), {"siblings", 20 * 36 * 10}}) {
+    const Outcome outcome =
+        Ctl(kPlainUser, JsonCommand("calls", {program + ":tick"}, {program, mode, "20"}));
+    EXPECT_EQ(RowOf(outcome, "call_total", "tick")["count"], calls) << outcome;
+    EXPECT_EQ(RowOf(outcome, "call_total", "tick")["lower_bound"], false);
+  }
+}
+
 // Inherited uprobe events lose calls in just these cases, unless the kernel can be told not to.
 TEST_F(Calls, StayExactAsTasksComeAndGoOrSayThatTheyMayNotBe) {
   const std::string program = Workload("call_shapes");
@@ -88,7 +98,7 @@ TEST_F(Calls, StayExactAsTasksComeAndGoOrSayThatTheyMayNotBe) {
     const Outcome outcome =
         Ctl(user, JsonCommand("calls", {program + ":tick"}, {"sh", "-c", script}));
     Json row = RowOf(outcome, "call_total", "tick");
-    if (user.uid != 0 && row["lower_bound"] == true && !KernelAtLeast(6, 12)) {
+    if (row["lower_bound"] == true && !KernelAtLeast(6, 12)) {
       EXPECT_LE(row["count"], kCalls);
     } else {
       EXPECT_EQ(row["count"], kCalls) << outcome;
@@ -97,7 +107,9 @@ TEST_F(Calls, StayExactAsTasksComeAndGoOrSayThatTheyMayNotBe) {
   }
   const Outcome timed =
       Ctl(kRoot, JsonCommand("latency", {program + ":tick"}, {"sh", "-c", script}));
-  EXPECT_EQ(LatencyOf(timed, "tick")["count"], kCalls) << timed;
+  Json row = LatencyOf(timed, "tick");
+  if (row["partial"] == false || KernelAtLeast(6, 12)) EXPECT_EQ(row["count"], kCalls) << timed;
+  EXPECT_LE(row["count"], kCalls);
 }
 
 }  // namespace

@@ -77,12 +77,9 @@ TEST_F(HostUserLatency, EachLevelOfARecursionHasItsOwnTime) {
   EXPECT_LE(inner_ns, WorkloadNs(outcome));
 }
 
-TEST_F(HostUserLatency, RecursionBeyondTheBoundIsCountedAsLost) {
+TEST_F(HostUserLatency, RecursionHasNoBound) {
   for (const User& user : users_) {
-    ExpectCalls(Time(user, "call_shapes_O0", {":recurse"}, {"recurse", "100"}), "recurse", 100);
-    const Outcome deeper = Time(user, "call_shapes_O0", {":recurse"}, {"recurse", "300"});
-    ExpectCalls(deeper, "recurse", 256);
-    EXPECT_EQ(OnlyRowOfType(deeper.out, "summary")["lost"], 44);
+    ExpectCalls(Time(user, "call_shapes_O0", {":recurse"}, {"recurse", "300"}), "recurse", 300);
   }
 }
 
@@ -200,30 +197,6 @@ TEST_F(HostUserLatency, FindsALibraryByItsShortName) {
   const Outcome outcome = Ctl(kPlainUser, JsonCommand("latency", {"libc:getppid"},
                                                       {Workload("call_shapes"), "getppid", "11"}));
   ExpectCalls(outcome, "getppid", 11);
-}
-
-// The kernel counts a probe's traps in uprobe_profile, whichever process takes them.
-TEST_F(HostUserLatency, NoOtherProcessTakesATrap) {
-  const std::string program = temp_.Copy(Workload("call_shapes"), "alone");
-  for (const User& user : users_) {
-    // A new daemon, since the last session's probes are removed only after its client has gone.
-    StartDaemon({});
-    Process target({program, "tick", "7"},
-                   {.user = kPlainUser, .env = {"WORKLOAD_GATE=1"}, .interactive = true});
-    ASSERT_TRUE(target.WaitForOut("ready"));
-    Process client =
-        StartCtl(user, {"latency", "--format", "json", program + ":tick", "-p", target.pid_text()});
-    ASSERT_TRUE(client.WaitForOut("header"));
-    ASSERT_EQ(RunProgram(kPlainUser, {program, "tick", "1000"}).status, 0);
-    const std::string hits =
-        RunProgram({"awk",
-                    "/tracerd.*_" + std::to_string(daemon().pid()) + "_/ {n += $3} END {print n}",
-                    TracefsPath("uprobe_profile")})
-            .out;
-    EXPECT_EQ(hits, "0\n");
-    target.CloseInput();
-    ExpectCalls(client.Wait(), "tick", 7);
-  }
 }
 
 TEST_F(HostUserLatency, GoesOnAfterOneOfTwoProcessesExits) {

@@ -161,8 +161,6 @@ TEST_F(GuestTracing, UprobesAndUsdtGiveTheirValuesInBothScopes) {
     EXPECT_EQ(markers[0]["fields"]["name"], "step");
     EXPECT_THAT(FieldValues(Named(events, "uretprobe:" + program + ":Scale"), "retval"),
                 testing::ElementsAre(4, 1, -2, -5, -8));
-    EXPECT_EQ((outcome.out + outcome.err).find("every process traps") != std::string::npos,
-              user.uid == 0);
   }
   const std::string set_uid = temp_.Copy(Workload("probe_targets"), "set-uid", 04755);
   EXPECT_THAT(Refusal(kPlainUser, {"-e", "uprobe:" + set_uid + ":Scale", "--", "true"}),

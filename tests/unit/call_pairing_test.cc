@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "daemon/latency/pairing.h"
+#include "daemon/probes/pairing.h"
 #include "lib/binary/probe_points.h"
 
 namespace tracerd {
@@ -23,13 +23,34 @@ class Pairing : public testing::Test, public CallPairing::Sink {
 };
 
 TEST_F(Pairing, AnExitEndsOnlyTheCallAtItsPosition) {
+  for (const auto exits : {CallPairing::kInstructions, CallPairing::kUserReturnProbes}) {
+    CallPairing pairing(exits, *this);
+    for (uint32_t i = 0; i < 3; ++i) pairing.Enter(kThread, {.function = i, .position = 100 - i});
+    EXPECT_FALSE(pairing.Exit({2, 2}, 100, 0));
+    EXPECT_FALSE(pairing.Exit(kThread, 50, 0));
+    EXPECT_TRUE(pairing.Exit(kThread, 100, 0));
+    pairing.EndThread(kThread.pid, kThread.tid);
+    EXPECT_THAT(std::exchange(returned_, {}), ElementsAre(0));
+    EXPECT_THAT(std::exchange(unfinished_, {}), testing::UnorderedElementsAre(2, 1));
+  }
+}
+
+TEST_F(Pairing, FibersOverlapAndChangeThreads) {
   CallPairing pairing(CallPairing::kInstructions, *this);
-  for (uint32_t i = 0; i < 3; ++i) pairing.Enter(kThread, {.function = i, .position = 100 - i});
-  EXPECT_FALSE(pairing.Exit({1, 2}, 100, 0));
-  EXPECT_FALSE(pairing.Exit(kThread, 50, 0));
-  EXPECT_TRUE(pairing.Exit(kThread, 100, 0));
-  EXPECT_THAT(returned_, ElementsAre(0));
-  EXPECT_THAT(unfinished_, ElementsAre(2, 1));
+  for (uint32_t i = 0; i < 3; ++i) pairing.Enter(kThread, {.function = i, .position = 9000 * i});
+  EXPECT_TRUE(pairing.Exit(kThread, 9000, 0));
+  EXPECT_TRUE(pairing.Exit({1, 2}, 18000, 0));
+  EXPECT_TRUE(pairing.Exit(kThread, 0, 0));
+  pairing.EndAll();
+  EXPECT_THAT(returned_, ElementsAre(1, 2, 0));
+  EXPECT_THAT(unfinished_, IsEmpty());
+}
+
+TEST_F(Pairing, AnotherFunctionsJumpDoesNotEndACallThatWasThrownOutOf) {
+  CallPairing pairing(CallPairing::kInstructions, *this);
+  pairing.Enter(kThread, {.function = 0, .position = 100, .return_address = 7});
+  EXPECT_FALSE(pairing.Exit(kThread, 100, 8, /*is_sure=*/false));
+  EXPECT_THAT(unfinished_, ElementsAre(0));
 }
 
 TEST_F(Pairing, ATailCallIsToldFromALaterCallByItsReturnAddress) {
@@ -107,9 +128,10 @@ TEST(ProbePoints, FollowsATailCallAndEndsAtAnUnknownOne) {
   using namespace std::string_literals;
   // jne 0x2000; jmp 0x1100, where there is: nop; ret
   const auto found = PointsOfFirst(EM_X86_64, {"\x0f\x85\xfa\x0f\0\0\xe9\xf5\0\0\0"s, "\x90\xc3"});
-  EXPECT_THAT(found->points, ElementsAre(ProbePoint{0x1000, ProbePoint::kEntry},
-                                         ProbePoint{0x1000, ProbePoint::kPossibleExit, 0x0f0f0f0f},
-                                         ProbePoint{0x1101, ProbePoint::kPossibleExit}));
+  EXPECT_THAT(found->points,
+              ElementsAre(ProbePoint{0x1000, ProbePoint::kEntry, kAlways, true},
+                          ProbePoint{0x1000, ProbePoint::kJumpAway, 0x0f0f0f0f, true},
+                          ProbePoint{0x1101, ProbePoint::kCalleeReturn}));
   EXPECT_TRUE(found->hands_over && found->ends_at_jump);
 }
 
@@ -126,10 +148,10 @@ TEST(ProbePoints, DecodesArm64) {
   const auto found =
       PointsOfFirst(EM_AARCH64, {Arm64({0xd503245f, 0xb4000060, 0x8b218841, 0xd61f0020, 0x54ffff81,
                                         0xd61f0200, 0xd65f03c0})});
-  EXPECT_THAT(found->points, ElementsAre(ProbePoint{0x1004, ProbePoint::kEntry},
-                                         ProbePoint{0x1010, ProbePoint::kRestart, 0x0f0f0f0f},
-                                         ProbePoint{0x1014, ProbePoint::kPossibleExit},
-                                         ProbePoint{0x1018, ProbePoint::kReturn}));
+  EXPECT_THAT(found->points, ElementsAre(ProbePoint{0x1004, ProbePoint::kEntry, kAlways, true},
+                                         ProbePoint{0x1010, ProbePoint::kRestart, 0x0f0f0f0f, true},
+                                         ProbePoint{0x1014, ProbePoint::kJumpAway, kAlways, true},
+                                         ProbePoint{0x1018, ProbePoint::kReturn, kAlways, true}));
 }
 
 TEST(ProbePoints, AnyBytesGivePointsOnBoundariesOrAnError) {

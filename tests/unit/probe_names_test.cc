@@ -1,7 +1,7 @@
 // From the names that users write to the lines that tracefs is given.
+#include "daemon/ftrace/kprobe_plan.h"
 #include "daemon/ftrace/owner.h"
 #include "daemon/ftrace/probe_architecture.h"
-#include "daemon/ftrace/probe_plan.h"
 #include "daemon/ftrace/saved_settings.h"
 #include "lib/spec/trace_options.h"
 
@@ -58,6 +58,9 @@ TEST(ProbeName, ReadsKindsAndValues) {
   }
   EXPECT_THAT(SplitEventList("a:b, kprobe:f(x,y),c:[d,e]"),
               ElementsAre("a:b", "kprobe:f(x,y)", "c:[d,e]"));
+  EXPECT_THAT(
+      SplitEventList("uprobe:/a,b/c:f,sched:x, usdt:/d,e:p:n(arg1,arg2),uretprobe:g:h"),
+      ElementsAre("uprobe:/a,b/c:f", "sched:x", "usdt:/d,e:p:n(arg1,arg2)", "uretprobe:g:h"));
 }
 
 TEST(ProbeName, NeverBecomesMoreThanOneCommand) {

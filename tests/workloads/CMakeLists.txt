@@ -60,3 +60,20 @@ foreach(source IN LISTS sources)
 endforeach()
 
 add_custom_target(workloads ALL DEPENDS ${programs})
+
+# Each go/NAME.go becomes build/workloads/NAME_go. Only the tests need these, and Go with them.
+set(go_programs)
+string(REPLACE aarch64 arm64 go_architecture ${CMAKE_SYSTEM_PROCESSOR})
+string(REPLACE x86_64 amd64 go_architecture ${go_architecture})
+file(GLOB go_sources CONFIGURE_DEPENDS go/*.go)
+foreach(source IN LISTS go_sources)
+  cmake_path(GET source STEM name)
+  add_custom_command(
+    OUTPUT ${folder}/${name}_go
+    COMMAND env GOARCH=${go_architecture} GOCACHE=${CMAKE_CURRENT_BINARY_DIR}/go-cache
+            go build -o ${folder}/${name}_go ${source}
+    DEPENDS ${source}
+    VERBATIM)
+  list(APPEND go_programs ${folder}/${name}_go)
+endforeach()
+add_custom_target(go_workloads ALL DEPENDS ${go_programs})

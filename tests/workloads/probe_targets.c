@@ -1,5 +1,7 @@
 // probe_targets N: for i from 0 to N - 1, calls Scale(i, -3, "step"), which returns i * -3 + 4, and
 // passes the USDT marker demo:step(i, "step") if its semaphore is raised.
+// variant probe_targets_lld: -fuse-ld=lld
+// variant probe_targets_mold: -fuse-ld=mold
 #define _SDT_HAS_SEMAPHORES 1
 #include <string.h>
 #include <sys/sdt.h>

@@ -5,13 +5,14 @@
 #include "lib/formats/csv.h"
 #include "lib/formats/json.h"
 #include "lib/stream/frame_names.h"
+#include "lib/stream/schema.h"
 
 namespace tracerd {
 namespace {
 
 struct Call {
   uint64_t time_ns, cpu, pid, tid, duration_ns, stack;
-  int64_t return_value;
+  std::optional<int64_t> return_value;
   std::string_view comm, function;
   std::string caller;
 };
@@ -26,21 +27,24 @@ struct CallFields {
         return_value(schema.Field("return_value")),
         comm(schema.Field("comm")),
         function(schema.Field("function")),
-        caller(schema.Field("caller")) {}
+        caller(schema.Field("caller")),
+        has_value(FindProperty(schema.proto().properties(), "no_return_value") != "1") {}
 
   int cpu, pid, tid, duration, stack, return_value, comm, function, caller;
+  bool has_value;
 };
 
 Call ReadCall(const Rows& rows, size_t row) {
   static constexpr char kOwner = 0;
   const auto& fields = rows.schema.State<CallFields>(&kOwner, rows.schema);
+  const auto value = static_cast<int64_t>(rows.value(row, fields.return_value));
   return {.time_ns = rows.time_ns(row),
           .cpu = rows.value(row, fields.cpu),
           .pid = rows.value(row, fields.pid),
           .tid = rows.value(row, fields.tid),
           .duration_ns = rows.value(row, fields.duration),
           .stack = rows.value(row, fields.stack),
-          .return_value = static_cast<int64_t>(rows.value(row, fields.return_value)),
+          .return_value = fields.has_value ? std::optional(value) : std::nullopt,
           .comm = rows.text(row, fields.comm),
           .function = rows.text(row, fields.function),
           .caller = FrameName(rows.segment, rows.segment.frame(rows.value(row, fields.caller)))};
@@ -81,7 +85,7 @@ void WriteCallsText(Output& out, const Rows& rows) {
     out.Print("{:>7}.{:06}  {:<15} {:>7} {:>7} {:>10}  {} = {}, from {}", call.time_ns / kSecond,
               call.time_ns % kSecond / kMicrosecond, Printable(call.comm), call.pid, call.tid,
               FormatDuration(call.duration_ns), Printable(call.function),
-              FormatValue(call.return_value), Printable(call.caller));
+              call.return_value ? FormatValue(*call.return_value) : "?", Printable(call.caller));
     if (!host.empty()) out.Print(", on {}", Printable(host));
     out.Append('\n');
     if (call.stack != 0) WriteStackText(out, rows.segment, rows.segment.stack(call.stack));
@@ -96,7 +100,8 @@ void WriteCallsJson(Output& out, const Rows& rows) {
     json.Key("time_ns").Number(call.time_ns).Key("cpu").Number(call.cpu);
     json.Key("pid").Number(call.pid).Key("tid").Number(call.tid).Key("comm").String(call.comm);
     json.Key("duration_ns").Number(call.duration_ns).Key("caller").String(call.caller);
-    json.Key("return_value").Signed(call.return_value);
+    json.Key("return_value");
+    call.return_value ? json.Signed(*call.return_value) : json.Null();
     if (call.stack != 0) {
       json.Key("stack").Stack(rows.segment, call.stack);
       json.Key("stack_end").String(StackEndName(rows.segment.stack(call.stack).end()));
@@ -124,8 +129,9 @@ void WriteCallsCsv(Output& out, const Rows& rows) {
     if (stack.end() != v1::Stack::COMPLETE) frames.push_back("[truncated]");
     csv.Text(rows.segment.stream().host).Number(call.time_ns).Number(call.cpu).Number(call.pid);
     csv.Number(call.tid).Text(call.comm).Text(call.function).Number(call.duration_ns);
-    csv.Text(call.caller).Signed(call.return_value).Text(fmt::format("{}", fmt::join(frames, ";")));
-    csv.EndRow();
+    csv.Text(call.caller);
+    call.return_value ? csv.Signed(*call.return_value) : csv.Empty();
+    csv.Text(fmt::format("{}", fmt::join(frames, ";"))).EndRow();
   }
 }
 

@@ -24,7 +24,11 @@ struct Callee {
 struct Counts {
   uint64_t total = 0;
   std::map<std::string, uint64_t> by_caller;
+  // The function's probes were detached before the end.
+  bool partial = false;
 };
+
+using Entry = std::pair<const Callee, Counts>;
 
 // Pointers to a map's entries, with the highest `count(value)` first.
 template <typename Map, typename Count>
@@ -63,11 +67,15 @@ class CountsReport : public IntervalReport {
     const int function = rows.schema.Field("function");
     const int caller = rows.schema.Field("caller");
     const int count = rows.schema.Field("count");
-    lower_bound_ |= FindProperty(rows.schema.proto().properties(), "lower_bound") == "1";
+    const Properties& properties = rows.schema.proto().properties();
+    const bool partial = FindProperty(properties, "partial") == "1";
+    lower_bound_ |= !partial && FindProperty(properties, "lower_bound") == "1";
     for (size_t row = rows.begin; row < rows.end; ++row) {
       const v1::Frame& entry = segment.frame(rows.value(row, function));
       Counts& counts = counts_[{by_host() ? segment.stream().host : "", FrameName(segment, entry),
                                 segment.module(entry.module()).path()}];
+      counts.partial |= partial;
+      if (rows.value(row, count) == 0) continue;
       counts.total += rows.value(row, count);
       counts.by_caller[FrameName(segment, segment.frame(rows.value(row, caller)))] +=
           rows.value(row, count);
@@ -80,10 +88,10 @@ class CountsReport : public IntervalReport {
     } else {
       for (const auto* entry : MostFirst(counts_, &Counts::total)) {
         const auto& [callee, counts] = *entry;
-        if (format_ == "json") WriteJson(interval, callee, nullptr, counts.total);
+        if (format_ == "json") WriteJson(interval, *entry, nullptr, counts.total);
         for (const auto* arc : MostFirst(counts.by_caller, std::identity())) {
-          format_ == "json" ? WriteJson(interval, callee, &arc->first, arc->second)
-                            : WriteCsv(interval, callee, arc->first, arc->second);
+          format_ == "json" ? WriteJson(interval, *entry, &arc->first, arc->second)
+                            : WriteCsv(interval, *entry, arc->first, arc->second);
         }
       }
     }
@@ -101,6 +109,8 @@ class CountsReport : public IntervalReport {
       const auto& [callee, counts] = *entry;
       std::string total = FormatCount(counts.total);
       std::string name = callee.function + (callee.host.empty() ? "" : " on " + callee.host);
+      if (counts.partial) name += " (partial)";
+      if (counts.by_caller.empty()) table.AddRow({total, name, "", ""});
       for (const auto* arc : MostFirst(counts.by_caller, std::identity())) {
         table.AddRow({std::exchange(total, ""), std::exchange(name, ""), FormatCount(arc->second),
                       arc->first});
@@ -110,22 +120,26 @@ class CountsReport : public IntervalReport {
   }
 
   // Without a caller it is the function's total.
-  void WriteJson(std::optional<Interval> interval, const Callee& callee, const std::string* caller,
+  void WriteJson(std::optional<Interval> interval, const Entry& entry, const std::string* caller,
                  uint64_t count) {
+    const auto& [callee, counts] = entry;
     JsonWriter json(out_);
     json.BeginLine(caller ? "call_count" : "call_total", callee.host);
     if (interval) json.Key("time_ns").Number(interval->end_ns);
     json.Key("function").String(callee.function).Key("module").String(callee.module);
     if (caller) json.Key("caller").String(*caller);
-    json.Key("count").Number(count).Key("lower_bound").Bool(lower_bound_).EndLine();
+    json.Key("count").Number(count).Key("lower_bound").Bool(lower_bound_ || counts.partial);
+    json.Key("partial").Bool(counts.partial).EndLine();
   }
 
-  void WriteCsv(std::optional<Interval> interval, const Callee& callee, const std::string& caller,
+  void WriteCsv(std::optional<Interval> interval, const Entry& entry, const std::string& caller,
                 uint64_t count) {
+    const auto& [callee, counts] = entry;
     CsvWriter csv(out_);
     csv.Text(callee.host);
     interval ? csv.Number(interval->end_ns) : csv.Empty();
-    csv.Texts({callee.function, callee.module, caller}).Number(count).Number(lower_bound_).EndRow();
+    csv.Texts({callee.function, callee.module, caller}).Number(count);
+    csv.Number(lower_bound_ || counts.partial).EndRow();
   }
 
   Output& out_;

@@ -71,7 +71,7 @@ void WriteTable(Output& out, const std::vector<const Entry*>& entries) {
     const auto time = [&](uint64_t ns) {
       return histogram.count() == 0 ? "-" : FormatDuration(ns);
     };
-    std::vector<std::string> cells = {key.function};
+    std::vector<std::string> cells = {key.function + (latencies.partial ? " (partial)" : "")};
     if (hosts) cells.push_back(key.host);
     if (!by.empty()) cells.push_back(IsEmpty(latencies) ? "-" : key.group);
     cells.push_back(FormatCount(histogram.count()));
@@ -136,6 +136,7 @@ void WriteLatencyJson(Output& out, const LatencyFold::Series& series,
       json.Key(key.by).String(key.group);
     }
     json.Key("count").Number(histogram.count()).Key("unfinished").Number(latencies.unfinished);
+    json.Key("partial").Bool(latencies.partial);
     for (const Figure& figure : Figures(histogram)) {
       json.Key(figure.key).NumberIf(histogram.count() != 0, figure.value);
     }
@@ -152,7 +153,7 @@ void WriteLatencyCsvHeader(Output& out) {
   CsvWriter csv(out);
   csv.Texts({"host", "time_ns", "function", "comm", "pid", "caller", "count", "unfinished"});
   for (const Figure& figure : Figures({})) csv.Text(figure.key);
-  csv.Text("sum_ns").EndRow();
+  csv.Texts({"sum_ns", "partial"}).EndRow();
 }
 
 void WriteLatencyCsv(Output& out, const LatencyFold::Series& series,
@@ -171,7 +172,7 @@ void WriteLatencyCsv(Output& out, const LatencyFold::Series& series,
     for (const Figure& figure : Figures(histogram)) {
       csv.NumberIf(histogram.count() != 0, figure.value);
     }
-    csv.Number(histogram.sum()).EndRow();
+    csv.Number(histogram.sum()).Number(latencies.partial).EndRow();
   }
 }
 

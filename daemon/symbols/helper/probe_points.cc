@@ -1,4 +1,4 @@
-// Answers daemon/latency/user_plan.cc: where to probe each of a list of functions.
+// Answers daemon/probes/user_plan.cc: where to probe each of a list of functions.
 #include "lib/binary/probe_points.h"
 
 #include "daemon/symbols/helper/handler.h"
@@ -28,7 +28,7 @@ Status AnswerOne(Binary& binary, const CodeView& code, const FunctionInfo& funct
   reply.Number(found.points.size());
   for (const ProbePoint& point : found.points) {
     reply.Number(binary.elf().layout().OffsetOf(point.address).value_or(0));
-    reply.Number(point.role).Number(point.taken_when);
+    reply.Number(point.role).Number(point.taken_when).Number(point.emulated);
   }
   return OkStatus();
 }

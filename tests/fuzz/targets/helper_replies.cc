@@ -2,7 +2,7 @@
 // the tables that come as text.
 #include <sys/socket.h>
 
-#include "daemon/latency/found_points.h"
+#include "daemon/probes/found_points.h"
 #include "daemon/symbols/channel.h"
 #include "daemon/symbols/code_file.h"
 #include "daemon/symbols/kernel_symbols.h"
@@ -60,7 +60,7 @@ bool ReadAsRecipe(std::string_view bytes) {
 bool ReadAsPoints(std::string_view bytes) {
   WireReader in(bytes);
   for (const ProbePoint& point : ReadPoints(in, kFileBytes).found.points) {
-    Require(point.address < kFileBytes && point.role <= ProbePoint::kPossibleExit,
+    Require(point.address < kFileBytes && point.role <= ProbePoint::kJumpAway,
             "a probe is inside its file");
   }
   return in.Finish().ok();

@@ -224,7 +224,8 @@ class GuestKills : public KillTest {
   }
 
   void ExpectNoGlobalChange() override {
-    EXPECT_TRUE(WaitUntil([&] { return AllBpfObjects() == bpf_; }));
+    // Some of those at the start may have been an earlier test's, which the kernel had yet to free.
+    EXPECT_TRUE(WaitUntil([&] { return std::ranges::includes(bpf_, AllBpfObjects()); }));
     if (WaitUntil([&] { return GlobalSettings() == settings_; })) return;
     for (const auto& [file, value] : GlobalSettings()) EXPECT_EQ(value, settings_[file]) << file;
   }

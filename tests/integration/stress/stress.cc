@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "tests/support/probing.h"
+
 namespace tracerd::rig {
 namespace {
 
@@ -25,23 +27,7 @@ SteadyTarget::SteadyTarget(const TempDir& folder, const User& user)
   EXPECT_TRUE(process_.WaitForOut("ready"));
 }
 
-bool SteadyTarget::CodeIsIntact() const {
-  const std::string maps = Contents(fmt::format("/proc/{}/maps", pid()));
-  for (const std::string_view line : Lines(maps)) {
-    const std::vector<std::string_view> words = Words(line);
-    if (words[1] != "r-xp" || words.back() != program_) continue;
-    const std::vector<std::string_view> range = Split(words[0], '-');
-    const uint64_t begin = ParseInteger<uint64_t>(range[0], 16).value();
-    const uint64_t end = ParseInteger<uint64_t>(range[1], 16).value();
-    const std::string wanted =
-        Contents(program_).substr(ParseInteger<uint64_t>(words[2], 16).value(), end - begin);
-    std::string found(wanted.size(), '\0');
-    const Fd memory = Open(fmt::format("/proc/{}/mem", pid())).value();
-    return pread(memory.get(), found.data(), found.size(), static_cast<off_t>(begin)) > 0 &&
-           found == wanted;
-  }
-  return false;
-}
+bool SteadyTarget::CodeIsIntact() const { return rig::CodeIsIntact(pid(), program_); }
 
 bool SteadyTarget::EndsWell() {
   const bool was_running = process_.Running();
