@@ -6,12 +6,16 @@ include(cmake/Dependencies.cmake)
 include(cmake/Folders.cmake)
 include(cmake/Proto.cmake)
 
-# In dependency order: a folder includes only the folders named before it.
-set(LIB_FOLDERS lib/base lib/spec lib/stream lib/binary lib/analysis lib/formats)
+# In dependency order: a folder includes only the folders named before it. The folders that one `*`
+# stands for do not include each other.
+set(LIB_FOLDERS
+    lib/base lib/spec lib/stream lib/binary lib/perf lib/tracefmt lib/analysis lib/formats)
 set(DAEMON_FOLDERS
-    daemon/host daemon/policy daemon/source daemon/tasks daemon/symbols daemon/events
-    daemon/ftrace daemon/perf daemon/probes daemon/tracing daemon/memory daemon/latency
-    daemon/attachments daemon/session daemon/metrics daemon/rpc daemon/service)
+    daemon/host daemon/policy daemon/source daemon/tasks
+    daemon/kernel/bpf daemon/kernel/tracefs daemon/kernel/perf daemon/kernel/pmu daemon/stacks
+    daemon/kernel/probes daemon/kernel/events
+    daemon/sources/*
+    daemon/store daemon/session daemon/metrics daemon/rpc daemon/service)
 set(CLIENT_FOLDERS client/cli client/connection client/reports client/commands)
 
 add_folders(tracerd_lib STATIC ${LIB_FOLDERS})

@@ -1,5 +1,5 @@
 // Holds a thread that has just loaded a file until the daemon has raised the file's USDT
-// semaphores, so that no marker is passed before then. See daemon/tracing/semaphore_hook.h.
+// semaphores, so that no marker is passed before then. See daemon/sources/events/semaphore_hook.h.
 #include "bpf/usdt_semaphores.h"
 
 #include "bpf/probe_registers.h"

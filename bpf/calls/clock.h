@@ -1,4 +1,5 @@
-// Leaves the cost of uprobes out of a call's duration, as daemon/latency/probe_clock.h does.
+// Leaves the cost of uprobes out of a call's duration, as daemon/sources/latency/probe_clock.h
+// does.
 #pragma once
 
 #include "bpf/calls/maps.h"

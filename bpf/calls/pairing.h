@@ -1,4 +1,4 @@
-// Pairs the entries and exits of calls, as daemon/probes/pairing.cc does.
+// Pairs the entries and exits of calls, as daemon/kernel/probes/pairing.cc does.
 #pragma once
 
 #include "bpf/calls/clock.h"

@@ -3,7 +3,7 @@
 
 #include "client/cli/verb.h"
 #include "client/connection/connection.h"
-#include "lib/formats/output.h"
+#include "lib/base/output.h"
 #include "lib/stream/consumer.h"
 
 namespace tracerd {

@@ -8,7 +8,7 @@
 
 #include "client/reports/output_file.h"
 #include "client/reports/output_names.h"
-#include "lib/formats/output.h"
+#include "lib/base/output.h"
 
 namespace tracerd {
 

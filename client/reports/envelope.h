@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "lib/formats/output.h"
+#include "lib/base/output.h"
 #include "lib/stream/consumer.h"
 
 namespace tracerd {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "client/cli/arguments.h"
-#include "lib/formats/output.h"
+#include "lib/base/output.h"
 
 namespace tracerd {
 

@@ -11,8 +11,8 @@
 #include <memory>
 
 #include "client/cli/arguments.h"
+#include "lib/base/output.h"
 #include "lib/base/registry.h"
-#include "lib/formats/output.h"
 #include "lib/stream/consumer.h"
 
 namespace tracerd {

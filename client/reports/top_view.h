@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "lib/formats/output.h"
+#include "lib/base/output.h"
 #include "lib/stream/consumer.h"
 
 namespace tracerd {

@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
-#include "daemon/attachments/inventory.h"
 #include "daemon/metrics/session_metrics.h"
 #include "daemon/metrics/subscription_feed.h"
+#include "daemon/sources/attachments/inventory.h"
 #include "lib/analysis/profile_fold.h"
 #include "lib/base/log.h"
 #include "lib/formats/pprof.h"

@@ -6,7 +6,7 @@
 
 #include "daemon/host/thread.h"
 #include "daemon/policy/kernel_addresses.h"
-#include "daemon/session/subscription.h"
+#include "daemon/store/subscription.h"
 #include "lib/stream/decoded_batch.h"
 #include "lib/stream/message_parser.h"
 #include "lib/stream/reader.h"

@@ -5,12 +5,12 @@
 #include <future>
 #include <memory>
 
-#include "daemon/session/history.h"
-#include "daemon/session/history_budget.h"
-#include "daemon/session/recording_store.h"
 #include "daemon/session/session_result.h"
 #include "daemon/session/source_set.h"
 #include "daemon/session/trigger.h"
+#include "daemon/store/history.h"
+#include "daemon/store/history_budget.h"
+#include "daemon/store/recording_store.h"
 
 namespace tracerd {
 

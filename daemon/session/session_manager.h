@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "daemon/session/session.h"
-#include "daemon/session/subscription.h"
+#include "daemon/store/subscription.h"
 
 namespace tracerd {
 

@@ -5,8 +5,8 @@
 #include <atomic>
 #include <functional>
 
-#include "daemon/session/recording_store.h"
-#include "daemon/session/subscription.h"
+#include "daemon/store/recording_store.h"
+#include "daemon/store/subscription.h"
 
 namespace tracerd {
 

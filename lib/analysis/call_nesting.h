@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "lib/analysis/event_shape.h"
+#include "lib/tracefmt/event_shape.h"
 
 namespace tracerd {
 

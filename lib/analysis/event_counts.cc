@@ -1,7 +1,7 @@
 #include "lib/analysis/event_counts.h"
 
-#include "lib/analysis/event_shape.h"
 #include "lib/base/text.h"
+#include "lib/tracefmt/event_shape.h"
 
 namespace tracerd {
 

@@ -1,10 +1,10 @@
 #include "lib/analysis/scheduling.h"
 
-#include "lib/analysis/event_shape.h"
 #include "lib/base/text.h"
 #include "lib/spec/session_spec.h"
 #include "lib/stream/schema.h"
 #include "lib/stream/target_side.h"
+#include "lib/tracefmt/event_shape.h"
 
 namespace tracerd {
 namespace {

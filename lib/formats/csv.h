@@ -5,7 +5,7 @@
 #include <initializer_list>
 #include <string_view>
 
-#include "lib/formats/output.h"
+#include "lib/base/output.h"
 
 namespace tracerd {
 

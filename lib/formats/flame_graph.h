@@ -3,8 +3,8 @@
 
 #include <span>
 
+#include "lib/base/output.h"
 #include "lib/formats/flame_data.h"
-#include "lib/formats/output.h"
 
 namespace tracerd {
 

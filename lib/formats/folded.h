@@ -5,7 +5,7 @@
 #include <string>
 
 #include "lib/analysis/profile.h"
-#include "lib/formats/output.h"
+#include "lib/base/output.h"
 
 namespace tracerd {
 

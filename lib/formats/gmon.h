@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "lib/analysis/profile.h"
-#include "lib/formats/output.h"
+#include "lib/base/output.h"
 
 namespace tracerd {
 

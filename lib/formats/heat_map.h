@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "lib/analysis/memory/page_fold.h"
-#include "lib/formats/output.h"
+#include "lib/base/output.h"
 
 namespace tracerd {
 

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "lib/formats/output.h"
+#include "lib/base/output.h"
 #include "lib/stream/segment.h"
 
 namespace tracerd {

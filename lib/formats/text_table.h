@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/formats/output.h"
+#include "lib/base/output.h"
 
 namespace tracerd {
 

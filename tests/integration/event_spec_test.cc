@@ -1,5 +1,5 @@
 // Event specs against perf, which prints the attributes that it makes of them.
-#include "daemon/perf/event_spec.h"
+#include "daemon/kernel/pmu/event_spec.h"
 
 #include "lib/base/text.h"
 #include "tests/rig/rig.h"

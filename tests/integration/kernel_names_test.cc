@@ -1,7 +1,7 @@
 // Kernel symbols, from /proc/kallsyms and by asking the kernel, each as the other's oracle.
 #include <random>
 
-#include "daemon/symbols/kernel_namer.h"
+#include "daemon/stacks/kernel_namer.h"
 #include "tests/rig/rig.h"
 
 namespace tracerd::rig {

@@ -1,11 +1,11 @@
 // The perf reader against the real kernel. It runs in the test's own process, which so decides when
 // the rings are drained.
-#include "daemon/perf/perf_reader.h"
+#include "daemon/kernel/perf/perf_reader.h"
 
 #include <cstring>
 
 #include "daemon/host/cpus.h"
-#include "daemon/perf/event_spec.h"
+#include "daemon/kernel/pmu/event_spec.h"
 #include "lib/stream/schema.h"
 #include "tests/rig/rig.h"
 

@@ -10,8 +10,8 @@
 
 #include "daemon/host/proc.h"
 #include "daemon/host/settings.h"
-#include "daemon/symbols/sandbox.h"
-#include "daemon/symbols/user_binary.h"
+#include "daemon/stacks/sandbox.h"
+#include "daemon/stacks/user_binary.h"
 #include "lib/base/units.h"
 #include "lib/binary/binary.h"
 #include "tests/rig/rig.h"

@@ -1,10 +1,10 @@
 // Our text against the kernel's own, for the same records.
 #include <unistd.h>
 
-#include "daemon/events/event_decoder.h"
-#include "daemon/ftrace/tracepoints.h"
-#include "lib/formats/events/print_plan.h"
+#include "daemon/kernel/events/event_decoder.h"
+#include "daemon/kernel/tracefs/tracepoints.h"
 #include "lib/stream/reader.h"
+#include "lib/tracefmt/print_plan.h"
 #include "tests/rig/rig.h"
 
 namespace tracerd::rig {

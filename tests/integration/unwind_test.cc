@@ -8,7 +8,7 @@
 #include <sys/user.h>
 #include <sys/wait.h>
 
-#include "daemon/symbols/symbolizer.h"
+#include "daemon/stacks/symbolizer.h"
 #include "daemon/tasks/mapped_files.h"
 #include "lib/binary/bytes.h"
 #include "tests/rig/rig.h"

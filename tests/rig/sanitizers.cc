@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "daemon/symbols/sandbox.h"
+#include "daemon/stacks/sandbox.h"
 
 namespace tracerd::rig {
 

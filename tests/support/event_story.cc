@@ -2,9 +2,9 @@
 
 #include <gtest/gtest.h>
 
-#include "daemon/events/event_decoder.h"
-#include "lib/analysis/c_types.h"
+#include "daemon/kernel/events/event_decoder.h"
 #include "lib/stream/reader.h"
+#include "lib/tracefmt/c_types.h"
 
 namespace tracerd {
 namespace {

@@ -6,9 +6,9 @@
 #include <variant>
 #include <vector>
 
-#include "daemon/events/event_format.h"
 #include "lib/stream/batch_builder.h"
 #include "lib/stream/consumer.h"
+#include "lib/tracefmt/event_format.h"
 
 namespace tracerd {
 

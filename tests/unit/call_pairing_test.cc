@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "daemon/probes/pairing.h"
+#include "daemon/kernel/probes/pairing.h"
 #include "lib/binary/probe_points.h"
 
 namespace tracerd {

@@ -1,10 +1,10 @@
 #include <sched.h>
 #include <sys/mman.h>
 
+#include "client/reports/counters/counter_formats.h"
 #include "daemon/host/cpus.h"
-#include "daemon/perf/counters/counter_set.h"
+#include "daemon/sources/counters/counter_set.h"
 #include "lib/analysis/counter_table.h"
-#include "lib/formats/counter_formats.h"
 #include "lib/stream/schema.h"
 #include "tests/rig/rig.h"
 

@@ -6,8 +6,8 @@
 
 #include <random>
 
+#include "daemon/kernel/pmu/event_speed.h"
 #include "daemon/metrics/session_metrics.h"
-#include "daemon/perf/event_speed.h"
 #include "lib/analysis/profile_fold.h"
 #include "lib/formats/folded.h"
 #include "tests/support/profile_builder.h"

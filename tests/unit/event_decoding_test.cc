@@ -1,9 +1,9 @@
 // Format files, decode plans and filters.
 #include <traceevent/event-parse.h>
 
-#include "daemon/events/event_decoder.h"
-#include "daemon/events/filter.h"
+#include "daemon/kernel/events/event_decoder.h"
 #include "lib/stream/reader.h"
+#include "lib/tracefmt/filter.h"
 #include "tests/rig/files.h"
 
 namespace tracerd {

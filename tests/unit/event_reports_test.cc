@@ -1,11 +1,11 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "client/reports/events/event_csv.h"
+#include "client/reports/events/event_json.h"
+#include "client/reports/events/event_text.h"
 #include "lib/analysis/event_counts.h"
 #include "lib/analysis/scheduling.h"
-#include "lib/formats/events/event_csv.h"
-#include "lib/formats/events/event_json.h"
-#include "lib/formats/events/event_text.h"
 #include "lib/stream/schema.h"
 #include "lib/stream/target_side.h"
 #include "tests/support/event_story.h"

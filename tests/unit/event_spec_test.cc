@@ -1,10 +1,10 @@
-#include "daemon/perf/event_spec.h"
+#include "daemon/kernel/pmu/event_spec.h"
 
 #include <random>
 
-#include "daemon/perf/counters/counter_plan.h"
-#include "daemon/perf/guest_fallback.h"
-#include "daemon/perf/perf_attr.h"
+#include "daemon/kernel/perf/guest_fallback.h"
+#include "daemon/sources/counters/counter_plan.h"
+#include "lib/perf/perf_attr.h"
 #include "lib/spec/event_list.h"
 #include "tests/rig/rig.h"
 

@@ -1,4 +1,4 @@
-#include "daemon/session/history_budget.h"
+#include "daemon/store/history_budget.h"
 
 #include <gtest/gtest.h>
 

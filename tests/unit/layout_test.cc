@@ -31,18 +31,32 @@ Names OrderFor(const std::string& part) {
   return order;
 }
 
-std::optional<size_t> PlaceOf(const Names& order, std::string_view path) {
-  const std::vector<std::string_view> parts = Split(path, '/');
-  const auto found = std::ranges::find(
-      order, parts.size() > 2 ? fmt::format("{}/{}", parts[0], parts[1]) : std::string(parts[0]));
-  if (found == order.end()) return std::nullopt;
-  return found - order.begin();
+struct Place {
+  size_t rank = 0;
+  // With any `*` filled in.
+  std::string folder;
+};
+
+std::optional<Place> PlaceOf(const Names& order, std::string_view path) {
+  const std::string directory = fs::path(path).parent_path();
+  for (size_t rank = 0; rank < order.size(); ++rank) {
+    const std::string& entry = order[rank];
+    const size_t star = entry.find('*');
+    if (star != std::string::npos && directory.starts_with(entry.substr(0, star))) {
+      return Place{rank, directory.substr(0, directory.find('/', star))};
+    }
+    const bool has_subfolders = entry.find('/') != std::string::npos;
+    if (directory == entry || (has_subfolders && directory.starts_with(entry + "/"))) {
+      return Place{rank, entry};
+    }
+  }
+  return std::nullopt;
 }
 
 Names Violations(const std::string& path, std::string_view source) {
   const std::string part = path.substr(0, path.find('/'));
   const Names order = OrderFor(part);
-  const std::optional<size_t> own_place = PlaceOf(order, path);
+  const std::optional<Place> own_place = PlaceOf(order, path);
   if (!own_place) return {path + " is in no folder that CMakeLists.txt lists"};
   Names violations;
   for (const std::string_view line : Lines(source)) {
@@ -55,7 +69,8 @@ Names Violations(const std::string& path, std::string_view source) {
     } else if (header.starts_with("bpf/")) {
       allowed = part == "daemon";
     } else if (!header.ends_with(".pb.h") && !header.starts_with("tracerd/")) {
-      allowed = PlaceOf(order, header).value_or(order.size()) <= *own_place;
+      const std::optional<Place> place = PlaceOf(order, header);
+      allowed = place && (place->rank < own_place->rank || place->folder == own_place->folder);
     }
     if (!allowed) violations.push_back(fmt::format("{} includes {}", path, header));
   }
@@ -82,6 +97,10 @@ TEST(Layout, EachKindOfViolationIsFound) {
            {"lib/stream/a.cc", "<grpcpp/grpcpp.h>"},
            {"lib/formats/a.cc", R"("daemon/host/cpus.h")"},
            {"daemon/host/a.cc", R"("daemon/policy/caller.h")"},
+           {"daemon/sources/memory/a.cc", R"("daemon/sources/samples/sampler.h")"},
+           {"daemon/sources/samples/a.cc", R"("daemon/sources/memory/memory_plan.h")"},
+           {"daemon/kernel/events/a.cc", R"("daemon/sources/events/user_events.h")"},
+           {"daemon/stacks/a.cc", R"("daemon/sources/samples/sampler.h")"},
            {"daemon/main.cc", R"("client/cli/verb.h")"},
            {"client/commands/a.cc", R"("daemon/host/cpus.h")"},
            {"client/commands/a.cc", R"("tests/rig/rig.h")"},

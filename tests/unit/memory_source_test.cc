@@ -2,8 +2,8 @@
 #include <sys/mman.h>
 
 #include "client/reports/selection.h"
-#include "daemon/memory/memory_doctor.h"
-#include "daemon/memory/memory_rows.h"
+#include "daemon/sources/memory/memory_doctor.h"
+#include "daemon/sources/memory/memory_rows.h"
 #include "lib/analysis/memory/memory_sample.h"
 #include "tests/rig/rig.h"
 #include "tests/support/event_story.h"

@@ -5,7 +5,7 @@
 
 #include <random>
 
-#include "daemon/symbols/operand_messages.h"
+#include "daemon/stacks/operand_messages.h"
 #include "tests/rig/rig.h"
 
 namespace tracerd {

@@ -3,11 +3,11 @@
 
 #include <random>
 
-#include "daemon/perf/blocked_threads.h"
-#include "daemon/perf/perf_ring.h"
-#include "daemon/perf/sample_worker.h"
-#include "daemon/perf/side_band.h"
+#include "daemon/kernel/perf/perf_ring.h"
+#include "daemon/kernel/perf/side_band.h"
 #include "daemon/source/cpu_merge.h"
+#include "daemon/sources/samples/blocked_threads.h"
+#include "daemon/stacks/sample_worker.h"
 
 namespace tracerd {
 namespace {

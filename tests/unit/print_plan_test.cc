@@ -1,4 +1,4 @@
-#include "lib/formats/events/print_plan.h"
+#include "lib/tracefmt/print_plan.h"
 
 #include <arpa/inet.h>
 #include <gmock/gmock.h>

@@ -1,11 +1,11 @@
 // The arithmetic behind probes in user code: their budget, their clock, and the kernels' faults.
-#include "daemon/probes/probe_budget.h"
+#include "daemon/kernel/probes/probe_budget.h"
 
 #include <gmock/gmock.h>
 
-#include "daemon/latency/probe_clock.h"
-#include "daemon/probes/context_swaps.h"
-#include "daemon/probes/return_probe_safety.h"
+#include "daemon/kernel/probes/context_swaps.h"
+#include "daemon/kernel/probes/return_probe_safety.h"
+#include "daemon/sources/latency/probe_clock.h"
 
 namespace tracerd {
 namespace {

@@ -1,8 +1,8 @@
 // From the names that users write to the lines that tracefs is given.
-#include "daemon/ftrace/kprobe_plan.h"
-#include "daemon/ftrace/owner.h"
-#include "daemon/ftrace/probe_architecture.h"
-#include "daemon/ftrace/saved_settings.h"
+#include "daemon/kernel/probes/kprobe_plan.h"
+#include "daemon/kernel/tracefs/owner.h"
+#include "daemon/kernel/tracefs/probe_architecture.h"
+#include "daemon/kernel/tracefs/saved_settings.h"
 #include "lib/spec/trace_options.h"
 
 namespace tracerd {

@@ -1,4 +1,4 @@
-#include "daemon/perf/ring_loss.h"
+#include "lib/perf/ring_loss.h"
 
 #include <gtest/gtest.h>
 

@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "daemon/session/subscription.h"
+#include "daemon/store/subscription.h"
 #include "lib/stream/batch_builder.h"
 #include "lib/stream/reader.h"
 #include "lib/stream/recording.h"

@@ -2,9 +2,9 @@
 
 #include <random>
 
-#include "daemon/symbols/binary_search_path.h"
-#include "daemon/symbols/kernel_lookup.h"
-#include "daemon/symbols/site_cache.h"
+#include "daemon/stacks/binary_search_path.h"
+#include "daemon/stacks/kernel_lookup.h"
+#include "daemon/stacks/site_cache.h"
 
 namespace tracerd {
 namespace {

@@ -1,9 +1,9 @@
 // Raw pages, stacks and loss, and the kernel's text for the same records.
-#include "daemon/events/event_format.h"
-#include "daemon/ftrace/cpu_stream.h"
-#include "daemon/ftrace/page.h"
-#include "daemon/ftrace/trace_line.h"
 #include "lib/base/text.h"
+#include "lib/tracefmt/cpu_stream.h"
+#include "lib/tracefmt/event_format.h"
+#include "lib/tracefmt/page.h"
+#include "lib/tracefmt/trace_line.h"
 #include "tests/rig/files.h"
 
 namespace tracerd {

@@ -1,8 +1,8 @@
+#include "client/reports/events/event_csv.h"
+#include "client/reports/events/event_json.h"
+#include "client/reports/events/event_text.h"
 #include "client/reports/events/views.h"
-#include "lib/formats/events/event_csv.h"
-#include "lib/formats/events/event_json.h"
-#include "lib/formats/events/event_text.h"
-#include "lib/formats/events/perfetto.h"
+#include "lib/formats/perfetto.h"
 
 namespace tracerd {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/reports/profile/settings.h"
-#include "lib/formats/output.h"
+#include "lib/base/output.h"
 
 namespace tracerd {
 

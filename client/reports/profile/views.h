@@ -5,7 +5,7 @@
 #include <span>
 
 #include "client/reports/profile/settings.h"
-#include "lib/formats/output.h"
+#include "lib/base/output.h"
 
 namespace tracerd {
 

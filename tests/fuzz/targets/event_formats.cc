@@ -1,9 +1,9 @@
 // An event's format file, from the daemon's decode plan to the client's print plan.
-#include "daemon/events/event_decoder.h"
-#include "lib/analysis/event_shape.h"
-#include "lib/formats/events/event_json.h"
-#include "lib/formats/events/print_plan.h"
+#include "client/reports/events/event_json.h"
+#include "daemon/kernel/events/event_decoder.h"
 #include "lib/stream/reader.h"
+#include "lib/tracefmt/event_shape.h"
+#include "lib/tracefmt/print_plan.h"
 #include "tests/fuzz/checks.h"
 #include "tests/fuzz/input.h"
 #include "tests/fuzz/parser.h"

@@ -1,9 +1,9 @@
 // What a caller writes to choose events: lists as for `perf stat -e`, probes, and filters.
-#include "daemon/events/filter.h"
-#include "daemon/perf/event_spec.h"
+#include "daemon/kernel/pmu/event_spec.h"
 #include "lib/base/text.h"
 #include "lib/spec/event_list.h"
 #include "lib/spec/function_name.h"
+#include "lib/tracefmt/filter.h"
 #include "tests/fuzz/checks.h"
 #include "tests/fuzz/input.h"
 #include "tests/fuzz/parser.h"

@@ -2,13 +2,13 @@
 // the tables that come as text.
 #include <sys/socket.h>
 
-#include "daemon/probes/found_points.h"
-#include "daemon/symbols/channel.h"
-#include "daemon/symbols/code_file.h"
-#include "daemon/symbols/kernel_symbols.h"
-#include "daemon/symbols/operand_messages.h"
-#include "daemon/symbols/reply.h"
-#include "daemon/symbols/stack_walker.h"
+#include "daemon/kernel/probes/found_points.h"
+#include "daemon/stacks/channel.h"
+#include "daemon/stacks/code_file.h"
+#include "daemon/stacks/kernel_symbols.h"
+#include "daemon/stacks/operand_messages.h"
+#include "daemon/stacks/reply.h"
+#include "daemon/stacks/stack_walker.h"
 #include "lib/binary/jit_map.h"
 #include "tests/fuzz/checks.h"
 #include "tests/fuzz/input.h"

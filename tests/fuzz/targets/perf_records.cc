@@ -2,10 +2,10 @@
 #include <linux/perf_event.h>
 #include <sys/mman.h>
 
-#include "daemon/perf/perf_sample.h"
-#include "daemon/perf/side_band.h"
+#include "daemon/kernel/perf/side_band.h"
 #include "lib/binary/bytes.h"
 #include "lib/binary/unwinder.h"
+#include "lib/perf/perf_sample.h"
 #include "tests/fuzz/checks.h"
 #include "tests/fuzz/input.h"
 #include "tests/fuzz/parser.h"

@@ -1,12 +1,12 @@
 // What a tracefs instance gives: raw pages, and the lines of its text files.
 #include <deque>
 
-#include "daemon/events/event_decoder.h"
-#include "daemon/ftrace/cpu_stream.h"
-#include "daemon/ftrace/page.h"
-#include "daemon/ftrace/trace_line.h"
+#include "daemon/kernel/events/event_decoder.h"
 #include "lib/base/text.h"
 #include "lib/binary/bytes.h"
+#include "lib/tracefmt/cpu_stream.h"
+#include "lib/tracefmt/page.h"
+#include "lib/tracefmt/trace_line.h"
 #include "tests/fuzz/checks.h"
 #include "tests/fuzz/input.h"
 #include "tests/fuzz/parser.h"

@@ -3,8 +3,8 @@
 #include <dwarf.h>
 #include <elf.h>
 
-#include "daemon/ftrace/probe_architecture.h"
-#include "daemon/symbols/messages.h"
+#include "daemon/kernel/tracefs/probe_architecture.h"
+#include "daemon/stacks/messages.h"
 #include "lib/binary/binary.h"
 #include "lib/binary/bytes.h"
 #include "lib/binary/operand_recipe.h"

@@ -1,0 +1,190 @@
+// The report on BPF attachments: the listing, its changes, and the programs' run times.
+#include "client/reports/attachments/attachment_formats.h"
+#include "client/reports/readings.h"
+#include "client/reports/report.h"
+#include "lib/base/units.h"
+#include "lib/formats/record_writer.h"
+#include "lib/formats/text_table.h"
+
+namespace tracerd {
+namespace {
+
+struct ProgramStats {
+  std::string host;
+  uint64_t time_ns = 0;
+  uint64_t id = 0;
+  std::string name;
+  uint64_t runs = 0;
+  uint64_t run_time_ns = 0;
+  uint64_t elapsed_ns = 0;
+
+  double runs_per_second() const { return 1.0 * runs * kSecond / elapsed_ns; }
+  double ns_per_run() const { return 1.0 * run_time_ns / runs; }
+  double cpus_used() const { return 1.0 * run_time_ns / elapsed_ns; }
+};
+
+ProgramStats ReadStats(const Rows& rows, size_t row) {
+  const auto number = [&](std::string_view name) {
+    return rows.value(row, rows.schema.Field(name));
+  };
+  return {rows.segment.stream().host,
+          rows.time_ns(row),
+          number("prog_id"),
+          std::string(rows.segment.text(number("prog_name"))),
+          number("runs"),
+          number("run_time_ns"),
+          number("elapsed_ns")};
+}
+
+bool Asks(const v1::SessionSpec& spec, bool (v1::AttachmentsSpec::*option)() const) {
+  return std::any_of(
+      spec.sources().begin(), spec.sources().end(),
+      [&](const v1::SourceSpec& source) { return (source.attachments().*option)(); });
+}
+
+class AttachmentsReport final : public Consumer {
+ public:
+  explicit AttachmentsReport(const ReportRequest& request)
+      : out_(request.out),
+        format_(request.format),
+        is_live_(Asks(request.spec, &v1::AttachmentsSpec::watch)),
+        // A CSV file holds one table.
+        csv_of_stats_(format_ == "csv" && Asks(request.spec, &v1::AttachmentsSpec::stats)) {}
+
+  void OnHeader(const StreamInfo& /*stream*/) override {
+    if (std::exchange(has_header_, true)) return;
+    if (format_ == "json" || csv_of_stats_) {
+      stats_writer_.emplace(
+          out_, csv_of_stats_ ? RecordWriter::kCsv : RecordWriter::kJson,
+          std::string(kProgramStatsRow),
+          std::vector<std::string>{"time_ns", "prog_id", "prog_name", "runs", "run_time_ns",
+                                   "elapsed_ns", "runs_per_second", "ns_per_run"});
+    } else if (format_ == "csv") {
+      WriteAttachmentCsvHeader(out_);
+    }
+  }
+
+  void OnRows(const Rows& rows) override {
+    const bool is_bpftool = format_.starts_with("bpftool");
+    const std::string& type = rows.schema.type();
+    for (size_t row = rows.begin; row < rows.end; ++row) {
+      if (type == (is_bpftool ? kAttachmentFdRow : kAttachmentRow)) {
+        Add({&rows.segment.stream(), rows.time_ns(row), ReadAttachmentRow(rows, row)});
+      } else if (type == kProgramStatsRow && !is_bpftool) {
+        Gather(rows.segment, ReadStats(rows, row));
+      }
+    }
+  }
+
+  void OnWatermark(uint64_t /*time_ns*/) override {
+    if (format_ == "text" && is_live_) WriteTables();
+  }
+
+  Status Finish() override {
+    if (!has_header_) return OkStatus();
+    for (auto& [source, open] : open_intervals_) End(open);
+    std::stable_sort(lines_.begin(), lines_.end(), [](const auto& a, const auto& b) {
+      return a.stream->index < b.stream->index;
+    });
+    if (format_ == "bpftool") WriteBpftoolText(lines_, out_);
+    if (format_ == "bpftool-json") WriteBpftoolJson(lines_, out_);
+    if (format_ == "text") WriteTables();
+    return OkStatus();
+  }
+
+ private:
+  struct OpenInterval {
+    uint64_t closes_ns = 0;
+    std::map<uint64_t, ProgramStats> programs;
+  };
+
+  void Add(AttachmentLine line) {
+    if (format_ == "json") return WriteAttachmentJson(line, out_);
+    if (csv_of_stats_) return;
+    if (format_ == "csv") return WriteAttachmentCsv(line, out_);
+    if (line.attachment.change.empty()) return lines_.push_back(std::move(line));
+    WriteTables();
+    WriteAttachmentChangeText(line, out_);
+  }
+
+  // Adds up the readings that make one interval.
+  void Gather(const Segment& segment, ProgramStats stats) {
+    const uint64_t closes_ns = IntervalClosesNs(segment, stats.time_ns);
+    if (closes_ns == stats.time_ns) return Add(std::move(stats));
+    OpenInterval& open = open_intervals_[{segment.stream().index, segment.source()}];
+    if (std::exchange(open.closes_ns, closes_ns) != closes_ns) End(open);
+    ProgramStats& sum = open.programs[stats.id];
+    stats.runs += sum.runs;
+    stats.run_time_ns += sum.run_time_ns;
+    stats.elapsed_ns += sum.elapsed_ns;
+    sum = std::move(stats);
+  }
+
+  void End(OpenInterval& open) {
+    for (auto& [id, stats] : std::exchange(open.programs, {})) Add(std::move(stats));
+  }
+
+  void Add(ProgramStats stats) {
+    if (!stats_writer_) return stats_.push_back(std::move(stats));
+    stats_writer_->Begin(stats.host).Number(stats.time_ns).Number(stats.id).Text(stats.name);
+    stats_writer_->Number(stats.runs).Number(stats.run_time_ns).Number(stats.elapsed_ns);
+    stats_writer_->Real(stats.runs_per_second()).Real(stats.ns_per_run()).End();
+  }
+
+  void WriteTables() {
+    if (!lines_.empty() || (!is_live_ && !has_listed_)) WriteAttachmentsText(lines_, out_);
+    lines_.clear();
+    has_listed_ = true;
+    if (stats_.empty()) return;
+
+    std::stable_sort(stats_.begin(), stats_.end(),
+                     [](const auto& a, const auto& b) { return a.run_time_ns > b.run_time_ns; });
+    constexpr auto kRight = TextTable::kRight;
+    std::vector<TextTable::Column> columns = {
+        {"PROG", kRight}, {"NAME"}, {"RUNS/S", kRight}, {"TIME/RUN", kRight}, {"CPU", kRight}};
+    const bool has_host = !stats_.front().host.empty();
+    if (has_host) columns.push_back({"HOST"});
+    TextTable table(std::move(columns));
+    for (const ProgramStats& stats : stats_) {
+      std::vector<std::string> cells = {
+          std::to_string(stats.id), stats.name, fmt::format("{:.1f}", stats.runs_per_second()),
+          stats.runs == 0 ? "-" : FormatDuration(stats.run_time_ns / stats.runs),
+          fmt::format("{:.2f}%", 100 * stats.cpus_used())};
+      if (has_host) cells.push_back(stats.host);
+      table.AddRow(std::move(cells));
+    }
+    out_.Append('\n');
+    table.Write(out_);
+    stats_.clear();
+  }
+
+  Output& out_;
+  const std::string format_;
+  const bool is_live_;
+  const bool csv_of_stats_;
+  bool has_header_ = false;
+  bool has_listed_ = false;
+  std::optional<RecordWriter> stats_writer_;
+  // Held until their table can be laid out.
+  std::vector<AttachmentLine> lines_;
+  std::vector<ProgramStats> stats_;
+  // By stream and source.
+  std::map<std::pair<size_t, uint32_t>, OpenInterval> open_intervals_;
+};
+
+StatusOr<std::unique_ptr<Consumer>> MakeReport(const ReportRequest& request) {
+  if (request.format.starts_with("bpftool") && request.many_hosts) {
+    return Invalid("--format {} has no place for a host's name; use json", request.format);
+  }
+  return std::make_unique<AttachmentsReport>(request);
+}
+
+const Registered<ReportKind> kAttachments({
+    .name = "attachments",
+    .sources = {v1::SourceSpec::kAttachments},
+    .formats = {"text", "json", "csv", "bpftool", "bpftool-json"},
+    .make = MakeReport,
+});
+
+}  // namespace
+}  // namespace tracerd

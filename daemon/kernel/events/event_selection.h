@@ -1,0 +1,56 @@
+// The events that a spec selects, checked against the caller's scope, with their probes defined.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "daemon/kernel/events/event_decoder.h"
+#include "daemon/kernel/tracefs/probe_definition.h"
+#include "daemon/source/source.h"
+#include "lib/spec/function_name.h"
+
+namespace tracerd {
+
+struct SelectedEvent {
+  // As rows and messages give it.
+  std::string name;
+  Tracepoint tracepoint;
+  EventFormat format;
+  // Empty if all its records are wanted.
+  std::string filter;
+  // One of many that a glob matched: if the kernel will not enable it, the session goes on.
+  bool optional = false;
+  // For a probe in user code, its number with the SelectUserProbe that gave it. It has no
+  // tracepoint, and its filter is never the kernel's to apply.
+  std::optional<size_t> user_event;
+};
+
+// Destroy it after the instance or the perf events that use its probes.
+struct EventSelection {
+  // Each event once, with the filters of all its selectors joined by ||.
+  std::vector<SelectedEvent> events;
+  std::vector<Allowance> allowances;
+  std::vector<ProbeDefinition> probes;
+
+  // Reports the hits that kprobes missed, at the end.
+  void ReportMissedHits(BatchBuilder& builder, v1::Totals& totals) const;
+};
+
+using SelectUserProbe = std::function<StatusOr<std::vector<SelectedEvent>>(const ProbeName&)>;
+
+// Whether it selects a uprobe, a uretprobe or a USDT probe.
+bool SelectsUserProbes(const v1::EventsSpec& spec);
+
+// Puts a note in the grant for whatever matched and is left out. `select_user_probe` is needed only
+// if the spec selects such probes.
+StatusOr<EventSelection> SelectEvents(const SourceContext& context,
+                                      SelectUserProbe select_user_probe = nullptr);
+
+// What the caller's scope allows a decoder to say.
+DecoderOptions DecoderOptionsFor(const Caller& caller, bool stack, bool user_stack);
+
+// Adds the note "<what>: A, B, C, and 7 more", unless `items` is empty.
+void NoteSome(v1::Grant& grant, std::string_view code, std::string_view what,
+              const std::vector<std::string>& items);
+
+}  // namespace tracerd

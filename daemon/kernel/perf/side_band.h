@@ -1,0 +1,56 @@
+// The records that tell of tasks and mappings. They have rings of their own, so that a flood of
+// samples cannot crowd them out, and their loss is never mistaken for a sample's.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "daemon/kernel/perf/perf_ring.h"
+#include "daemon/tasks/task_table.h"
+
+namespace tracerd {
+
+perf_event_attr MakeSideBandAttr(TaskTable::Mappings mappings);
+
+struct TaskChange {
+  enum Kind { kFork, kComm, kExec, kExit, kMapping, kLost };
+  Kind kind = kLost;
+  uint64_t time_ns = 0;
+  pid_t pid = 0;
+  pid_t tid = 0;
+  pid_t parent_pid = 0;
+  pid_t parent_tid = 0;
+  std::string comm;
+  NewMapping mapping;
+  uint64_t lost = 0;
+};
+
+// Changes that have been read, and whose time has not yet come.
+class SideBand {
+ public:
+  explicit SideBand(TaskTable& tasks) : tasks_(tasks) {}
+
+  // Empties the ring, and opens newly mapped files at once. False if it was empty.
+  bool Read(PerfRing& ring);
+  void Add(PerfRecord record);
+
+  size_t size() const { return pending_.size(); }
+  uint64_t next_time_ns() const { return pending_.empty() ? kNever : pending_.begin()->first; }
+  // Applies the oldest change to the task table, and returns it.
+  TaskChange ApplyNext();
+  bool HasExitOf(pid_t tid) const { return pending_exits_.contains(tid); }
+
+ private:
+  std::optional<TaskChange> Parse(PerfRecord record);
+
+  TaskTable& tasks_;
+  // By time, then as they came. Rings are read whole, so one's changes fall between another's.
+  std::multimap<uint64_t, TaskChange> pending_;
+  // How many of them are exits, by tid.
+  absl::flat_hash_map<pid_t, size_t> pending_exits_;
+};
+
+}  // namespace tracerd

@@ -1,0 +1,73 @@
+#include "daemon/kernel/tracefs/sweep.h"
+
+#include <cerrno>
+#include <set>
+
+#include "daemon/kernel/tracefs/graph_lease.h"
+#include "daemon/kernel/tracefs/instance.h"
+#include "daemon/kernel/tracefs/owner.h"
+#include "daemon/kernel/tracefs/probe_definition.h"
+#include "daemon/kernel/tracefs/tracefs.h"
+#include "daemon/source/catalog.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+
+namespace tracerd {
+namespace {
+
+// One thing that cannot be removed must not keep the rest. Another sweep may also have been first.
+bool WasRemoved(const Status& status) {
+  if (!status.ok() && ErrnoOf(status) != ENOENT && ErrnoOf(status) != ENODEV) {
+    Log(LogLevel::kWarning, "sweep: {}", MessageOf(status));
+  }
+  return status.ok();
+}
+
+// From lines such as "p:GROUP/EVENT PLACE", of which an event has one for each site.
+std::set<Tracepoint> OrphanProbes(std::string_view definitions) {
+  std::set<Tracepoint> probes;
+  for (const std::string_view line : Lines(definitions)) {
+    const std::string_view head = line.substr(0, line.find(' '));
+    const std::vector<std::string_view> names = Split(head.substr(head.find(':') + 1), '/');
+    if (names.size() == 2 && IsOrphanName(names[0])) {
+      probes.insert({std::string(names[0]), std::string(names[1])});
+    }
+  }
+  return probes;
+}
+
+StatusOr<std::vector<std::string>> Sweep() {
+  std::vector<std::string> removed;
+  // Where tracefs is out of reach, this daemon has left nothing in it and can remove nothing.
+  if (!TracefsRoot().ok()) return removed;
+  // Instances go first, since they hold the probes and run under the lease.
+  ASSIGN_OR_RETURN(const std::vector<std::string> instances, SweepInstances());
+  for (const std::string& name : instances) removed.push_back("tracefs instance " + name);
+  for (const bool in_kernel : {true, false}) {
+    const std::string definitions =
+        ReadTracefs(in_kernel ? "kprobe_events" : "uprobe_events").value_or("");
+    for (const Tracepoint& probe : OrphanProbes(definitions)) {
+      if (WasRemoved(RemoveProbe(probe, in_kernel))) {
+        removed.push_back((in_kernel ? "kprobe " : "uprobe ") + probe.event);
+      }
+    }
+  }
+  ASSIGN_OR_RETURN(const bool restored, RestoreAbandonedLease());
+  if (restored) removed.emplace_back("the function_graph lease, whose settings are restored");
+  return removed;
+}
+
+const Registered<Sweeper> kTracefsSweeper({.sweep = Sweep});
+
+}  // namespace
+
+StatusOr<std::vector<std::string>> SweepInstances() {
+  ASSIGN_OR_RETURN(const int root, TracefsRoot());
+  ASSIGN_OR_RETURN(std::vector<std::string> names, ListDirectoryAt(root, "instances"));
+  std::erase_if(names, [](const std::string& name) {
+    return !IsOrphanName(name) || !WasRemoved(RemoveInstance(name));
+  });
+  return names;
+}
+
+}  // namespace tracerd

@@ -1,0 +1,60 @@
+// The events of a counters source, arranged into the groups that the kernel will be given.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "daemon/kernel/pmu/event_spec.h"
+#include "lib/analysis/counter_fold.h"
+
+namespace tracerd {
+
+// A kernel group. It cannot span PMUs, so a group on a hybrid CPU has a lane for each kind of core.
+struct CounterLane {
+  struct Member {
+    // An index into the plan's events.
+    size_t event = 0;
+    perf_event_attr attr{};
+    // The kernel has taken `attr` once. Until then, it may be adjusted to suit the PMU.
+    bool accepted = false;
+    // Why the kernel will not count it; empty if that is not known to be so.
+    std::string refusal;
+  };
+
+  std::vector<Member> members;
+  std::string pmu;
+  std::vector<uint32_t> cpus;
+  bool host_wide = false;
+
+  // -1 stands for wherever a task runs.
+  bool RunsOn(int cpu) const;
+  // Whether it needs hardware counters, and so may have to take turns.
+  bool IsHardware() const;
+};
+
+struct CounterPlan {
+  std::vector<PerfEvent> events;
+  std::vector<CounterLane> lanes;
+
+  static CounterPlan Make(std::vector<EventGroup> groups);
+
+  // Why the event is counted nowhere; empty if it is counted.
+  std::string Unsupported(size_t event) const;
+};
+
+// What the kernel gives for one event.
+struct KernelCount {
+  uint64_t raw = 0;
+  uint64_t enabled_ns = 0;
+  uint64_t running_ns = 0;
+};
+
+// One event's reading on a task that moves among kinds of core, from those of its lanes. Each lane
+// runs only while the task is on its cores, so scaling them apart would count that time twice.
+KernelCount JoinCoreKinds(std::span<const KernelCount> lanes);
+
+// The reading of an event that follows a task on one CPU only. `present_ns` is how long the task
+// was on that CPU: scaling up to the time that it spent on others would invent events.
+CounterReading ScaleOnOneCpu(const KernelCount& count, uint64_t present_ns);
+
+}  // namespace tracerd

@@ -1,0 +1,68 @@
+// A plan's events, open at one place: a thread, a CPU, or a thread or cgroup on a CPU.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "daemon/kernel/perf/perf_open.h"
+#include "daemon/sources/counters/counter_plan.h"
+
+namespace tracerd {
+
+struct CounterMode {
+  // Also count the threads and processes that the thread starts.
+  bool inherit = false;
+  // Of those, only the threads.
+  bool threads_only = false;
+  bool enable_on_exec = false;
+};
+
+class CounterSet {
+ public:
+  // Opens them disabled. What the kernel refuses is recorded in `plan`, which must outlive the set,
+  // and the rest still count.
+  static StatusOr<CounterSet> Open(CounterPlan& plan, PerfPlace place, CounterMode mode = {});
+  // The most fds that Open takes.
+  static size_t Fds(const CounterPlan& plan, PerfPlace place);
+
+  Status Switch(bool on);
+  // Adds what each event has counted since the last call. False if some event could not be read;
+  // a later call makes up for it.
+  bool Collect(std::span<CounterReading> readings);
+
+ private:
+  struct Counter {
+    size_t event = 0;
+    Fd fd;
+    KernelCount last;
+  };
+  struct Group {
+    // The leader first.
+    std::vector<Counter> counters;
+    bool hardware = false;
+    bool host_wide = false;
+  };
+
+  static StatusOr<Group> OpenLane(CounterPlan& plan, CounterLane& lane, PerfPlace place,
+                                  CounterMode mode);
+  // Aborted if `may_retry` and a member failed in a way that a new leader could cure.
+  static Status OpenMembers(CounterPlan& plan, CounterLane& lane, PerfPlace place, CounterMode mode,
+                            bool may_retry, Group& group);
+  // False, with no deltas, if the kernel gave no reading.
+  static bool ReadDeltas(Group& group, std::vector<KernelCount>& deltas);
+
+  std::vector<Group> groups_;
+  bool task_on_one_cpu_ = false;
+  // A software event, which runs for just as long as the task is on the set's CPU.
+  Group presence_;
+};
+
+// The words for a kernel's refusal to count an event; empty if `error` has another cause.
+std::string DescribeRefusal(int error, const perf_event_attr& attr);
+
+// Opens `attr`, first giving up what perf would give up too: the precision of ":P", and
+// exclude_guest on a PMU that cannot tell guests apart.
+StatusOr<Fd> OpenAdjusting(perf_event_attr& attr, const PerfEvent& event, PerfPlace place,
+                           int group_leader = -1);
+
+}  // namespace tracerd

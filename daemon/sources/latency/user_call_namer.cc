@@ -1,0 +1,29 @@
+#include "daemon/sources/latency/user_call_namer.h"
+
+namespace tracerd {
+
+CallGroup UserCallNamer::PlaceOf(const SampleStacks::Space& space, uint64_t return_address) {
+  const uint64_t address = (return_address - 1) & HostArchitecture().address_mask;
+  const Mapping* mapping = space->Find(address);
+  if (mapping == nullptr) return {};
+  const CallGroup place = mapping->file->kind() == MappedFile::kFile
+                              ? CallGroup{mapping->file->key(), mapping->FileOffset(address)}
+                              : CallGroup{~space->lifetime(), address};
+  if (!sightings_.contains(place))
+    sightings_.try_emplace(place, space->WithOnly(*mapping), address);
+  return place;
+}
+
+uint32_t UserCallNamer::FunctionFrame(const PlannedFunction& function) {
+  return setup_.symbolizer.AddFrame(
+      builder_, {setup_.plan.files[function.file].file().get(), function.address});
+}
+
+uint32_t UserCallNamer::CallerFrame(const CallGroup& place) {
+  const auto found = sightings_.find(place);
+  if (found == sightings_.end()) return 0;
+  const auto& [space, address] = found->second;
+  return stacks_.FrameOf(builder_, space, address);
+}
+
+}  // namespace tracerd

@@ -1,0 +1,24 @@
+// From a SamplesSpec to an open reader: checks the spec, chooses the event and sizes the rings.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "daemon/kernel/perf/perf_reader.h"
+#include "daemon/stacks/sample_stacks.h"
+
+namespace tracerd {
+
+struct Sampler {
+  std::unique_ptr<PerfReader> reader;
+  // The event that is really sampled.
+  std::string event;
+  // That of a sample's period: "ns" or "events".
+  std::string unit;
+  StackOptions stacks;
+};
+
+// Fills in the grant, with a note if the event is not the one that was asked for.
+StatusOr<Sampler> OpenSampler(const SourceContext& context);
+
+}  // namespace tracerd

@@ -1,0 +1,77 @@
+// The inside of a CodeFile, for this folder only.
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "daemon/stacks/site_cache.h"
+#include "daemon/stacks/symbolizer.h"
+#include "lib/binary/jit_map_file.h"
+
+namespace tracerd {
+
+// For BatchBuilder::Frame. Files take the keys after these.
+inline constexpr uint64_t kUnmappedFrameKey = 0;
+inline constexpr uint64_t kHiddenKernelFrameKey = 1;
+inline constexpr uint64_t kKernelFrameKey = 2;
+uint64_t NewFileKey();
+
+// All that is known of a file. It outlasts the CodeFile, in case another process maps the file.
+struct FileRecord {
+  // Names it to the helper.
+  const uint64_t key = NewFileKey();
+  // Names it to a BatchBuilder, and changes when frames that were defined would now differ.
+  uint64_t frame_key = key;
+  v1::Module::Kind kind = v1::Module::FILE;
+  std::string path;
+  std::weak_ptr<CodeFile> handle;
+  // Its module's id in the source's builder, which holds for one frame key and segment.
+  uint32_t module_id = 0;
+  std::pair<uint64_t, uint64_t> module_id_holds_for;
+
+  // Set once the helper has opened it.
+  std::optional<FileFacts> facts;
+  SiteCache sites;
+  std::vector<uint64_t> wanted_offsets;
+  uint64_t last_batch = 0;
+
+  // While this is not NAMED, the helper is not asked.
+  v1::Frame::Unnamed failure = v1::Frame::NAMED;
+  uint64_t retry_ns = kNever;
+  int helper_failures = 0;
+  bool skips_lines = false;
+
+  // Counts one Symbolizer's JIT maps from 1; 0 for any other file.
+  uint64_t jit_number = 0;
+  // For a JIT map: who may have written it, and its version when `sites` was last cleared.
+  uid_t jit_owner = 0;
+  JitMapVersion jit_version;
+  // The addresses whose frames have no name so far, each with whether there was a map at all; and
+  // the version in which they were last looked for.
+  absl::flat_hash_set<std::pair<uint64_t, bool>> nameless;
+  JitMapVersion nameless_version;
+};
+
+class CodeFile {
+ public:
+  CodeFile(Fd fd, RootDirectory root, std::shared_ptr<FileRecord> record)
+      : fd_(std::move(fd)), root_(std::move(root)), record_(std::move(record)) {}
+
+  // -1 if it could not be opened, or is a JIT map that does not exist yet.
+  int fd() const { return fd_.get(); }
+  void set_fd(Fd fd) { fd_ = std::move(fd); }
+  bool is_probe_page() const { return record_->kind == v1::Module::UNKNOWN; }
+  const RootDirectory& root() const { return root_; }
+  FileRecord& record() const { return *record_; }
+
+ private:
+  Fd fd_;
+  RootDirectory root_;
+  std::shared_ptr<FileRecord> record_;
+};
+
+}  // namespace tracerd

@@ -1,0 +1,42 @@
+// One Symbolizer's files, by identity. All such caches together keep to `symbol_cache_bytes`.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <functional>
+#include <tuple>
+
+#include "daemon/stacks/code_file.h"
+
+namespace tracerd {
+
+class FileCache {
+ public:
+  // `on_evict` is told the key of each file that is forgotten.
+  explicit FileCache(std::function<void(uint64_t)> on_evict) : on_evict_(std::move(on_evict)) {}
+  FileCache(const FileCache&) = delete;
+  FileCache& operator=(const FileCache&) = delete;
+  ~FileCache();
+
+  CodeFileRef AddFile(Fd fd, std::string_view path, RootDirectory root, v1::Module::Kind kind);
+  CodeFileRef AddJitMap(pid_t pid, uid_t owner, RootDirectory root);
+
+  // Evicts the least recently used down to the limit, so no Site may be held across it.
+  void Trim();
+
+ private:
+  // Device, inode, size, modification time, and path.
+  using Identity = std::tuple<uint64_t, uint64_t, int64_t, int64_t, std::string>;
+
+  CodeFileRef Add(Identity identity, v1::Module::Kind kind, Fd fd, RootDirectory root);
+  void Evict(size_t most_bytes);
+  void Charge(size_t bytes);
+
+  std::function<void(uint64_t)> on_evict_;
+  absl::flat_hash_map<Identity, std::shared_ptr<FileRecord>> records_;
+  uint64_t jit_maps_ = 0;
+  size_t sweep_at_ = 0;
+  size_t charged_bytes_ = 0;
+};
+
+}  // namespace tracerd

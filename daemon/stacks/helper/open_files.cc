@@ -1,0 +1,43 @@
+#include "daemon/stacks/helper/open_files.h"
+
+#include <malloc.h>
+
+#include "lib/base/clock.h"
+
+namespace tracerd {
+namespace {
+
+constexpr size_t kMostFiles = 256;
+// Files in steady use may take this multiple of the limit. Parsing two large ones in turn, for
+// every batch of samples, would cost far more than their memory does.
+constexpr size_t kBusyAllowance = 8;
+constexpr uint64_t kBusyNs = 2 * kSecond;
+
+size_t BytesOf(const OpenFile& file) {
+  return file.jit_map.names().memory_bytes() + (file.binary ? file.binary->memory_bytes() : 0);
+}
+
+}  // namespace
+
+OpenFile& OpenFiles::Use(uint64_t key) {
+  OpenFile& file = files_[key];
+  file.last_use_ns = NowNs();
+  return file;
+}
+
+void OpenFiles::Trim() {
+  size_t bytes = 0;
+  for (const auto& [key, file] : files_) bytes += BytesOf(file);
+  const size_t bytes_before = bytes;
+  while (files_.size() > 1 && (bytes > most_bytes_ || files_.size() > kMostFiles)) {
+    const auto oldest = std::ranges::min_element(
+        files_, {}, [](const auto& entry) { return entry.second.last_use_ns; });
+    const bool busy = NowNs() - oldest->second.last_use_ns < kBusyNs;
+    if (busy && bytes / kBusyAllowance <= most_bytes_ && files_.size() <= kMostFiles) break;
+    bytes -= BytesOf(oldest->second);
+    files_.erase(oldest);
+  }
+  if (bytes_before - bytes > most_bytes_ / 8) malloc_trim(0);
+}
+
+}  // namespace tracerd

@@ -1,0 +1,204 @@
+#include "daemon/stacks/helper_client.h"
+
+#include <elf.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/host/settings.h"
+#include "daemon/policy/access.h"
+
+namespace tracerd {
+namespace {
+
+constexpr size_t kOffsetsPerRequest = 1024;
+constexpr size_t kMostNotes = 32;
+constexpr uint64_t kFirstRetryNs = 2 * kSecond;
+// A debug file, then its supplement.
+constexpr int kMostDebugFiles = 2;
+
+bool IsMissing(const Status& status) {
+  return ErrnoOf(status) == ENOENT || ErrnoOf(status) == ENOTDIR;
+}
+
+Status ReadFacts(std::string_view reply, FileRecord& record) {
+  WireReader in(reply);
+  FileFacts facts;
+  Read(in, facts);
+  RETURN_IF_ERROR(in.Finish());
+  record.facts = std::move(facts);
+  return OkStatus();
+}
+
+}  // namespace
+
+bool StartsLikeElf(int fd) {
+  struct stat facts;
+  char magic[SELFMAG];
+  return fstat(fd, &facts) == 0 && facts.st_size > SELFMAG &&
+         pread(fd, magic, SELFMAG, 0) == SELFMAG && std::memcmp(magic, ELFMAG, SELFMAG) == 0;
+}
+
+StatusOr<std::string> HelperClient::Ask(CodeFile& file, std::string_view name,
+                                        std::string_view body) {
+  if (file.fd() < 0) return Failed("it could not be opened");
+  const absl::MutexLock lock(&helper_->mutex());
+  StatusOr<std::string> reply = AskOnce(file, name, body);
+  // It may have been killed at any time since the last request, so this file is not yet to blame.
+  if (absl::IsUnavailable(reply.status())) reply = AskOnce(file, name, body);
+  return reply;
+}
+
+StatusOr<std::string> HelperClient::AskOnce(CodeFile& file, std::string_view name,
+                                            std::string_view body) {
+  const FileRecord& record = file.record();
+  if (record.kind == v1::Module::JIT) return helper_->Call(name, record.key, body, file.fd());
+  if (record.facts) {
+    StatusOr<std::string> reply = helper_->Call(name, record.key, body, -1);
+    if (reply.status().code() != kFileNotOpen) return reply;
+  }
+  RETURN_IF_ERROR(Open(file));
+  return helper_->Call(name, record.key, body, -1);
+}
+
+Status HelperClient::Open(CodeFile& file) {
+  FileRecord& record = file.record();
+  ASSIGN_OR_RETURN(const std::string reply, helper_->Call(kOpenRequest, record.key, "", file.fd()));
+  RETURN_IF_ERROR(ReadFacts(reply, record));
+  std::optional<std::string> referrer = record.path;
+  for (int i = 0; i < kMostDebugFiles && referrer && record.facts->wanted; ++i) {
+    ASSIGN_OR_RETURN(referrer, AttachDebugFile(file, *referrer));
+  }
+  return OkStatus();
+}
+
+StatusOr<std::optional<std::string>> HelperClient::AttachDebugFile(CodeFile& file,
+                                                                   const std::string& referrer) {
+  FileRecord& record = file.record();
+  const std::vector<std::string> paths =
+      DebugFileCandidates(*record.facts->wanted, referrer, GetSettings().debug_directories);
+  // A container's debug files may be inside it, or on the host.
+  std::vector<RootDirectory> roots = {file.root()};
+  if (file.root()) roots.emplace_back();
+  for (const RootDirectory& root : roots) {
+    for (const std::string& path : paths) {
+      const StatusOr<Fd> fd = OpenIn(root, path);
+      // The helper chooses these paths, and must not get just any file that its caller can read.
+      if (!fd.ok() || !StartsLikeElf(fd->get())) continue;
+      const auto reply = helper_->Call(kAttachDebugRequest, record.key, "", fd->get());
+      if (IsHelperFailure(reply.status())) return reply.status();
+      if (reply.ok()) {
+        RETURN_IF_ERROR(ReadFacts(*reply, record));
+        return path;
+      }
+      AddNote("debug_file_ignored",
+              fmt::format("ignored {} as a debug file for {}: {}", Printable(path),
+                          Printable(record.path), MessageOf(reply.status())));
+    }
+  }
+  return std::nullopt;
+}
+
+void HelperClient::FetchSites(CodeFile& file) {
+  FileRecord& record = file.record();
+  std::vector<uint64_t> offsets = std::exchange(record.wanted_offsets, {});
+  std::ranges::sort(offsets);
+  offsets.erase(std::ranges::unique(offsets).begin(), offsets.end());
+  for (std::span<const uint64_t> rest = offsets; !rest.empty();) {
+    const std::span<const uint64_t> some = rest.first(std::min(rest.size(), kOffsetsPerRequest));
+    Status status = FetchSome(file, some);
+    if (IsHelperFailure(status) && lines_ && !record.skips_lines) {
+      // DWARF is by far the most that the helper parses, so names may be had without it.
+      record.skips_lines = true;
+      const Status with_lines = std::exchange(status, FetchSome(file, some));
+      record.skips_lines = status.ok();
+      if (status.ok()) {
+        AddNote("no_source_lines", fmt::format("no source lines for {}: {}", Printable(record.path),
+                                               MessageOf(with_lines)));
+      }
+    }
+    if (!status.ok()) return Fail(record, status);
+    rest = rest.subspan(some.size());
+  }
+}
+
+Status HelperClient::FetchSome(CodeFile& file, std::span<const uint64_t> offsets) {
+  FileRecord& record = file.record();
+  WireWriter request;
+  request.Number(lines_ && !record.skips_lines).Number(offsets.size());
+  for (const uint64_t offset : offsets) request.Number(offset);
+  const std::string_view name = record.kind == v1::Module::JIT ? kJitSitesRequest : kSitesRequest;
+  ASSIGN_OR_RETURN(const std::string reply, Ask(file, name, request.bytes()));
+  return record.sites.Add(offsets, reply);
+}
+
+void HelperClient::Fail(FileRecord& record, const Status& status) {
+  const bool of_helper = IsHelperFailure(status);
+  record.failure = of_helper ? v1::Frame::HELPER_FAILED : v1::Frame::UNREADABLE_FILE;
+  // A file that stalled the helper would stall the session again.
+  if (absl::IsUnavailable(status)) {
+    record.retry_ns = NowNs() + (kFirstRetryNs << std::min(record.helper_failures++, 16));
+  }
+  AddNote(of_helper ? "helper_failed" : "unreadable_file",
+          fmt::format("no names for {}: {}", Printable(record.path), MessageOf(status)));
+}
+
+void HelperClient::Refresh(CodeFile& file) {
+  FileRecord& record = file.record();
+  if (record.retry_ns != kNever && NowNs() >= record.retry_ns) {
+    record.failure = v1::Frame::NAMED;
+    record.retry_ns = kNever;
+    record.frame_key = NewFileKey();
+  }
+  if (record.kind == v1::Module::JIT) RefreshJitMap(file);
+}
+
+void HelperClient::OpenJitMap(CodeFile& file) {
+  FileRecord& record = file.record();
+  struct stat facts{};
+  StatusOr<Fd> fd = OpenIn(file.root(), record.path);
+  if (fd.ok() && fstat(fd->get(), &facts) == 0 && facts.st_uid != record.jit_owner &&
+      facts.st_uid != 0) {
+    fd = Denied("it belongs to uid {}, and the process to uid {}", facts.st_uid, record.jit_owner);
+  }
+  if (fd.ok()) {
+    file.set_fd(*std::move(fd));
+    record.failure = v1::Frame::NAMED;
+    return;
+  }
+  if (file.fd() < 0) record.failure = v1::Frame::NO_SYMBOL;
+  if (!IsMissing(fd.status())) {
+    AddNote("jit_map_ignored",
+            fmt::format("ignored {}: {}", record.path, Printable(MessageOf(fd.status()))));
+  }
+}
+
+void HelperClient::RefreshJitMap(CodeFile& file) {
+  FileRecord& record = file.record();
+  struct stat facts{};
+  // A map that has been deleted serves until another takes its place.
+  if (fstat(file.fd(), &facts) != 0 || facts.st_nlink == 0) {
+    OpenJitMap(file);
+    if (fstat(file.fd(), &facts) != 0) return;
+  }
+  const JitMapVersion version = JitMapVersion::Of(facts);
+  if (std::exchange(record.jit_version, version) == version) return;
+  record.sites.Clear();
+  record.frame_key = NewFileKey();
+}
+
+StatusOr<Fd> HelperClient::OpenIn(const RootDirectory& root, const std::string& path) const {
+  return root ? OpenInRootAsCaller(caller_, root->get(), path) : OpenAsCaller(caller_, 0, path);
+}
+
+void HelperClient::AddNote(std::string_view code, std::string text) {
+  if (noted_.size() > kMostNotes || !noted_.insert(text).second) return;
+  if (noted_.size() > kMostNotes) text += " (further notes about names are left out)";
+  notes_.push_back({code, std::move(text)});
+}
+
+void HelperClient::FlushNotes(BatchBuilder& builder) {
+  for (const Note& note : notes_) builder.AddNote(note.code, note.text);
+  notes_.clear();
+}
+
+}  // namespace tracerd

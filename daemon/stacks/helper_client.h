@@ -1,0 +1,59 @@
+// Puts questions about files to the caller's helper: opens each file there when it has to, finds
+// its debug files, and decides what a failure costs.
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "daemon/stacks/code_file.h"
+#include "daemon/stacks/helper_process.h"
+
+namespace tracerd {
+
+bool StartsLikeElf(int fd);
+
+class HelperClient {
+ public:
+  HelperClient(const Caller& caller, bool lines)
+      : caller_(caller), lines_(lines), helper_(HelperProcess::For(caller)) {}
+
+  StatusOr<std::string> Ask(CodeFile& file, std::string_view name, std::string_view body);
+  // Adds the record's `wanted_offsets` to its sites, or else sets its failure.
+  void FetchSites(CodeFile& file);
+  // Once in each batch that uses the file: ends a failure that has had its time, and looks for
+  // news in a JIT map.
+  void Refresh(CodeFile& file);
+  void Forget(uint64_t file_key) { helper_->Forget(file_key); }
+
+  void FlushNotes(BatchBuilder& builder);
+
+ private:
+  struct Note {
+    std::string_view code;
+    std::string text;
+  };
+
+  StatusOr<std::string> AskOnce(CodeFile& file, std::string_view name, std::string_view body)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(helper_->mutex());
+  Status Open(CodeFile& file) ABSL_EXCLUSIVE_LOCKS_REQUIRED(helper_->mutex());
+  // Gives the path of the file that it attached, if any.
+  StatusOr<std::optional<std::string>> AttachDebugFile(CodeFile& file, const std::string& referrer)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(helper_->mutex());
+  Status FetchSome(CodeFile& file, std::span<const uint64_t> offsets);
+  void Fail(FileRecord& record, const Status& status);
+  void OpenJitMap(CodeFile& file);
+  void RefreshJitMap(CodeFile& file);
+  StatusOr<Fd> OpenIn(const RootDirectory& root, const std::string& path) const;
+  void AddNote(std::string_view code, std::string text);
+
+  const Caller caller_;
+  const bool lines_;
+  const std::shared_ptr<HelperProcess> helper_;
+  std::vector<Note> notes_;
+  absl::flat_hash_set<std::string> noted_;
+};
+
+}  // namespace tracerd

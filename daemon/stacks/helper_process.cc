@@ -1,0 +1,163 @@
+#include "daemon/stacks/helper_process.h"
+
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <map>
+
+#include "daemon/host/settings.h"
+#include "daemon/host/thread.h"
+#include "daemon/stacks/channel.h"
+#include "daemon/stacks/reply.h"
+#include "daemon/stacks/sandbox.h"
+#include "lib/base/log.h"
+#include "lib/base/text.h"
+
+namespace tracerd {
+namespace {
+
+constexpr uid_t kNobody = 65534;
+constexpr uint64_t kRequestTimeoutNs = 20 * kSecond;
+// Beyond these the helper is left to evict files by itself.
+constexpr size_t kMostForgotten = 1024;
+
+StatusOr<pid_t> Spawn(std::vector<std::string> words, int socket) {
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, socket, kHelperSocket);
+  posix_spawn_file_actions_addclosefrom_np(&actions, kHelperSocket + 1);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  sigset_t signals;
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
+  sigfillset(&signals);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
+  // In a session of its own it has no terminal, and outlives a Ctrl-C to name the last samples.
+  posix_spawnattr_setflags(&attributes,
+                           POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSID);
+  std::vector<char*> arguments;
+  for (std::string& word : words) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  char* no_environment[] = {nullptr};
+  // A sanitizer learns from the environment where its reports go.
+  char** const environment = kHasShadowMemory ? environ : no_environment;
+  pid_t pid = 0;
+  const int error =
+      posix_spawn(&pid, arguments[0], &actions, &attributes, arguments.data(), environment);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) return ErrnoError(error, "cannot run {}", words[0]);
+  return pid;
+}
+
+Status HelperFailure(const Status& cause) {
+  const std::string message = "the symbol helper failed: " + MessageOf(cause);
+  return absl::IsDeadlineExceeded(cause) ? absl::DeadlineExceededError(message)
+                                         : absl::UnavailableError(message);
+}
+
+}  // namespace
+
+std::shared_ptr<HelperProcess> HelperProcess::For(const Caller& caller) {
+  ABSL_CONST_INIT static absl::Mutex mutex(absl::kConstInit);
+  static auto& helpers =
+      *new std::map<std::tuple<uid_t, gid_t, Scope>, std::weak_ptr<HelperProcess>>;
+  const absl::MutexLock lock(&mutex);
+  std::erase_if(helpers, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<HelperProcess>& known = helpers[{caller.uid, caller.gid, caller.scope}];
+  std::shared_ptr<HelperProcess> helper = known.lock();
+  if (!helper) {
+    const bool is_root = caller.uid == 0;
+    helper = std::make_shared<HelperProcess>(is_root ? kNobody : caller.uid,
+                                             is_root || caller.gid == 0 ? kNobody : caller.gid);
+    known = helper;
+  }
+  return helper;
+}
+
+StatusOr<std::string> HelperProcess::FindProgram() {
+  const std::string directory = ProgramDirectory();
+  for (const char* place : {"/tracerd-symbols", "/../libexec/tracerd/tracerd-symbols"}) {
+    if (access((directory + place).c_str(), X_OK) == 0) return directory + place;
+  }
+  return NotFound("tracerd-symbols is neither in {0} nor in {0}/../libexec/tracerd",
+                  Printable(directory));
+}
+
+HelperProcess::~HelperProcess() {
+  const absl::MutexLock lock(&mutex_);
+  if (kHasShadowMemory && pid_ != 0) {
+    // It looks for leaks only if it is left to end by itself.
+    shutdown(socket_.get(), SHUT_WR);
+    ReceiveHelperMessage(socket_.get(), nullptr, NowNs() + kRequestTimeoutNs).IgnoreError();
+  }
+  Stop();
+}
+
+Status HelperProcess::Start() {
+  ASSIGN_OR_RETURN(const std::string program, FindProgram());
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
+    return ErrnoError(errno, "cannot make a socket");
+  }
+  Fd ours(ends[0]);
+  const Fd theirs(ends[1]);
+  ASSIGN_OR_RETURN(pid_, Spawn({program, std::to_string(uid_), std::to_string(gid_),
+                                std::to_string(GetSettings().symbol_cache_bytes)},
+                               theirs.get()));
+  socket_ = std::move(ours);
+  return OkStatus();
+}
+
+void HelperProcess::Stop() {
+  if (pid_ == 0) return;
+  socket_.Reset();
+  if (kill(pid_, SIGKILL) == 0) {
+    TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
+  } else {
+    // Without CAP_KILL: it leaves once it sees the socket closed, unless its user has stopped it.
+    const auto reap = [pid = pid_] { TEMP_FAILURE_RETRY(waitpid(pid, nullptr, 0)); };
+    StartDetachedThread("reap", reap).IgnoreError();
+  }
+  pid_ = 0;
+}
+
+StatusOr<std::string> HelperProcess::Exchange(std::string_view request, int fd) {
+  if (pid_ == 0) RETURN_IF_ERROR(Start());
+  const uint64_t deadline_ns = NowNs() + kRequestTimeoutNs;
+  RETURN_IF_ERROR(SendHelperMessage(socket_.get(), request, fd, deadline_ns));
+  return ReceiveHelperMessage(socket_.get(), nullptr, deadline_ns);
+}
+
+StatusOr<std::string> HelperProcess::Call(std::string_view name, uint64_t file_key,
+                                          std::string_view body, int fd) {
+  WireWriter request;
+  request.Text(name).Number(file_key);
+  {
+    const absl::MutexLock lock(&forgotten_mutex_);
+    request.Number(forgotten_.size());
+    for (const uint64_t key : std::exchange(forgotten_, {})) request.Number(key);
+  }
+  const StatusOr<std::string> reply = Exchange(request.Text(body).bytes(), fd);
+  Status failure = reply.status();
+  if (reply.ok()) {
+    WireReader in(*reply);
+    StatusOr<std::string> answer = ReadReply(in);
+    failure = in.Finish();
+    if (failure.ok()) return answer;
+  }
+  Log(LogLevel::kWarning, "the symbol helper of uid {} failed: {}", uid_, MessageOf(failure));
+  Stop();
+  return HelperFailure(failure);
+}
+
+void HelperProcess::Forget(uint64_t file_key) {
+  const absl::MutexLock lock(&forgotten_mutex_);
+  if (forgotten_.size() < kMostForgotten) forgotten_.push_back(file_key);
+}
+
+}  // namespace tracerd

@@ -1,0 +1,134 @@
+#include "daemon/stacks/kernel_chain.h"
+
+#include "daemon/stacks/walk.h"
+#include "lib/binary/bytes.h"
+
+namespace tracerd {
+namespace {
+
+constexpr uint64_t kRedZoneBytes = 128;
+
+// Retraces the kernel's way through the copy, to tell which record each address came from.
+class Records {
+ public:
+  explicit Records(const StackSample& sample)
+      : sample_(sample),
+        cpu_(*sample.thread.architecture),
+        start_(sample.thread.registers.get(cpu_.stack_pointer)),
+        address_(sample.thread.registers.get(cpu_.frame_pointer)) {
+    if (!sample.user_chain.empty() && cpu_.word_size == 8) rest_ = sample.user_chain.subspan(1);
+  }
+
+  uint64_t address() const { return address_; }
+  // From this record's return address on.
+  std::span<const uint64_t> rest() const { return rest_; }
+  bool IsInCopyBelow(uint64_t end) const {
+    return !rest_.empty() && address_ >= start_ && address_ < end &&
+           address_ - start_ + 16 <= sample_.stack.size();
+  }
+  uint64_t callers_record() const { return LoadAt<uint64_t>(sample_.stack, address_ - start_); }
+  uint64_t return_address() const {
+    return LoadAt<uint64_t>(sample_.stack, address_ - start_ + 8) & cpu_.address_mask;
+  }
+  // For some calls, such as duffzero's, Go makes a record below the stack pointer, where the copy
+  // does not reach. It leads to the caller's own, which the next return address then shows.
+  void PassRedZone() {
+    if (address_ >= start_ || start_ - address_ > kRedZoneBytes || rest_.empty()) return;
+    rest_ = rest_.subspan(1);
+    for (address_ = start_; IsInCopyBelow(UINT64_MAX); address_ += 8) {
+      if (return_address() == rest_.front()) return;
+    }
+    rest_ = {};
+  }
+  void Next() {
+    address_ = callers_record();
+    rest_ = rest_.subspan(1);
+  }
+
+ private:
+  const StackSample& sample_;
+  const Architecture& cpu_;
+  uint64_t start_;
+  uint64_t address_;
+  std::span<const uint64_t> rest_;
+};
+
+// Its own copy, since a Site does not outlast the next fetch.
+struct ChainFrame {
+  CodeAddress code;
+  SiteTraits traits;
+  CodeAddress callee;
+  uint64_t function_start = 0;
+  bool is_outermost = false;
+  bool is_near_root = false;
+};
+
+ChainFrame Describe(CodeAddress code, SiteSource& sites) {
+  ChainFrame frame{.code = code};
+  if (code.file == nullptr) return frame;
+  const FileRecord& record = code.file->record();
+  if (record.kind == v1::Module::JIT) {
+    frame.traits = {.frame_record = SiteTraits::kOwnRecord, .ends_call = true};
+  } else if (const Site* site = sites.Get(code)) {
+    frame.traits = site->traits;
+    frame.callee = CalleeOf(code, *site);
+    frame.function_start = code.offset - record.sites.NameOf(*site).function_offset();
+    frame.is_outermost = record.sites.RuleOf(*site, true).kind == UnwindRule::kOutermost;
+    frame.is_near_root = site->near_root;
+  }
+  return frame;
+}
+
+}  // namespace
+
+std::span<const uint64_t> ChainBeyond(const StackSample& sample, uint64_t stack_pointer,
+                                      std::optional<uint64_t> record) {
+  Records records(sample);
+  records.PassRedZone();
+  for (; records.address() != record && records.IsInCopyBelow(record ? UINT64_MAX : stack_pointer);
+       records.Next()) {
+    if (records.return_address() != records.rest().front()) return {};
+  }
+  return !record || records.address() == record ? records.rest() : std::span<const uint64_t>();
+}
+
+v1::Stack::End AddCallers(StackSample& sample, std::span<const uint64_t> chain, SiteSource& sites) {
+  for (const uint64_t address : chain) sites.Want(FindIn(sample, address - 1));
+  std::vector<CodeAddress>& frames = sample.frames;
+  ChainFrame last = Describe(frames.back(), sites);
+  bool passed_root = last.is_near_root;
+  for (const uint64_t address : chain) {
+    if (last.traits.frame_record == SiteTraits::kAnything) break;
+    const ChainFrame next = Describe(FindIn(sample, address - 1), sites);
+    if (!next.traits.ends_call && !next.is_outermost) break;
+    if (frames.size() + 2 > kDeepestStack) return v1::Stack::TOO_DEEP;
+    // The record was that of the function between the two, which only the call to it can name.
+    const bool calls_last = next.callee.file == last.code.file &&
+                            next.callee.offset >= last.function_start &&
+                            next.callee.offset <= last.code.offset;
+    if (last.traits.frame_record == SiteTraits::kCallersRecord && !calls_last) {
+      frames.push_back(next.callee);
+    }
+    frames.push_back(next.code);
+    if (next.is_outermost) return v1::Stack::COMPLETE;
+    passed_root = passed_root || next.is_near_root;
+    last = next;
+  }
+  return passed_root ? v1::Stack::COMPLETE : v1::Stack::NO_UNWIND_RULE;
+}
+
+std::optional<uint64_t> OriginalReturnAddress(const StackSample& sample, uint64_t stack_pointer,
+                                              std::optional<uint64_t> frame_pointer,
+                                              uint64_t trampoline) {
+  for (Records records(sample); records.IsInCopyBelow(stack_pointer); records.Next()) {
+    const uint64_t in_chain = records.rest().front();
+    if (records.return_address() != trampoline) {
+      if (records.return_address() != in_chain) break;
+    } else if (records.callers_record() == frame_pointer && in_chain != trampoline) {
+      return in_chain;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace tracerd

@@ -1,0 +1,94 @@
+// Carries samples from the thread that drains to the one that unwinds, in bounded memory. Adding
+// never blocks: under pressure the queue first cuts stacks, then drops samples, and counts both.
+#pragma once
+
+#include <absl/synchronization/mutex.h>
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "daemon/stacks/sample_stacks.h"
+#include "daemon/tasks/task_table.h"
+#include "lib/base/units.h"
+
+namespace tracerd {
+
+// A sample with all that its row needs, as things were when it was taken.
+struct SampleRow {
+  PerfSample sample;
+  std::string comm;
+  SampleStacks::Space space;
+  StackQuirks quirks;
+
+  // The room that its registers, callchain and stack need outside the ring.
+  size_t words() const;
+  // Copies those to `storage`, and points there.
+  void MoveInto(uint64_t* storage);
+  // Keeps only the stack's innermost frames.
+  void Shed();
+};
+
+// What crosses between the threads at once.
+struct Parcel {
+  static constexpr size_t kWords = 4 * kMiB / 8;
+
+  struct Loss {
+    std::string_view stage;
+    std::optional<uint64_t> count;
+    uint64_t time_ns = 0;
+    std::optional<uint32_t> cpu;
+  };
+
+  std::vector<SampleRow> rows;
+  std::vector<Loss> losses;
+  std::vector<v1::Note> notes;
+  uint64_t watermark_ns = 0;
+
+  std::unique_ptr<uint64_t[]> storage = std::make_unique_for_overwrite<uint64_t[]>(kWords);
+  size_t used_words = 0;
+  // What it counts for against the queue's capacity.
+  size_t bytes = 0;
+};
+
+class SampleQueue {
+ public:
+  explicit SampleQueue(size_t capacity_bytes) : capacity_bytes_(capacity_bytes) {}
+
+  // For the thread that drains.
+  void Add(SampleRow row);
+  // With its process's mappings as they are now, unless earlier rows hold too many outdated ones.
+  void AddWithMappings(SampleRow row, TaskTable& tasks);
+  void AddLoss(std::string_view stage, std::optional<uint64_t> count, uint64_t time_ns,
+               std::optional<uint32_t> cpu);
+  void AddNote(std::string_view code, std::string_view text);
+  // Hands over what has been added, unless the other thread has work enough.
+  void Send(uint64_t watermark_ns);
+  // Hands over the rest.
+  void Close(uint64_t watermark_ns);
+  uint64_t dropped() const { return dropped_; }
+
+  // For the thread that unwinds. Take waits, and gives null once the queue is closed and empty.
+  std::unique_ptr<Parcel> Take();
+  void Recycle(std::unique_ptr<Parcel> parcel);
+
+ private:
+  void Drop(const SampleRow& row);
+  void Push(uint64_t watermark_ns);
+
+  const size_t capacity_bytes_;
+  std::unique_ptr<Parcel> open_ = std::make_unique<Parcel>();
+  uint64_t dropped_ = 0;
+  uint64_t sent_watermark_ns_ = 0;
+  std::atomic<size_t> bytes_{0};
+
+  absl::Mutex mutex_;
+  absl::CondVar changed_;
+  std::deque<std::unique_ptr<Parcel>> sent_ ABSL_GUARDED_BY(mutex_);
+  // Reused, since fresh memory costs a page fault for every 4 KiB of stack.
+  std::vector<std::unique_ptr<Parcel>> spare_ ABSL_GUARDED_BY(mutex_);
+  bool closed_ ABSL_GUARDED_BY(mutex_) = false;
+};
+
+}  // namespace tracerd

@@ -1,0 +1,207 @@
+#include "daemon/stacks/sample_stacks.h"
+
+#include <sys/mman.h>
+
+#include "daemon/host/proc.h"
+#include "daemon/host/spare_fds.h"
+#include "daemon/kernel/perf/perf_open.h"
+#include "daemon/stacks/code_file.h"
+#include "daemon/stacks/helper_client.h"
+
+namespace tracerd {
+namespace {
+
+// Each holds an fd. The symbolizer keeps a closed file's names for a while.
+constexpr size_t kMostOpenFiles = 128;
+constexpr size_t kFewOpenFiles = 8;
+
+SymbolizerOptions OptionsFor(const StackOptions& options) {
+  return {.lines = options.lines,
+          .use_cfi = options.unwind != StackOptions::kFramePointers,
+          .use_frame_pointers = options.unwind != StackOptions::kCfi};
+}
+
+bool HoldsGeneratedCode(const MappedFile& mapped, const Fd& fd) {
+  const bool is_in_memory =
+      mapped.path().starts_with("/memfd:") || mapped.path().starts_with("/dev/shm/");
+  return is_in_memory && fd.valid() && !StartsLikeElf(fd.get());
+}
+
+}  // namespace
+
+void RequestStacks(const StackOptions& options, perf_event_attr& attr) {
+  if (options.unwind == StackOptions::kLeafOnly) {
+    attr.sample_type |= PERF_SAMPLE_IP;
+    return;
+  }
+  // Beside a copy, the chain is the only way on to another stack.
+  const bool wants_chain = options.user && options.unwind != StackOptions::kCfi;
+  if (options.kernel || wants_chain) {
+    attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
+    attr.exclude_callchain_kernel = !options.kernel;
+    attr.exclude_callchain_user = !wants_chain;
+  }
+  if (options.user && options.unwind != StackOptions::kFramePointers) {
+    attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+    attr.sample_regs_user = UnwindRegisterMask();
+    attr.sample_stack_user = std::min((options.stack_bytes + 7) & ~7u, kMostStackBytes);
+  }
+}
+
+SampleStacks::SampleStacks(const Caller& caller, const StackOptions& options)
+    : caller_(caller),
+      options_(options),
+      most_chain_frames_(MaxCallchainFrames()),
+      symbolizer_(caller, OptionsFor(options)),
+      probe_pages_(caller),
+      probe_page_(symbolizer_.ProbePage(ProbePages::kName)) {}
+
+CodeFileRef SampleStacks::OpenJitMap(const AddressSpace& space) {
+  // The map is named for the id that the process sees, which only /proc knows.
+  const auto status = ReadTaskStatus(space.pid());
+  const bool usable = status.ok() && !status->namespace_ids.empty() &&
+                      (caller_.has_host_scope() || status->uids[1] == caller_.uid);
+  if (!usable) return symbolizer_.AddJitMap(space.pid(), caller_.uid, space.root());
+  // While fds are scarce no root is kept ahead of need, and the host's /tmp has other maps.
+  const RootDirectory root = space.root() ? space.root() : OpenRootOf(space.pid());
+  if (root && !MayKeepOpen(root->get())) fds_are_scarce_ = true;
+  return symbolizer_.AddJitMap(status->namespace_ids.back(), status->uids[1], root);
+}
+
+CodeFile* SampleStacks::JitMapOf(const AddressSpace& space) {
+  OpenFile& file = files_[~space.lifetime()];
+  file.last_used = ++uses_;
+  if (file.code == nullptr) file.code = OpenJitMap(space);
+  return file.code.get();
+}
+
+CodeFile* SampleStacks::FileOf(const AddressSpace& space, const MappedFile& mapped) {
+  if (mapped.kind() == MappedFile::kAnonymous) {
+    return mapped.path() == ProbePages::kName ? probe_page_.get() : JitMapOf(space);
+  }
+  OpenFile& file = files_[mapped.key()];
+  file.last_used = ++uses_;
+  if (file.code != nullptr) return file.code.get();
+  if (mapped.kind() == MappedFile::kVdso) {
+    file.code = symbolizer_.Vdso();
+    return file.code.get();
+  }
+  if (file.holds_generated_code) return JitMapOf(space);
+  Fd fd = mapped.Open(caller_).value_or(Fd());
+  file.holds_generated_code = HoldsGeneratedCode(mapped, fd);
+  if (file.holds_generated_code) return JitMapOf(space);
+  file.code = symbolizer_.AddFile(std::move(fd), mapped.path(), mapped.root());
+  if (file.code->fd() >= 0) fds_are_scarce_ = !MayKeepOpen(file.code->fd());
+  return file.code.get();
+}
+
+CodeAddress SampleStacks::FindCode(const AddressSpace& space, uint64_t address) {
+  const Mapping* mapping = space.Find(address);
+  if (mapping == nullptr || !(mapping->protection & PROT_EXEC)) {
+    // A broken stack can hold anything, and scope `own` must never show a kernel address.
+    return {nullptr, IsKernelAddress(address) ? 0 : address};
+  }
+  CodeFile* file = FileOf(space, *mapping->file);
+  switch (file->record().kind) {
+    case v1::Module::FILE:
+      return {file, mapping->FileOffset(address)};
+    case v1::Module::JIT:
+      return {file, address};
+    default:
+      return {file, address - mapping->start};
+  }
+}
+
+CodeAddress SampleStacks::FindCodeOrProbe(const AddressSpace& space, uint64_t address) {
+  const CodeAddress code = FindCode(space, address);
+  if (code.file != nullptr || space.Find(address) != nullptr) return code;
+  const std::optional<uint64_t> offset = probe_pages_.OffsetOf(space, address);
+  return offset ? CodeAddress{probe_page_.get(), *offset} : code;
+}
+
+std::vector<std::pair<uint32_t, uint32_t>> SampleStacks::AddLateNames(BatchBuilder& builder) {
+  std::vector<std::pair<uint32_t, uint32_t>> all;
+  for (const auto& [key, file] : files_) {
+    if (file.code == nullptr) continue;
+    const auto renamed = symbolizer_.AddLateNames(builder, *file.code);
+    all.insert(all.end(), renamed.begin(), renamed.end());
+  }
+  return all;
+}
+
+void SampleStacks::CloseOldFiles() {
+  const size_t most = fds_are_scarce_ ? kFewOpenFiles : kMostOpenFiles;
+  if (files_.size() <= most) return;
+  std::vector<uint64_t> uses;
+  for (const auto& [key, file] : files_) uses.push_back(file.last_used);
+  const auto oldest_kept = uses.end() - static_cast<ptrdiff_t>(most * 3 / 4);
+  std::nth_element(uses.begin(), oldest_kept, uses.end());
+  absl::erase_if(files_, [&](const auto& entry) { return entry.second.last_used < *oldest_kept; });
+}
+
+void SampleStacks::Add(const PerfSample& sample, const AddressSpace& space, StackQuirks quirks) {
+  if (batch_size_ == batch_.size()) batch_.emplace_back();
+  const size_t position = batch_size_++;
+  StackSample& stack = batch_[position];
+  std::vector<CodeAddress> frames = std::move(stack.frames);
+  frames.clear();
+  stack = {.frames = std::move(frames)};
+  stack.find_code = [this, &space](uint64_t address) { return FindCodeOrProbe(space, address); };
+  if (quirks.shed) stack.cut_reason = v1::Stack::SHED;
+
+  if (options_.kernel) stack.kernel_chain = sample.kernel_chain;
+  if (options_.unwind == StackOptions::kLeafOnly) {
+    if (sample.ip != 0)
+      (sample.in_kernel ? stack.kernel_chain : stack.user_chain) = {&sample.ip, 1};
+    known_ends_.emplace_back(position, v1::Stack::LEAF_ONLY);
+  } else if (options_.user && options_.unwind == StackOptions::kFramePointers) {
+    stack.user_chain = sample.user_chain;
+  } else if (options_.user && !sample.user_registers.empty()) {
+    const uint64_t mask = quirks.register_mask != 0 ? quirks.register_mask : UnwindRegisterMask();
+    stack.thread = ThreadState::FromPerf(sample.user_abi, mask, sample.user_registers.data());
+    stack.stack = sample.user_stack;
+    if (const Architecture* cpu = stack.thread.architecture) {
+      stack.user_chain = sample.user_chain;
+      const uint64_t address = stack.thread.registers.get(cpu->program_counter);
+      if (space.Find(address) == nullptr) probe_pages_.Search(space, address);
+    }
+  }
+  stack.in_kernel = sample.in_kernel;
+  stack.hidden_kernel = options_.kernel && sample.in_kernel && stack.kernel_chain.empty();
+  const size_t user_frames = stack.thread.architecture == nullptr ? stack.user_chain.size() : 0;
+  if (stack.kernel_chain.size() + user_frames >= most_chain_frames_) {
+    known_ends_.emplace_back(position, v1::Stack::TOO_DEEP);
+  }
+}
+
+void SampleStacks::Resolve() {
+  symbolizer_.Resolve({batch_.data(), batch_size_});
+  for (const auto& [position, end] : known_ends_) batch_[position].end = end;
+}
+
+uint32_t SampleStacks::StackId(BatchBuilder& builder, size_t position) {
+  return symbolizer_.AddStack(builder, batch_[position]);
+}
+
+void SampleStacks::Clear() {
+  batch_size_ = 0;
+  known_ends_.clear();
+  CloseOldFiles();
+}
+
+uint32_t SampleStacks::StackOf(BatchBuilder& builder, const PerfSample& sample,
+                               const Space& space) {
+  Add(sample, *space);
+  Resolve();
+  const uint32_t id = StackId(builder, 0);
+  Clear();
+  return id;
+}
+
+uint32_t SampleStacks::FrameOf(BatchBuilder& builder, const AddressSpace& space, uint64_t address) {
+  const uint32_t id = symbolizer_.AddFrame(builder, FindCode(space, address));
+  if (batch_size_ == 0) CloseOldFiles();
+  return id;
+}
+
+}  // namespace tracerd

@@ -1,0 +1,114 @@
+// Turns perf samples into stack ids, for any source:
+//
+//   RequestStacks(options, event.attr);          // and request.mappings = kCodeMappings
+//   ...
+//   row[kStack] = stacks.StackOf(builder, sample, reader->tasks().Space(sample.pid));
+//
+// An address that is new costs a round trip to the symbol helper. A source with many different
+// stacks should batch them with Add and Resolve, away from the thread that drains. Not thread-safe.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "daemon/stacks/probe_pages.h"
+#include "daemon/stacks/symbolizer.h"
+#include "daemon/tasks/address_space.h"
+#include "lib/perf/perf_sample.h"
+
+namespace tracerd {
+
+// The most that fits a record, whose size has 16 bits.
+inline constexpr uint32_t kMostStackBytes = 65528;
+
+struct StackOptions {
+  enum Unwind {
+    // From a copy of the stack: by CFI, else from the machine code, else by frame pointers.
+    kAuto,
+    kCfi,
+    // The kernel follows frame pointers, and copies no stack.
+    kFramePointers,
+    kLeafOnly,
+  };
+  Unwind unwind = kAuto;
+  // Every sample takes this much of its ring, however little of it the stack fills.
+  uint32_t stack_bytes = kMostStackBytes;
+  // Source lines and inlined frames.
+  bool lines = true;
+  // The parts of the stack that are wanted. For scope `own` the kernel's is one [kernel] frame.
+  bool kernel = true;
+  bool user = true;
+};
+
+// Adds to `attr` what samples need for such stacks.
+void RequestStacks(const StackOptions& options, perf_event_attr& attr);
+
+// Where a sample is not as RequestStacks asked for it.
+struct StackQuirks {
+  // Its stack bytes were cut short to keep up.
+  bool shed = false;
+  // The registers that it has; 0 for those of UnwindRegisterMask.
+  uint64_t register_mask = 0;
+};
+
+class SampleStacks {
+ public:
+  using Space = std::shared_ptr<const AddressSpace>;
+
+  SampleStacks(const Caller& caller, const StackOptions& options);
+
+  // One sample at once. Not while a batch is in progress.
+  uint32_t StackOf(BatchBuilder& builder, const PerfSample& sample, const Space& space);
+  // The frame of one user address. Pass a return address less one.
+  uint32_t FrameOf(BatchBuilder& builder, const AddressSpace& space, uint64_t address);
+
+  // A batch: Add each, Resolve, ask for each one's id by its position, then Clear. The sample, what
+  // it points to, and the space must all last until then.
+  void Add(const PerfSample& sample, const AddressSpace& space, StackQuirks quirks = {});
+  void Resolve();
+  uint32_t StackId(BatchBuilder& builder, size_t position);
+  v1::Stack::End end(size_t position) const { return batch_[position].end; }
+  void Clear();
+
+  // Between batches: Symbolizer::AddLateNames, for every JIT map in use.
+  std::vector<std::pair<uint32_t, uint32_t>> AddLateNames(BatchBuilder& builder);
+
+  // For Symbolizer::Ask. The file lasts until the next Clear, StackOf or FrameOf.
+  CodeAddress FindCode(const AddressSpace& space, uint64_t address);
+  Symbolizer& symbolizer() { return symbolizer_; }
+
+ private:
+  struct OpenFile {
+    CodeFileRef code;
+    uint64_t last_used = 0;
+    // A file in memory that a JIT maps twice, to write its code and to run it.
+    bool holds_generated_code = false;
+  };
+
+  CodeAddress FindCodeOrProbe(const AddressSpace& space, uint64_t address);
+  CodeFile* FileOf(const AddressSpace& space, const MappedFile& mapped);
+  CodeFile* JitMapOf(const AddressSpace& space);
+  CodeFileRef OpenJitMap(const AddressSpace& space);
+  void CloseOldFiles();
+
+  const Caller& caller_;
+  const StackOptions options_;
+  const size_t most_chain_frames_;
+  Symbolizer symbolizer_;
+  ProbePages probe_pages_;
+  const CodeFileRef probe_page_;
+  // By the key of a file, or the complement of the lifetime of a process for its JIT map.
+  absl::flat_hash_map<uint64_t, OpenFile> files_;
+  uint64_t uses_ = 0;
+  // As of the last file that was opened.
+  bool fds_are_scarce_ = false;
+  // Only the first `batch_size_` are in use; the rest keep their memory.
+  std::vector<StackSample> batch_;
+  size_t batch_size_ = 0;
+  std::vector<std::pair<size_t, v1::Stack::End>> known_ends_;
+};
+
+}  // namespace tracerd

@@ -1,0 +1,61 @@
+#include "daemon/stacks/stack_walker.h"
+
+#include "daemon/stacks/probe_traps.h"
+
+namespace tracerd {
+namespace {
+
+// The kernel follows frame pointers blindly, so its chain is believed while it is in code.
+void TakeChain(StackSample& sample, SiteSource& sites) {
+  for (const uint64_t address : sample.user_chain) {
+    const bool is_leaf = sample.frames.empty();
+    const CodeAddress code = FindIn(sample, is_leaf ? address : address - 1);
+    if ((code.file == nullptr && !is_leaf) || sample.frames.size() == kDeepestStack) break;
+    sample.frames.push_back(code);
+    sites.Want(code);
+  }
+}
+
+bool ReachesRoot(const StackSample& sample, SiteSource& sites) {
+  return std::any_of(sample.frames.rbegin(), sample.frames.rend(), [&sites](CodeAddress code) {
+    const Site* site = sites.Get(code);
+    return site != nullptr && (site->near_root || code.file->record().sites.RuleOf(*site).kind ==
+                                                      UnwindRule::kOutermost);
+  });
+}
+
+void JudgeChain(StackSample& sample, SiteSource& sites) {
+  const bool kernel_only = sample.frames.empty();
+  sample.method = kernel_only ? v1::Stack::KERNEL : v1::Stack::FRAME_POINTER;
+  sample.end =
+      kernel_only || ReachesRoot(sample, sites) ? v1::Stack::COMPLETE : v1::Stack::NO_UNWIND_RULE;
+}
+
+}  // namespace
+
+void WalkStacks(std::span<StackSample> samples, const SymbolizerOptions& options,
+                SiteSource& sites) {
+  std::vector<Walk> waiting;
+  for (StackSample& sample : samples) {
+    sample.frames.clear();
+    if (sample.thread.architecture == nullptr) {
+      TakeChain(sample, sites);
+    } else if (Walk walk(sample, options); !walk.Advance(sites)) {
+      waiting.push_back(std::move(walk));
+    }
+  }
+  do {
+    sites.FetchQueued();
+    std::erase_if(waiting, [&sites](Walk& walk) { return walk.Advance(sites); });
+  } while (!waiting.empty());
+  for (StackSample& sample : samples) {
+    if (sample.thread.architecture == nullptr) {
+      JudgeChain(sample, sites);
+    } else {
+      RewalkIfInProbe(sample, options, sites);
+    }
+    if (sample.cut_reason && sample.end != v1::Stack::COMPLETE) sample.end = *sample.cut_reason;
+  }
+}
+
+}  // namespace tracerd

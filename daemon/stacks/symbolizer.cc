@@ -1,0 +1,232 @@
+#include "daemon/stacks/symbolizer.h"
+
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#include "daemon/stacks/file_cache.h"
+#include "daemon/stacks/kernel_namer.h"
+#include "daemon/stacks/stack_walker.h"
+
+namespace tracerd {
+namespace {
+
+// A source that only adds single frames also needs its cache trimmed and its JIT maps read again.
+constexpr uint64_t kLongestBatchNs = 250 * kMillisecond;
+constexpr size_t kMaxNamelessFrames = 131072;
+
+// Every 64-bit process has the same vdso as the daemon.
+Fd CopyOfVdso() {
+  const uint64_t start = getauxval(AT_SYSINFO_EHDR);
+  const std::string maps = ReadFile("/proc/self/maps").value_or("");
+  const std::string prefix = fmt::format("{:x}-", start);
+  for (std::string_view line : Lines(maps)) {
+    if (!line.starts_with(prefix)) continue;
+    line.remove_prefix(prefix.size());
+    const uint64_t end = ParseInteger<uint64_t>(line.substr(0, line.find(' ')), 16).value_or(start);
+    Fd copy(memfd_create("vdso", MFD_CLOEXEC));
+    if (WriteAll(copy.get(), {reinterpret_cast<const char*>(start), end - start}).ok()) return copy;
+  }
+  return Fd();
+}
+
+v1::Module ModuleOf(const FileRecord& record, bool is_open) {
+  v1::Module module;
+  module.set_kind(record.kind);
+  module.set_path(record.kind == v1::Module::JIT && !is_open ? "[anon]" : record.path);
+  // Two processes may have different code at one address, and neither a map, or both the same pid.
+  module.set_text_start(record.jit_number);
+  if (record.facts) module.set_build_id(record.facts->build_id);
+  return module;
+}
+
+uint32_t AddModule(BatchBuilder& builder, const CodeFile& file) {
+  FileRecord& record = file.record();
+  const std::pair now(record.frame_key, builder.segment());
+  if (std::exchange(record.module_id_holds_for, now) == now) return record.module_id;
+  return record.module_id = builder.Module(ModuleOf(record, file.fd() >= 0));
+}
+
+void AddLocations(BatchBuilder& builder, NameReader name, v1::Frame& frame) {
+  frame.set_function_offset(name.function_offset());
+  const auto id = [&builder](std::string_view text) {
+    return text.empty() ? 0 : builder.String(text);
+  };
+  while (const auto next = name.Next()) {
+    v1::Location& location = *frame.add_locations();
+    location.set_function(id(next->function));
+    location.set_raw_name(id(next->raw_name));
+    location.set_file(id(next->file));
+    location.set_line(next->line);
+  }
+  if (frame.locations().empty()) frame.set_unnamed(v1::Frame::NO_SYMBOL);
+}
+
+}  // namespace
+
+class Symbolizer::Implementation {
+ public:
+  Implementation(const Caller& caller, SymbolizerOptions options)
+      : options(options),
+        sees_kernel(caller.has_host_scope()),
+        client(caller, options.lines),
+        files([this](uint64_t key) { client.Forget(key); }),
+        sites(client) {}
+
+  void StartBatch() {
+    files.Trim();
+    sites.StartBatch();
+    batch_start_ns = NowNs();
+  }
+
+  uint32_t AddFrame(BatchBuilder& builder, CodeAddress address) {
+    if (address.file == nullptr) {
+      return builder.Frame(kUnmappedFrameKey, address.offset, [address](v1::Frame& frame) {
+        frame.set_address(address.offset);
+        frame.set_unnamed(v1::Frame::NO_MAPPING);
+      });
+    }
+    if (address.file->is_probe_page()) {
+      return builder.Frame(address.file->record().frame_key, 0, [&](v1::Frame& frame) {
+        frame.set_module(AddModule(builder, *address.file));
+        frame.add_locations()->set_function(builder.String(address.file->record().path));
+      });
+    }
+    return builder.Frame(address.file->record().frame_key, address.offset,
+                         [&](v1::Frame& frame) { Describe(builder, address, frame); });
+  }
+
+  void AddKernelFrames(BatchBuilder& builder, const StackSample& sample) {
+    if (sees_kernel && !sample.kernel_chain.empty()) {
+      for (const uint64_t address : sample.kernel_chain) {
+        frame_ids.push_back(kernel.AddFrame(builder, frame_ids.empty() ? address : address - 1));
+      }
+    } else if (sample.hidden_kernel || !sample.kernel_chain.empty()) {
+      frame_ids.push_back(AddHiddenKernelFrame(builder));
+    }
+  }
+
+  const SymbolizerOptions options;
+  const bool sees_kernel;
+  HelperClient client;
+  FileCache files;
+  SiteSource sites;
+  KernelNamer kernel;
+  CodeFileRef vdso;
+  uint64_t batch_start_ns = 0;
+  std::vector<uint32_t> frame_ids;
+
+ private:
+  void Describe(BatchBuilder& builder, CodeAddress address, v1::Frame& frame) {
+    const Site* site = sites.Get(address);
+    FileRecord& record = address.file->record();
+    const std::optional<uint64_t> elf_address =
+        record.facts ? record.facts->layout.AddressOf(address.offset) : std::nullopt;
+    frame.set_module(AddModule(builder, *address.file));
+    frame.set_address(elf_address.value_or(address.offset));
+    frame.set_address_is_file_offset(!elf_address && record.kind != v1::Module::JIT);
+    if (site != nullptr) {
+      AddLocations(builder, record.sites.NameOf(*site), frame);
+    } else {
+      frame.set_unnamed(record.failure);
+    }
+    if (record.kind == v1::Module::JIT && frame.locations().empty() &&
+        record.nameless.size() < kMaxNamelessFrames) {
+      record.nameless.emplace(address.offset, address.file->fd() >= 0);
+    }
+  }
+};
+
+Symbolizer::Symbolizer(const Caller& caller, SymbolizerOptions options)
+    : implementation_(std::make_unique<Implementation>(caller, options)) {}
+
+Symbolizer::~Symbolizer() = default;
+
+CodeFileRef Symbolizer::AddFile(Fd fd, std::string_view path, RootDirectory root) {
+  return implementation_->files.AddFile(std::move(fd), path, std::move(root), v1::Module::FILE);
+}
+
+CodeFileRef Symbolizer::Vdso() {
+  CodeFileRef& vdso = implementation_->vdso;
+  if (!vdso)
+    vdso = implementation_->files.AddFile(CopyOfVdso(), "[vdso]", nullptr, v1::Module::VDSO);
+  return vdso;
+}
+
+CodeFileRef Symbolizer::ProbePage(std::string_view name) {
+  return implementation_->files.AddFile(Fd(), name, nullptr, v1::Module::UNKNOWN);
+}
+
+CodeFileRef Symbolizer::AddJitMap(pid_t pid, uid_t owner, RootDirectory root) {
+  return implementation_->files.AddJitMap(pid, owner, std::move(root));
+}
+
+void Symbolizer::Resolve(std::span<StackSample> samples) {
+  implementation_->StartBatch();
+  WalkStacks(samples, implementation_->options, implementation_->sites);
+}
+
+uint32_t Symbolizer::AddStack(BatchBuilder& builder, const StackSample& sample) {
+  Implementation& state = *implementation_;
+  state.frame_ids.clear();
+  state.AddKernelFrames(builder, sample);
+  for (const CodeAddress& code : sample.frames) {
+    state.frame_ids.push_back(state.AddFrame(builder, code));
+  }
+  state.client.FlushNotes(builder);
+  return builder.Stack(state.frame_ids, sample.end, sample.method);
+}
+
+void Symbolizer::Prefetch(std::span<const CodeAddress> addresses) {
+  implementation_->StartBatch();
+  for (const CodeAddress& address : addresses) implementation_->sites.Want(address);
+  implementation_->sites.FetchQueued();
+}
+
+uint32_t Symbolizer::AddFrame(BatchBuilder& builder, CodeAddress address) {
+  if (NowNs() - implementation_->batch_start_ns > kLongestBatchNs) implementation_->StartBatch();
+  const uint32_t id = implementation_->AddFrame(builder, address);
+  implementation_->client.FlushNotes(builder);
+  return id;
+}
+
+std::vector<std::pair<uint32_t, uint32_t>> Symbolizer::AddLateNames(BatchBuilder& builder,
+                                                                    CodeFile& map) {
+  Implementation& state = *implementation_;
+  FileRecord& record = map.record();
+  if (record.nameless.empty()) return {};
+  state.sites.StartBatch();
+  state.sites.Want({&map, record.nameless.begin()->first});
+  const bool has_news =
+      std::exchange(record.nameless_version, record.jit_version) != record.jit_version;
+  if (has_news) {
+    for (const auto& [address, had_map] : record.nameless) state.sites.Want({&map, address});
+  }
+  state.sites.FetchQueued();
+  if (!has_news) return {};
+
+  std::vector<std::pair<uint32_t, uint32_t>> renamed;
+  const uint64_t key_without_map = NewFileKey();
+  const uint64_t key_with_map = NewFileKey();
+  absl::erase_if(record.nameless, [&](const std::pair<uint64_t, bool>& entry) {
+    const auto [address, had_map] = entry;
+    const Site* site = record.sites.Find(address);
+    if (site == nullptr || !record.sites.NameOf(*site).Next()) return false;
+    // It is defined again, since the segment that defined it may be over.
+    const uint32_t before =
+        builder.Frame(had_map ? key_with_map : key_without_map, address, [&](v1::Frame& frame) {
+          frame.set_module(builder.Module(ModuleOf(record, entry.second)));
+          frame.set_address(entry.first);
+          frame.set_unnamed(v1::Frame::NO_SYMBOL);
+        });
+    renamed.emplace_back(before, state.AddFrame(builder, {&map, address}));
+    return true;
+  });
+  return renamed;
+}
+
+StatusOr<std::string> Symbolizer::Ask(CodeFile& file, std::string_view handler,
+                                      std::string_view request) {
+  return implementation_->client.Ask(file, handler, request);
+}
+
+}  // namespace tracerd

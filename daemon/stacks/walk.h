@@ -1,0 +1,51 @@
+// The unwinding of one sample's copy of its stack.
+#pragma once
+
+#include <optional>
+
+#include "daemon/stacks/site_source.h"
+#include "lib/binary/unwinder.h"
+
+namespace tracerd {
+
+inline constexpr size_t kDeepestStack = 1024;
+
+// Without a file, the offset is the address.
+CodeAddress FindIn(const StackSample& sample, uint64_t address);
+// The start of the function that the call at `caller` goes to. Without a file if it is not known.
+CodeAddress CalleeOf(CodeAddress caller, const Site& site);
+
+class Walk {
+ public:
+  // `first_rule` takes the place of the leaf's own, and counts as inferred.
+  Walk(StackSample& sample, const SymbolizerOptions& options,
+       std::optional<UnwindRule> first_rule = std::nullopt);
+
+  // False if it must wait for an address, which it has queued. Otherwise the sample has its frames,
+  // end and method.
+  bool Advance(SiteSource& sites);
+
+ private:
+  CodeAddress Locate() const;
+  UnwindStep Step(const CodeFile* file, const Site* site);
+  UnwindStep StepBy(const UnwindRule& rule, bool is_inferred);
+  bool MayBeCaller(const CodeFile* file, const Site* site) const;
+  CodeAddress PassReturnProbe();
+  bool FinishOnOtherStack(SiteSource& sites, std::optional<uint64_t> record);
+  bool Finish(v1::Stack::End end);
+
+  StackSample* sample_;
+  const SymbolizerOptions* options_;
+  Unwinder unwinder_;
+  std::optional<UnwindRule> first_rule_;
+  // Of the last frame that was on the stack that was copied.
+  uint64_t last_stack_pointer_;
+  bool passed_signal_ = false;
+  bool last_step_was_inferred_ = false;
+  bool used_inference_ = false;
+  bool used_cfi_ = false;
+  bool used_frame_pointer_ = false;
+  bool passed_root_ = false;
+};
+
+}  // namespace tracerd

@@ -1,0 +1,39 @@
+// C's rules for building one expression from others. What they cannot express is an error.
+#pragma once
+
+#include <optional>
+
+#include "lib/base/status.h"
+#include "lib/tracefmt/expression.h"
+
+namespace tracerd::c_rules {
+
+struct BinaryOperator {
+  std::string_view spelling;
+  int precedence;
+  Expression::Op op;
+  bool swaps_operands = false;
+};
+
+struct TypeName {
+  // Of the value, or of what the pointer points to; nothing if that is a struct.
+  std::optional<IntegerType> integer;
+  bool is_pointer = false;
+  bool is_bool = false;
+};
+
+// Null if there is none.
+const BinaryOperator* FindBinaryOperator(std::string_view spelling);
+
+inline Expression Zero() { return Expression::Constant(0, kIntType); }
+
+// As a condition.
+StatusOr<Expression> AsTest(Expression value);
+StatusOr<Expression> Element(Expression array, Expression index);
+// `op` is one of - + ~ ! & *.
+StatusOr<Expression> ApplyUnary(char op, Expression value);
+// A cast.
+StatusOr<Expression> Convert(Expression value, const TypeName& type);
+StatusOr<Expression> Combine(const BinaryOperator& binary, Expression left, Expression right);
+
+}  // namespace tracerd::c_rules
