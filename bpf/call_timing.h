@@ -4,10 +4,10 @@
 #include <linux/types.h>
 
 #define CALL_ARGUMENTS 6
-#define CALL_MOST_FUNCTIONS 512
-#define CALL_MOST_TESTS 16
-#define CALL_MOST_DEPTH 256
-#define CALL_MOST_CPUS 4096
+#define CALL_MAX_FUNCTIONS 512
+#define CALL_MAX_TESTS 16
+#define CALL_MAX_DEPTH 256
+#define CALL_MAX_CPUS 4096
 #define CALL_STACK_FRAMES 64
 #define CALL_COUNTED_SITES 8192
 
@@ -87,9 +87,9 @@ struct call_settings {
   // Of one hit of a uretprobe.
   __u32 return_cost_ns;
   __u32 tests;
-  struct call_test test[CALL_MOST_TESTS];
-  __u64 cpus[CALL_MOST_CPUS / 64];
-  struct call_function function[CALL_MOST_FUNCTIONS];
+  struct call_test test[CALL_MAX_TESTS];
+  __u64 cpus[CALL_MAX_CPUS / 64];
+  struct call_function function[CALL_MAX_FUNCTIONS];
 };
 
 // A thread has a stack of frames, whose `position` is 0. But calls that end at probed instructions

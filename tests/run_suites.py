@@ -16,7 +16,7 @@ import sanitizer_reports
 HOST_LIMIT_S = 15 * 60
 GUEST_LIMIT_S = 25 * 60
 # More failures than this in one place are no accident, and get no second try.
-MOST_RETRIES = 5
+MAX_RETRIES = 5
 # These look for races, which a second try would hide.
 NO_SECOND_TRY = ("Kills.", "HostSoak.", "HostLoad.", "Scopes.")
 GUESTS_AT_ONCE = 2
@@ -152,7 +152,7 @@ def run_with_retry(suite: Suite, logs: Path) -> list[Result]:
     """Real kernels on a shared machine sometimes upset a test, so a failure gets one more try."""
     results = run_suite(suite, logs)
     failed = [result for result in results if result.state == "failed"]
-    if not 0 < len(failed) <= MOST_RETRIES or suite.program.endswith("unit_tests"):
+    if not 0 < len(failed) <= MAX_RETRIES or suite.program.endswith("unit_tests"):
         return results
     if any(name in result.test for result in failed for name in NO_SECOND_TRY):
         return results

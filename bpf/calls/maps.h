@@ -58,5 +58,5 @@ static __always_inline int ends_by_instructions(void) {
 }
 
 static __always_inline const volatile struct call_function* function_at(__u64 index) {
-  return &settings.function[index % CALL_MOST_FUNCTIONS];
+  return &settings.function[index % CALL_MAX_FUNCTIONS];
 }

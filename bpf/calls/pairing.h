@@ -89,7 +89,7 @@ static __always_inline void enter(struct hit* hit, __u32 function, __u64 return_
   }
 
   const __u32 depth = hit->first->depth;
-  if (depth >= CALL_MOST_DEPTH) goto missed;
+  if (depth >= CALL_MAX_DEPTH) goto missed;
   struct call_frame* frame = frame_at(hit, depth);
   if (!frame) frame = make_frame(hit, depth);
   if (!frame) goto missed;

@@ -13,7 +13,7 @@ static __always_inline int is_target(__u64 ids) {
 
 static __always_inline int is_on_wanted_cpu(void) {
   if (!settings.some_cpus) return 1;
-  const __u32 cpu = bpf_get_smp_processor_id() % CALL_MOST_CPUS;
+  const __u32 cpu = bpf_get_smp_processor_id() % CALL_MAX_CPUS;
   return settings.cpus[cpu / 64] >> (cpu % 64) & 1;
 }
 
@@ -21,7 +21,7 @@ static __always_inline int passes_filter(const __u64* arguments) {
   int next = 0;
   if (settings.tests == 0) return 1;
 #pragma unroll
-  for (int i = 0; i < CALL_MOST_TESTS; ++i) {
+  for (int i = 0; i < CALL_MAX_TESTS; ++i) {
     if (next != i) continue;
     const volatile struct call_test* test = &settings.test[i];
     const __u32 argument = test->argument;

@@ -8,7 +8,7 @@ namespace tracerd {
 namespace {
 
 // Enough to recognise the command, and well within what a request may hold.
-constexpr size_t kMostCommandBytes = 4096;
+constexpr size_t kMaxCommandBytes = 4096;
 
 Status ParseIds(const Arguments& arguments, std::string_view option,
                 google::protobuf::RepeatedField<uint32_t>* ids) {
@@ -39,7 +39,7 @@ Status ApplyTarget(const Arguments& arguments, v1::SessionSpec& spec) {
   // As in perf, a command beside another target only says how long to measure.
   target.set_from_exec(!arguments.command.empty() && target.ByteSizeLong() == 0);
   for (size_t bytes = 0; const std::string& word : arguments.command) {
-    if (target.from_exec() && (bytes += word.size() + 1) <= kMostCommandBytes)
+    if (target.from_exec() && (bytes += word.size() + 1) <= kMaxCommandBytes)
       target.add_command(word);
   }
   if (target.ByteSizeLong() != 0) *spec.mutable_target() = target;

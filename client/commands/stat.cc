@@ -6,7 +6,7 @@
 namespace tracerd {
 namespace {
 
-constexpr uint64_t kMostRepeats = 1000;
+constexpr uint64_t kMaxRepeats = 1000;
 
 std::vector<Option> Options() {
   return JoinOptions({
@@ -41,8 +41,8 @@ StatusOr<v1::CountersSpec> MakeSpec(const Arguments& arguments) {
 }
 
 StatusOr<size_t> Repeats(const Arguments& arguments, const v1::CountersSpec& spec) {
-  ASSIGN_OR_RETURN(const uint64_t repeats, arguments.Number("repeat", 1, kMostRepeats));
-  if (repeats == 0) return Invalid("-r needs a number from 1 to {}", kMostRepeats);
+  ASSIGN_OR_RETURN(const uint64_t repeats, arguments.Number("repeat", 1, kMaxRepeats));
+  if (repeats == 0) return Invalid("-r needs a number from 1 to {}", kMaxRepeats);
   if (repeats == 1) return repeats;
   if (arguments.command.empty()) return Invalid("-r repeats a command; give one after --");
   if (spec.interval_ns() != 0) return Invalid("-r averages whole runs; leave out -I");

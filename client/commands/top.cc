@@ -12,7 +12,7 @@ namespace tracerd {
 namespace {
 
 constexpr uint32_t kDefaultFrequency = 199;
-constexpr size_t kMostSessionsShown = 6;
+constexpr size_t kMaxSessionsShown = 6;
 
 // Of the first host only: asking each in turn would hold up the screen.
 void WriteSessions(Connection& connection, Output& out) {
@@ -20,14 +20,14 @@ void WriteSessions(Connection& connection, Output& out) {
   if (!connection.Call("ListSessions", v1::ListSessionsRequest(), response).ok()) return;
   Listing listing("session", {"session", "name", "state", "owner", "rows", "lost", "target"});
   for (size_t shown = 0; const v1::SessionInfo& session : response.sessions()) {
-    if (++shown > kMostSessionsShown) break;
+    if (++shown > kMaxSessionsShown) break;
     listing.Add(connection.host(),
                 {session.id(), session.spec().name(), session.state(), session.owner(),
                  session.rows(), session.lost(), DescribeTarget(session.spec().target())});
   }
   listing.WriteText(out);
-  if (const size_t all = response.sessions_size(); all > kMostSessionsShown)
-    out.Print("and {} more\n", all - kMostSessionsShown);
+  if (const size_t all = response.sessions_size(); all > kMaxSessionsShown)
+    out.Print("and {} more\n", all - kMaxSessionsShown);
 }
 
 StatusOr<int> Top(const Arguments& arguments) {

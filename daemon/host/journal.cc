@@ -40,12 +40,12 @@ void SetLogLevel(LogLevel level) {
 void SilenceAudit() { audit_is_silent = true; }
 
 void LogAudit(const std::vector<std::pair<std::string, std::string>>& fields) {
-  constexpr size_t kLongestValue = 1000;
+  constexpr size_t kMaxValueBytes = 1000;
   if (audit_is_silent) return;
   std::string line = "audit:";
   std::vector<std::string> entries = {"PRIORITY=6", "SYSLOG_IDENTIFIER=tracerd"};
   for (auto [key, value] : fields) {
-    value = Printable(value.substr(0, kLongestValue));
+    value = Printable(value.substr(0, kMaxValueBytes));
     const bool plain = value.find_first_of(" \"") == std::string::npos;
     line += plain ? fmt::format(" {}={}", key, value) : fmt::format(" {}={:?}", key, value);
     for (char& c : key) c = static_cast<char>(std::toupper(c));

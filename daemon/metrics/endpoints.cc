@@ -5,9 +5,9 @@
 namespace tracerd {
 namespace {
 
-constexpr uint64_t kLongestProfileSeconds = 300;
+constexpr uint64_t kMaxProfileSeconds = 300;
 // Each holds one of the listener's few connections for minutes, and scrapes need the others.
-constexpr int kMostProfilesAtOnce = 28;
+constexpr int kMaxProfilesAtOnce = 28;
 
 std::string Parameter(const HttpRequest& request, const std::string& name,
                       const std::string& otherwise) {
@@ -30,12 +30,12 @@ StatusOr<HttpResponse> ServeEndpoint(Metrics& metrics, const HttpAccess& access,
         "http.token_file");
   }
   const uint64_t seconds = ParseInteger<uint64_t>(Parameter(request, "seconds", "30")).value_or(0);
-  if (seconds == 0 || seconds > kLongestProfileSeconds)
-    return Invalid("seconds must be from 1 to {}", kLongestProfileSeconds);
+  if (seconds == 0 || seconds > kMaxProfileSeconds)
+    return Invalid("seconds must be from 1 to {}", kMaxProfileSeconds);
   static std::atomic<int> profiles = 0;
   const absl::Cleanup leave = [] { --profiles; };
-  if (++profiles > kMostProfilesAtOnce) {
-    return Exhausted("at most {} profiles are taken at a time", kMostProfilesAtOnce);
+  if (++profiles > kMaxProfilesAtOnce) {
+    return Exhausted("at most {} profiles are taken at a time", kMaxProfilesAtOnce);
   }
   const auto wait_until = [&](uint64_t deadline_ns) { return request.WaitUntil(deadline_ns); };
   ASSIGN_OR_RETURN(std::string profile,

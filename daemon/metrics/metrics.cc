@@ -43,14 +43,14 @@ constexpr MetricName kListed = {"tracerd_bpf_listed", MetricName::kGauge,
 // The samples taken up to the end of a profile need this long to be unwound and published.
 constexpr uint64_t kSampleLagNs = 400 * kMillisecond;
 
-void AddAttachments(size_t most_series, Scrape& scrape) {
+void AddAttachments(size_t max_series, Scrape& scrape) {
   const auto inventory = ListAttachments(DaemonItself(), {.user_functions = false});
   scrape.Add(kListed, {}, inventory.ok() ? 1 : 0);
   if (!inventory.ok()) return;
   std::map<Labels, double> counts;
   for (const Attachment& attachment : inventory->attachments) {
     Labels labels = {{"kind", attachment.point.kind}, {"program", attachment.program.name}};
-    if (counts.size() >= most_series && !counts.contains(labels))
+    if (counts.size() >= max_series && !counts.contains(labels))
       labels[1].second = LatencyFold::kOtherGroup;
     ++counts[labels];
   }
@@ -66,8 +66,8 @@ double ResidentBytes() {
 }  // namespace
 
 struct Metrics::Published {
-  Published(const Session& session, size_t most_series)
-      : fold(session.spec().name(), most_series), feed(session.history().Subscribe(), fold) {}
+  Published(const Session& session, size_t max_series)
+      : fold(session.spec().name(), max_series), feed(session.history().Subscribe(), fold) {}
 
   SessionMetrics fold;
   SubscriptionFeed feed;

@@ -11,7 +11,7 @@
 namespace tracerd {
 namespace {
 
-constexpr size_t kLongestLabel = 128;
+constexpr size_t kMaxLabelBytes = 128;
 constexpr int kFirstBucketBits = 8;
 constexpr int kLastBucketBits = 34;
 static_assert(kLastBucketBits - kFirstBucketBits + 4 == kSeriesPerHistogram);
@@ -36,7 +36,7 @@ bool IsForAnyone(const Labels::value_type& label) {
 
 // A value that had to change ends in a checksum, since two equal series would spoil a scrape.
 std::string LabelValue(const std::string& bytes) {
-  std::string value = Printable(std::string_view(bytes).substr(0, kLongestLabel));
+  std::string value = Printable(std::string_view(bytes).substr(0, kMaxLabelBytes));
   if (value == bytes) return value;
   return fmt::format("{}~{:08x}", value,
                      crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
@@ -44,7 +44,7 @@ std::string LabelValue(const std::string& bytes) {
 
 }  // namespace
 
-Scrape::Scrape(size_t most_series, Audience audience) : audience_(audience), room_(most_series) {}
+Scrape::Scrape(size_t max_series, Audience audience) : audience_(audience), room_(max_series) {}
 Scrape::~Scrape() = default;
 
 prometheus::ClientMetric* Scrape::AddSeries(const MetricName& metric, const Labels& labels,

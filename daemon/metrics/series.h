@@ -32,8 +32,8 @@ enum class Audience { kAnyone, kScopeMetrics };
 
 class Scrape {
  public:
-  // Series past `most_series` are left out, and counted.
-  Scrape(size_t most_series, Audience audience);
+  // Series past `max_series` are left out, and counted.
+  Scrape(size_t max_series, Audience audience);
   ~Scrape();
 
   void Add(const MetricName& metric, const Labels& labels, double value);

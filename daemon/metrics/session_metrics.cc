@@ -22,15 +22,15 @@ constexpr MetricName kUnfinished = {"tracerd_unfinished_calls_total", MetricName
 
 }  // namespace
 
-SessionMetrics::SessionMetrics(std::string session, size_t most_series)
+SessionMetrics::SessionMetrics(std::string session, size_t max_series)
     : session_(std::move(session)),
-      most_series_(most_series),
-      latencies_({.most_series = std::max<size_t>(most_series / (kSeriesPerHistogram + 1), 1)}) {}
+      max_series_(max_series),
+      latencies_({.max_series = std::max<size_t>(max_series / (kSeriesPerHistogram + 1), 1)}) {}
 
 double& SessionMetrics::Total(const MetricName& metric, Labels labels) {
   if (const auto known = totals_.find({&metric, labels}); known != totals_.end())
     return known->second;
-  for (size_t i = 1; totals_.size() >= most_series_ && i < labels.size(); ++i)
+  for (size_t i = 1; totals_.size() >= max_series_ && i < labels.size(); ++i)
     labels[i].second = LatencyFold::kOtherGroup;
   return totals_[{&metric, std::move(labels)}];
 }

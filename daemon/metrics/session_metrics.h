@@ -8,8 +8,8 @@ namespace tracerd {
 
 class SessionMetrics : public Consumer {
  public:
-  // Past `most_series`, new threads, callers and the like share the label value "[other]".
-  SessionMetrics(std::string session, size_t most_series);
+  // Past `max_series`, new threads, callers and the like share the label value "[other]".
+  SessionMetrics(std::string session, size_t max_series);
 
   void OnRows(const Rows& rows) override;
   void OnCleared(const StreamInfo& stream) override;
@@ -23,7 +23,7 @@ class SessionMetrics : public Consumer {
   double& Total(const MetricName& metric, Labels labels);
 
   const std::string session_;
-  const size_t most_series_;
+  const size_t max_series_;
   std::map<std::pair<const MetricName*, Labels>, double> totals_;
   // For each event, the first counter of that name: one that is named twice must not count twice.
   std::map<std::string, std::pair<uint32_t, uint64_t>> counter_of_event_;

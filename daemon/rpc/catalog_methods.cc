@@ -6,8 +6,8 @@
 namespace tracerd {
 namespace {
 
-constexpr size_t kLongestListBytes = size_t{3} << 20;
-constexpr size_t kLongestPattern = 4096;
+constexpr size_t kMaxListBytes = size_t{3} << 20;
+constexpr size_t kMaxPatternBytes = 4096;
 
 bool Matches(const std::string& pattern, const std::string& name) {
   return IsGlob(pattern) ? GlobMatches(pattern, name) : name.find(pattern) != std::string::npos;
@@ -15,7 +15,7 @@ bool Matches(const std::string& pattern, const std::string& name) {
 
 StatusOr<v1::ListResponse> List(const v1::ListRequest& request, const Caller& caller,
                                 Services& /*services*/) {
-  if (request.pattern().size() > kLongestPattern) return Invalid("the pattern is too long");
+  if (request.pattern().size() > kMaxPatternBytes) return Invalid("the pattern is too long");
   v1::ListResponse response;
   std::vector<std::string> categories;
   Status failure;
@@ -28,7 +28,7 @@ StatusOr<v1::ListResponse> List(const v1::ListRequest& request, const Caller& ca
     for (v1::ListItem& item : std::move(items).value_or(std::vector<v1::ListItem>())) {
       if (!Matches(request.pattern(), item.name())) continue;
       bytes += item.ByteSizeLong() + 4;
-      if (bytes > kLongestListBytes) {
+      if (bytes > kMaxListBytes) {
         response.set_omitted(response.omitted() + 1);
       } else {
         *response.add_items() = std::move(item);
@@ -45,7 +45,7 @@ StatusOr<v1::ListResponse> List(const v1::ListRequest& request, const Caller& ca
 
 StatusOr<v1::DescribeResponse> Describe(const v1::DescribeRequest& request, const Caller& caller,
                                         Services& /*services*/) {
-  if (request.event().size() > kLongestPattern) return Invalid("the name is too long");
+  if (request.event().size() > kMaxPatternBytes) return Invalid("the name is too long");
   StatusOr<v1::DescribeResponse> response = NotFound("there is no event {}", request.event());
   for (const Describer& describer : Registered<Describer>::All()) {
     response = describer.describe(caller, request.event());

@@ -19,7 +19,7 @@
 namespace tracerd {
 namespace {
 
-constexpr size_t kLongestError = 2000;
+constexpr size_t kMaxErrorBytes = 2000;
 constexpr size_t kLocalInputBytes = 32 * kMiB;
 constexpr size_t kRemoteInputBytes = 256 * kMiB;
 
@@ -96,7 +96,7 @@ class QueueServer : public GrpcServer {
     builder.RegisterAsyncGenericService(&service_);
     // gRPC applies this limit only once it has buffered, and inflated, the whole request. So the
     // quota bounds the buffering, and ParseRequest inflates.
-    builder.SetMaxReceiveMessageSize(kLongestRequest);
+    builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
     builder.SetResourceQuota(
         grpc::ResourceQuota().Resize(remote ? kRemoteInputBytes : kLocalInputBytes));
     builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
@@ -191,7 +191,7 @@ class QueueServer : public GrpcServer {
   static void Finish(GenericCall& call, const Status& status) {
     call.OnCancel(nullptr);
     // A longer message would go over the client's limit on metadata, and be lost altogether.
-    const std::string message = MessageOf(status).substr(0, kLongestError);
+    const std::string message = MessageOf(status).substr(0, kMaxErrorBytes);
     // A client would blame its connection for these, which here are a helper's failures.
     const bool misleads = absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status);
     const auto code =

@@ -12,7 +12,7 @@ namespace {
 using google::protobuf::internal::WireFormatLite;
 
 // Two bytes on the wire can become an object of a hundred in memory.
-constexpr size_t kMostFields = 65536;
+constexpr size_t kMaxFields = 65536;
 
 // gRPC does not tell. As a tag, gzip's first byte is invalid, and zlib's would be a number in a
 // field 15, which no request has.
@@ -22,7 +22,7 @@ bool IsCompressed(std::string_view bytes) {
 
 StatusOr<std::string> Inflate(std::string_view bytes) {
   constexpr int kGzipOrZlib = MAX_WBITS + 32;
-  std::string inflated(kLongestRequest + 1, '\0');
+  std::string inflated(kMaxRequestBytes + 1, '\0');
   z_stream stream{.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(bytes.data())),
                   .avail_in = static_cast<uInt>(bytes.size()),
                   .next_out = reinterpret_cast<Bytef*>(inflated.data()),
@@ -31,7 +31,7 @@ StatusOr<std::string> Inflate(std::string_view bytes) {
       inflateInit2(&stream, kGzipOrZlib) == Z_OK && inflate(&stream, Z_FINISH) == Z_STREAM_END;
   inflateEnd(&stream);
   if (stream.avail_out == 0) {
-    return Exhausted("a request can have at most {}", FormatSize(kLongestRequest));
+    return Exhausted("a request can have at most {}", FormatSize(kMaxRequestBytes));
   }
   // What is missing from a cut request could be a filter.
   if (!whole || stream.avail_in != 0) return Invalid("the request's compression is corrupt");
@@ -74,9 +74,9 @@ Status ParseRequest(std::string_view bytes, google::protobuf::Message& request) 
     bytes = inflated;
   }
   const std::optional<size_t> fields = CountFields(bytes, *request.GetDescriptor());
-  if (fields > kMostFields) {
+  if (fields > kMaxFields) {
     return Exhausted("a request can have at most {} fields and list entries",
-                     FormatCount(kMostFields));
+                     FormatCount(kMaxFields));
   }
   if (fields && request.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
     return OkStatus();

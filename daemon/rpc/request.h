@@ -10,7 +10,7 @@
 namespace tracerd {
 
 // It holds before and after a request is inflated.
-inline constexpr int kLongestRequest = 1 << 20;
+inline constexpr int kMaxRequestBytes = 1 << 20;
 
 // `bytes` may be compressed, with gzip or deflate.
 Status ParseRequest(std::string_view bytes, google::protobuf::Message& request);

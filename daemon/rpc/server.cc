@@ -7,7 +7,7 @@ constexpr auto kShutdownGrace = std::chrono::seconds(2);
 // Up to this many are kept for their users' next commands, even if idle.
 constexpr size_t kFewServers = 4;
 // Each may hold input, and one person may have thousands of uids. Further users share one server.
-constexpr size_t kMostServers = 32;
+constexpr size_t kMaxServers = 32;
 constexpr auto kFurtherUsers = static_cast<uid_t>(-1);
 
 }  // namespace
@@ -28,7 +28,7 @@ RpcServer::~RpcServer() {
 }
 
 StatusOr<ConnectionToken> RpcServer::Adopt(Fd connection, const Caller& caller) {
-  const bool has_room = local_.size() < kMostServers || local_.contains(caller.uid);
+  const bool has_room = local_.size() < kMaxServers || local_.contains(caller.uid);
   const uid_t user = has_room || caller.has_host_scope() ? caller.uid : kFurtherUsers;
   if (!local_.contains(user)) {
     ASSIGN_OR_RETURN(auto server, GrpcServer::Start(services_, std::nullopt));

@@ -95,11 +95,11 @@ StatusOr<v1::ControlResponse> Control(const v1::ControlRequest& request, const C
 StatusOr<v1::ListSessionsResponse> ListSessions(const v1::ListSessionsRequest& /*request*/,
                                                 const Caller& caller, Services& services) {
   // So that a few huge specs cannot push everyone's listing over gRPC's size limit.
-  constexpr size_t kLongestListedSpec = 8192;
+  constexpr size_t kMaxListedSpecBytes = 8192;
   v1::ListSessionsResponse response;
   for (const auto& session : services.sessions.List(caller)) {
     v1::SessionInfo& info = *response.add_sessions() = session->Describe();
-    if (info.spec().ByteSizeLong() <= kLongestListedSpec) continue;
+    if (info.spec().ByteSizeLong() <= kMaxListedSpecBytes) continue;
     info.clear_spec();
     info.mutable_spec()->set_name(session->spec().name());
   }

@@ -6,7 +6,7 @@ namespace tracerd {
 namespace {
 
 constexpr uint64_t kFirstRetryNs = 2 * kSecond;
-constexpr uint64_t kLongestRetryNs = 600 * kSecond;
+constexpr uint64_t kMaxRetryNs = 600 * kSecond;
 
 }  // namespace
 
@@ -35,7 +35,7 @@ void StandingSessions::Retry() {
     return status.ok();
   });
   retry_ns_ = refused_.empty() ? kNever : NowNs() + retry_delay_ns_;
-  retry_delay_ns_ = std::min(2 * retry_delay_ns_, kLongestRetryNs);
+  retry_delay_ns_ = std::min(2 * retry_delay_ns_, kMaxRetryNs);
 }
 
 Status StandingSessions::Start(const v1::SessionSpec& spec) {

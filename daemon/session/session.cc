@@ -15,7 +15,7 @@
 namespace tracerd {
 namespace {
 
-constexpr uint64_t kSmallestSegmentBytes = 16 * kKiB;
+constexpr uint64_t kMinSegmentBytes = 16 * kKiB;
 // History is dropped in whole segments, so it is cut into at least this many.
 constexpr uint64_t kSegmentsInHistory = 8;
 constexpr uint64_t kDefaultTimeToLiveNs = 86400 * kSecond;
@@ -23,8 +23,8 @@ constexpr uint64_t kUnitPollPeriodNs = 50 * kMillisecond;
 constexpr uint64_t kReportPeriodNs = kSecond;
 
 Retention RetentionOf(const v1::SessionSpec& spec, HistoryBudget& budget) {
-  if (spec.name().empty()) return {.most_bytes = budget.bytes()};
-  return {.most_bytes = budget.bytes(),
+  if (spec.name().empty()) return {.max_bytes = budget.bytes()};
+  return {.max_bytes = budget.bytes(),
           .keep_ns = spec.keep_ns() != 0 ? spec.keep_ns() : kNever,
           .fit = [&budget](uint64_t bytes) { return budget.Fit(bytes); },
           // Only with a size alone was it asked to let the older rows go.
@@ -60,8 +60,8 @@ StatusOr<std::shared_ptr<Session>> Session::Create(Request request) {
 
   SegmentLimits& limits = session->segment_limits_;
   limits.bytes =
-      std::clamp<uint64_t>(retention.most_bytes / kSegmentsInHistory / spec.sources_size(),
-                           kSmallestSegmentBytes, limits.bytes);
+      std::clamp<uint64_t>(retention.max_bytes / kSegmentsInHistory / spec.sources_size(),
+                           kMinSegmentBytes, limits.bytes);
   if (spec.keep_ns() != 0) limits.age_ns = spec.keep_ns() / kSegmentsInHistory;
   if (session->detached() && !session->standing()) {
     const uint64_t wanted_ns = spec.time_to_live_ns();

@@ -32,9 +32,9 @@ struct SourceContext {
   v1::Grant& grant;
 
   // The kernel buffer wanted for `cpu`: the spec's, or else `default_total_bytes` shared among the
-  // target's CPUs, between `least_bytes` and `most_bytes` each.
-  uint64_t BufferBytes(uint32_t cpu, uint64_t default_total_bytes, uint64_t least_bytes,
-                       uint64_t most_bytes) const;
+  // target's CPUs, between `min_bytes` and `max_bytes` each.
+  uint64_t BufferBytes(uint32_t cpu, uint64_t default_total_bytes, uint64_t min_bytes,
+                       uint64_t max_bytes) const;
   // The target's CPUs that are online now.
   std::vector<uint32_t> Cpus() const;
 };

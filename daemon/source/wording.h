@@ -11,8 +11,8 @@ namespace tracerd {
 
 // "A, B, C, and 7 more".
 inline std::string ListSome(const std::vector<std::string>& items, std::string_view separator) {
-  constexpr size_t kMostListed = 8;
-  const std::span shown(items.data(), std::min(items.size(), kMostListed));
+  constexpr size_t kMaxListed = 8;
+  const std::span shown(items.data(), std::min(items.size(), kMaxListed));
   const std::string text = fmt::format("{}", fmt::join(shown, separator));
   if (shown.size() == items.size()) return text;
   return fmt::format("{}{}and {} more", text, separator, items.size() - shown.size());

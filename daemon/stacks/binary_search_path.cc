@@ -7,13 +7,13 @@
 namespace tracerd {
 namespace {
 
-constexpr size_t kMostCandidates = 16;
+constexpr size_t kMaxCandidates = 16;
 
 void AddMatches(const std::vector<std::string_view>& lines, std::string_view name,
                 std::vector<std::string>& paths) {
   for (const std::string_view line : lines) {
     const std::string_view path = line.substr(std::min(line.find('/'), line.size()));
-    if (paths.size() < kMostCandidates && NamesBinary(name, path) &&
+    if (paths.size() < kMaxCandidates && NamesBinary(name, path) &&
         std::ranges::find(paths, path) == paths.end()) {
       paths.emplace_back(path);
     }

@@ -77,7 +77,7 @@ Status SendHelperMessage(int socket, std::string_view message, int attached, uin
 StatusOr<std::string> ReceiveHelperMessage(int socket, Fd* attached, uint64_t deadline_ns) {
   uint32_t size = 0;
   RETURN_IF_ERROR(ReceiveExactly(socket, &size, sizeof(size), attached, deadline_ns));
-  if (size > kLongestHelperMessage) return Corrupt("it sent a message of {} bytes", size);
+  if (size > kMaxHelperMessageBytes) return Corrupt("it sent a message of {} bytes", size);
   std::string message(size, '\0');
   RETURN_IF_ERROR(ReceiveExactly(socket, message.data(), size, nullptr, deadline_ns));
   return message;

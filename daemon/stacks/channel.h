@@ -11,7 +11,7 @@ namespace tracerd {
 
 // The helper finds its end of the socket here.
 inline constexpr int kHelperSocket = 3;
-inline constexpr size_t kLongestHelperMessage = size_t{64} << 20;
+inline constexpr size_t kMaxHelperMessageBytes = size_t{64} << 20;
 
 // Both give DeadlineExceeded at the deadline. `attached` is -1 for no fd.
 Status SendHelperMessage(int socket, std::string_view message, int attached, uint64_t deadline_ns);

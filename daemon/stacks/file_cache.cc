@@ -11,7 +11,7 @@ namespace tracerd {
 namespace {
 
 // Files that nobody maps any more, which are remembered since a build runs its compiler again.
-constexpr size_t kMostUnused = 128;
+constexpr size_t kMaxUnused = 128;
 constexpr size_t kRecordBytes = 1024;
 // However full the others are, a cache may keep this fraction of the limit.
 constexpr size_t kLeastShare = 16;
@@ -82,7 +82,7 @@ void FileCache::Trim() {
   if (bytes > room) Evict(room - room / 4);
 }
 
-void FileCache::Evict(size_t most_bytes) {
+void FileCache::Evict(size_t max_bytes) {
   std::vector<FileRecord*> newest_first;
   for (const auto& [identity, record] : records_) newest_first.push_back(record.get());
   std::ranges::sort(newest_first, std::greater<>(), &FileRecord::last_batch);
@@ -90,18 +90,18 @@ void FileCache::Evict(size_t most_bytes) {
   size_t bytes = 0;
   size_t unused = 0;
   for (FileRecord* record : newest_first) {
-    const bool fits = bytes + BytesOf(*record) <= most_bytes;
-    if (record->handle.expired() && (!fits || ++unused > kMostUnused)) {
+    const bool fits = bytes + BytesOf(*record) <= max_bytes;
+    if (record->handle.expired() && (!fits || ++unused > kMaxUnused)) {
       on_evict_(record->key);
       evicted.insert(record);
       continue;
     }
     if (!fits) record->sites.Clear();
-    if (bytes + BytesOf(*record) > most_bytes) record->nameless = decltype(record->nameless)();
+    if (bytes + BytesOf(*record) > max_bytes) record->nameless = decltype(record->nameless)();
     bytes += BytesOf(*record);
   }
   absl::erase_if(records_, [&](const auto& entry) { return evicted.contains(entry.second.get()); });
-  sweep_at_ = records_.size() + kMostUnused;
+  sweep_at_ = records_.size() + kMaxUnused;
   Charge(bytes);
 }
 

@@ -29,7 +29,7 @@ class FileCache {
   using Identity = std::tuple<uint64_t, uint64_t, int64_t, int64_t, std::string>;
 
   CodeFileRef Add(Identity identity, v1::Module::Kind kind, Fd fd, RootDirectory root);
-  void Evict(size_t most_bytes);
+  void Evict(size_t max_bytes);
   void Charge(size_t bytes);
 
   std::function<void(uint64_t)> on_evict_;

@@ -11,10 +11,10 @@ namespace tracerd {
 namespace {
 
 constexpr size_t kOffsetsPerRequest = 1024;
-constexpr size_t kMostNotes = 32;
+constexpr size_t kMaxNotes = 32;
 constexpr uint64_t kFirstRetryNs = 2 * kSecond;
 // A debug file, then its supplement.
-constexpr int kMostDebugFiles = 2;
+constexpr int kMaxDebugFiles = 2;
 
 bool IsMissing(const Status& status) {
   return ErrnoOf(status) == ENOENT || ErrnoOf(status) == ENOTDIR;
@@ -65,7 +65,7 @@ Status HelperClient::Open(CodeFile& file) {
   ASSIGN_OR_RETURN(const std::string reply, helper_->Call(kOpenRequest, record.key, "", file.fd()));
   RETURN_IF_ERROR(ReadFacts(reply, record));
   std::optional<std::string> referrer = record.path;
-  for (int i = 0; i < kMostDebugFiles && referrer && record.facts->wanted; ++i) {
+  for (int i = 0; i < kMaxDebugFiles && referrer && record.facts->wanted; ++i) {
     ASSIGN_OR_RETURN(referrer, AttachDebugFile(file, *referrer));
   }
   return OkStatus();
@@ -191,8 +191,8 @@ StatusOr<Fd> HelperClient::OpenIn(const RootDirectory& root, const std::string& 
 }
 
 void HelperClient::AddNote(std::string_view code, std::string text) {
-  if (noted_.size() > kMostNotes || !noted_.insert(text).second) return;
-  if (noted_.size() > kMostNotes) text += " (further notes about names are left out)";
+  if (noted_.size() > kMaxNotes || !noted_.insert(text).second) return;
+  if (noted_.size() > kMaxNotes) text += " (further notes about names are left out)";
   notes_.push_back({code, std::move(text)});
 }
 

@@ -22,7 +22,7 @@ namespace {
 constexpr uid_t kNobody = 65534;
 constexpr uint64_t kRequestTimeoutNs = 20 * kSecond;
 // Beyond these the helper is left to evict files by itself.
-constexpr size_t kMostForgotten = 1024;
+constexpr size_t kMaxForgotten = 1024;
 
 StatusOr<pid_t> Spawn(std::vector<std::string> words, int socket) {
   posix_spawn_file_actions_t actions;
@@ -157,7 +157,7 @@ StatusOr<std::string> HelperProcess::Call(std::string_view name, uint64_t file_k
 
 void HelperProcess::Forget(uint64_t file_key) {
   const absl::MutexLock lock(&forgotten_mutex_);
-  if (forgotten_.size() < kMostForgotten) forgotten_.push_back(file_key);
+  if (forgotten_.size() < kMaxForgotten) forgotten_.push_back(file_key);
 }
 
 }  // namespace tracerd

@@ -7,12 +7,12 @@
 namespace tracerd {
 namespace {
 
-constexpr size_t kLongestName = 4096;
+constexpr size_t kMaxNameBytes = 4096;
 constexpr size_t kLongestChain = 64;
-constexpr size_t kMostSegments = 256;
-constexpr size_t kMostListed = 1'000'000;
+constexpr size_t kMaxSegments = 256;
+constexpr size_t kMaxListed = 1'000'000;
 
-std::string_view Cut(std::string_view name) { return name.substr(0, kLongestName); }
+std::string_view Cut(std::string_view name) { return name.substr(0, kMaxNameBytes); }
 
 void Write(WireWriter& out, const RuleValue& value) {
   out.Number(value.base).Number(value.load).Signed(value.offset).Signed(value.addend);
@@ -48,13 +48,13 @@ void Write(WireWriter& out, const FileFacts& facts) {
 void Read(WireReader& in, FileFacts& facts) {
   facts.machine = in.Number(UINT16_MAX);
   facts.is_go = in.Number(1) != 0;
-  facts.build_id = in.Text(kLongestBuildId);
-  ReadList(in, kMostSegments, facts.layout.segments, [&in](LoadSegment& segment) {
+  facts.build_id = in.Text(kMaxBuildIdBytes);
+  ReadList(in, kMaxSegments, facts.layout.segments, [&in](LoadSegment& segment) {
     segment = {.offset = in.Number(), .address = in.Number(), .size = in.Number()};
   });
   facts.wanted.reset();
   if (in.Number(1) == 0) return;
-  facts.wanted = {.build_id = std::string(in.Text(kLongestBuildId)),
+  facts.wanted = {.build_id = std::string(in.Text(kMaxBuildIdBytes)),
                   .link = std::string(in.Text(PATH_MAX)),
                   .is_supplement = in.Number(1) != 0};
 }
@@ -119,9 +119,9 @@ NameReader::NameReader(std::string_view bytes)
 std::optional<NameReader::Location> NameReader::Next() {
   if (locations_left_ == 0) return std::nullopt;
   --locations_left_;
-  return Location{.function = in_.Text(kLongestName),
-                  .raw_name = in_.Text(kLongestName),
-                  .file = in_.Text(kLongestName),
+  return Location{.function = in_.Text(kMaxNameBytes),
+                  .raw_name = in_.Text(kMaxNameBytes),
+                  .file = in_.Text(kMaxNameBytes),
                   .line = static_cast<uint32_t>(in_.Number(UINT32_MAX))};
 }
 
@@ -131,8 +131,8 @@ void Write(WireWriter& out, const FunctionInfo& function) {
 }
 
 void Read(WireReader& in, FunctionInfo& function) {
-  function = {.name = std::string(in.Text(kLongestName)),
-              .raw_name = std::string(in.Text(kLongestName)),
+  function = {.name = std::string(in.Text(kMaxNameBytes)),
+              .raw_name = std::string(in.Text(kMaxNameBytes)),
               .address = in.Number(),
               .file_offset = in.Number(),
               .size = in.Number(UINT32_MAX),
@@ -152,13 +152,13 @@ void Write(WireWriter& out, const FunctionMatches& matches) {
 
 void Read(WireReader& in, FunctionMatches& matches) {
   for (auto* functions : {&matches.functions, &matches.fragments}) {
-    ReadList(in, kMostListed, *functions, [&in](FunctionInfo& function) { Read(in, function); });
+    ReadList(in, kMaxListed, *functions, [&in](FunctionInfo& function) { Read(in, function); });
   }
-  ReadList(in, kMostListed, matches.skipped, [&in](SkippedFunction& skipped) {
-    skipped.name = in.Text(kLongestName);
-    skipped.reason = in.Text(kLongestName);
+  ReadList(in, kMaxListed, matches.skipped, [&in](SkippedFunction& skipped) {
+    skipped.name = in.Text(kMaxNameBytes);
+    skipped.reason = in.Text(kMaxNameBytes);
   });
-  ReadList(in, 16, matches.nearest, [&in](std::string& name) { name = in.Text(kLongestName); });
+  ReadList(in, 16, matches.nearest, [&in](std::string& name) { name = in.Text(kMaxNameBytes); });
 }
 
 void Write(WireWriter& out, const std::vector<UsdtProbe>& probes) {
@@ -174,10 +174,10 @@ void Write(WireWriter& out, const std::vector<UsdtProbe>& probes) {
 }
 
 void Read(WireReader& in, std::vector<UsdtProbe>& probes) {
-  ReadList(in, kMostListed, probes, [&in](UsdtProbe& probe) {
-    probe.provider = in.Text(kLongestName);
-    probe.name = in.Text(kLongestName);
-    probe.arguments = in.Text(kLongestName);
+  ReadList(in, kMaxListed, probes, [&in](UsdtProbe& probe) {
+    probe.provider = in.Text(kMaxNameBytes);
+    probe.name = in.Text(kMaxNameBytes);
+    probe.arguments = in.Text(kMaxNameBytes);
     probe.file_offset = in.Number();
     probe.semaphore_offset = in.Number();
     if (in.Number(1) != 0) probe.shared_page = {in.Number(), in.Number(), in.Number(UINT8_MAX)};

@@ -10,12 +10,12 @@ namespace tracerd {
 
 // The body, or the helper's own error. It means nothing unless `in` then finishes.
 inline StatusOr<std::string> ReadReply(WireReader& in) {
-  constexpr size_t kLongestError = 4096;
+  constexpr size_t kMaxErrorBytes = 4096;
   const auto code =
       static_cast<absl::StatusCode>(in.Number(static_cast<uint64_t>(absl::StatusCode::kDataLoss)));
   const std::string_view content = in.Text();
   if (code == absl::StatusCode::kOk) return std::string(content);
-  return Status(code, Printable(content.substr(0, kLongestError)));
+  return Status(code, Printable(content.substr(0, kMaxErrorBytes)));
 }
 
 }  // namespace tracerd

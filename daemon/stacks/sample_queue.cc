@@ -6,9 +6,9 @@ namespace tracerd {
 namespace {
 
 constexpr size_t kShedStackBytes = 512;
-constexpr size_t kMostSpareParcels = 2;
-constexpr size_t kMostRowsInParcel = 512;
-constexpr size_t kMostOutdatedMappingBytes = 16 * kMiB;
+constexpr size_t kMaxSpareParcels = 2;
+constexpr size_t kMaxRowsInParcel = 512;
+constexpr size_t kMaxOutdatedMappingBytes = 16 * kMiB;
 // A parcel with no samples only moves the watermark, which need not happen often.
 constexpr uint64_t kBareWatermarkPeriodNs = 200 * kMillisecond;
 
@@ -40,7 +40,7 @@ void SampleQueue::Drop(const SampleRow& row) {
 }
 
 void SampleQueue::AddWithMappings(SampleRow row, TaskTable& tasks) {
-  if (tasks.OutdatedBytes() >= kMostOutdatedMappingBytes) return Drop(row);
+  if (tasks.OutdatedBytes() >= kMaxOutdatedMappingBytes) return Drop(row);
   row.space = tasks.Space(row.sample.pid);
   Add(std::move(row));
 }
@@ -51,7 +51,7 @@ void SampleQueue::Add(SampleRow row) {
   if (queued >= capacity_bytes_ / 4 * 3) row.Shed();
 
   const size_t words = row.words();
-  if (open_->used_words + words > Parcel::kWords || open_->rows.size() == kMostRowsInParcel) {
+  if (open_->used_words + words > Parcel::kWords || open_->rows.size() == kMaxRowsInParcel) {
     Push(open_->rows.back().sample.time_ns);
   }
   row.MoveInto(open_->storage.get() + open_->used_words);
@@ -125,7 +125,7 @@ void SampleQueue::Recycle(std::unique_ptr<Parcel> parcel) {
   parcel->notes.clear();
   parcel->used_words = 0;
   const absl::MutexLock lock(&mutex_);
-  if (spare_.size() < kMostSpareParcels) spare_.push_back(std::move(parcel));
+  if (spare_.size() < kMaxSpareParcels) spare_.push_back(std::move(parcel));
 }
 
 }  // namespace tracerd

@@ -12,7 +12,7 @@ namespace tracerd {
 namespace {
 
 // Each holds an fd. The symbolizer keeps a closed file's names for a while.
-constexpr size_t kMostOpenFiles = 128;
+constexpr size_t kMaxOpenFiles = 128;
 constexpr size_t kFewOpenFiles = 8;
 
 SymbolizerOptions OptionsFor(const StackOptions& options) {
@@ -44,14 +44,14 @@ void RequestStacks(const StackOptions& options, perf_event_attr& attr) {
   if (options.user && options.unwind != StackOptions::kFramePointers) {
     attr.sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
     attr.sample_regs_user = UnwindRegisterMask();
-    attr.sample_stack_user = std::min((options.stack_bytes + 7) & ~7u, kMostStackBytes);
+    attr.sample_stack_user = std::min((options.stack_bytes + 7) & ~7u, kMaxStackBytes);
   }
 }
 
 SampleStacks::SampleStacks(const Caller& caller, const StackOptions& options)
     : caller_(caller),
       options_(options),
-      most_chain_frames_(MaxCallchainFrames()),
+      max_chain_frames_(MaxCallchainFrames()),
       symbolizer_(caller, OptionsFor(options)),
       probe_pages_(caller),
       probe_page_(symbolizer_.ProbePage(ProbePages::kName)) {}
@@ -130,7 +130,7 @@ std::vector<std::pair<uint32_t, uint32_t>> SampleStacks::AddLateNames(BatchBuild
 }
 
 void SampleStacks::CloseOldFiles() {
-  const size_t most = fds_are_scarce_ ? kFewOpenFiles : kMostOpenFiles;
+  const size_t most = fds_are_scarce_ ? kFewOpenFiles : kMaxOpenFiles;
   if (files_.size() <= most) return;
   std::vector<uint64_t> uses;
   for (const auto& [key, file] : files_) uses.push_back(file.last_used);
@@ -169,7 +169,7 @@ void SampleStacks::Add(const PerfSample& sample, const AddressSpace& space, Stac
   stack.in_kernel = sample.in_kernel;
   stack.hidden_kernel = options_.kernel && sample.in_kernel && stack.kernel_chain.empty();
   const size_t user_frames = stack.thread.architecture == nullptr ? stack.user_chain.size() : 0;
-  if (stack.kernel_chain.size() + user_frames >= most_chain_frames_) {
+  if (stack.kernel_chain.size() + user_frames >= max_chain_frames_) {
     known_ends_.emplace_back(position, v1::Stack::TOO_DEEP);
   }
 }

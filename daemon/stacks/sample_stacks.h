@@ -22,7 +22,7 @@
 namespace tracerd {
 
 // The most that fits a record, whose size has 16 bits.
-inline constexpr uint32_t kMostStackBytes = 65528;
+inline constexpr uint32_t kMaxStackBytes = 65528;
 
 struct StackOptions {
   enum Unwind {
@@ -35,7 +35,7 @@ struct StackOptions {
   };
   Unwind unwind = kAuto;
   // Every sample takes this much of its ring, however little of it the stack fills.
-  uint32_t stack_bytes = kMostStackBytes;
+  uint32_t stack_bytes = kMaxStackBytes;
   // Source lines and inlined frames.
   bool lines = true;
   // The parts of the stack that are wanted. For scope `own` the kernel's is one [kernel] frame.
@@ -96,7 +96,7 @@ class SampleStacks {
 
   const Caller& caller_;
   const StackOptions options_;
-  const size_t most_chain_frames_;
+  const size_t max_chain_frames_;
   Symbolizer symbolizer_;
   ProbePages probe_pages_;
   const CodeFileRef probe_page_;

@@ -17,8 +17,8 @@
 namespace tracerd {
 namespace {
 
-constexpr rlim_t kMostMemory = kHasShadowMemory ? RLIM_INFINITY : 2 * kGiB;
-constexpr rlim_t kMostFds = 16;
+constexpr rlim_t kMaxMemory = kHasShadowMemory ? RLIM_INFINITY : 2 * kGiB;
+constexpr rlim_t kMaxFds = 16;
 
 Status Limit(int resource, rlim_t most) {
   rlimit limit{};
@@ -98,8 +98,8 @@ Status EnterSandbox(uid_t uid, gid_t gid, void (*before_filter)()) {
   WriteFile("/proc/self/oom_score_adj", "1000").IgnoreError();
   if (chdir("/") != 0) return ErrnoError(errno, "cannot leave the working directory");
   RETURN_IF_ERROR(CloseStandardStreams());
-  RETURN_IF_ERROR(Limit(RLIMIT_DATA, kMostMemory));
-  RETURN_IF_ERROR(Limit(RLIMIT_NOFILE, kMostFds));
+  RETURN_IF_ERROR(Limit(RLIMIT_DATA, kMaxMemory));
+  RETURN_IF_ERROR(Limit(RLIMIT_NOFILE, kMaxFds));
   RETURN_IF_ERROR(Limit(RLIMIT_CORE, 0));
   RETURN_IF_ERROR(DropPrivileges(uid, gid));
   if (before_filter != nullptr) before_filter();

@@ -7,7 +7,7 @@ namespace {
 
 constexpr size_t kRuleBytes = 256;
 // Eviction keeps a cache far below this, but runs only between batches.
-constexpr size_t kMostNameBytes = 256 * kMiB;
+constexpr size_t kMaxNameBytes = 256 * kMiB;
 
 bool IsNearRoot(std::string_view function) {
   return function == "main" || function == "start_thread" || function.starts_with("__libc_start_");
@@ -16,7 +16,7 @@ bool IsNearRoot(std::string_view function) {
 }  // namespace
 
 Status SiteCache::Add(std::span<const uint64_t> offsets, std::string_view reply) {
-  if (names_.size() + reply.size() > kMostNameBytes) return Exhausted("its names are too long");
+  if (names_.size() + reply.size() > kMaxNameBytes) return Exhausted("its names are too long");
   WireReader in(reply);
   for (const uint64_t offset : offsets) {
     ASSIGN_OR_RETURN(const uint32_t rule, AddRule(in.Text()));

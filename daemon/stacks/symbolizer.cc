@@ -11,7 +11,7 @@ namespace tracerd {
 namespace {
 
 // A source that only adds single frames also needs its cache trimmed and its JIT maps read again.
-constexpr uint64_t kLongestBatchNs = 250 * kMillisecond;
+constexpr uint64_t kMaxBatchNs = 250 * kMillisecond;
 constexpr size_t kMaxNamelessFrames = 131072;
 
 // Every 64-bit process has the same vdso as the daemon.
@@ -183,7 +183,7 @@ void Symbolizer::Prefetch(std::span<const CodeAddress> addresses) {
 }
 
 uint32_t Symbolizer::AddFrame(BatchBuilder& builder, CodeAddress address) {
-  if (NowNs() - implementation_->batch_start_ns > kLongestBatchNs) implementation_->StartBatch();
+  if (NowNs() - implementation_->batch_start_ns > kMaxBatchNs) implementation_->StartBatch();
   const uint32_t id = implementation_->AddFrame(builder, address);
   implementation_->client.FlushNotes(builder);
   return id;

@@ -121,8 +121,7 @@ void History::Evict() {
   const uint64_t now_ns = NowNs();
   const auto is_young = [&](uint64_t end_ns) { return now_ns - end_ns < retention_.keep_ns; };
   while (!shortfalls_.empty() && !is_young(shortfalls_.front().end_ns)) shortfalls_.pop_front();
-  const uint64_t most_bytes =
-      retention_.fit ? retention_.fit(totals_.bytes) : retention_.most_bytes;
+  const uint64_t max_bytes = retention_.fit ? retention_.fit(totals_.bytes) : retention_.max_bytes;
   while (true) {
     std::deque<Segment>* oldest = nullptr;
     for (std::deque<Segment>& segments : segments_) {
@@ -132,7 +131,7 @@ void History::Evict() {
       }
     }
     if (oldest == nullptr) return;
-    if (totals_.bytes <= most_bytes && Needed(oldest->front(), now_ns)) return;
+    if (totals_.bytes <= max_bytes && Needed(oldest->front(), now_ns)) return;
     if (retention_.reports_shortfall && is_young(oldest->front().end_ns)) {
       AddShortfall(oldest->front());
     }

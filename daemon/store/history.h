@@ -25,10 +25,10 @@ inline constexpr std::string_view kHistoryStage = "history";
 
 struct Retention {
   // Whole segments are dropped, oldest first, to stay under this. Open segments always stay.
-  uint64_t most_bytes = 0;
+  uint64_t max_bytes = 0;
   // What every subscriber has read stays this long, for those who come later.
   uint64_t keep_ns = 0;
-  // If set, it takes the place of `most_bytes`. It is told how many bytes there are to keep.
+  // If set, it takes the place of `max_bytes`. It is told how many bytes there are to keep.
   std::function<uint64_t(uint64_t)> fit;
   // Whether rows that were dropped for room, and are younger than `keep_ns`, are a loss to those
   // who come later.

@@ -32,17 +32,17 @@ std::string NewName(const v1::SessionSpec& spec) {
   return fmt::format("{}{}.{:06}Z.tracer", PrefixOf(spec), stamp, now_ns % kSecond / kMicrosecond);
 }
 
-// Returns the file's size. It gives up as soon as that is over `most_bytes`.
-StatusOr<uint64_t> WriteHistory(Subscription& history, int fd, uint64_t most_bytes) {
+// Returns the file's size. It gives up as soon as that is over `max_bytes`.
+StatusOr<uint64_t> WriteHistory(Subscription& history, int fd, uint64_t max_bytes) {
   const auto size = [fd] { return static_cast<uint64_t>(lseek(fd, 0, SEEK_CUR)); };
   ASSIGN_OR_RETURN(const auto writer, RecordingWriter::Create(fd));
-  while (size() <= most_bytes) {
+  while (size() <= max_bytes) {
     ASSIGN_OR_RETURN(const SharedMessage message, history.Next());
     if (!message) break;
     RETURN_IF_ERROR(writer->Add(0, *message));
   }
   RETURN_IF_ERROR(writer->Finish());
-  if (size() <= most_bytes && fdatasync(fd) != 0) return ErrnoError(errno, "cannot write");
+  if (size() <= max_bytes && fdatasync(fd) != 0) return ErrnoError(errno, "cannot write");
   return size();
 }
 
@@ -58,7 +58,7 @@ absl::Mutex& RecordingStore::WritingOf(uid_t user) {
 }
 
 uint64_t RecordingStore::ShareOf(const Caller& owner) const {
-  return most_bytes_ / (owner.has_host_scope() ? 1 : kPlainUsersShare);
+  return max_bytes_ / (owner.has_host_scope() ? 1 : kPlainUsersShare);
 }
 
 StatusOr<RecordingStore::Saved> RecordingStore::Save(const Caller& owner,

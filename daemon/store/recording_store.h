@@ -18,8 +18,8 @@ namespace tracerd {
 
 class RecordingStore {
  public:
-  RecordingStore(std::string directory, uint64_t most_bytes)
-      : directory_(std::move(directory)), most_bytes_(most_bytes) {}
+  RecordingStore(std::string directory, uint64_t max_bytes)
+      : directory_(std::move(directory)), max_bytes_(max_bytes) {}
 
   // The recordings that one session has saved, which are all that its snapshots may replace.
   class Series {
@@ -59,7 +59,7 @@ class RecordingStore {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(publishing_);
 
   const std::string directory_;
-  const uint64_t most_bytes_;
+  const uint64_t max_bytes_;
   absl::Mutex publishing_;
   std::map<uid_t, absl::Mutex> writing_ ABSL_GUARDED_BY(publishing_);
 };

@@ -11,7 +11,7 @@ namespace {
 constexpr size_t kChunkSize = 32;
 constexpr size_t kLeastToSurvey = 4096;
 // Beyond those that a survey found, which is none in a process that may not be read.
-constexpr size_t kMostUnconfirmed = 65536;
+constexpr size_t kMaxUnconfirmed = 65536;
 
 uint64_t NextLifetime() {
   static std::atomic<uint64_t> last{0};
@@ -144,7 +144,7 @@ void AddressSpace::Weed() {
   const std::shared_ptr<const MappingSurvey> survey = std::exchange(survey_, nullptr);
   std::vector<Mapping> kept = List();
   std::erase_if(kept, [&](const Mapping& m) { return survey->ShowsGone(m); });
-  const size_t most = survey->ranges.size() + kMostUnconfirmed;
+  const size_t most = survey->ranges.size() + kMaxUnconfirmed;
   if (kept.size() > most) {
     // The program and its libraries come first.
     std::erase_if(kept, [](const Mapping& m) { return m.file->kind() == MappedFile::kAnonymous; });

@@ -106,7 +106,7 @@ void MappedFiles::Hold(const std::shared_ptr<MappedFile>& file) {
     file->held_ = *std::move(fd);
   }
   held_.push_back(file);
-  if (held_.size() <= kMostHeld) return;
+  if (held_.size() <= kMaxHeld) return;
 
   const std::shared_ptr<MappedFile> oldest = std::move(held_.front());
   held_.pop_front();
@@ -134,7 +134,7 @@ std::shared_ptr<const Fd> MappedFiles::RootOf(pid_t pid) {
     if (auto shared = known->second.lock()) return shared;
   }
   absl::erase_if(roots_, [](const auto& entry) { return entry.second.expired(); });
-  if (roots_.size() >= kMostRoots || !MayKeepOpen(root->get())) return nullptr;
+  if (roots_.size() >= kMaxRoots || !MayKeepOpen(root->get())) return nullptr;
   roots_[key] = root;
   return root;
 }

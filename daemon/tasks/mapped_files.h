@@ -32,8 +32,8 @@ std::vector<MappingReport> ParseProcMaps(std::string_view text);
 class MappedFiles {
  public:
   // The most files that are held open; the rest are opened when needed, if they still can be.
-  static constexpr size_t kMostHeld = 128;
-  static constexpr size_t kMostRoots = 512;
+  static constexpr size_t kMaxHeld = 128;
+  static constexpr size_t kMaxRoots = 512;
 
   explicit MappedFiles(const Caller& caller) : caller_(caller) {}
 

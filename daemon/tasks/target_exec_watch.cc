@@ -12,7 +12,7 @@ namespace tracerd {
 namespace {
 
 constexpr size_t kDataPages = 4;
-constexpr size_t kLongestRecord = PATH_MAX + 64;
+constexpr size_t kMaxRecordBytes = PATH_MAX + 64;
 
 size_t RingBytes() { return (1 + kDataPages) * getpagesize(); }
 
@@ -52,7 +52,7 @@ bool ExecWatch::Detached() {
     tail += std::max<size_t>(record.size, sizeof(record));
   }
   // In a full ring, the mapping that followed the exec may simply have found no room.
-  if (head - page->data_tail + kLongestRecord > page->data_size) inside_exec_ = false;
+  if (head - page->data_tail + kMaxRecordBytes > page->data_size) inside_exec_ = false;
   __atomic_store_n(&page->data_tail, head, __ATOMIC_RELEASE);
   return (state.revents & POLLHUP) != 0;
 }

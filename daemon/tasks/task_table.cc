@@ -11,7 +11,7 @@ namespace tracerd {
 namespace {
 
 constexpr uint64_t kKeepExitedNs = 2 * kSecond;
-constexpr size_t kMostExited = 4096;
+constexpr size_t kMaxExited = 4096;
 // With this many threads, look for those whose exit was never reported.
 constexpr size_t kFirstCheckAt = 16384;
 
@@ -55,7 +55,7 @@ Task& TaskTable::Insert(pid_t tid, pid_t pid, std::string_view comm) {
   if (threads_.size() >= check_at_) {
     ExpireExited(NowNs());
     MarkTheDead();
-    check_at_ = std::max(kFirstCheckAt, 2 * (threads_.size() - exited_.size())) + kMostExited;
+    check_at_ = std::max(kFirstCheckAt, 2 * (threads_.size() - exited_.size())) + kMaxExited;
   }
   // Counted before the old entry goes, which may be all that keeps the process.
   ++processes_[pid].threads;
@@ -90,7 +90,7 @@ void TaskTable::MarkTheDead() {
 
 void TaskTable::ExpireExited(uint64_t time_ns) {
   while (!exited_.empty() &&
-         (exited_.size() > kMostExited || exited_.front().first + kKeepExitedNs < time_ns)) {
+         (exited_.size() > kMaxExited || exited_.front().first + kKeepExitedNs < time_ns)) {
     const auto [exit_ns, tid] = exited_.front();
     exited_.pop_front();
     const auto task = threads_.find(tid);

@@ -6,13 +6,13 @@ namespace tracerd {
 namespace {
 
 // Keeps a row far below the size of a message.
-constexpr size_t kMostListBytes = 64 * 1024;
+constexpr size_t kMaxListBytes = 64 * 1024;
 
 // A NUL ends each item, since it is the one byte that no name holds.
 std::string JoinList(const std::vector<std::string>& items) {
   std::string text;
   for (const std::string& item : items) {
-    if (text.size() + item.size() >= kMostListBytes) break;
+    if (text.size() + item.size() >= kMaxListBytes) break;
     text.append(item).push_back('\0');
   }
   return text;

@@ -4,7 +4,7 @@ namespace tracerd {
 namespace {
 
 // The kernel follows no more than some hundreds of calls.
-constexpr uint32_t kMostDepth = 1024;
+constexpr uint32_t kMaxDepth = 1024;
 
 }  // namespace
 
@@ -28,7 +28,7 @@ GraphRecord GraphShape::Read(const Rows& rows, size_t row) const {
   return {.is_exit = is_exit_,
           .cpu = static_cast<uint32_t>(rows.value(row, cpu_)),
           .tid = static_cast<uint32_t>(rows.value(row, tid_)),
-          .depth = depth <= kMostDepth ? depth : 0U,
+          .depth = depth <= kMaxDepth ? depth : 0U,
           .function = rows.value(row, function_),
           .time_ns = rows.time_ns(row),
           .duration_ns = std::max(rows.value(row, return_time_), call_ns) - call_ns};

@@ -41,7 +41,7 @@ uint64_t& EventCounts::CounterFor(const Plan& plan, const Rows& rows, size_t row
       value = {Value::kText, rows.segment.stream().header.host().name()};
     }
   }
-  if (counts_.size() >= most_keys_ && !counts_.contains(key)) {
+  if (counts_.size() >= max_keys_ && !counts_.contains(key)) {
     key.values.assign(by_.size(), {Value::kOther, "[other]"});
   }
   return counts_[std::move(key)];

@@ -36,11 +36,11 @@ class EventCounts : public Consumer {
                                       const std::vector<std::string>& names)>;
 
   // A name is as in JSON: host, cpu, pid, tid, comm, stack, user_stack or fields.NAME, where
-  // "fields." may be left out unless it is one of those. Past `most_keys`, new keys share one for
+  // "fields." may be left out unless it is one of those. Past `max_keys`, new keys share one for
   // each event.
-  explicit EventCounts(std::vector<std::string> by, size_t most_keys = SIZE_MAX,
+  explicit EventCounts(std::vector<std::string> by, size_t max_keys = SIZE_MAX,
                        OnAbsent on_absent = nullptr)
-      : by_(std::move(by)), most_keys_(most_keys), on_absent_(std::move(on_absent)) {}
+      : by_(std::move(by)), max_keys_(max_keys), on_absent_(std::move(on_absent)) {}
 
   void OnRows(const Rows& rows) override;
   void OnCleared(const StreamInfo& stream) override;
@@ -56,7 +56,7 @@ class EventCounts : public Consumer {
   uint64_t& CounterFor(const Plan& plan, const Rows& rows, size_t row);
 
   std::vector<std::string> by_;
-  size_t most_keys_;
+  size_t max_keys_;
   OnAbsent on_absent_;
   std::map<Key, uint64_t> counts_;
   std::set<std::string> events_;

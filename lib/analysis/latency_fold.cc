@@ -38,7 +38,7 @@ std::string GroupName(const Rows& rows, size_t row, const HistogramFields& field
 }  // namespace
 
 Latencies& LatencyFold::Find(LatencyKey key) {
-  if (series_.size() >= options_.most_series && !key.by.empty() && !series_.contains(key)) {
+  if (series_.size() >= options_.max_series && !key.by.empty() && !series_.contains(key)) {
     key.group = kOtherGroup;
   }
   return series_[std::move(key)];

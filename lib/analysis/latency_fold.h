@@ -40,13 +40,13 @@ struct Latencies {
 
 class LatencyFold : public Consumer {
  public:
-  // The group that takes the rows of new groups once there are `most_series`.
+  // The group that takes the rows of new groups once there are `max_series`.
   static constexpr std::string_view kOtherGroup = "[other]";
 
   struct Options {
     // Otherwise the same function on several hosts is one series.
     bool by_host = false;
-    size_t most_series = SIZE_MAX;
+    size_t max_series = SIZE_MAX;
   };
   using Series = std::map<LatencyKey, Latencies>;
 

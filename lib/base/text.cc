@@ -87,8 +87,8 @@ bool GlobMatches(std::string_view pattern, std::string_view text) {
 
 std::vector<std::string> NearestNames(std::string_view name,
                                       const std::vector<std::string>& candidates, size_t most) {
-  constexpr size_t kLongestName = 256;
-  if (name.size() > kLongestName) return {};
+  constexpr size_t kMaxNameBytes = 256;
+  if (name.size() > kMaxNameBytes) return {};
   const size_t tolerance = std::clamp<size_t>(name.size() / 3, 2, 4);
   std::vector<std::pair<size_t, std::string_view>> near;
   for (const std::string& candidate : candidates) {

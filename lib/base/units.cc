@@ -99,7 +99,7 @@ StatusOr<uint64_t> ParseDurationNs(std::string_view text, uint64_t bare_unit_ns)
 }
 
 StatusOr<std::vector<uint32_t>> ParseCpuList(std::string_view text) {
-  constexpr uint32_t kMostCpus = 8192;
+  constexpr uint32_t kMaxCpus = 8192;
   // Not a set, since a short text can repeat a range of thousands many times.
   std::vector<char> named;
   for (const std::string_view range : Split(Trim(text), ',')) {
@@ -108,7 +108,7 @@ StatusOr<std::vector<uint32_t>> ParseCpuList(std::string_view text) {
     const auto last = dash == std::string_view::npos
                           ? first
                           : ParseInteger<uint32_t>(Trim(range.substr(dash + 1)));
-    if (!first || !last || *first > *last || *last >= kMostCpus) {
+    if (!first || !last || *first > *last || *last >= kMaxCpus) {
       return Invalid("'{}' is not a list of CPUs; write one such as 0,2-5", Printable(text));
     }
     named.resize(std::max<size_t>(named.size(), *last + 1));

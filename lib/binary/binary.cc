@@ -63,7 +63,7 @@ std::optional<DebugReference> Binary::WantedDebugFile() const {
   const std::string_view link = dwarf_file().SectionBytes(".gnu_debugaltlink");
   const std::string_view path = TextAt(link, 0);
   if (supplement_ || link.size() <= path.size() + 1) return std::nullopt;
-  return DebugReference{.build_id = std::string(link.substr(path.size() + 1, kLongestBuildId)),
+  return DebugReference{.build_id = std::string(link.substr(path.size() + 1, kMaxBuildIdBytes)),
                         .link = std::string(path),
                         .is_supplement = true};
 }

@@ -13,7 +13,7 @@ namespace tracerd {
 namespace {
 
 // Back-references let a short symbol expand without end.
-constexpr size_t kLongestName = 16384;
+constexpr size_t kMaxNameBytes = 16384;
 
 bool IsMangled(std::string_view symbol) {
   return symbol.starts_with("_Z") || symbol.starts_with("_R");
@@ -36,7 +36,7 @@ std::optional<std::string> Decode(std::string_view symbol, int options) {
   std::string name;
   const auto append = [](const char* text, size_t size, void* opaque) {
     auto& out = *static_cast<std::string*>(opaque);
-    out.append(text, std::min(size, kLongestName - out.size()));
+    out.append(text, std::min(size, kMaxNameBytes - out.size()));
   };
   // Rust goes first, since its older symbols are valid C++ ones too.
   if (rust_demangle_callback(terminated.c_str(), options, append, &name) != 0) return name;

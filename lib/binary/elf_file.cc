@@ -9,7 +9,7 @@
 namespace tracerd {
 namespace {
 
-constexpr size_t kMostSegments = 256;
+constexpr size_t kMaxSegments = 256;
 
 void StartLibelf() { [[maybe_unused]] static const unsigned kVersion = elf_version(EV_CURRENT); }
 
@@ -101,7 +101,7 @@ void ElfFile::ReadSegments() {
   size_t count = 0;
   if (elf_getphdrnum(elf_, &count) != 0) return;
   const bool wants_notes = notes_.empty();
-  for (size_t i = 0; i < std::min(count, kMostSegments); ++i) {
+  for (size_t i = 0; i < std::min(count, kMaxSegments); ++i) {
     GElf_Phdr header;
     if (gelf_getphdr(elf_, static_cast<int>(i), &header) == nullptr) return;
     const LoadSegment segment{header.p_offset, header.p_vaddr, header.p_filesz};

@@ -7,9 +7,9 @@
 namespace tracerd {
 
 void ParseElfNotes(std::string_view bytes, uint64_t alignment, std::vector<ElfNote>& notes) {
-  constexpr size_t kMostNotes = 100'000;
+  constexpr size_t kMaxNotes = 100'000;
   if (alignment != 8) alignment = 4;
-  while (bytes.size() >= sizeof(Elf64_Nhdr) && notes.size() < kMostNotes) {
+  while (bytes.size() >= sizeof(Elf64_Nhdr) && notes.size() < kMaxNotes) {
     const auto header = LoadAt<Elf64_Nhdr>(bytes, 0);
     const uint64_t start = RoundUp(sizeof(header) + header.n_namesz, alignment);
     const uint64_t end = start + header.n_descsz;
@@ -24,7 +24,7 @@ void ParseElfNotes(std::string_view bytes, uint64_t alignment, std::vector<ElfNo
 std::string_view FindBuildId(std::span<const ElfNote> notes) {
   for (const ElfNote& note : notes) {
     if (note.owner == "GNU" && note.type == NT_GNU_BUILD_ID &&
-        note.content.size() <= kLongestBuildId) {
+        note.content.size() <= kMaxBuildIdBytes) {
       return note.content;
     }
   }

@@ -20,6 +20,6 @@ void ParseElfNotes(std::string_view bytes, uint64_t alignment, std::vector<ElfNo
 // Raw bytes; empty if there is none.
 std::string_view FindBuildId(std::span<const ElfNote> notes);
 
-inline constexpr size_t kLongestBuildId = 64;
+inline constexpr size_t kMaxBuildIdBytes = 64;
 
 }  // namespace tracerd

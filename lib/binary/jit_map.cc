@@ -5,7 +5,7 @@
 namespace tracerd {
 namespace {
 
-constexpr size_t kLongestLine = 4096;
+constexpr size_t kMaxLineBytes = 4096;
 constexpr size_t kNodeBytes = 96;
 
 std::optional<uint64_t> TakeHex(std::string_view& line) {
@@ -20,7 +20,8 @@ std::optional<uint64_t> TakeHex(std::string_view& line) {
 void JitMap::Append(std::string_view bytes) {
   while (!bytes.empty()) {
     const size_t end = bytes.find('\n');
-    unfinished_line_.append(bytes.substr(0, std::min(end, kLongestLine - unfinished_line_.size())));
+    unfinished_line_.append(
+        bytes.substr(0, std::min(end, kMaxLineBytes - unfinished_line_.size())));
     if (end == std::string_view::npos) return;
     AddLine(Trim(unfinished_line_));
     unfinished_line_.clear();

@@ -9,7 +9,7 @@
 namespace tracerd {
 namespace {
 
-constexpr size_t kLongestInstructionBytes = 15;
+constexpr size_t kMaxInstructionBytes = 15;
 // A loop's branch, with the counting and comparing before it, can end in the same cycle as a slow
 // access that precedes them.
 constexpr int kMaxLoopControlInstructions = 4;
@@ -20,7 +20,7 @@ using Flow = std::vector<FlowInstruction>;
 Flow DecodeAround(uint16_t machine, std::string_view code, size_t offset) {
   const auto decode = machine == EM_X86_64 ? DecodeFlowX86_64 : DecodeFlowArm64;
   // x86 decoding that starts inside an instruction soon falls into step, or else fails.
-  for (size_t start = 0; start < std::min(offset + 1, kLongestInstructionBytes); ++start) {
+  for (size_t start = 0; start < std::min(offset + 1, kMaxInstructionBytes); ++start) {
     Flow flow = decode(code.substr(start), start);
     const auto touches = [&](const FlowInstruction& each) {
       return each.address == offset || each.address + each.size == offset;

@@ -9,8 +9,8 @@ namespace tracerd {
 namespace {
 
 // Each function that is followed traps on its returns whoever calls it.
-constexpr size_t kMostRegions = 12;
-constexpr uint64_t kLargestFunctionBytes = 4 << 20;
+constexpr size_t kMaxRegions = 12;
+constexpr uint64_t kMaxFunctionBytes = 4 << 20;
 
 struct Region {
   uint64_t begin = 0;
@@ -65,7 +65,7 @@ class Search {
  private:
   Region Decode(const FunctionInfo& function) const {
     const std::string_view bytes =
-        code_.bytes_at(function.address, std::min(function.size, kLargestFunctionBytes));
+        code_.bytes_at(function.address, std::min(function.size, kMaxFunctionBytes));
     return {.begin = function.address,
             .end = function.address + function.size,
             .own = function.address == function_.address ||
@@ -92,7 +92,7 @@ class Search {
       if (region.Covers(address)) return true;
     }
     const std::optional<FunctionInfo> callee = code_.function_at(address);
-    if (!callee || callee->name.ends_with("@plt") || regions_.size() == kMostRegions) return false;
+    if (!callee || callee->name.ends_with("@plt") || regions_.size() == kMaxRegions) return false;
     Region region = Decode(*callee);
     if (!region.IsSound() || !region.HasBoundary(address)) return false;
     if (!region.own && !with_exits_) return false;

@@ -17,7 +17,7 @@ constexpr uint64_t kBinBytes = 2;
 // Bins further apart than this go in separate records, which keeps the file small.
 constexpr uint64_t kLargestGap = 2048;
 // Years of probed calls. Only a damaged recording has more, and it must not fill the disk.
-constexpr uint64_t kMostCalls = uint64_t{1} << 46;
+constexpr uint64_t kMaxCalls = uint64_t{1} << 46;
 
 using Bins = std::map<uint64_t, uint64_t>;
 
@@ -122,7 +122,7 @@ void WriteArcs(const Profile& profile, ModuleId image, Output& out) {
   if (arcs.empty()) arcs[{0, 0}] = 0;
   for (const auto& [arc, count] : arcs) {
     // gprof adds up the records of an arc too.
-    uint64_t left = std::min(count, kMostCalls);
+    uint64_t left = std::min(count, kMaxCalls);
     do {
       const uint32_t part = std::min<uint64_t>(left, UINT32_MAX);
       Put<uint8_t>(out, GMON_TAG_CG_ARC);

@@ -22,9 +22,9 @@ constexpr std::string_view kPageScript =
 #include "lib/formats/web/heat_page.js.inc"
     ;
 
-constexpr size_t kMostBands = 8;
-constexpr size_t kMostRegions = 10;
-constexpr size_t kMostFunctions = 3;
+constexpr size_t kMaxBands = 8;
+constexpr size_t kMaxRegions = 10;
+constexpr size_t kMaxFunctions = 3;
 // An area with a smaller share of the samples would be a band of next to nothing.
 constexpr double kLeastBandShare = 0.002;
 
@@ -61,10 +61,10 @@ class MapWriter {
     for (const MemoryArea& area : areas_) {
       all.push_back({&area, area.first_page, area.end_page, area.samples});
       const bool is_large = area.samples >= kLeastBandShare * fold_.samples();
-      if (all.size() == 1 || (all.size() <= kMostBands && is_large)) WriteBand(all.back());
+      if (all.size() == 1 || (all.size() <= kMaxBands && is_large)) WriteBand(all.back());
     }
     json_.EndArray().Key("regions").BeginArray();
-    for (size_t i = 0; i < std::min(regions_.size(), kMostRegions); ++i) WriteRegion(regions_[i]);
+    for (size_t i = 0; i < std::min(regions_.size(), kMaxRegions); ++i) WriteRegion(regions_[i]);
     json_.EndArray();
     WriteGrowth("pages", all);
     WriteGrowth("hot_pages", hot_);
@@ -111,7 +111,7 @@ class MapWriter {
     WritePlace(region);
     json_.Key("hot").Bool(region.hot).Key("functions").BeginArray();
     const RegionDetail detail = DetailOf(region, fold_);
-    for (size_t i = 0; i < std::min(detail.functions.size(), kMostFunctions); ++i) {
+    for (size_t i = 0; i < std::min(detail.functions.size(), kMaxFunctions); ++i) {
       json_.String(detail.functions[i].first);
     }
     json_.EndArray().EndObject();

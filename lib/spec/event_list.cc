@@ -154,9 +154,9 @@ StatusOr<std::vector<EventGroupText>> ParseEventList(std::string_view list) {
 
 Status EventSyntaxError(std::string_view list, size_t position, std::string_view problem) {
   // An error travels in a gRPC trailer, which holds 8 KiB.
-  constexpr size_t kMostQuoted = 200;
-  return Invalid("event '{}{}', at position {}: {}", Printable(list.substr(0, kMostQuoted)),
-                 list.size() > kMostQuoted ? "..." : "", position + 1, problem);
+  constexpr size_t kMaxQuoted = 200;
+  return Invalid("event '{}{}', at position {}: {}", Printable(list.substr(0, kMaxQuoted)),
+                 list.size() > kMaxQuoted ? "..." : "", position + 1, problem);
 }
 
 Status CheckEventModifiers(std::string_view list, size_t position, std::string_view modifiers) {
@@ -168,7 +168,7 @@ Status CheckEventModifiers(std::string_view list, size_t position, std::string_v
                                           Printable(modifiers.substr(i, 1)), kEventModifiers));
     }
     const size_t earlier = std::count(modifiers.begin(), modifiers.begin() + i, letter);
-    if (earlier >= (letter == 'p' ? kMostPrecise : 1)) {
+    if (earlier >= (letter == 'p' ? kMaxPrecise : 1)) {
       return EventSyntaxError(list, position + i, fmt::format("one '{}' too many", letter));
     }
   }

@@ -36,7 +36,7 @@ struct EventGroupText {
 
 inline constexpr std::string_view kEventModifiers = "ukhpPGHIDe";
 // The highest precise_ip, and so the most that `p` may repeat.
-inline constexpr unsigned kMostPrecise = 3;
+inline constexpr unsigned kMaxPrecise = 3;
 
 StatusOr<std::vector<EventGroupText>> ParseEventList(std::string_view list);
 

@@ -14,9 +14,9 @@ namespace {
 constexpr std::array<std::string_view, 5> kProbePrefixes = {
     "kprobe:", "kretprobe:", "uprobe:", "uretprobe:", "usdt:"};
 // KSYM_NAME_LEN.
-constexpr size_t kLongestKernelName = 512;
+constexpr size_t kMaxKernelNameBytes = 512;
 // MAX_ARG_NAME_LEN.
-constexpr size_t kLongestValueName = 32;
+constexpr size_t kMaxValueNameBytes = 32;
 
 bool IsIdentifier(std::string_view text) {
   return !text.empty() && !std::isdigit(static_cast<unsigned char>(text.front())) &&
@@ -69,9 +69,9 @@ StatusOr<ProbeValue> ParseValue(std::string_view text) {
         "size=arg3:u64",
         Printable(text));
   }
-  if (value.name.size() > kLongestValueName) {
+  if (value.name.size() > kMaxValueNameBytes) {
     return Invalid("the name '{}' is longer than {} characters: give a shorter one, as in x={}",
-                   value.name, kLongestValueName, steps.front());
+                   value.name, kMaxValueNameBytes, steps.front());
   }
   value.source = steps.front();
   value.members.assign(steps.begin() + 1, steps.end());
@@ -115,7 +115,7 @@ std::string FunctionName::ToString() const {
 
 bool IsKernelName(std::string_view text, bool globs) {
   // ftrace takes a leading digit for an index into its table, and a leading '!' for a removal.
-  if (text.empty() || text.size() >= kLongestKernelName || text.front() == '!' ||
+  if (text.empty() || text.size() >= kMaxKernelNameBytes || text.front() == '!' ||
       text.front() == '-') {
     return false;
   }

@@ -7,20 +7,20 @@
 namespace tracerd {
 namespace {
 
-constexpr int kMostSources = 16;
-constexpr int kMostIds = 4096;
-constexpr size_t kLongestName = 64;
-constexpr size_t kLongestText = 64 * kKiB;
-constexpr int kLongestList = 2 * kMostIds;
+constexpr int kMaxSources = 16;
+constexpr int kMaxIds = 4096;
+constexpr size_t kMaxNameBytes = 64;
+constexpr size_t kMaxTextBytes = 64 * kKiB;
+constexpr int kLongestList = 2 * kMaxIds;
 constexpr uint64_t kLargestSize = 64 * kGiB;
-constexpr uint64_t kLongestTimeNs = uint64_t{3650} * 86400 * kSecond;
+constexpr uint64_t kMaxTimeNs = uint64_t{3650} * 86400 * kSecond;
 
 Status CheckName(const std::string& name) {
   const auto allowed = [](unsigned char c) { return std::isalnum(c) || c == '_' || c == '-'; };
-  if (name.size() > kLongestName || !std::isalpha(static_cast<unsigned char>(name[0])) ||
+  if (name.size() > kMaxNameBytes || !std::isalpha(static_cast<unsigned char>(name[0])) ||
       !std::all_of(name.begin(), name.end(), allowed)) {
     return Invalid("a session's name is a letter and then up to {} letters, digits, - or _",
-                   kLongestName - 1);
+                   kMaxNameBytes - 1);
   }
   return OkStatus();
 }
@@ -47,8 +47,8 @@ Status CheckLengths(const google::protobuf::Message& message) {
       } else if (field->type() == FieldDescriptor::TYPE_STRING &&
                  (is_list ? fields.GetRepeatedString(message, field, i)
                           : fields.GetString(message, field))
-                         .size() > kLongestText) {
-        return Invalid("a text in {} can have up to {}", field->name(), FormatSize(kLongestText));
+                         .size() > kMaxTextBytes) {
+        return Invalid("a text in {} can have up to {}", field->name(), FormatSize(kMaxTextBytes));
       }
     }
   }
@@ -62,8 +62,8 @@ Status CheckTarget(const v1::Target& target) {
     return Invalid(
         "give one kind of target: a command, pids, tids, a cgroup, a unit, a container or all");
   }
-  if (target.pids_size() + target.tids_size() > kMostIds || target.cpus_size() > 2 * kMostIds) {
-    return Invalid("a target can name up to {} tasks and {} CPUs", kMostIds, 2 * kMostIds);
+  if (target.pids_size() + target.tids_size() > kMaxIds || target.cpus_size() > 2 * kMaxIds) {
+    return Invalid("a target can name up to {} tasks and {} CPUs", kMaxIds, 2 * kMaxIds);
   }
   if (target.from_exec() && target.pids_size() != 1)
     return Invalid("from_exec needs exactly one pid");
@@ -91,7 +91,7 @@ Status CheckAmounts(const v1::SessionSpec& spec) {
   if (largest > kLargestSize) return Invalid("a size cannot be over {}", FormatSize(kLargestSize));
   if (spec.max_overhead_percent() > 100) return Invalid("max_overhead_percent cannot be over 100");
   if (std::max({spec.duration_ns(), spec.keep_ns(), spec.time_to_live_ns(),
-                spec.snapshots().min_interval_ns()}) > kLongestTimeNs) {
+                spec.snapshots().min_interval_ns()}) > kMaxTimeNs) {
     return Invalid("a time cannot be over ten years");
   }
   return OkStatus();
@@ -121,8 +121,8 @@ Status CheckNoUnknownFields(const google::protobuf::Message& message) {
 }
 
 Status CheckSessionSpec(const v1::SessionSpec& spec) {
-  if (spec.sources().empty() || spec.sources_size() > kMostSources) {
-    return Invalid("a session needs from 1 to {} sources", kMostSources);
+  if (spec.sources().empty() || spec.sources_size() > kMaxSources) {
+    return Invalid("a session needs from 1 to {} sources", kMaxSources);
   }
   for (const v1::SourceSpec& source : spec.sources()) {
     if (source.kind_case() == v1::SourceSpec::KIND_NOT_SET) {

@@ -26,10 +26,10 @@ namespace {
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
-constexpr size_t kLongestFile = size_t{1} << 20;
+constexpr size_t kMaxFileBytes = size_t{1} << 20;
 // The parser recurses once for each part of a dotted key, and keys can nest across lines. No real
 // file has nearly so many.
-constexpr size_t kMostDotsInAPath = 1000;
+constexpr size_t kMaxDotsInAPath = 1000;
 
 // The end of the string that opens at `start`.
 size_t SkipString(std::string_view text, size_t start) {
@@ -57,9 +57,9 @@ Status CheckDottedKeys(std::string_view text, const std::string& file) {
     if (c == '[' || c == '{') outer.push_back(static_cast<uint16_t>(dots));
     if ((c == ']' || c == '}') && outer.size() > 1) outer.pop_back();
     if (c == ',' || c == '\n') dots = outer.back();
-    if (c == '.' && ++dots > kMostDotsInAPath) {
+    if (c == '.' && ++dots > kMaxDotsInAPath) {
       return Invalid("{}:{}: the keys nest more than {} deep", file,
-                     std::ranges::count(text.substr(0, at), '\n') + 1, kMostDotsInAPath);
+                     std::ranges::count(text.substr(0, at), '\n') + 1, kMaxDotsInAPath);
     }
     ++at;
   }
@@ -215,7 +215,7 @@ StatusOr<KeyPlaces> ParseToml(std::string_view text, const std::string& file, Me
 }
 
 StatusOr<KeyPlaces> LoadToml(const std::string& file, Message& message) {
-  ASSIGN_OR_RETURN(const std::string text, ReadFile(file, kLongestFile));
+  ASSIGN_OR_RETURN(const std::string text, ReadFile(file, kMaxFileBytes));
   return ParseToml(text, file, message);
 }
 

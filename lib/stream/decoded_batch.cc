@@ -7,7 +7,7 @@ namespace {
 
 // A constant column takes a few bytes however many rows it claims, so a small message could
 // otherwise ask for any amount of memory.
-constexpr size_t kMostCells = size_t{16} << 20;
+constexpr size_t kMaxCells = size_t{16} << 20;
 
 void Unpack(const v1::Column& column, size_t rows, uint64_t* values) {
   uint64_t value = 0;
@@ -35,7 +35,7 @@ Status DecodedBatch::Decode(const v1::Batch& batch, std::shared_ptr<const Segmen
     rows_ += rows;
     // Before the first column comes one of zeros, for kNoField.
     used_cells_ += rows * (table.columns_size() + 1);
-    if (used_cells_ > kMostCells) return Corrupt("a batch is too large");
+    if (used_cells_ > kMaxCells) return Corrupt("a batch is too large");
     if (cells_.size() < used_cells_) cells_.resize(used_cells_);
     uint64_t* values = cells_.data() + tables_.back().first_cell;
     std::fill_n(values, rows, 0);

@@ -9,8 +9,8 @@ namespace tracerd {
 namespace {
 
 // Past this, rows are passed on without waiting for a source or host that lags.
-constexpr size_t kMostHeldCells = size_t{8} << 20;
-constexpr int kMostSources = 1024;
+constexpr size_t kMaxHeldCells = size_t{8} << 20;
+constexpr int kMaxSources = 1024;
 
 uint64_t Shift(uint64_t time_ns, int64_t by_ns) {
   if (time_ns == 0 || time_ns == kNever) return time_ns;
@@ -99,7 +99,7 @@ class StreamReader::Merger {
 
  private:
   Status Start(size_t index, const v1::Header& header) {
-    if (header.spec().sources_size() > kMostSources) return Corrupt("too many sources");
+    if (header.spec().sources_size() > kMaxSources) return Corrupt("too many sources");
     Stream& stream = streams_[index];
     stream.info = {.index = index, .header = header};
     if (label_hosts_) stream.info.host = header.host().name();
@@ -173,7 +173,7 @@ class StreamReader::Merger {
       }
     }
     if (lane == nullptr) return false;
-    const uint64_t limit_ns = HorizonWithout(lane, wait && held_cells_ < kMostHeldCells);
+    const uint64_t limit_ns = HorizonWithout(lane, wait && held_cells_ < kMaxHeldCells);
     if (stream->Horizon(*lane) > limit_ns) return false;
     DecodedBatch& batch = *lane->held.front();
     batch.DeliverUntil(Shift(limit_ns, -stream->offset_ns), consumer_);

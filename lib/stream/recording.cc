@@ -16,7 +16,7 @@ static_assert(std::endian::native == std::endian::little, "the headers are store
 
 constexpr char kMagic[8] = {'\x89', 'T', 'R', 'A', 'C', 'E', 'R', '\n'};
 constexpr uint16_t kManyHostsFlag = 1;
-constexpr uint32_t kLongestMessage = 64 << 20;
+constexpr uint32_t kMaxMessageBytes = 64 << 20;
 constexpr int kCompressionLevel = 1;
 // As long as a segment, so that the definitions that the next one repeats cost almost nothing.
 constexpr int kWindowLog = 21;
@@ -80,7 +80,7 @@ StatusOr<std::unique_ptr<RecordingWriter>> RecordingWriter::Create(int fd, Recor
 }
 
 Status RecordingWriter::Add(uint32_t stream, std::string_view message) {
-  if (message.size() > kLongestMessage) return Exhausted("a message is too long for a recording");
+  if (message.size() > kMaxMessageBytes) return Exhausted("a message is too long for a recording");
   const RecordHeader header{static_cast<uint32_t>(message.size()), stream,
                             Checksum(stream, message)};
   RETURN_IF_ERROR(state_->Compress(BytesOf(header), ZSTD_e_continue));
@@ -162,7 +162,7 @@ StatusOr<std::optional<RecordingReader::Record>> RecordingReader::Next() {
   RecordHeader header{};
   ASSIGN_OR_RETURN(size_t got, state.Decompress(&header, sizeof(header)));
   if (got < sizeof(header)) return state.End(got == 0 && state.frame_ended);
-  if ((state.damaged = header.size > kLongestMessage)) return state.End(false);
+  if ((state.damaged = header.size > kMaxMessageBytes)) return state.End(false);
   state.message.resize(header.size);
   ASSIGN_OR_RETURN(got, state.Decompress(state.message.data(), header.size));
   if (got < header.size) return state.End(false);

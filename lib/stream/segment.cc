@@ -4,7 +4,7 @@ namespace tracerd {
 namespace {
 
 // Far above what a daemon sends; it bounds the memory that a crafted file can take.
-constexpr size_t kMostDefinedBytes = size_t{64} << 20;
+constexpr size_t kMaxDefinedBytes = size_t{64} << 20;
 
 int FindField(const v1::Schema& schema, std::string_view name, bool own_only) {
   for (int i = 0; i < schema.fields_size(); ++i) {
@@ -21,7 +21,7 @@ int RowSchema::OwnField(std::string_view name) const { return FindField(proto_, 
 
 Status Segment::Define(const v1::Definitions& definitions) {
   defined_bytes_ += definitions.ByteSizeLong();
-  if (defined_bytes_ > kMostDefinedBytes) return Corrupt("a segment defines too much");
+  if (defined_bytes_ > kMaxDefinedBytes) return Corrupt("a segment defines too much");
   for (const v1::Schema& schema : definitions.schemas()) {
     if (schema.fields().empty()) return Corrupt("a schema has no fields");
     schemas_.emplace_back(schema);

@@ -13,8 +13,8 @@ namespace {
 using E = Expression;
 
 // A format can come from a recording, so nothing that it can grow is left unbounded.
-constexpr int kMostNesting = 100;
-constexpr size_t kMostNodes = 1000;
+constexpr int kMaxNesting = 100;
+constexpr size_t kMaxNodes = 1000;
 
 class Parser : TokenCursor {
  public:
@@ -33,14 +33,14 @@ class Parser : TokenCursor {
 
  private:
   StatusOr<E> Nested(StatusOr<E> (Parser::*rule)()) {
-    if (nesting_ == kMostNesting) return Unsupported("it nests too deeply");
+    if (nesting_ == kMaxNesting) return Unsupported("it nests too deeply");
     ++nesting_;
     StatusOr<E> result = (this->*rule)();
     --nesting_;
     return Bounded(std::move(result));
   }
   static StatusOr<E> Bounded(StatusOr<E> result) {
-    if (result.ok() && result->nodes > kMostNodes) return Unsupported("it is too long");
+    if (result.ok() && result->nodes > kMaxNodes) return Unsupported("it is too long");
     return result;
   }
 

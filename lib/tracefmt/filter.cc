@@ -10,7 +10,7 @@ namespace tracerd {
 namespace {
 
 // The kernel takes less than a page.
-constexpr size_t kLongestFilter = 4000;
+constexpr size_t kMaxFilterBytes = 4000;
 
 // Matches one character against the start of `pattern`, as lib/glob.c does, and gives the length
 // of what it used; 0 if it does not match.
@@ -127,9 +127,9 @@ std::string FilterForKernel(std::string_view expression, const EventFormat& form
 }
 
 Status CheckFilterText(std::string_view expression) {
-  if (expression.size() > kLongestFilter) {
+  if (expression.size() > kMaxFilterBytes) {
     return Invalid("the filter has {} bytes, and the kernel takes {} at most", expression.size(),
-                   kLongestFilter);
+                   kMaxFilterBytes);
   }
   const auto control = std::ranges::find_if(
       expression, [](unsigned char c) { return std::iscntrl(c) && c != '\t'; });

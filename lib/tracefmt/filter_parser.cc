@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kDeepestNesting = 100;
 // MAX_FILTER_STR_VAL, less its NUL.
-constexpr size_t kLongestText = 255;
+constexpr size_t kMaxTextBytes = 255;
 
 // The jumps out of a part of the expression that have no target yet.
 struct Exits {
@@ -195,8 +195,8 @@ class Parser {
     }
     const size_t end = text_.find(text_[start], at_);
     if (end == std::string_view::npos) return Error(start, "this quote is never closed");
-    if (end - at_ > kLongestText) {
-      return Error(start, fmt::format("the text is longer than {} bytes", kLongestText));
+    if (end - at_ > kMaxTextBytes) {
+      return Error(start, fmt::format("the text is longer than {} bytes", kMaxTextBytes));
     }
     test.text = text_.substr(at_, end - at_);
     test.text_position = at_;

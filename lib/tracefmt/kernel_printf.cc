@@ -8,7 +8,7 @@ namespace tracerd {
 namespace {
 
 // The kernel's own lines end at about this length.
-constexpr int64_t kMostWidth = 8192;
+constexpr int64_t kMaxWidth = 8192;
 
 bool Accept(std::string_view& format, std::string_view prefix) {
   if (!format.starts_with(prefix)) return false;
@@ -20,7 +20,7 @@ int TakeNumber(std::string_view& format, int otherwise) {
   if (format.empty() || !absl::ascii_isdigit(format[0])) return otherwise;
   int64_t number = 0;
   for (; !format.empty() && absl::ascii_isdigit(format[0]); format.remove_prefix(1)) {
-    number = std::min(number * 10 + (format[0] - '0'), kMostWidth);
+    number = std::min(number * 10 + (format[0] - '0'), kMaxWidth);
   }
   return static_cast<int>(number);
 }
@@ -70,11 +70,11 @@ StatusOr<Conversion> Conversion::Take(std::string_view& format) {
 void Conversion::SetWidth(int64_t value) {
   value = static_cast<int32_t>(value);
   left |= value < 0;
-  width = static_cast<int>(std::min(std::abs(value), kMostWidth));
+  width = static_cast<int>(std::min(std::abs(value), kMaxWidth));
 }
 
 void Conversion::SetPrecision(int64_t value) {
-  precision = static_cast<int>(std::clamp<int64_t>(static_cast<int32_t>(value), 0, kMostWidth));
+  precision = static_cast<int>(std::clamp<int64_t>(static_cast<int32_t>(value), 0, kMaxWidth));
 }
 
 void AppendInteger(std::string& out, const Conversion& conversion, uint64_t value) {

@@ -7,7 +7,7 @@
 namespace tracerd {
 namespace {
 
-constexpr size_t kMostSteps = 1024;
+constexpr size_t kMaxSteps = 1024;
 constexpr size_t kLongestConstant = 256;
 
 // What the kernel prints for a pointer that it cannot hash.
@@ -76,7 +76,7 @@ Status PrintPlan::Compile(std::string_view prefix, std::string_view source,
   };
 
   for (std::string_view rest = format.text; !rest.empty();) {
-    if (steps_.size() > kMostSteps) return Unsupported("it is too long");
+    if (steps_.size() > kMaxSteps) return Unsupported("it is too long");
     // The format's own line ends and tabs are layout; only those in values are escaped.
     const size_t literal = std::min(rest.find_first_of("%\n\t"), rest.size());
     AddLiteral(steps_, Printable(rest.substr(0, literal)));

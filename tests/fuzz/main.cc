@@ -25,7 +25,7 @@ namespace {
 
 // Of CPU time, since libFuzzer's own limit goes by the wall clock, and so fails on a busy machine.
 constexpr time_t kSecondsForAnInput = 10;
-constexpr size_t kLongestInput = 64 * 1024;
+constexpr size_t kMaxInputBytes = 64 * 1024;
 
 // libFuzzer's callbacks take no context.
 const Parser* parser = nullptr;
@@ -101,7 +101,7 @@ int Fuzz(const std::vector<std::string>& words) {
                                     folder + "/corpus",
                                     fmt::format("-dict={}/dictionary", folder),
                                     fmt::format("-artifact_prefix={}/", folder),
-                                    fmt::format("-max_len={}", kLongestInput),
+                                    fmt::format("-max_len={}", kMaxInputBytes),
                                     "-malloc_limit_mb=256",
                                     "-rss_limit_mb=2048",
                                     "-timeout=0",

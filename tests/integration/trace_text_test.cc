@@ -111,13 +111,13 @@ class KernelTextTest : public DaemonTest {
   // A source may have further instances, for its own bookkeeping.
   std::string RecordingInstance() {
     std::string best;
-    uint64_t most_kib = 0;
+    uint64_t max_kib = 0;
     const std::vector<std::string> names = ListDirectory(TracefsPath("instances")).value();
     for (const std::string& name : names) {
       if (!name.starts_with(fmt::format("tracerd_{}_", daemon().pid()))) continue;
       const std::string path = TracefsPath("instances/" + name);
       const uint64_t kib = std::stoull(Contents(path + "/buffer_total_size_kb"));
-      if (kib > most_kib) std::tie(best, most_kib) = std::pair(path, kib);
+      if (kib > max_kib) std::tie(best, max_kib) = std::pair(path, kib);
     }
     return best;
   }

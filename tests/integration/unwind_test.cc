@@ -17,7 +17,7 @@ namespace tracerd::rig {
 namespace {
 
 constexpr size_t kStackBytes = 256 * 1024;
-constexpr size_t kMostFrames = 1024;
+constexpr size_t kMaxFrames = 1024;
 using Addresses = std::vector<uint64_t>;
 
 struct Stop {
@@ -69,7 +69,7 @@ class LibdwUnwinder {
     auto& addresses = *static_cast<Addresses*>(out);
     if (!dwfl_frame_pc(frame, &pc, &interrupted)) return DWARF_CB_ABORT;
     addresses.push_back(pc);
-    return addresses.size() < kMostFrames ? DWARF_CB_OK : DWARF_CB_ABORT;
+    return addresses.size() < kMaxFrames ? DWARF_CB_OK : DWARF_CB_ABORT;
   }
   static pid_t NextThread(Dwfl* /*dwfl*/, void* self, void** thread) {
     return std::exchange(*thread, self) == nullptr ? static_cast<LibdwUnwinder*>(self)->pid_ : 0;

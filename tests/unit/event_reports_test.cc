@@ -194,8 +194,8 @@ TEST(EventRecords, JsonAndCsvGiveTypedFields) {
 }
 
 std::vector<std::string> Counted(EventStory& story, std::vector<std::string> by,
-                                 size_t most_keys = SIZE_MAX) {
-  EventCounts counts(std::move(by), most_keys);
+                                 size_t max_keys = SIZE_MAX) {
+  EventCounts counts(std::move(by), max_keys);
   story.Play(counts);
   std::vector<std::string> rows;
   for (const auto& [key, count] : counts.Sorted()) {

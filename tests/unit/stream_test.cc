@@ -133,7 +133,7 @@ TEST(Stream, ALossComesInItsPlace) {
 }
 
 TEST(Stream, ASlowSubscriberIsToldExactlyWhatItMissed) {
-  Producer producer(2, {.most_bytes = 32 << 10});
+  Producer producer(2, {.max_bytes = 32 << 10});
   const auto slow = producer.history->Subscribe();
   producer.AddMany(50'000);
   EXPECT_LE(producer.history->totals().bytes, 32 << 10);
@@ -147,7 +147,7 @@ TEST(Stream, ASlowSubscriberIsToldExactlyWhatItMissed) {
 }
 
 TEST(Stream, ALateSubscriberHasLostNothing) {
-  Producer producer(2, {.most_bytes = 32 << 10, .keep_ns = kNever});
+  Producer producer(2, {.max_bytes = 32 << 10, .keep_ns = kNever});
   producer.builders[0].AddLoss(kKernelStage, 7, 1);
   producer.AddMany(50'000);
   const Collector read = Read(UntilNow(producer));
@@ -156,7 +156,7 @@ TEST(Stream, ALateSubscriberHasLostNothing) {
 }
 
 TEST(Stream, WhatAHistoryWasToKeepAndCouldNotIsALossUntilItIsCleared) {
-  Producer producer(2, {.most_bytes = 32 << 10, .keep_ns = kNever, .reports_shortfall = true});
+  Producer producer(2, {.max_bytes = 32 << 10, .keep_ns = kNever, .reports_shortfall = true});
   producer.builders[0].AddLoss(kKernelStage, 7, 1);
   producer.AddMany(50'000);
   const Collector read = Read(UntilNow(producer));

@@ -255,7 +255,7 @@ TEST(MappedFile, OnlySoManyAreHeldOpen) {
   const size_t fds_before = ListDirectory("/proc/self/fd")->size();
   std::vector<std::shared_ptr<const MappedFile>> files;
   for (int i = 0; i < 500; ++i) files.push_back(MapFile(tasks, temp.Write(std::to_string(i), "x")));
-  EXPECT_EQ(ListDirectory("/proc/self/fd")->size(), fds_before + MappedFiles::kMostHeld);
+  EXPECT_EQ(ListDirectory("/proc/self/fd")->size(), fds_before + MappedFiles::kMaxHeld);
   EXPECT_EQ(ContentOf(*files.front()), "x");
 }
 

@@ -9,7 +9,7 @@
 
 #include "tests/workloads/workload.h"
 
-enum { kMostThreads = 1024, kUpdatesPerRound = 1 << 16 };
+enum { kMaxThreads = 1024, kUpdatesPerRound = 1 << 16 };
 
 static uint64_t* table;
 static uint64_t length = 256 << 20, hot = 20 << 20, weight = 90, seconds = 10, cpu_ms;
@@ -56,9 +56,9 @@ int main(int argc, char** argv) {
     if (option == '?') return 2;
     *settings[option] = ParseSize(optarg);
   }
-  if (threads == 0 || threads > kMostThreads || hot + 8 > length || weight > 100) {
+  if (threads == 0 || threads > kMaxThreads || hot + 8 > length || weight > 100) {
     fprintf(stderr, "gups: it takes 1 to %d threads, hot below length, and a weight up to 100\n",
-            kMostThreads);
+            kMaxThreads);
     return 2;
   }
 
@@ -73,7 +73,7 @@ int main(int argc, char** argv) {
   fflush(stdout);
   WaitAtGate();
 
-  pthread_t workers[kMostThreads];
+  pthread_t workers[kMaxThreads];
   for (uintptr_t i = 0; i < threads; ++i) {
     Require(pthread_create(&workers[i], NULL, Work, (void*)i) == 0, "pthread_create");
   }

@@ -20,12 +20,12 @@ bool IsSingleKprobe(const AttachPoint& point) {
 }
 
 std::string TargetText(const Attachment& attachment) {
-  constexpr size_t kMostFunctions = 3;
+  constexpr size_t kMaxFunctions = 3;
   const AttachPoint& point = attachment.point;
   if (point.kind == kUnattached) return "(no attachment found)";
 
   std::vector<std::string> functions = attachment.functions;
-  functions.resize(std::min(functions.size(), kMostFunctions));
+  functions.resize(std::min(functions.size(), kMaxFunctions));
   std::string text = Joined(functions, ",");
   const bool in_file = point.kind.starts_with("uprobe") || point.kind.starts_with("uretprobe");
   if (in_file && !text.empty()) text = point.target + ":" + text;

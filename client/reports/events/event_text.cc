@@ -14,7 +14,7 @@ namespace tracerd {
 namespace {
 
 // How long the entry of a call that has not returned may be held back.
-constexpr uint64_t kLongestHoldNs = 100 * kMillisecond;
+constexpr uint64_t kMaxHoldNs = 100 * kMillisecond;
 
 std::string_view TracerName(const v1::SessionSpec& spec) {
   for (const v1::SourceSpec& source : spec.sources()) {
@@ -108,8 +108,8 @@ class EventText : public Consumer {
   void OnWatermark(uint64_t time_ns) override {
     for (const Host& host : hosts_) {
       const uint64_t local_ns = time_ns + first_wall_offset_ns_ - host.wall_offset_ns;
-      if (host.graph && local_ns > kLongestHoldNs) {
-        host.graph->WriteEntriesBefore(local_ns - kLongestHoldNs);
+      if (host.graph && local_ns > kMaxHoldNs) {
+        host.graph->WriteEntriesBefore(local_ns - kMaxHoldNs);
       }
     }
   }

@@ -12,7 +12,7 @@ namespace {
 
 using Entry = LatencyFold::Series::value_type;
 
-constexpr size_t kMostBars = 16;
+constexpr size_t kMaxBars = 16;
 constexpr size_t kBarWidth = 40;
 
 bool IsEmpty(const Latencies& latencies) {
@@ -88,7 +88,7 @@ void WriteBars(Output& out, const LatencyKey& key, const Histogram& histogram) {
   if (!key.by.empty()) out.Print(", {} {}", key.by, Printable(key.group));
   if (!key.host.empty()) out.Print(", on {}", Printable(key.host));
   out.Append('\n');
-  const std::vector<Histogram::Bar> bars = histogram.Bars(kMostBars);
+  const std::vector<Histogram::Bar> bars = histogram.Bars(kMaxBars);
   const uint64_t tallest = std::ranges::max(bars, {}, &Histogram::Bar::count).count;
   for (const Histogram::Bar& bar : bars) {
     // Rounded up, so that a lone outlier shows.

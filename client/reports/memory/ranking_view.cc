@@ -9,8 +9,8 @@
 namespace tracerd {
 namespace {
 
-constexpr size_t kMostFunctions = 10;
-constexpr size_t kMostFunctionsInText = 3;
+constexpr size_t kMaxFunctions = 10;
+constexpr size_t kMaxFunctionsInText = 3;
 
 struct Line {
   const Region& region;
@@ -130,7 +130,7 @@ class RankingView final : public MemoryView {
             of_pages_ ? "" : fmt::format("{:.1f}", per_mib),
             settings_.physical ? "" : fmt::format("{}/{}", region.area->comm, region.area->pid),
             region.area->mapping,
-            FunctionsText(line, kMostFunctionsInText)};
+            FunctionsText(line, kMaxFunctionsInText)};
   }
 
   void WriteCsv(const MemoryRun& run, const Line& line) {
@@ -139,7 +139,7 @@ class RankingView final : public MemoryView {
     csv_.Address(line.start).Number(line.length).Number(region.samples).Real(line.share);
     if (!of_pages_) csv_.Text(region.hot ? "true" : "false").Number(line.detail.sampled_pages);
     csv_.Number(line.detail.weight).Text(region.area->comm).Text(region.area->mapping);
-    csv_.Text(FunctionsText(line, kMostFunctions)).EndRow();
+    csv_.Text(FunctionsText(line, kMaxFunctions)).EndRow();
   }
 
   void WriteJson(const MemoryRun& run, const Line& line) {
@@ -154,8 +154,7 @@ class RankingView final : public MemoryView {
     json_.Key("weight").Number(line.detail.weight).Key("comm").String(region.area->comm);
     json_.Key("mapping").String(region.area->mapping).Key("functions").BeginArray();
     const std::span functions(line.detail.functions);
-    for (const auto& [name, samples] :
-         functions.first(std::min(functions.size(), kMostFunctions))) {
+    for (const auto& [name, samples] : functions.first(std::min(functions.size(), kMaxFunctions))) {
       json_.BeginObject().Key("function").String(name).Key("samples").Number(samples).EndObject();
     }
     json_.EndArray().EndLine();

@@ -13,7 +13,7 @@ namespace {
 
 constexpr char kSystemDebugDirectory[] = "/usr/lib/debug";
 // Bounds the search of a --debug-dir that turns out to be a whole disk.
-constexpr size_t kMostScannedFiles = 50'000;
+constexpr size_t kMaxScannedFiles = 50'000;
 
 // A debug file keeps the headers of the code that was left out of it.
 bool HasCode(const Binary& binary) {
@@ -36,9 +36,9 @@ StringMap<std::vector<std::string>> ScanForBuildIds(const std::vector<std::strin
     for (fs::recursive_directory_iterator entry(
              directory, fs::directory_options::skip_permission_denied, error);
          !error && entry != fs::recursive_directory_iterator(); entry.increment(error)) {
-      if (++scanned > kMostScannedFiles) {
+      if (++scanned > kMaxScannedFiles) {
         PrintNote(fmt::format("searched only the first {} files of {}; name a smaller --debug-dir",
-                              kMostScannedFiles, Printable(directory)));
+                              kMaxScannedFiles, Printable(directory)));
         break;
       }
       const auto file = ElfFile::OpenPath(entry->path());

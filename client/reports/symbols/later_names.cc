@@ -37,7 +37,7 @@ class NamedSegment {
 
  private:
   // No recording has this many; a damaged id must not fill the memory.
-  static constexpr uint32_t kMostModules = 1 << 20;
+  static constexpr uint32_t kMaxModules = 1 << 20;
 
   uint32_t String(std::string_view text) {
     if (text.empty()) return 0;
@@ -47,7 +47,7 @@ class NamedSegment {
   }
 
   void AddFrame(const Segment& original, const v1::Frame& recorded, BinaryFinder& finder) {
-    while (modules_ < std::min(recorded.module(), kMostModules)) {
+    while (modules_ < std::min(recorded.module(), kMaxModules)) {
       *added_.add_modules() = original.module(++modules_);
     }
     v1::Frame& frame = *added_.add_frames() = recorded;

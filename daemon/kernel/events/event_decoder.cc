@@ -10,7 +10,7 @@ namespace {
 
 constexpr uint32_t kNameSize = 16;
 // A field can hold any value at all, so the set of those seen needs a bound of its own.
-constexpr size_t kMostAddresses = 1 << 16;
+constexpr size_t kMaxAddresses = 1 << 16;
 // FTRACE_TRAMPOLINE_MARKER stands in a stack for a frame of ftrace's own.
 constexpr uint64_t kTrampolineMarker = INT_MAX;
 
@@ -126,7 +126,7 @@ inline uint32_t EventDecoder::NameId(const char* bytes) {
 void EventDecoder::DefineAddress(Step::Kind kind, uint64_t address) {
   if (!addresses_.insert(address).second) [[likely]]
     return;
-  if (addresses_.size() > kMostAddresses) addresses_.clear();
+  if (addresses_.size() > kMaxAddresses) addresses_.clear();
   if (const auto found = kernel_strings_.find(address); found != kernel_strings_.end()) {
     builder_.AddKernelString(address, found->second);
   } else if (kind == Step::kSymbol) {

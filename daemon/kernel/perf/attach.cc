@@ -9,7 +9,7 @@
 namespace tracerd {
 namespace {
 
-constexpr int kMostAttempts = 16;
+constexpr int kMaxAttempts = 16;
 constexpr uint64_t kRetryForNs = 500 * kMillisecond;
 
 // Sorted.
@@ -65,7 +65,7 @@ StatusOr<Attached> Attach(const Caller& caller, const ProcessLister& list, bool 
     StatusOr<std::vector<ThreadId>> opened = OpenEach(caller, threads, steps);
     std::vector<ThreadId> now = Scan(list, whole_processes);
     // A descendant may have stopped being the caller's since the last scan. This one leaves it out.
-    if (absl::IsPermissionDenied(opened.status()) && now != threads && attempt < kMostAttempts) {
+    if (absl::IsPermissionDenied(opened.status()) && now != threads && attempt < kMaxAttempts) {
       threads = std::move(now);
       continue;
     }
@@ -73,7 +73,7 @@ StatusOr<Attached> Attach(const Caller& caller, const ProcessLister& list, bool 
     attached.uncertain = std::count_if(now.begin(), now.end(), [&](ThreadId thread) {
       return !std::binary_search(threads.begin(), threads.end(), thread);
     });
-    if (attached.uncertain == 0 || attempt == kMostAttempts) break;
+    if (attached.uncertain == 0 || attempt == kMaxAttempts) break;
     if (attempt > 1 && NowNs() > give_up_ns) break;
     threads = std::move(now);
   }

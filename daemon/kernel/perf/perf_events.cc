@@ -15,7 +15,7 @@
 namespace tracerd {
 namespace {
 
-constexpr uint64_t kLargestRingBytes = kGiB;
+constexpr uint64_t kMaxRingBytes = kGiB;
 constexpr uint64_t kSideBandTotalBytes = 8 * kMiB;
 // Beyond this many, per-task events take long to open and much of the quota.
 constexpr size_t kManyPerTaskFds = 4096;
@@ -83,9 +83,9 @@ bool PerfEvents::ChoosePerTask() const {
 RingSizes PerfEvents::SizesFor(uint32_t cpu, int halvings) const {
   RingSizes sizes;
   // Without events no name depends on these records.
-  const uint64_t most_side_band = request_.events.empty() ? 64 * kKiB : 512 * kKiB;
+  const uint64_t max_side_band = request_.events.empty() ? 64 * kKiB : 512 * kKiB;
   const uint64_t side_band =
-      std::bit_floor(std::clamp(kSideBandTotalBytes / first_cpu_count_, 64 * kKiB, most_side_band));
+      std::bit_floor(std::clamp(kSideBandTotalBytes / first_cpu_count_, 64 * kKiB, max_side_band));
   // It must hold a record with a path of PATH_MAX.
   sizes.side_band_bytes = std::max<uint64_t>(side_band >> halvings, 2 * getpagesize());
   sizes.prompt_side_band = request_.wants_changes_at_once ||
@@ -95,9 +95,9 @@ RingSizes PerfEvents::SizesFor(uint32_t cpu, int halvings) const {
 
   const uint64_t chosen = context_.BufferBytes(cpu, 0, 0, 0);
   const uint64_t wanted =
-      chosen != 0 ? std::bit_ceil(std::min(chosen, kLargestRingBytes))
+      chosen != 0 ? std::bit_ceil(std::min(chosen, kMaxRingBytes))
                   : std::bit_floor(context_.BufferBytes(cpu, request_.default_total_bytes,
-                                                        request_.least_bytes, request_.most_bytes));
+                                                        request_.min_bytes, request_.max_bytes));
   sizes.sample_bytes = std::max(wanted >> halvings, LeastRingBytes(request_.events));
   return sizes;
 }

@@ -35,11 +35,11 @@ bool LeaderMayHaveMoved(int error, PerfPlace place, int group_leader);
 // Calls `open(may_retry)`, which fills `group`, anew for as long as it returns Aborted.
 template <typename Group, typename Open>
 Status OpenGroupRetrying(Group& group, const Open& open) {
-  constexpr int kMostAttempts = 16;
+  constexpr int kMaxAttempts = 16;
   // Closing a tracepoint's last event is slow, so an attempt stays open during the next.
   Group failed;
   for (int attempt = 1;; ++attempt) {
-    Status status = open(attempt < kMostAttempts);
+    Status status = open(attempt < kMaxAttempts);
     if (!absl::IsAborted(status)) return status;
     failed = std::exchange(group, Group());
   }

@@ -12,7 +12,7 @@ namespace tracerd {
 namespace {
 
 // perf_swevent_start_hrtimer takes a shorter period for this one, and does not say so.
-constexpr uint64_t kShortestClockPeriodNs = 10 * kMicrosecond;
+constexpr uint64_t kMinClockPeriodNs = 10 * kMicrosecond;
 
 void KeepToOwnScope(perf_event_attr& attr) {
   attr.exclude_callchain_kernel = true;
@@ -26,17 +26,17 @@ void KeepToOwnScope(perf_event_attr& attr) {
 void ClampRate(PerfEventRequest& event, v1::Grant& grant) {
   perf_event_attr& attr = event.attr;
   if (!TakesSamples(attr) || !(attr.freq || IsClock(attr))) return;
-  uint64_t most_hz = MaxSampleRate();
-  if (IsClock(attr)) most_hz = std::min(most_hz, kSecond / kShortestClockPeriodNs);
+  uint64_t max_hz = MaxSampleRate();
+  if (IsClock(attr)) max_hz = std::min(max_hz, kSecond / kMinClockPeriodNs);
   const uint64_t asked_hz = attr.freq ? attr.sample_freq : kSecond / attr.sample_period;
-  if (asked_hz <= most_hz) return;
-  attr.sample_period = attr.freq ? most_hz : (kSecond + most_hz - 1) / most_hz;
+  if (asked_hz <= max_hz) return;
+  attr.sample_period = attr.freq ? max_hz : (kSecond + max_hz - 1) / max_hz;
   const std::string instead =
       attr.freq && asked_hz == kHighestFrequency ? "" : fmt::format(", not {} Hz", asked_hz);
   *grant.add_notes() =
       MakeNote("clamped_rate", fmt::format("sampling {} at {} Hz{}: the kernel allows no more (see "
                                            "kernel.perf_event_max_sample_rate)",
-                                           Printable(event.name), most_hz, instead));
+                                           Printable(event.name), max_hz, instead));
 }
 
 }  // namespace

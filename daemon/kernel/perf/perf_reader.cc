@@ -16,7 +16,7 @@ constexpr uint64_t kSlackNs = 500 * kMicrosecond;
 constexpr uint64_t kSideBandPauseNs = 4 * kMillisecond;
 constexpr uint64_t kUpkeepPeriodNs = 500 * kMillisecond;
 // Beyond this many, changes are applied before their time.
-constexpr size_t kMostPendingChanges = 100'000;
+constexpr size_t kMaxPendingChanges = 100'000;
 
 // How far one CPU's ring has been read, and what it has lost.
 struct Cursor {
@@ -81,7 +81,7 @@ class RingReader final : public PerfReader {
     const uint64_t now_ns = NowNs();
     if (now_ns >= side_band_pause_end_ns_) side_band_pause_end_ns_ = 0;
     if (ReadSideBand()) side_band_pause_end_ns_ = now_ns + kSideBandPauseNs;
-    while (side_band_.size() > kMostPendingChanges) ApplyChange(sink);
+    while (side_band_.size() > kMaxPendingChanges) ApplyChange(sink);
     const bool crowded = Merge(std::min(until_ns, now_ns - kSlackNs), sink);
     if (now_ns >= upkeep_ns_) {
       Upkeep(sink);

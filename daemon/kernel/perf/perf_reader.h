@@ -56,8 +56,8 @@ struct PerfRequest {
   TaskTable::Mappings mappings = TaskTable::kNoMappings;
   // As for SourceContext::BufferBytes.
   uint64_t default_total_bytes = 32 * kMiB;
-  uint64_t least_bytes = 256 * kKiB;
-  uint64_t most_bytes = 16 * kMiB;
+  uint64_t min_bytes = 256 * kKiB;
+  uint64_t max_bytes = 16 * kMiB;
   // The longest that a record waits in a ring that is not filling.
   uint64_t drain_interval_ns = 100 * kMillisecond;
   // For scope `host` and processes with very many threads, CPU-wide events may stand in for

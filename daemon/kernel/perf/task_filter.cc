@@ -9,7 +9,7 @@ namespace tracerd {
 namespace {
 
 constexpr size_t kThreadsPerRecheck = 32;
-constexpr int kMostNotes = 16;
+constexpr int kMaxNotes = 16;
 
 bool IsRefusal(const Status& verdict, pid_t tid) {
   return !verdict.ok() && !absl::IsNotFound(verdict) && !IsExiting(tid);
@@ -124,8 +124,8 @@ void TaskFilter::Recheck(const TaskTable& tasks, PerfSink& sink) {
 }
 
 void TaskFilter::Note(std::string_view code, std::string_view text, PerfSink& sink) {
-  if (++notes_ < kMostNotes) sink.OnNote(code, text);
-  if (notes_ == kMostNotes) sink.OnNote(code, fmt::format("{} (no more will be listed)", text));
+  if (++notes_ < kMaxNotes) sink.OnNote(code, text);
+  if (notes_ == kMaxNotes) sink.OnNote(code, fmt::format("{} (no more will be listed)", text));
 }
 
 }  // namespace tracerd

@@ -38,7 +38,7 @@ void SetModifiers(std::string_view own, std::string_view group, perf_event_attr&
   }
   attr.exclude_idle = Has(letters, "I");
   const unsigned precision = std::count(letters.begin(), letters.end(), 'p');
-  attr.precise_ip = Has(letters, "P") ? kMostPrecise : std::min(precision, kMostPrecise);
+  attr.precise_ip = Has(letters, "P") ? kMaxPrecise : std::min(precision, kMaxPrecise);
   attr.pinned = Has(letters, "D");
   attr.exclusive = Has(letters, "e");
 }

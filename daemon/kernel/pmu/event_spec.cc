@@ -12,8 +12,8 @@ namespace tracerd {
 namespace {
 
 // Enough for every tracepoint of a kernel, and few enough that globs cannot fill the memory.
-constexpr size_t kMostEvents = 8192;
-constexpr size_t kMostListBytes = 64 * 1024;
+constexpr size_t kMaxEvents = 8192;
+constexpr size_t kMaxListBytes = 64 * 1024;
 
 PerfEvent MakeEvent(std::string name, const perf_event_attr& attr) {
   return {.name = std::move(name), .encodings = {{.attr = attr}}};
@@ -34,8 +34,8 @@ class Resolver {
     for (const EventText& member : text.events) {
       implied_modifiers_.clear();
       ASSIGN_OR_RETURN(std::vector<PerfEvent> events, Resolve(member));
-      if ((count_ += events.size()) > kMostEvents) {
-        return Exhausted("more than {} events were named; name fewer", kMostEvents);
+      if ((count_ += events.size()) > kMaxEvents) {
+        return Exhausted("more than {} events were named; name fewer", kMaxEvents);
       }
       const std::string own = implied_modifiers_ + member.modifiers;
       for (PerfEvent& event : events) {
@@ -236,8 +236,8 @@ class Resolver {
 
 StatusOr<std::vector<EventGroup>> ResolveEvents(const Caller& caller, std::string_view specs,
                                                 const EventNames& names) {
-  if (specs.size() > kMostListBytes) {
-    return Invalid("a list of events is at most {} bytes long", kMostListBytes);
+  if (specs.size() > kMaxListBytes) {
+    return Invalid("a list of events is at most {} bytes long", kMaxListBytes);
   }
   ASSIGN_OR_RETURN(const auto texts, ParseEventList(specs));
   Resolver resolver(caller, specs, names);

@@ -16,14 +16,14 @@ struct FoundPoints {
 };
 
 inline FoundPoints ReadPoints(WireReader& reply, uint64_t file_bytes) {
-  constexpr size_t kMostPointsPerFunction = 4096;
-  constexpr size_t kLongestReason = 512;
-  FoundPoints result{.refusal = std::string(reply.Text(kLongestReason))};
+  constexpr size_t kMaxPointsPerFunction = 4096;
+  constexpr size_t kMaxReasonBytes = 512;
+  FoundPoints result{.refusal = std::string(reply.Text(kMaxReasonBytes))};
   if (!result.refusal.empty()) return result;
   result.on_goroutine = reply.Number(1);
   result.found.hands_over = reply.Number(1);
   result.found.ends_at_jump = reply.Number(1);
-  result.found.points.resize(reply.Count(kMostPointsPerFunction));
+  result.found.points.resize(reply.Count(kMaxPointsPerFunction));
   for (ProbePoint& point : result.found.points) {
     point.address = reply.Number(file_bytes - 1);
     point.role = static_cast<ProbePoint::Role>(reply.Number(ProbePoint::kJumpAway));

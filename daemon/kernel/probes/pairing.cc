@@ -31,7 +31,7 @@ void CallPairing::Abandon(Stack& stack) {
 
 bool CallPairing::Enter(const CallStackId& id, const OpenCall& call) {
   const CallStackId key = KeyOf(id, call.position);
-  if (open_calls_ == kMostOpenCalls && !stacks_.contains(key)) return false;
+  if (open_calls_ == kMaxOpenCalls && !stacks_.contains(key)) return false;
   const auto [entry, is_new] = stacks_.try_emplace(key);
   Stack& stack = entry->second;
   if (is_new) stack.swap(spare_);
@@ -51,7 +51,7 @@ bool CallPairing::Enter(const CallStackId& id, const OpenCall& call) {
     }
     Pop(stack, false);
   }
-  if (stack.size() == kMostDepth || open_calls_ == kMostOpenCalls) return false;
+  if (stack.size() == kMaxDepth || open_calls_ == kMaxOpenCalls) return false;
   stack.push_back({call, first_function, id.tid});
   ++open_calls_;
   ++open_calls_of_[id.tid];
@@ -89,7 +89,7 @@ bool CallPairing::Exit(const CallStackId& id, int64_t position, uint64_t return_
 }
 
 void CallPairing::Restart(const CallStackId& id, int64_t position) {
-  if (restarts_.size() < kMostOpenCalls) restarts_[id] = position;
+  if (restarts_.size() < kMaxOpenCalls) restarts_[id] = position;
 }
 
 bool CallPairing::TakeRestart(const CallStackId& id, int64_t position) {

@@ -51,8 +51,8 @@ struct OpenCall {
 
 class CallPairing {
  public:
-  static constexpr size_t kMostDepth = 256;
-  static constexpr size_t kMostOpenCalls = 1 << 18;
+  static constexpr size_t kMaxDepth = 256;
+  static constexpr size_t kMaxOpenCalls = 1 << 18;
 
   enum Exits {
     // Probes on return instructions: one ends every call of a chain of tail calls.

@@ -8,7 +8,7 @@ namespace tracerd {
 namespace {
 
 // Beyond these, arm64 has no register and its kernel cannot fetch an argument.
-constexpr size_t kMostArguments = 8;
+constexpr size_t kMaxArguments = 8;
 
 // A `char*` may be any buffer, so it is read as text only where its name says that it is.
 std::string NaturalType(const std::optional<KernelType>& type, std::string_view name) {
@@ -47,7 +47,7 @@ StatusOr<std::optional<KernelType>> PlanSource(const ProbeName& probe, const std
   if (number == 0) {
     return NotFound("there is no parameter '{}'; there are {}", source, fmt::join(names, ", "));
   }
-  if (number > kMostArguments) return Invalid("a probe reads arg1 to arg{} only", kMostArguments);
+  if (number > kMaxArguments) return Invalid("a probe reads arg1 to arg{} only", kMaxArguments);
   fetch.number = static_cast<int64_t>(number);
   if (number > names.size()) return std::nullopt;
   return signature->parameters[number - 1].type;
@@ -93,7 +93,7 @@ StatusOr<std::vector<ProbeFetch>> PlanFetches(const ProbeName& probe,
     for (const KernelParameter& parameter : signature->parameters) {
       const std::string numbered = fmt::format("arg{}", values.size() + 1);
       const std::string& name = parameter.name.empty() ? numbered : parameter.name;
-      if (values.size() < kMostArguments) values.push_back({.name = name, .source = name});
+      if (values.size() < kMaxArguments) values.push_back({.name = name, .source = name});
     }
   }
   std::vector<ProbeFetch> fetches;

@@ -16,12 +16,12 @@ namespace {
 
 // Small enough that pages are decoded while they are still in the CPU's cache.
 constexpr size_t kChunkBytes = 64 << 10;
-constexpr size_t kMostChunkPages = 16;
+constexpr size_t kMaxChunkPages = 16;
 // Beyond two for each CPU.
-constexpr size_t kMostHeldChunks = 16;
+constexpr size_t kMaxHeldChunks = 16;
 // A virtual CPU can be stopped for long between an event and its stack.
 constexpr uint64_t kStackPatienceNs = kSecond;
-constexpr int kMostFinalDrains = 200;
+constexpr int kMaxFinalDrains = 200;
 
 StatusOr<size_t> ReadPageSize(const Instance& instance) {
   ASSIGN_OR_RETURN(const std::string header, instance.Read("events/header_page"));
@@ -52,7 +52,7 @@ StatusOr<std::unique_ptr<InstanceReader>> InstanceReader::Create(const Instance&
                                                                  bool with_stacks) {
   std::unique_ptr<InstanceReader> reader(new InstanceReader(instance));
   ASSIGN_OR_RETURN(reader->page_size_, ReadPageSize(instance));
-  reader->chunk_pages_ = std::clamp<size_t>(kChunkBytes / reader->page_size_, 1, kMostChunkPages);
+  reader->chunk_pages_ = std::clamp<size_t>(kChunkBytes / reader->page_size_, 1, kMaxChunkPages);
   if (with_stacks) {
     ASSIGN_OR_RETURN(reader->stacks_, ReadStackLayout());
   }
@@ -84,7 +84,7 @@ Status InstanceReader::Drain(uint64_t now_ns, uint64_t slack_ns, RecordSink& sin
   for (Cpu* behind = FurthestBehind();;) {
     if (behind != nullptr) RETURN_IF_ERROR(ReadChunk(*behind, now_ns));
     behind = FurthestBehind();
-    const bool flooded = held_chunks_ > kMostHeldChunks + 2 * cpus_.size();
+    const bool flooded = held_chunks_ > kMaxHeldChunks + 2 * cpus_.size();
     const uint64_t settled_ns = flooded ? now_ns : SettledTime(now_ns, slack_ns);
     if (behind == nullptr) {
       PassOn(settled_ns, sink);
@@ -111,7 +111,7 @@ Status InstanceReader::Finish(RecordSink& sink) {
   const auto has_entries = [&](const auto& cpu) {
     return ReadStatistic(cpu->id, {"entries"}) != 0;
   };
-  for (int drains = 0; drains < kMostFinalDrains; ++drains) {
+  for (int drains = 0; drains < kMaxFinalDrains; ++drains) {
     RETURN_IF_ERROR(Drain(NowNs(), 0, sink));
     if (std::ranges::none_of(cpus_, has_entries)) break;
     usleep(1000);
@@ -143,7 +143,7 @@ Status InstanceReader::ReadChunk(Cpu& cpu, uint64_t now_ns) {
   }
   char* const bytes = spare_chunks_.back().get();
   // A read gives one page, but readv repeats it for each buffer, until there is no more.
-  std::array<iovec, kMostChunkPages> buffers{};
+  std::array<iovec, kMaxChunkPages> buffers{};
   for (size_t i = 0; i < chunk_pages_; ++i) buffers[i] = {bytes + i * page_size_, page_size_};
   const ssize_t size = readv(cpu.pipe.get(), buffers.data(), static_cast<int>(chunk_pages_));
   if (size < 0 && errno == EINTR) return OkStatus();

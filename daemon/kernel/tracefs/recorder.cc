@@ -17,8 +17,8 @@ namespace tracerd {
 namespace {
 
 constexpr uint64_t kDefaultTotalBytes = 32 * kMiB;
-constexpr uint64_t kLeastDefaultBytes = 256 * kKiB;
-constexpr uint64_t kMostDefaultBytes = 16 * kMiB;
+constexpr uint64_t kMinDefaultBytes = 256 * kKiB;
+constexpr uint64_t kMaxDefaultBytes = 16 * kMiB;
 constexpr uint64_t kBookkeepingBytes = 256 * kKiB;
 // The kernel gives every online CPU a buffer, traced or not.
 constexpr uint64_t kUnusedBytes = 4 * kKiB;
@@ -121,7 +121,7 @@ Status Recorder::SetUp() {
 uint64_t Recorder::WantedBytes(uint32_t cpu) const {
   if (options_.bookkeeping) return kBookkeepingBytes;
   if (!context_.target.HasCpu(cpu)) return kUnusedBytes;
-  return context_.BufferBytes(cpu, default_total_bytes_, kLeastDefaultBytes, kMostDefaultBytes);
+  return context_.BufferBytes(cpu, default_total_bytes_, kMinDefaultBytes, kMaxDefaultBytes);
 }
 
 Status Recorder::SizeBuffers(const std::vector<uint32_t>& cpus) {

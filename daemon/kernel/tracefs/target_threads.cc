@@ -9,7 +9,7 @@
 namespace tracerd {
 namespace {
 
-constexpr int kMostRescans = 8;
+constexpr int kMaxRescans = 8;
 
 }  // namespace
 
@@ -31,7 +31,7 @@ Status ListThreadsIn(const Instance& instance, const std::string& file,
   std::vector<pid_t> missing = ListTargetThreads(context);
   if (missing.empty()) return NotFound("the target has no threads to trace");
   // A thread that started while its creator was not yet listed has not been followed.
-  for (int scan = 0; scan < kMostRescans && !missing.empty(); ++scan) {
+  for (int scan = 0; scan < kMaxRescans && !missing.empty(); ++scan) {
     RETURN_IF_ERROR(instance.Write(file, fmt::format("{}\n", fmt::join(missing, " "))));
     missing = ListTargetThreads(context);
     const std::vector<pid_t> ids = ParseTaskIds(instance.Read(file).value_or(""));

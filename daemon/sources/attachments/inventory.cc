@@ -149,7 +149,7 @@ class Listing {
   // The iterator sees a link only through an fd. So where a pinned link may be the one that
   // attached some event, the daemon holds it for a second walk.
   Status FindFilesOfUnheldLinks() {
-    constexpr size_t kMostHeld = 64;
+    constexpr size_t kMaxHeld = 64;
     if (!iterator_) return OkStatus();
     std::set<uint64_t> linked_files;
     for (const auto& [id, file] : link_files_) linked_files.insert(file);
@@ -160,7 +160,7 @@ class Listing {
     std::map<uint32_t, std::pair<uint32_t, Fd>> held;
     for (const auto& [id, link] : links_) {
       const BpfProgram& program = link.attachment.program;
-      if (!link.to_perf_event || link_files_.contains(id) || held.size() == kMostHeld) continue;
+      if (!link.to_perf_event || link_files_.contains(id) || held.size() == kMaxHeld) continue;
       if (!doubtful.contains(program.type == "perf_event" ? 0 : program.id)) continue;
       Fd fd(bpf_link_get_fd_by_id(id));
       const int number = fd.get();

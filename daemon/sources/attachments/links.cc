@@ -14,7 +14,7 @@
 namespace tracerd {
 namespace {
 
-constexpr size_t kMostNamedSites = 256;
+constexpr size_t kMaxNamedSites = 256;
 
 // enum bpf_link_type and struct bpf_link_info as of 6.8. Debian 12's headers stop at 6.1, and a
 // kernel leaves at zero whatever it does not know.
@@ -153,7 +153,7 @@ void DescribeMultiLink(int fd, const LinkInfo& first, Link& link) {
   attachment.sites = count;
   if (count == 0) return;
 
-  link.sites.resize(std::min<size_t>(count, kMostNamedSites));
+  link.sites.resize(std::min<size_t>(count, kMaxNamedSites));
   const auto room = static_cast<uint32_t>(link.sites.size());
   char path[PATH_MAX] = "";
   LinkInfo info{};

@@ -125,9 +125,9 @@ StatusOr<LoadedPrograms> ReadPrograms() {
 }
 
 Pins FindPins() {
-  constexpr int kMostDepth = 16;
+  constexpr int kMaxDepth = 16;
   Pins pins;
-  for (const std::string& mount : BpfMounts()) AddPins(mount, kMostDepth, pins);
+  for (const std::string& mount : BpfMounts()) AddPins(mount, kMaxDepth, pins);
   return pins;
 }
 

@@ -9,7 +9,7 @@ namespace {
 
 // It takes an event for each thread and CPU, which counters otherwise avoid. Every fork copies a
 // thread's events, in time that is counted as the target's.
-constexpr size_t kMostEvents = 64;
+constexpr size_t kMaxEvents = 64;
 
 constexpr char kUnwatched[] = "children_unwatched";
 constexpr char kMayMissAChild[] =
@@ -21,7 +21,7 @@ std::unique_ptr<ChildWatch> ChildWatch::Create(const SourceContext& context) {
   if (context.caller.has_host_scope() || !context.target.follows_children()) return nullptr;
   size_t threads = 0;
   for (const pid_t pid : context.target.ids) threads += ListThreads(pid).size();
-  if (threads * PresentCpus().size() > kMostEvents) return nullptr;
+  if (threads * PresentCpus().size() > kMaxEvents) return nullptr;
 
   std::unique_ptr<ChildWatch> watch(new ChildWatch(context.builder));
   auto reader = PerfReader::Open({context.caller, context.session, context.spec, context.target,

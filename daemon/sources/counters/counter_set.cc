@@ -34,10 +34,10 @@ void SetMode(perf_event_attr& attr, CounterMode mode, bool leads) {
 // While a child is being given or stripped of its copy of a group, reading it fails with ECHILD.
 // On a busy host that child may be waiting for a CPU, so this waits for up to two seconds.
 ssize_t ReadSettled(int fd, std::span<uint64_t> words) {
-  constexpr int kMostAttempts = 200;
+  constexpr int kMaxAttempts = 200;
   for (int attempt = 1;; ++attempt) {
     const ssize_t size = read(fd, words.data(), words.size_bytes());
-    if (size >= 0 || errno != ECHILD || attempt == kMostAttempts) return size;
+    if (size >= 0 || errno != ECHILD || attempt == kMaxAttempts) return size;
     usleep(100 * attempt);
   }
 }

@@ -10,8 +10,8 @@ namespace {
 // Readers that merge hold other sources' rows back until this source's watermark passes them.
 constexpr uint64_t kWatermarkIntervalNs = 100 * kMillisecond;
 // Threads that have ended wait for the next reading; this many bring it forward.
-constexpr size_t kMostWaitingReadings = 1 << 18;
-constexpr size_t kMostEvents = 4096;
+constexpr size_t kMaxWaitingReadings = 1 << 18;
+constexpr size_t kMaxEvents = 4096;
 
 constexpr std::string_view kDefaultEvents =
     "context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses,"
@@ -40,7 +40,7 @@ StatusOr<CounterPlan> MakePlan(const SourceContext& context) {
       events += group.size();
       groups.push_back(std::move(group));
     }
-    if (events > kMostEvents) return Exhausted("at most {} events can be counted", kMostEvents);
+    if (events > kMaxEvents) return Exhausted("at most {} events can be counted", kMaxEvents);
   }
   CounterPlan plan = CounterPlan::Make(std::move(groups));
   for (CounterLane& lane : plan.lanes) {
@@ -136,7 +136,7 @@ class CountersSource final : public Source {
     uint64_t next_ns = sites_->Follow(now_ns, counting_ ? tally_ : ignored);
     if (children_) next_ns = std::min(next_ns, children_->Drain(now_ns));
     const bool is_due = now_ns >= next_reading_ns_;
-    if (is_due || tally_.rows().size() * tables_.size() > kMostWaitingReadings) {
+    if (is_due || tally_.rows().size() * tables_.size() > kMaxWaitingReadings) {
       Collect();
       if (elapsed_ns_ != 0) Send();
     }

@@ -79,13 +79,13 @@ class TaskSites final : public CounterSites {
   // A child that is forked between two members of a group has only part of it, and for as long as
   // it lives the kernel refuses to read that group.
   StatusOr<CounterSet> OpenReadable(PerfPlace place, CounterMode mode) {
-    constexpr int kMostAttempts = 3;
+    constexpr int kMaxAttempts = 3;
     const bool has_groups = std::any_of(plan_.lanes.begin(), plan_.lanes.end(),
                                         [](const auto& lane) { return lane.members.size() > 1; });
     std::vector<CounterReading> ignored(plan_.events.size());
     for (int attempt = 1;; ++attempt) {
       ASSIGN_OR_RETURN(CounterSet set, CounterSet::Open(plan_, place, mode));
-      if (!has_groups || attempt == kMostAttempts || set.Collect(ignored)) return set;
+      if (!has_groups || attempt == kMaxAttempts || set.Collect(ignored)) return set;
     }
   }
 

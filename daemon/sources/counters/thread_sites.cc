@@ -15,7 +15,7 @@
 namespace tracerd {
 namespace {
 
-constexpr uint64_t kShortestScanIntervalNs = 5 * kMillisecond;
+constexpr uint64_t kMinScanIntervalNs = 5 * kMillisecond;
 // Looking for threads takes no more than this fraction of a CPU.
 constexpr uint64_t kScanDutyCycle = 30;
 
@@ -103,7 +103,7 @@ class ThreadSites final : public CounterSites {
       Rename(id, threads_[id]);
     }
     const uint64_t spent_ns = ClockNs(CLOCK_THREAD_CPUTIME_ID) - start_ns;
-    next_scan_ns_ = NowNs() + std::max(kShortestScanIntervalNs, spent_ns * kScanDutyCycle);
+    next_scan_ns_ = NowNs() + std::max(kMinScanIntervalNs, spent_ns * kScanDutyCycle);
     return next_scan_ns_;
   }
 

@@ -14,9 +14,9 @@ namespace {
 using Items = std::vector<v1::ListItem>;
 
 // Well under gRPC's limit on a message.
-constexpr size_t kMostDescriptionBytes = 3 << 20;
+constexpr size_t kMaxDescriptionBytes = 3 << 20;
 // Each must be defined to be described, which is slow and is under no quota.
-constexpr size_t kMostDescribedSites = 16;
+constexpr size_t kMaxDescribedSites = 16;
 
 StatusOr<Items> ListEvents(const Caller& caller, const std::string& /*pattern*/) {
   ASSIGN_OR_RETURN(const std::vector<Tracepoint> all, AllTracepoints());
@@ -125,9 +125,9 @@ void AddDescription(std::string_view name, const EventFormat& format,
 }
 
 Status CheckDescribedCount(size_t count) {
-  if (count <= kMostDescribedSites) return OkStatus();
+  if (count <= kMaxDescribedSites) return OkStatus();
   return Exhausted("it matches {} probes, and at most {} can be described at once", count,
-                   kMostDescribedSites);
+                   kMaxDescribedSites);
 }
 
 Status DescribeKprobes(const Caller& caller, const ProbeName& probe,
@@ -174,7 +174,7 @@ StatusOr<v1::DescribeResponse> Describe(const Caller& caller, const std::string&
     ASSIGN_OR_RETURN(const EventFormat format, LoadEventFormat(tracepoint));
     AddDescription(tracepoint.name(), format, response);
   }
-  if (response.ByteSizeLong() > kMostDescriptionBytes) {
+  if (response.ByteSizeLong() > kMaxDescriptionBytes) {
     return Exhausted(
         "'{}' matches {} events, too many for one reply: describe a subsystem at a time",
         Printable(pattern), matches.size());

@@ -77,9 +77,9 @@ Status SetUpGraph(const v1::FunctionsSpec& spec, const FunctionsRequest& request
   }
   RETURN_IF_ERROR(AddAll(root, "set_graph_notrace", request.notrace));
   RETURN_IF_ERROR(WriteControl(root, "max_graph_depth", std::to_string(spec.depth())));
-  const uint64_t least_us =
+  const uint64_t min_us =
       spec.slower_than_ns() / kMicrosecond + (spec.slower_than_ns() % kMicrosecond != 0);
-  RETURN_IF_ERROR(WriteControl(root, "tracing_thresh", std::to_string(least_us)));
+  RETURN_IF_ERROR(WriteControl(root, "tracing_thresh", std::to_string(min_us)));
   // These are global or the instance's own, depending on the kernel.
   for (const auto& [name, on] :
        {std::pair("options/sleep-time", request.options.sleep_time),

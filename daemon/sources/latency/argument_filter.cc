@@ -49,9 +49,9 @@ StatusOr<ArgumentFilter> ArgumentFilter::Parse(std::string_view expression,
         "the target",
         CALL_ARGUMENTS);
   }
-  if (tests.size() > CALL_MOST_TESTS) {
+  if (tests.size() > CALL_MAX_TESTS) {
     return Invalid("the filter has {} comparisons, and the limit is {}", tests.size(),
-                   CALL_MOST_TESTS);
+                   CALL_MAX_TESTS);
   }
   return result;
 }

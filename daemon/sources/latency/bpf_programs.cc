@@ -28,7 +28,7 @@ constexpr uint32_t kFrames = 32768;
 constexpr uint32_t kCells = 32768;
 constexpr uint32_t kTargets = 32768;
 constexpr uint64_t kMapEntryBytes = 160;
-constexpr uint64_t kMostRingBytes = kGiB;
+constexpr uint64_t kMaxRingBytes = kGiB;
 constexpr size_t kVerifierLogBytes = 8 * kMiB;
 
 // The reason is on the line before the closing statistics.
@@ -57,7 +57,7 @@ void Configure(const CallSetup& setup, const CallPrograms::Options& options,
   for (const call_test& test : setup.filter.KernelTests()) settings.test[settings.tests++] = test;
   for (const uint32_t cpu : setup.context.target.cpus) {
     settings.some_cpus = true;
-    if (cpu < CALL_MOST_CPUS) settings.cpus[cpu / 64] |= uint64_t{1} << cpu % 64;
+    if (cpu < CALL_MAX_CPUS) settings.cpus[cpu / 64] |= uint64_t{1} << cpu % 64;
   }
   for (size_t i = 0; i < setup.plan.functions.size(); ++i) {
     const PlannedFunction& function = setup.plan.functions[i];
@@ -134,7 +134,7 @@ Status CallPrograms::SizeMaps(const CallSetup& setup, const Options& options) {
   for (const uint32_t cpu : setup.request.each ? context.Cpus() : std::vector<uint32_t>()) {
     wanted_bytes += context.BufferBytes(cpu, 8 * kMiB, 64 * kKiB, 8 * kMiB);
   }
-  ring_bytes_ = std::bit_ceil(std::clamp<uint64_t>(wanted_bytes, getpagesize(), kMostRingBytes));
+  ring_bytes_ = std::bit_ceil(std::clamp<uint64_t>(wanted_bytes, getpagesize(), kMaxRingBytes));
 
   const bool has_ids = options.scope == CALL_PROCESSES || options.scope == CALL_THREADS;
   const size_t sites = std::max(

@@ -16,7 +16,7 @@ namespace {
 // How often the maps are emptied, which is what bounds their size.
 constexpr uint64_t kHarvestPeriodNs = kSecond;
 constexpr uint64_t kEventPeriodNs = 50 * kMillisecond;
-constexpr size_t kMostEventsPerDrain = 32768;
+constexpr size_t kMaxEventsPerDrain = 32768;
 constexpr uint32_t kMapBatch = 1024;
 
 template <typename Key, typename Value>
@@ -163,7 +163,7 @@ class BpfCallSource final : public Source {
                                .caller = {0, raw.return_address}},
                               std::to_array(raw.comm),
                               {raw.stack, raw.stack + raw.frames}});
-    return source.events_.size() % kMostEventsPerDrain == 0 ? -EAGAIN : 0;
+    return source.events_.size() % kMaxEventsPerDrain == 0 ? -EAGAIN : 0;
   }
 
   // Writes the calls that returned by `until_ns`. False if the ring may hold more of them.

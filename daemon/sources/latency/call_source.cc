@@ -13,7 +13,7 @@ namespace tracerd {
 namespace {
 
 // Each trampoline is built and patched in on its own, where one kprobe event serves any number.
-constexpr size_t kMostAutomaticFentries = 16;
+constexpr size_t kMaxAutomaticFentries = 16;
 
 StatusOr<std::unique_ptr<Source>> MakeKernelSource(const std::shared_ptr<CallSetup>& setup) {
   const CallRequest& request = setup->request;
@@ -27,7 +27,7 @@ StatusOr<std::unique_ptr<Source>> MakeKernelSource(const std::shared_ptr<CallSet
   if (!InFirstPidNamespace()) return MakeRecordedKernelSource(setup);
   for (const bool use_fentry : {true, false}) {
     if (use_fentry &&
-        (request.count_only || setup->plan.functions.size() > kMostAutomaticFentries)) {
+        (request.count_only || setup->plan.functions.size() > kMaxAutomaticFentries)) {
       continue;
     }
     StatusOr<std::unique_ptr<Source>> source = MakeBpfCallSource(setup, use_fentry);
@@ -55,7 +55,7 @@ StatusOr<CallPlan> Plan(CallSetup& setup) {
                           : request.uretprobe ? Returns::kByUretprobe
                                               : Returns::kByInstructions;
   return PlanUserFunctions(setup.context, setup.symbolizer, request.functions, returns,
-                           CALL_MOST_FUNCTIONS);
+                           CALL_MAX_FUNCTIONS);
 }
 
 // Puts what was chosen and what was skipped in the grant.
@@ -66,7 +66,7 @@ void Describe(const CallPlan& plan, v1::Grant& grant) {
   if (std::vector<std::string> skipped = plan.SkippedWithReasons(); !skipped.empty()) {
     *grant.add_notes() =
         MakeNote("skipped_functions", "skipped " + Printable(ListSome(skipped, "; ")));
-    skipped.resize(std::min<size_t>(skipped.size(), CALL_MOST_FUNCTIONS));
+    skipped.resize(std::min<size_t>(skipped.size(), CALL_MAX_FUNCTIONS));
     SetProperty(grant.mutable_properties(), "skipped", fmt::format("{}", fmt::join(skipped, "; ")));
   }
   if (!plan.ending_at_jumps.empty()) {

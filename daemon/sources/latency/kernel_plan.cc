@@ -49,7 +49,7 @@ StatusOr<CallPlan> PlanKernelFunctions(const CallRequest& request) {
                                 .module = std::string(symbol.module),
                                 .ambiguous = copies[std::string(symbol.name)] > 1});
     }
-    RETURN_IF_ERROR(CheckFunctionCount(plan.functions.size(), CALL_MOST_FUNCTIONS, name));
+    RETURN_IF_ERROR(CheckFunctionCount(plan.functions.size(), CALL_MAX_FUNCTIONS, name));
   }
   return plan;
 }

@@ -7,7 +7,7 @@
 namespace tracerd {
 namespace {
 
-constexpr size_t kMostPatterns = 256;
+constexpr size_t kMaxPatterns = 256;
 
 // The position of `text` among `choices`, of which the first is the default.
 StatusOr<int> Choose(std::string_view what, const std::string& text,
@@ -69,9 +69,9 @@ StatusOr<CallRequest> CallRequest::From(const SourceContext& context) {
   const auto& names =
       source.has_calls() ? source.calls().functions() : source.latency().functions();
   if (names.empty()) return Invalid("name a function: FUNC, FUNC@MODULE or PATH:FUNC");
-  if (static_cast<size_t>(names.size()) > kMostPatterns) {
+  if (static_cast<size_t>(names.size()) > kMaxPatterns) {
     return Exhausted("{} function names were given, and the limit is {}", names.size(),
-                     kMostPatterns);
+                     kMaxPatterns);
   }
   for (const std::string& name : names) {
     ASSIGN_OR_RETURN(request.functions.emplace_back(), ParseFunctionName(name));

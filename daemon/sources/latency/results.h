@@ -50,7 +50,7 @@ class CallResults {
   uint64_t next_ns() const { return next_ns_; }
   // Writes the totals if their interval ended by this time. Call it before adding a later call.
   void AdvanceTo(uint64_t time_ns) {
-    if (time_ns >= next_ns_ || std::max(cells_.size(), namer_.places()) >= kMostCells) [[unlikely]]
+    if (time_ns >= next_ns_ || std::max(cells_.size(), namer_.places()) >= kMaxCells) [[unlikely]]
       EndInterval(time_ns);
   }
   void Finish(uint64_t time_ns) { WriteTotals(time_ns); }
@@ -74,7 +74,7 @@ class CallResults {
 
  private:
   // With more cells or places the totals are written early, which bounds their memory.
-  static constexpr size_t kMostCells = 1 << 16;
+  static constexpr size_t kMaxCells = 1 << 16;
   // The function, the group and the bucket.
   using CellKey = std::tuple<uint32_t, CallGroup, uint32_t>;
 

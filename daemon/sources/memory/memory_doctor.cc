@@ -82,10 +82,10 @@ v1::Finding CheckSampleRate(const std::string& root) {
   constexpr std::string_view kName = "sample-rate limit";
   // The kernel's default, from which it steps down whenever sampling takes too long.
   constexpr uint64_t kUsualHz = 100'000;
-  const uint64_t most_hz =
+  const uint64_t max_hz =
       ReadNumber<uint64_t>(root + "/proc/sys/kernel/perf_event_max_sample_rate").value_or(kUsualHz);
-  const std::string detail = fmt::format("{} a second on each CPU", FormatCount(most_hz));
-  if (most_hz >= kUsualHz / 4) return MakeFinding(kName, v1::Finding::WORKS, detail);
+  const std::string detail = fmt::format("{} a second on each CPU", FormatCount(max_hz));
+  if (max_hz >= kUsualHz / 4) return MakeFinding(kName, v1::Finding::WORKS, detail);
   return MakeFinding(kName, v1::Finding::WARNING, detail + ": short periods will be throttled",
                      fmt::format("sysctl kernel.perf_event_max_sample_rate={}", kUsualHz));
 }

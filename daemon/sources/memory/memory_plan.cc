@@ -141,7 +141,7 @@ class PmuPlanner {
       plan_.drops_kernel_samples = attr.exclude_kernel;
       attr.exclude_user = attr.exclude_kernel = attr.exclude_hv = attr.exclude_guest = false;
     } else if (is_hardware && attr.precise_ip == 0) {
-      attr.precise_ip = kMostPrecise;
+      attr.precise_ip = kMaxPrecise;
     }
     SetRate(spec_, /*each_by_default=*/!is_hardware, attr);
     RequestAddresses(caller_, attr);

@@ -6,7 +6,7 @@
 namespace tracerd {
 namespace {
 
-constexpr size_t kMostPending = 1024;
+constexpr size_t kMaxPending = 1024;
 constexpr uint64_t kReloadPeriodNs = 250 * kMillisecond;
 
 std::string_view NameOf(const Mapping* mapping, uint64_t address) {
@@ -60,7 +60,7 @@ void MemoryRows::Add(const PerfSample& sample) {
                       .data_source = sample.data_source,
                       .comm = tasks_.Find(sample.tid, sample.pid).comm(),
                       .space = tasks_.Space(sample.pid)});
-  if (pending_.size() == kMostPending) Write();
+  if (pending_.size() == kMaxPending) Write();
 }
 
 void MemoryRows::ComputeAddresses() {

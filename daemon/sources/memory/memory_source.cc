@@ -63,7 +63,7 @@ StatusOr<OpenPlan> Open(const SourceContext& context, MemoryPlan plan) {
     ASSIGN_OR_RETURN(reader, PerfReader::Open(context, {.events = attempt.events,
                                                         .mappings = TaskTable::kAllMappings,
                                                         .default_total_bytes = 128 * kMiB,
-                                                        .most_bytes = (has_period ? 32 : 4) * kMiB,
+                                                        .max_bytes = (has_period ? 32 : 4) * kMiB,
                                                         .drain_interval_ns = kDrainIntervalNs,
                                                         .may_widen = true,
                                                         .cpu_wide = attempt.is_ibs}));

@@ -8,14 +8,14 @@
 namespace tracerd {
 namespace {
 
-constexpr size_t kMostOpenPagemaps = 16;
+constexpr size_t kMaxOpenPagemaps = 16;
 
 }  // namespace
 
 uint64_t Pagemaps::PhysicalAddress(const AddressSpace& space, uint64_t address) {
   constexpr uint64_t kPresent = uint64_t{1} << 63;
   constexpr uint64_t kFrameMask = (uint64_t{1} << 55) - 1;
-  if (files_.size() > kMostOpenPagemaps) Close();
+  if (files_.size() > kMaxOpenPagemaps) Close();
   const auto [slot, is_new] = files_.try_emplace(space.lifetime());
   File& file = slot->second;
   if (is_new) file.fd = Open(fmt::format("/proc/{}/pagemap", space.pid())).value_or(Fd());

@@ -5,8 +5,8 @@
 namespace tracerd {
 namespace {
 
-constexpr size_t kMostEntries = 100'000;
-constexpr size_t kMostNotes = 8;
+constexpr size_t kMaxEntries = 100'000;
+constexpr size_t kMaxNotes = 8;
 constexpr uint64_t kRetryNs = 2 * kSecond;
 
 }  // namespace
@@ -42,7 +42,7 @@ void RecipeCache::Fetch(Symbolizer& symbolizer, BatchBuilder& builder) {
     // Only a helper that died may do better next time; a file that stalled it would do so again.
     const uint64_t retry_ns = absl::IsUnavailable(status) ? NowNs() + kRetryNs : kNever;
     const bool is_first = retry_ns_.insert_or_assign(mapped->key(), retry_ns).second;
-    if (is_first && notes_++ < kMostNotes) {
+    if (is_first && notes_++ < kMaxNotes) {
       builder.AddNote("undecoded_file",
                       fmt::format("samples in {} give no address: {}", Printable(mapped->path()),
                                   Printable(MessageOf(status))));
@@ -56,8 +56,8 @@ const OperandRecipe* RecipeCache::Find(const MappedFile& mapped, uint64_t offset
 }
 
 void RecipeCache::Trim() {
-  if (recipes_.size() > kMostEntries) recipes_.clear();
-  if (retry_ns_.size() > kMostEntries) retry_ns_.clear();
+  if (recipes_.size() > kMaxEntries) recipes_.clear();
+  if (retry_ns_.size() > kMaxEntries) retry_ns_.clear();
 }
 
 }  // namespace tracerd

@@ -29,7 +29,7 @@ StatusOr<StackOptions> StackOptionsOf(const v1::SamplesSpec& spec) {
     return Invalid("the kernel copies at most 64 KiB of stack for a sample, not {}",
                    FormatSize(spec.stack_bytes()));
   }
-  const uint32_t default_bytes = spec.off_cpu() ? kOffCpuStackBytes : kMostStackBytes;
+  const uint32_t default_bytes = spec.off_cpu() ? kOffCpuStackBytes : kMaxStackBytes;
   return StackOptions{
       .unwind = static_cast<StackOptions::Unwind>(method - methods.begin()),
       .stack_bytes = spec.stack_bytes() ? static_cast<uint32_t>(spec.stack_bytes()) : default_bytes,
@@ -63,8 +63,8 @@ PerfRequest MakeRequest(std::vector<PerfEventRequest> events) {
   return {.events = std::move(events),
           .mappings = TaskTable::kCodeMappings,
           .default_total_bytes = 128 * kMiB,
-          .least_bytes = std::min(most, kMiB),
-          .most_bytes = most,
+          .min_bytes = std::min(most, kMiB),
+          .max_bytes = most,
           .drain_interval_ns = 250 * kMillisecond,
           .may_widen = true};
 }

@@ -8,8 +8,8 @@ namespace tracerd {
 namespace {
 
 // Room for the samples that come while a large binary's symbols are first read.
-constexpr uint64_t kLargestQueueBytes = 48 * kMiB;
-constexpr uint64_t kSmallestQueueBytes = 2 * kMiB;
+constexpr uint64_t kMaxQueueBytes = 48 * kMiB;
+constexpr uint64_t kMinQueueBytes = 2 * kMiB;
 // Samples come out in parcels, and for a worker that is woken less often each costs less.
 constexpr uint64_t kSendPeriodNs = 200 * kMillisecond;
 
@@ -122,10 +122,10 @@ StatusOr<std::unique_ptr<Source>> Create(const SourceContext& context) {
   const uint64_t ring_bytes = FindNumber(context.grant.properties(), "buffer_bytes").value_or(0);
   const uint64_t spare_bytes = context.quotas.Available(context.caller, Resource::kBuffer) / 4;
   const uint64_t queue_bytes =
-      std::clamp(std::min(4 * ring_bytes, spare_bytes), kSmallestQueueBytes, kLargestQueueBytes);
+      std::clamp(std::min(4 * ring_bytes, spare_bytes), kMinQueueBytes, kMaxQueueBytes);
   // The smallest queue is small change beside a session, and must not be what refuses one.
   ASSIGN_OR_RETURN(Allowance allowance, context.quotas.Acquire(context.caller, Resource::kBuffer,
-                                                               queue_bytes - kSmallestQueueBytes));
+                                                               queue_bytes - kMinQueueBytes));
   SetProperty(context.grant.mutable_properties(), "queue_bytes", queue_bytes);
   auto source = std::make_unique<SamplesSource>(context, std::move(sampler), queue_bytes,
                                                 std::move(allowance));

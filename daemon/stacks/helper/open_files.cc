@@ -7,7 +7,7 @@
 namespace tracerd {
 namespace {
 
-constexpr size_t kMostFiles = 256;
+constexpr size_t kMaxFiles = 256;
 // Files in steady use may take this multiple of the limit. Parsing two large ones in turn, for
 // every batch of samples, would cost far more than their memory does.
 constexpr size_t kBusyAllowance = 8;
@@ -29,15 +29,15 @@ void OpenFiles::Trim() {
   size_t bytes = 0;
   for (const auto& [key, file] : files_) bytes += BytesOf(file);
   const size_t bytes_before = bytes;
-  while (files_.size() > 1 && (bytes > most_bytes_ || files_.size() > kMostFiles)) {
+  while (files_.size() > 1 && (bytes > max_bytes_ || files_.size() > kMaxFiles)) {
     const auto oldest = std::ranges::min_element(
         files_, {}, [](const auto& entry) { return entry.second.last_use_ns; });
     const bool busy = NowNs() - oldest->second.last_use_ns < kBusyNs;
-    if (busy && bytes / kBusyAllowance <= most_bytes_ && files_.size() <= kMostFiles) break;
+    if (busy && bytes / kBusyAllowance <= max_bytes_ && files_.size() <= kMaxFiles) break;
     bytes -= BytesOf(oldest->second);
     files_.erase(oldest);
   }
-  if (bytes_before - bytes > most_bytes_ / 8) malloc_trim(0);
+  if (bytes_before - bytes > max_bytes_ / 8) malloc_trim(0);
 }
 
 }  // namespace tracerd

@@ -19,7 +19,7 @@ struct OpenFile {
 
 class OpenFiles {
  public:
-  explicit OpenFiles(size_t most_bytes) : most_bytes_(most_bytes) {}
+  explicit OpenFiles(size_t max_bytes) : max_bytes_(max_bytes) {}
 
   // Makes an empty one if there is none.
   OpenFile& Use(uint64_t key);
@@ -28,7 +28,7 @@ class OpenFiles {
   void Trim();
 
  private:
-  size_t most_bytes_;
+  size_t max_bytes_;
   absl::node_hash_map<uint64_t, OpenFile> files_;
 };
 

@@ -56,8 +56,8 @@ std::string EncodeReply(const Status& status, std::string_view body) {
 std::string HelperServer::Answer(std::string_view request, int fd) {
   WireWriter reply;
   Status status = Dispatch(request, fd, reply);
-  if (reply.bytes().size() > kLongestHelperMessage - kKiB) {
-    status = Exhausted("the answer is over {}; ask for less", FormatSize(kLongestHelperMessage));
+  if (reply.bytes().size() > kMaxHelperMessageBytes - kKiB) {
+    status = Exhausted("the answer is over {}; ask for less", FormatSize(kMaxHelperMessageBytes));
   }
   files_.Trim();
   return EncodeReply(status, reply.bytes());

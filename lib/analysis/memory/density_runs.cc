@@ -11,7 +11,7 @@ namespace tracerd {
 namespace {
 
 // Beyond this many pages, joining starts from groups of them; edges still move page by page.
-constexpr size_t kMostFirstRuns = 32768;
+constexpr size_t kMaxFirstRuns = 32768;
 constexpr int kRounds = 3;
 
 // A place where a run could start or end.
@@ -25,7 +25,7 @@ class Partition {
   Partition(std::span<const PageCount> counts, uint64_t first_page, uint64_t end_page) {
     uint64_t total = 0;
     for (const PageCount& count : counts) total += count.samples;
-    const uint64_t group_samples = counts.size() > kMostFirstRuns ? total / kMostFirstRuns : 1;
+    const uint64_t group_samples = counts.size() > kMaxFirstRuns ? total / kMaxFirstRuns : 1;
     uint64_t samples = 0;
     AddEdge({first_page, 0}, true);
     for (const PageCount& count : counts) {

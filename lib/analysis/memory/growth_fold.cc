@@ -5,13 +5,13 @@
 namespace tracerd {
 namespace {
 
-constexpr uint64_t kMostQuietSeconds = 10'000;
+constexpr uint64_t kMaxQuietSeconds = 10'000;
 
 }  // namespace
 
 void GrowthFold::EndSecondsBefore(uint64_t number) {
   seconds_.push_back({second_, total_});
-  while (++second_ < number && quiet_seconds_++ < kMostQuietSeconds) {
+  while (++second_ < number && quiet_seconds_++ < kMaxQuietSeconds) {
     seconds_.push_back({second_, total_});
   }
   second_ = number;

@@ -9,8 +9,8 @@
 namespace tracerd {
 namespace {
 
-constexpr uint64_t kMostHeatRows = 256;
-constexpr uint64_t kMostHeatColumns = 160;
+constexpr uint64_t kMaxHeatRows = 256;
+constexpr uint64_t kMaxHeatColumns = 160;
 // What stands in for a mapping where there is none.
 constexpr uint64_t kUnmappedExtentBytes = 2 * kMiB;
 constexpr uint64_t kPhysicalExtentBytes = kGiB;
@@ -29,7 +29,7 @@ std::span<const PageUse> MemoryArea::UsesIn(uint64_t first, uint64_t end) const 
           std::ranges::lower_bound(uses, end, {}, &PageUse::page)};
 }
 
-int HeatRowShift(uint64_t pages) { return std::bit_width((pages - 1) / kMostHeatRows); }
+int HeatRowShift(uint64_t pages) { return std::bit_width((pages - 1) / kMaxHeatRows); }
 
 void PageFold::Backing::AddExtent(uint64_t first, uint64_t end) {
   auto next = extents.upper_bound(first);
@@ -83,7 +83,7 @@ uint32_t PageFold::FunctionOf(const Segment& segment, uint64_t frame) {
 
 uint64_t PageFold::ColumnOf(uint64_t time_ns) {
   const uint64_t elapsed_ns = std::max(time_ns, start_ns_) - start_ns_;
-  while (elapsed_ns / column_ns_ >= kMostHeatColumns) {
+  while (elapsed_ns / column_ns_ >= kMaxHeatColumns) {
     column_ns_ *= 2;
     columns_ = (columns_ + 1) / 2;
     for (auto& [key, backing] : backings_) {

@@ -11,7 +11,7 @@ namespace tracerd::fuzz {
 namespace {
 
 // A few bytes of zstd can hold millions of empty messages.
-constexpr size_t kMostMessages = 100;
+constexpr size_t kMaxMessages = 100;
 
 struct Content {
   std::vector<std::string> messages;
@@ -24,7 +24,7 @@ Content ReadBack(std::string_view bytes) {
   Content content;
   if (!reader.ok()) return content;
   while (const auto record = (*reader)->Next().value()) {
-    if (content.messages.size() == kMostMessages) return content;
+    if (content.messages.size() == kMaxMessages) return content;
     content.messages.emplace_back(record->message);
   }
   content.whole = (*reader)->warning().empty();
@@ -48,7 +48,7 @@ Seeds FileSeeds() {
 // The first part is how many bytes to cut off what the writer makes of the others.
 bool WriteAndRead(std::string_view input) {
   const Parts parts(input);
-  if (parts.size() > kMostMessages) return false;
+  if (parts.size() > kMaxMessages) return false;
   const MemoryFile file;
   const auto writer = RecordingWriter::Create(file.fd()).value();
   std::vector<std::string> messages;

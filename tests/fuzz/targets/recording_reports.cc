@@ -16,9 +16,9 @@ namespace tracerd::fuzz {
 namespace {
 
 // A constant column claims any number of rows in a few bytes. Millions are allowed, and slow.
-constexpr uint64_t kMostRows = 500;
+constexpr uint64_t kMaxRows = 500;
 constexpr uint64_t kRefusedRows = 16 << 20;
-constexpr size_t kMostOutputBytes = 32 * kMiB;
+constexpr size_t kMaxOutputBytes = 32 * kMiB;
 
 // The first part of an input. Each further part is a stream's index, and then a message.
 struct Choices {
@@ -99,7 +99,7 @@ Arguments ArgumentsFor(const Command& command, uint16_t options, const std::stri
 }
 
 void CheckOutput(const std::string& format, std::string_view output) {
-  Require(output.size() <= kMostOutputBytes, "a small recording gives a bounded report");
+  Require(output.size() <= kMaxOutputBytes, "a small recording gives a bounded report");
   if (format == "json") RequireJsonLines(output);
   if (format == "text" || format == "csv" || format == "svg" || format == "folded" ||
       format == "bpftool")
@@ -126,7 +126,7 @@ bool Report(std::string_view input) {
       if (table.rows() < kRefusedRows) rows += table.rows();
     }
   }
-  if (rows > kMostRows) return false;
+  if (rows > kMaxRows) return false;
 
   const std::vector<Command> commands = CommandsFor(spec);
   const Command& command = commands[choices.command % commands.size()];

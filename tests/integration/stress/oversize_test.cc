@@ -20,7 +20,7 @@ using ::testing::StartsWith;
 // Just under the limits on a request, so that it is the field's own limit that must hold.
 constexpr size_t kLongText = 900'000;
 constexpr int kLongList = 60'000;
-constexpr uint64_t kMostGrowthKiB = 128 << 10;
+constexpr uint64_t kMaxGrowthKiB = 128 << 10;
 
 using Visit = std::function<void(const std::string& field)>;
 
@@ -75,7 +75,7 @@ class HostOversize : public StressTest {
     const uint64_t growth_kib = StatusKiB(daemon().pid(), "VmHWM") - peak_before_kib_;
     fmt::print("the daemon's peak memory grew by {}\n", FormatSize(growth_kib * kKiB));
     // A sanitizer holds freed memory back.
-    if (!DaemonIsSanitized()) EXPECT_LT(growth_kib, kMostGrowthKiB);
+    if (!DaemonIsSanitized()) EXPECT_LT(growth_kib, kMaxGrowthKiB);
     watched_.CloseInput();
     EXPECT_EQ(Offsets(bystander_->Wait().out), Range(0, 10));
     EXPECT_EQ(Ctl(kPlainUser, {"stat", "--", "true"}).status, 0);
