@@ -5,7 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::inline cli {
 namespace {
 
 StatusOr<uint64_t> ForOption(std::string_view name, StatusOr<uint64_t> value) {
@@ -80,4 +80,4 @@ StatusOr<std::string> Arguments::Choice(std::string_view name,
                  DidYouMean(value, choices));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline cli

@@ -8,7 +8,7 @@
 
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline cli {
 
 struct Option {
   // The long name, without dashes.
@@ -53,4 +53,4 @@ struct Arguments {
                                std::string_view otherwise = "") const;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline cli

@@ -1,7 +1,7 @@
 // What tracerctl exits with, where that is neither 0 nor the status of the user's command.
 #pragma once
 
-namespace tracerd {
+namespace tracerd::inline cli {
 
 inline constexpr int kFailure = 1;
 inline constexpr int kWrongUsage = 2;
@@ -9,4 +9,4 @@ inline constexpr int kSomeHostsFailed = 3;
 // In place of kFailure where there is a command, which may itself exit with 1.
 inline constexpr int kTracingFailed = 125;
 
-}  // namespace tracerd
+}  // namespace tracerd::inline cli

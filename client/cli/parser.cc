@@ -5,7 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/formats/text_table.h"
 
-namespace tracerd {
+namespace tracerd::inline cli {
 namespace {
 
 constexpr int kFirstLongCode = 256;
@@ -117,4 +117,4 @@ std::string VerbHelp(const Verb& verb, const std::vector<Option>& options) {
                      OptionsHelp(options));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline cli

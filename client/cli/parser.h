@@ -3,7 +3,7 @@
 
 #include "client/cli/verb.h"
 
-namespace tracerd {
+namespace tracerd::inline cli {
 
 // In the order in which help lists them.
 std::vector<const Verb*> SortedVerbs();
@@ -17,4 +17,4 @@ Status ParseWords(const std::vector<std::string>& words, const std::vector<Optio
 std::string ProgramHelp(const std::vector<Option>& options);
 std::string VerbHelp(const Verb& verb, const std::vector<Option>& options);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline cli

@@ -8,7 +8,7 @@
 #include "lib/base/fd.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline cli {
 namespace {
 
 constexpr std::string_view kEraseLine = "\r\x1b[K";
@@ -44,4 +44,4 @@ void PrintNote(std::string_view text) {
   Replace("tracerctl: " + lines, false);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline cli

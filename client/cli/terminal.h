@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-namespace tracerd {
+namespace tracerd::inline cli {
 
 // One line on stderr, as "tracerctl: TEXT", clear of the live status line.
 void PrintNote(std::string_view text);
@@ -12,4 +12,4 @@ void PrintNote(std::string_view text);
 void ShowStatusLine(std::string_view text);
 void HideStatusLine();
 
-}  // namespace tracerd
+}  // namespace tracerd::inline cli

@@ -9,7 +9,7 @@
 #include "client/cli/terminal.h"
 #include "lib/base/registry.h"
 
-namespace tracerd {
+namespace tracerd::inline cli {
 
 struct Verb {
   std::string name;
@@ -26,4 +26,4 @@ struct Verb {
   std::function<StatusOr<int>(const Arguments&)> run;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline cli

@@ -8,7 +8,7 @@
 #include "client/reports/annotate/selection.h"
 #include "client/reports/profile/cells.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 namespace {
 
 namespace fs = std::filesystem;
@@ -156,4 +156,4 @@ const Registered<Verb> kAnnotate({.name = "annotate",
                                   .run = RunAnnotate});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

@@ -10,7 +10,7 @@
 #include "lib/analysis/profile_fold.h"
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 namespace {
 
 class ProfileArchiver : public Archiver {
@@ -102,4 +102,4 @@ StatusOr<std::unique_ptr<Archiver>> MakeArchiver(const Arguments& arguments) {
   return std::make_unique<ProfileArchiver>(std::move(search));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

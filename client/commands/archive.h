@@ -5,11 +5,11 @@
 
 #include "client/commands/measure.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 
 Option ArchiveOption();
 
 // For Measurement::archiver; null without --archive.
 StatusOr<std::unique_ptr<Archiver>> MakeArchiver(const Arguments& arguments);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

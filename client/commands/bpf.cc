@@ -2,7 +2,7 @@
 #include "client/commands/measure.h"
 #include "lib/base/clock.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 namespace {
 
 std::vector<Option> Options() {
@@ -44,4 +44,4 @@ const Registered<Verb> kBpf({
 });
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

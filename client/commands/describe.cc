@@ -7,7 +7,7 @@
 #include "lib/formats/text_table.h"
 #include "tracerd/v1/service.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 namespace {
 
 using Events = std::vector<v1::EventDescription>;
@@ -89,4 +89,4 @@ const Registered<Verb> kDescribe({
 });
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

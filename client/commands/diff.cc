@@ -5,7 +5,7 @@
 #include "client/reports/profile/recorded_profile.h"
 #include "lib/analysis/profile_diff.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 namespace {
 
 std::vector<std::string> Formats() { return {"text", "json", "csv", "html", "svg"}; }
@@ -60,4 +60,4 @@ const Registered<Verb> kDiff({.name = "diff",
                               .run = RunDiff});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

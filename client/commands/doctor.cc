@@ -4,7 +4,7 @@
 #include "lib/base/text.h"
 #include "tracerd/v1/service.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 namespace {
 
 StatusOr<int> Doctor(const Arguments& arguments) {
@@ -38,4 +38,4 @@ const Registered<Verb> kDoctor(
      .run = Doctor});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

@@ -14,7 +14,7 @@
 #include "lib/base/units.h"
 #include "tracerd/v1/service.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 namespace {
 
 constexpr uint64_t kTickNs = 250 * kMillisecond;
@@ -210,4 +210,4 @@ StatusOr<int> FollowToTheEnd(const FollowRequest& request) {
   return JudgeHosts(request.connections, result.outcomes);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

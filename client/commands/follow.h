@@ -5,7 +5,7 @@
 #include "client/connection/connection.h"
 #include "client/reports/pipeline.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 
 struct FollowRequest {
   const std::vector<std::unique_ptr<Connection>>& connections;
@@ -43,4 +43,4 @@ FollowResult Follow(const FollowRequest& request);
 // Also finishes the pipeline, and gives the exit status.
 StatusOr<int> FollowToTheEnd(const FollowRequest& request);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

@@ -10,7 +10,7 @@
 
 #include "client/cli/terminal.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 namespace {
 
 constexpr int kNotRun = 125;
@@ -86,4 +86,4 @@ int HeldCommand::Terminate() {
   return 0;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

@@ -7,7 +7,7 @@
 
 #include "lib/base/fd.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 
 class HeldCommand {
  public:
@@ -36,4 +36,4 @@ class HeldCommand {
   Fd gate_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

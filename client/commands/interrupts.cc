@@ -8,7 +8,7 @@
 
 #include "lib/base/clock.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 namespace {
 
 constexpr std::array<int, 3> kStopSignals = {SIGINT, SIGTERM, SIGHUP};
@@ -64,4 +64,4 @@ void InterruptOnce() {
   interrupts.compare_exchange_strong(none, 1);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

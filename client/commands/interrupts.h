@@ -4,7 +4,7 @@
 #include <array>
 #include <csignal>
 
-namespace tracerd {
+namespace tracerd::inline commands {
 
 // Counts requests while it lives; the third ends the program. Catchers may nest.
 class InterruptCatcher {
@@ -26,4 +26,4 @@ int Interrupts();
 // Acts as the first request, unless that has come.
 void InterruptOnce();
 
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

@@ -10,7 +10,7 @@
 #include "lib/base/text.h"
 #include "lib/spec/function_name.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 namespace {
 
 // A source is for one kind or the other.
@@ -157,4 +157,4 @@ const Registered<Verb> kCalls({.name = "calls",
                                .run = RunCalls});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

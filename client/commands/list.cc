@@ -5,7 +5,7 @@
 #include "lib/base/text.h"
 #include "tracerd/v1/service.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 namespace {
 
 constexpr std::string_view kCategories[] = {"counters", "events", "functions", "probes", "options"};
@@ -56,4 +56,4 @@ const Registered<Verb> kList({.name = "list",
                               .run = List});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

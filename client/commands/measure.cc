@@ -18,7 +18,7 @@
 #include "lib/spec/toml.h"
 #include "tracerd/v1/service.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 namespace {
 
 using Connections = std::vector<std::unique_ptr<Connection>>;
@@ -193,4 +193,4 @@ StatusOr<int> Measure(const Arguments& arguments, Measurement measurement) {
   return status;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

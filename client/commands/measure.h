@@ -6,7 +6,7 @@
 #include "lib/base/output.h"
 #include "lib/stream/consumer.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 
 // Sees the stream, and then adds files to its recordings.
 class Archiver : public Consumer {
@@ -31,4 +31,4 @@ std::vector<Option> MeasureOptions(const std::vector<v1::SourceSpec::KindCase>& 
 
 StatusOr<int> Measure(const Arguments& arguments, Measurement measurement);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

@@ -3,7 +3,7 @@
 #include "client/commands/sampling_options.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 namespace {
 
 std::vector<Option> MemOptions() {
@@ -47,4 +47,4 @@ const Registered<Verb> kMem({.name = "mem",
                              .run = RunMem});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

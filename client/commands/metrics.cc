@@ -9,7 +9,7 @@
 #include "lib/base/text.h"
 #include "tracerd/v1/service.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 namespace {
 
 // A host's name holds nothing that needs escaping in a label.
@@ -67,4 +67,4 @@ const Registered<Verb> kMetrics(
      .run = ShowMetrics});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

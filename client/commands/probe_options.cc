@@ -2,7 +2,7 @@
 
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 
 Option MaxOverheadOption() {
   return {"max-overhead", 0, "PERCENT",
@@ -24,4 +24,4 @@ Status ApplyMaxOverhead(const Arguments& arguments, v1::SessionSpec& spec) {
   return OkStatus();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

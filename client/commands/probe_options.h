@@ -4,9 +4,9 @@
 #include "client/cli/arguments.h"
 #include "tracerd/v1/spec.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 
 Option MaxOverheadOption();
 Status ApplyMaxOverhead(const Arguments& arguments, v1::SessionSpec& spec);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

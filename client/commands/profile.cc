@@ -3,7 +3,7 @@
 #include "client/commands/measure.h"
 #include "client/commands/sampling_options.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 namespace {
 
 std::vector<Option> ProfileOptions() {
@@ -26,4 +26,4 @@ const Registered<Verb> kProfile({.name = "profile",
                                  .run = RunProfile});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

@@ -9,7 +9,7 @@
 #include "lib/formats/utc_time.h"
 #include "tracerd/v1/service.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 namespace {
 
 StatusOr<int> ListRecordings(const Arguments& arguments) {
@@ -83,4 +83,4 @@ const Registered<Verb> kRecording(
      .run = Recording});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

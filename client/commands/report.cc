@@ -6,7 +6,7 @@
 #include "client/reports/pipeline.h"
 #include "lib/formats/utc_time.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 namespace {
 
 class SpanFinder : public Consumer {
@@ -95,4 +95,4 @@ const Registered<Verb> kReport({.name = "report",
                                 .run = Report});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

@@ -2,7 +2,7 @@
 #include "lib/spec/session_spec.h"
 #include "lib/spec/toml.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 namespace {
 
 StatusOr<int> RunSpec(const Arguments& arguments) {
@@ -26,4 +26,4 @@ const Registered<Verb> kRun({.name = "run",
                              .run = RunSpec});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

@@ -5,7 +5,7 @@
 #include "lib/spec/event_list.h"
 #include "lib/spec/sample_rate.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 namespace {
 
 // Each is sampled by a source of its own.
@@ -96,4 +96,4 @@ Status AddSampleSources(const Arguments& arguments, v1::SessionSpec& spec) {
   return OkStatus();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

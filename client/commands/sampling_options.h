@@ -6,7 +6,7 @@
 #include "client/cli/arguments.h"
 #include "tracerd/v1/spec.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 
 // -e, -F, -c, -g, --off-cpu, --call-graph, --stack-size and --no-inline.
 std::vector<Option> SamplingOptions();
@@ -23,4 +23,4 @@ StatusOr<SampleRate> ReadSampleRate(const Arguments& arguments);
 // Adds a samples source to `spec` for each event that was named, or one for the default event.
 Status AddSampleSources(const Arguments& arguments, v1::SessionSpec& spec);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

@@ -13,7 +13,7 @@
 #include "lib/spec/session_spec.h"
 #include "tracerd/v1/service.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 namespace {
 
 const std::vector<std::string> kActions = {"list",  "attach",   "pause", "resume",
@@ -190,4 +190,4 @@ const Registered<Verb> kSession(
      .run = Session});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

@@ -4,7 +4,7 @@
 #include "lib/base/units.h"
 #include "lib/spec/toml.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 namespace {
 
 // Enough to recognise the command, and well within what a request may hold.
@@ -126,4 +126,4 @@ Status ApplySessionOptions(const Arguments& arguments, v1::SessionSpec& spec) {
   return OkStatus();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

@@ -4,11 +4,11 @@
 #include "client/cli/arguments.h"
 #include "tracerd/v1/spec.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 
 std::vector<Option> SessionOptions();
 
 // What is given replaces what `spec` had. A COMMAND's pid is left for the caller to add.
 Status ApplySessionOptions(const Arguments& arguments, v1::SessionSpec& spec);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

@@ -3,7 +3,7 @@
 #include "lib/base/clock.h"
 #include "lib/spec/event_list.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 namespace {
 
 constexpr uint64_t kMaxRepeats = 1000;
@@ -68,4 +68,4 @@ const Registered<Verb> kStat({
 });
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

@@ -7,7 +7,7 @@
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 namespace {
 
 constexpr int64_t kDaySeconds = 86400;
@@ -64,4 +64,4 @@ StatusOr<TimeBound> ParseTimeBound(std::string_view text, const RecordedSpan& sp
   return *wall_ns - span.wall_offset_ns;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

@@ -6,7 +6,7 @@
 
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 
 // In the recording's own monotonic clock.
 struct RecordedSpan {
@@ -22,4 +22,4 @@ using TimeBound = __int128;
 // "14:05:09", local unless it ends in Z or an offset such as +01:00, or "@SECONDS" from the epoch.
 StatusOr<TimeBound> ParseTimeBound(std::string_view text, const RecordedSpan& span);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

@@ -8,7 +8,7 @@
 #include "lib/spec/session_spec.h"
 #include "tracerd/v1/service.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 namespace {
 
 constexpr uint32_t kDefaultFrequency = 199;
@@ -64,4 +64,4 @@ const Registered<Verb> kTop(
      .run = Top});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

@@ -6,7 +6,7 @@
 #include "lib/base/text.h"
 #include "lib/spec/function_name.h"
 
-namespace tracerd {
+namespace tracerd::inline commands {
 namespace {
 
 // What the scheduling view and Perfetto's CPU tracks are made from.
@@ -192,4 +192,4 @@ StatusOr<v1::SessionSpec> TraceSpec(const Arguments& arguments) {
   return spec;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline commands

@@ -8,7 +8,7 @@
 #include "lib/base/open_files.h"
 #include "lib/base/unix_socket.h"
 
-namespace tracerd {
+namespace tracerd::inline connection {
 namespace {
 
 StatusOr<std::unique_ptr<Connection>> ConnectLocal(const Arguments& arguments) {
@@ -61,4 +61,4 @@ StatusOr<std::unique_ptr<Connection>> Connect(const Arguments& arguments) {
   return std::move(connections.front());
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline connection

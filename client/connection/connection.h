@@ -9,7 +9,7 @@
 
 #include "client/cli/arguments.h"
 
-namespace tracerd {
+namespace tracerd::inline connection {
 
 // A server stream in progress.
 class StreamCall {
@@ -44,4 +44,4 @@ StatusOr<std::vector<std::unique_ptr<Connection>>> ConnectAll(const Arguments& a
 // For a verb that takes one host only.
 StatusOr<std::unique_ptr<Connection>> Connect(const Arguments& arguments);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline connection

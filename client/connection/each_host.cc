@@ -5,7 +5,7 @@
 #include "client/cli/exit_status.h"
 #include "client/cli/terminal.h"
 
-namespace tracerd {
+namespace tracerd::inline connection {
 
 std::vector<Status> OnEachHost(size_t hosts, const std::function<Status(size_t)>& work) {
   std::vector<Status> outcomes(hosts);
@@ -30,4 +30,4 @@ StatusOr<int> JudgeHosts(const std::vector<std::unique_ptr<Connection>>& connect
   return failures == 0 ? 0 : kSomeHostsFailed;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline connection

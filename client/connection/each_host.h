@@ -5,7 +5,7 @@
 
 #include "client/connection/connection.h"
 
-namespace tracerd {
+namespace tracerd::inline connection {
 
 // Runs `work` for each index side by side.
 std::vector<Status> OnEachHost(size_t hosts, const std::function<Status(size_t)>& work);
@@ -32,4 +32,4 @@ StatusOr<int> AskEachHost(const Arguments& arguments, std::string_view method,
   return JudgeHosts(connections, outcomes);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline connection

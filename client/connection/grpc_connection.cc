@@ -9,7 +9,7 @@
 
 #include "lib/base/clock.h"
 
-namespace tracerd {
+namespace tracerd::inline connection {
 namespace {
 
 // Puts gRPC's account of a broken connection into the user's terms.
@@ -177,4 +177,4 @@ std::unique_ptr<Connection> ConnectionOverTls(const RemoteHost& host, const TlsF
       explain, timeout_ns);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline connection

@@ -5,11 +5,11 @@
 #include "client/connection/tls.h"
 #include "lib/base/fd.h"
 
-namespace tracerd {
+namespace tracerd::inline connection {
 
 std::unique_ptr<Connection> ConnectionOverSocket(Fd socket);
 // It connects at the first call, so that many hosts connect side by side.
 std::unique_ptr<Connection> ConnectionOverTls(const RemoteHost& host, const TlsFiles& tls,
                                               uint64_t timeout_ns);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline connection

@@ -4,7 +4,7 @@
 #include "client/cli/arguments.h"
 #include "lib/base/clock.h"
 
-namespace tracerd {
+namespace tracerd::inline connection {
 
 inline StatusOr<uint64_t> PatienceNs(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const uint64_t patience_ns, arguments.DurationNs("timeout", 15 * kSecond));
@@ -13,4 +13,4 @@ inline StatusOr<uint64_t> PatienceNs(const Arguments& arguments) {
   return patience_ns;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline connection

@@ -7,7 +7,7 @@
 
 #include "client/connection/grpc_connection.h"
 
-namespace tracerd {
+namespace tracerd::inline connection {
 namespace {
 
 class PrivateDaemon : public Connection {
@@ -83,4 +83,4 @@ bool IsPrivateDaemon(const Connection& connection) {
   return dynamic_cast<const PrivateDaemon*>(&connection) != nullptr;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline connection

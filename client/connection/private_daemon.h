@@ -3,11 +3,11 @@
 
 #include "client/connection/connection.h"
 
-namespace tracerd {
+namespace tracerd::inline connection {
 
 // The daemon ends when the connection does, however the client ends; destruction waits for that.
 StatusOr<std::unique_ptr<Connection>> StartPrivateDaemon();
 
 bool IsPrivateDaemon(const Connection& connection);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline connection

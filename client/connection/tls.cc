@@ -14,7 +14,7 @@
 #include "lib/spec/toml.h"
 #include "tracerd/client_config.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline connection {
 namespace {
 
 constexpr uint16_t kDefaultPort = 9470;
@@ -174,4 +174,4 @@ Status ExplainFailedConnection(const RemoteHost& host, const TlsFiles& tls) {
       tls.cert);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline connection

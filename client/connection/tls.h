@@ -6,7 +6,7 @@
 
 #include "client/cli/arguments.h"
 
-namespace tracerd {
+namespace tracerd::inline connection {
 
 struct RemoteHost {
   // As the user wrote it.
@@ -38,4 +38,4 @@ StatusOr<TlsFiles> LoadTlsFiles(const Arguments& arguments);
 // gRPC says only that a connection failed, so this tries the handshake again to learn why.
 Status ExplainFailedConnection(const RemoteHost& host, const TlsFiles& tls);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline connection

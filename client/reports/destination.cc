@@ -4,7 +4,7 @@
 
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline reports {
 namespace {
 
 StatusOr<std::unique_ptr<Destination>> OpenOne(const std::string& path,
@@ -94,4 +94,4 @@ Status WriteResult(const Arguments& arguments, const std::vector<std::string>& f
   return OutcomeOf(destinations);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports

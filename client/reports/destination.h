@@ -10,7 +10,7 @@
 #include "client/reports/output_names.h"
 #include "lib/base/output.h"
 
-namespace tracerd {
+namespace tracerd::inline reports {
 
 // Its first failure sticks, and later calls do nothing, so it never holds up another destination.
 class Destination {
@@ -66,4 +66,4 @@ using ResultWriter = std::function<void(const std::string& format, Output& out)>
 Status WriteResult(const Arguments& arguments, const std::vector<std::string>& formats,
                    const ResultWriter& write, Readers readers = Readers::kOwner);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports

@@ -7,7 +7,7 @@
 #include "lib/formats/json.h"
 #include "lib/spec/session_spec.h"
 
-namespace tracerd {
+namespace tracerd::inline reports {
 namespace {
 
 bool HasUnknownLoss(const v1::Summary& summary) {
@@ -189,4 +189,4 @@ std::unique_ptr<Consumer> MakeJsonEnvelope(Output& out) {
 }
 std::unique_ptr<Consumer> MakeNotices(bool verbose) { return std::make_unique<Notices>(verbose); }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports

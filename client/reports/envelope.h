@@ -6,7 +6,7 @@
 #include "lib/base/output.h"
 #include "lib/stream/consumer.h"
 
-namespace tracerd {
+namespace tracerd::inline reports {
 
 // As JSON lines. The summaries are written by Finish, so it must come after the reports.
 std::unique_ptr<Consumer> MakeJsonEnvelope(Output& out);
@@ -14,4 +14,4 @@ std::unique_ptr<Consumer> MakeJsonEnvelope(Output& out);
 // As notes on stderr. `verbose` adds the grants and each source's totals.
 std::unique_ptr<Consumer> MakeNotices(bool verbose);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports

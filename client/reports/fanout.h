@@ -5,7 +5,7 @@
 
 #include "lib/stream/consumer.h"
 
-namespace tracerd {
+namespace tracerd::inline reports {
 
 class Fanout : public Consumer {
  public:
@@ -44,4 +44,4 @@ class Fanout : public Consumer {
   std::vector<Consumer*> all_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports

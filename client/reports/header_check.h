@@ -8,10 +8,10 @@
 #include "lib/base/registry.h"
 #include "tracerd/v1/stream.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline reports {
 
 struct HeaderCheck {
   std::function<Status(const Arguments&, const v1::Header&)> check;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports

@@ -5,7 +5,7 @@
 #include "lib/formats/record_writer.h"
 #include "lib/formats/text_table.h"
 
-namespace tracerd {
+namespace tracerd::inline reports {
 namespace {
 
 std::vector<std::string> Formats() { return {"text", "json", "csv"}; }
@@ -67,4 +67,4 @@ Status Listing::Write(const Arguments& arguments) const {
   });
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports

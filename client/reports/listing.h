@@ -8,7 +8,7 @@
 #include "client/cli/arguments.h"
 #include "lib/base/output.h"
 
-namespace tracerd {
+namespace tracerd::inline reports {
 
 class Listing {
  public:
@@ -44,4 +44,4 @@ class Listing {
   bool last_goes_below_ = false;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports

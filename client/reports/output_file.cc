@@ -8,7 +8,7 @@
 
 #include "lib/base/clock.h"
 
-namespace tracerd {
+namespace tracerd::inline reports {
 namespace {
 
 constexpr mode_t kOwnerMode = 0600;
@@ -143,4 +143,4 @@ Status OutputFile::Close() {
 
 bool OutputFile::IsEmpty() const { return !is_stream_ && lseek(fd(), 0, SEEK_CUR) == 0; }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports

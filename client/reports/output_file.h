@@ -10,7 +10,7 @@
 
 #include "lib/base/fd.h"
 
-namespace tracerd {
+namespace tracerd::inline reports {
 
 // Who may read a result: whoever the umask or the older file lets, or only its owner.
 enum class Readers { kUsual, kOwner };
@@ -61,4 +61,4 @@ class OutputFile {
   bool kept_ = false;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports

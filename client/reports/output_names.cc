@@ -10,7 +10,7 @@
 #include "lib/base/fd.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline reports {
 namespace {
 
 namespace fs = std::filesystem;
@@ -156,4 +156,4 @@ Status CheckOutputsAreSpare(const Arguments& arguments) {
   return OkStatus();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports

@@ -6,7 +6,7 @@
 
 #include "client/cli/arguments.h"
 
-namespace tracerd {
+namespace tracerd::inline reports {
 
 inline constexpr std::string_view kRecordingFormat = "tracer";
 inline constexpr std::string_view kStdoutPath = "-";
@@ -21,4 +21,4 @@ StatusOr<std::string> FormatOfPath(const std::string& path, const Arguments& arg
 // Refuses an output that is named twice, is a program, or is a file that the command line uses.
 Status CheckOutputsAreSpare(const Arguments& arguments);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports

@@ -6,7 +6,7 @@
 #include "client/reports/readings.h"
 #include "client/reports/selection.h"
 
-namespace tracerd {
+namespace tracerd::inline reports {
 namespace {
 
 // A session that ends well has a result even without rows: that nothing happened.
@@ -198,4 +198,4 @@ Status Pipeline::Finish() {
   return status;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports

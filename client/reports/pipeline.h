@@ -11,7 +11,7 @@
 #include "lib/stream/reader.h"
 #include "lib/stream/recording.h"
 
-namespace tracerd {
+namespace tracerd::inline reports {
 
 // What has come on one stream so far.
 struct Progress {
@@ -87,4 +87,4 @@ class Pipeline {
   MessageParser parser_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports

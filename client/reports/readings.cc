@@ -3,7 +3,7 @@
 #include "lib/base/clock.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::inline reports {
 namespace {
 
 constexpr uint64_t kMaxUnrecordedNs = kSecond;
@@ -65,4 +65,4 @@ uint64_t IntervalClosesNs(const Segment& segment, uint64_t time_ns) {
   return origin_ns + ((time_ns - std::min(time_ns, origin_ns)) / interval_ns + 1) * interval_ns;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports

@@ -3,7 +3,7 @@
 
 #include "lib/stream/segment.h"
 
-namespace tracerd {
+namespace tracerd::inline reports {
 
 // Calls `use(time_ns, reading)` for each run of rows that share their time.
 template <typename Use>
@@ -24,4 +24,4 @@ void RestoreIntervals(const v1::SessionSpec& wanted, v1::Header& header);
 // `time_ns` itself, unless the source was read more often than its spec says.
 uint64_t IntervalClosesNs(const Segment& segment, uint64_t time_ns);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports

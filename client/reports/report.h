@@ -15,7 +15,7 @@
 #include "lib/base/registry.h"
 #include "lib/stream/consumer.h"
 
-namespace tracerd {
+namespace tracerd::inline reports {
 
 // All that it refers to outlives the consumer.
 struct ReportRequest {
@@ -51,4 +51,4 @@ struct ReportKind {
 // --view, --format, -o, -v and the options of the kinds that report on `sources`; all, if empty.
 std::vector<Option> ReportOptions(const std::vector<v1::SourceSpec::KindCase>& sources = {});
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports

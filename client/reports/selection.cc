@@ -5,7 +5,7 @@
 #include "client/reports/destination.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline reports {
 namespace {
 
 using SourceKinds = std::vector<v1::SourceSpec::KindCase>;
@@ -88,4 +88,4 @@ StatusOr<std::vector<std::unique_ptr<Consumer>>> MakeReports(const ReportRequest
   return reports;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports

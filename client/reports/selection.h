@@ -3,9 +3,9 @@
 
 #include "client/reports/report.h"
 
-namespace tracerd {
+namespace tracerd::inline reports {
 
 // Refuses a format or view that no report on these sources has.
 StatusOr<std::vector<std::unique_ptr<Consumer>>> MakeReports(const ReportRequest& request);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports

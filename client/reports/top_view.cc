@@ -12,7 +12,7 @@
 #include "lib/spec/session_spec.h"
 #include "lib/stream/frame_names.h"
 
-namespace tracerd {
+namespace tracerd::inline reports {
 namespace {
 
 constexpr size_t kFunctionsWithoutTerminal = 20;
@@ -137,4 +137,4 @@ std::unique_ptr<Consumer> MakeTopView(Output& out, TopSettings settings) {
   return std::make_unique<TopView>(out, std::move(settings));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports

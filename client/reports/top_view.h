@@ -7,7 +7,7 @@
 #include "lib/base/output.h"
 #include "lib/stream/consumer.h"
 
-namespace tracerd {
+namespace tracerd::inline reports {
 
 struct TopSettings {
   uint64_t interval_ns;
@@ -18,4 +18,4 @@ struct TopSettings {
 // On a terminal each screen replaces the last, and is cut to fit; elsewhere they follow each other.
 std::unique_ptr<Consumer> MakeTopView(Output& out, TopSettings settings);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports

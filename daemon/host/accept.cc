@@ -6,7 +6,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 
-namespace tracerd {
+namespace tracerd::inline host {
 
 Fd AcceptConnection(int socket) {
   constexpr int kPauseMs = 50;
@@ -27,4 +27,4 @@ void LogRefusedConnection(const Status& why) {
   Log(LogLevel::kWarning, "refused a connection: {}", MessageOf(why));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline host

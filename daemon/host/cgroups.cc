@@ -13,7 +13,7 @@
 #include "daemon/host/unit_names.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline host {
 namespace {
 
 // Shallowest first. It looks inside those for which `visit` gives true. `path` is from `top`.
@@ -146,4 +146,4 @@ StatusOr<std::string> FindContainerCgroup(std::string_view id) {
   return found.front();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline host

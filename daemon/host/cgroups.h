@@ -7,7 +7,7 @@
 
 #include "lib/base/fd.h"
 
-namespace tracerd {
+namespace tracerd::inline host {
 
 // Where it is mounted.
 StatusOr<std::string> CgroupMount();
@@ -27,4 +27,4 @@ StatusOr<std::string> FindUnitCgroup(std::string_view unit);
 // By a container's id or the start of it, as Docker, Podman, containerd and CRI-O name cgroups.
 StatusOr<std::string> FindContainerCgroup(std::string_view id);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline host

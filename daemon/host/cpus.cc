@@ -7,7 +7,7 @@
 #include "lib/base/fd.h"
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::inline host {
 namespace {
 
 std::vector<uint32_t> ReadCpus(const std::string& file, int count_without_sysfs) {
@@ -24,4 +24,4 @@ std::vector<uint32_t> OnlineCpus() { return ReadCpus("online", _SC_NPROCESSORS_O
 std::vector<uint32_t> PresentCpus() { return ReadCpus("present", _SC_NPROCESSORS_ONLN); }
 std::vector<uint32_t> PossibleCpus() { return ReadCpus("possible", _SC_NPROCESSORS_CONF); }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline host

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace tracerd {
+namespace tracerd::inline host {
 
 std::vector<uint32_t> OnlineCpus();
 // Those that are plugged in, online or not.
@@ -12,4 +12,4 @@ std::vector<uint32_t> PresentCpus();
 // Those that could be plugged in, too.
 std::vector<uint32_t> PossibleCpus();
 
-}  // namespace tracerd
+}  // namespace tracerd::inline host

@@ -7,7 +7,7 @@
 #include "lib/base/text.h"
 #include "tracerd/version.h"
 
-namespace tracerd {
+namespace tracerd::inline host {
 
 v1::Host DescribeHost() {
   utsname system{};
@@ -22,4 +22,4 @@ v1::Host DescribeHost() {
   return host;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline host

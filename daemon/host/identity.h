@@ -3,8 +3,8 @@
 
 #include "tracerd/v1/stream.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline host {
 
 v1::Host DescribeHost();
 
-}  // namespace tracerd
+}  // namespace tracerd::inline host

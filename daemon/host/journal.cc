@@ -8,7 +8,7 @@
 
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline host {
 namespace {
 
 bool audit_is_silent = false;
@@ -61,4 +61,4 @@ void LogAudit(const std::vector<std::pair<std::string, std::string>>& fields) {
   sd_journal_sendv(parts.data(), static_cast<int>(parts.size()));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline host

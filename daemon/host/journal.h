@@ -7,7 +7,7 @@
 
 #include "lib/base/log.h"
 
-namespace tracerd {
+namespace tracerd::inline host {
 
 void StartLogging();
 void SetLogLevel(LogLevel level);
@@ -18,4 +18,4 @@ void LogAudit(const std::vector<std::pair<std::string, std::string>>& fields);
 // For a private daemon, whose log is its one user's terminal.
 void SilenceAudit();
 
-}  // namespace tracerd
+}  // namespace tracerd::inline host

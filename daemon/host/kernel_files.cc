@@ -2,7 +2,7 @@
 
 #include "lib/base/fd.h"
 
-namespace tracerd {
+namespace tracerd::inline host {
 
 std::optional<std::string> ReadValue(const std::string& path) {
   const auto text = ReadFile(path);
@@ -35,4 +35,4 @@ std::vector<int> NumberedEntries(const std::string& directory, std::string_view 
   return numbers;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline host

@@ -7,7 +7,7 @@
 
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline host {
 
 // Without the white space around it. Nothing if it cannot be read.
 std::optional<std::string> ReadValue(const std::string& path);
@@ -25,4 +25,4 @@ std::vector<std::string> NamesIn(const std::string& directory);
 // The N of each entry that is named PREFIXN, from the lowest.
 std::vector<int> NumberedEntries(const std::string& directory, std::string_view prefix = "");
 
-}  // namespace tracerd
+}  // namespace tracerd::inline host

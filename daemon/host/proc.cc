@@ -8,7 +8,7 @@
 #include "daemon/host/kernel_files.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline host {
 namespace {
 
 // An id that cannot be read becomes -1, which is nobody's.
@@ -116,4 +116,4 @@ std::vector<pid_t> ListThreads(pid_t pid) {
   return NumberedEntries(fmt::format("/proc/{}/task", pid));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline host

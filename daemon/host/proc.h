@@ -11,7 +11,7 @@
 #include "lib/base/fd.h"
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline host {
 
 struct TaskStatus {
   pid_t pid = 0;
@@ -54,4 +54,4 @@ std::vector<pid_t> ListChildren(pid_t pid, pid_t tid);
 // From a list such as cgroup.threads or set_event_pid.
 std::vector<pid_t> ParseTaskIds(std::string_view text);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline host

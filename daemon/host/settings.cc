@@ -1,6 +1,6 @@
 #include "daemon/host/settings.h"
 
-namespace tracerd {
+namespace tracerd::inline host {
 namespace {
 
 Settings& Current() {
@@ -13,4 +13,4 @@ Settings& Current() {
 const Settings& GetSettings() { return Current(); }
 void SetSettings(Settings settings) { Current() = std::move(settings); }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline host

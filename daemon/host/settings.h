@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace tracerd {
+namespace tracerd::inline host {
 
 struct Settings {
   // Shared by every daemon on the host, and gone at reboot: for leases and their saved values.
@@ -17,4 +17,4 @@ struct Settings {
 const Settings& GetSettings();
 void SetSettings(Settings settings);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline host

@@ -4,7 +4,7 @@
 
 #include "lib/base/open_files.h"
 
-namespace tracerd {
+namespace tracerd::inline host {
 
 // The kernel gives out the lowest free number, so all such files together stay within a third of
 // the daemon's limit, and none is kept once it is that busy.
@@ -13,4 +13,4 @@ inline bool MayKeepOpen(int fd) {
   return fd < 0 || static_cast<uint64_t>(fd) < limit / 3;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline host

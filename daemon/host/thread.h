@@ -8,7 +8,7 @@
 
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline host {
 
 template <typename Work>
 StatusOr<std::thread> StartThread(const char* name, Work work) {
@@ -29,4 +29,4 @@ Status StartDetachedThread(const char* name, Work work) {
   return OkStatus();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline host

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
-namespace tracerd {
+namespace tracerd::inline host {
 namespace {
 
 namespace fs = std::filesystem;
@@ -64,4 +64,4 @@ std::vector<std::string> UnitNames(std::string_view unit, std::span<const std::s
   return names;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline host

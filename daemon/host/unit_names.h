@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace tracerd {
+namespace tracerd::inline host {
 
 // Where systemd seeks system units, the first to count first.
 std::span<const std::string> SystemUnitFolders();
@@ -15,4 +15,4 @@ std::span<const std::string> SystemUnitFolders();
 // since there is no bus early in the boot.
 std::vector<std::string> UnitNames(std::string_view unit, std::span<const std::string> folders);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline host

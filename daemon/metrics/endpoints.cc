@@ -2,7 +2,7 @@
 
 #include <absl/cleanup/cleanup.h>
 
-namespace tracerd {
+namespace tracerd::inline metrics {
 namespace {
 
 constexpr uint64_t kMaxProfileSeconds = 300;
@@ -43,4 +43,4 @@ StatusOr<HttpResponse> ServeEndpoint(Metrics& metrics, const HttpAccess& access,
   return HttpResponse{"application/octet-stream", std::move(profile)};
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline metrics

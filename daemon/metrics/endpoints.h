@@ -4,9 +4,9 @@
 #include "daemon/metrics/http_access.h"
 #include "daemon/metrics/metrics.h"
 
-namespace tracerd {
+namespace tracerd::inline metrics {
 
 StatusOr<HttpResponse> ServeEndpoint(Metrics& metrics, const HttpAccess& access,
                                      const HttpRequest& request);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline metrics

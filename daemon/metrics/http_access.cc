@@ -10,7 +10,7 @@
 #include "lib/base/fd.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline metrics {
 namespace {
 
 constexpr size_t kMaxTokenFileBytes = 4096;
@@ -65,4 +65,4 @@ StatusOr<Audience> HttpAccess::Admit(const HttpRequest& request) const {
                                                                  : Audience::kAnyone;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline metrics

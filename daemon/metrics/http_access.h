@@ -5,7 +5,7 @@
 #include "daemon/metrics/series.h"
 #include "daemon/policy/access_rules.h"
 
-namespace tracerd {
+namespace tracerd::inline metrics {
 
 // The one word in the file. Refuses a file that every user can read.
 StatusOr<std::string> ReadToken(const std::string& path);
@@ -27,4 +27,4 @@ class HttpAccess {
   const bool has_tls_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline metrics

@@ -13,7 +13,7 @@
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::inline metrics {
 namespace {
 
 // All that the library may hold for a connection, and so the limit on a request's headers.
@@ -224,4 +224,4 @@ Status ServeHttpExchange(int connection, const TlsPaths& tls, const HttpHandler&
   return Exchange(connection, tls, handler).Run();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline metrics

@@ -10,7 +10,7 @@
 #include "lib/base/status.h"
 #include "lib/base/tls_context.h"
 
-namespace tracerd {
+namespace tracerd::inline metrics {
 
 struct HttpRequest {
   // The socket, to ask the kernel about its peer.
@@ -40,4 +40,4 @@ using HttpHandler = std::function<StatusOr<HttpResponse>(const HttpRequest&)>;
 // are read now, so they can be replaced at any time. An error is why it could not begin.
 Status ServeHttpExchange(int connection, const TlsPaths& tls, const HttpHandler& handler);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline metrics

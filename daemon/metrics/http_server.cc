@@ -7,7 +7,7 @@
 #include "daemon/host/thread.h"
 #include "daemon/metrics/loopback.h"
 
-namespace tracerd {
+namespace tracerd::inline metrics {
 namespace {
 
 constexpr size_t kMaxConnections = 32;
@@ -76,4 +76,4 @@ void HttpServer::Forget(int connection) {
   changed_.SignalAll();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline metrics

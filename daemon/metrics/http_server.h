@@ -10,7 +10,7 @@
 #include "daemon/metrics/http_exchange.h"
 #include "lib/base/fd.h"
 
-namespace tracerd {
+namespace tracerd::inline metrics {
 
 class HttpServer {
  public:
@@ -37,4 +37,4 @@ class HttpServer {
   std::set<int> connections_ ABSL_GUARDED_BY(mutex_);
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline metrics

@@ -10,7 +10,7 @@
 #include "lib/formats/pprof.h"
 #include "tracerd/version.h"
 
-namespace tracerd {
+namespace tracerd::inline metrics {
 namespace {
 
 constexpr MetricName kBuild = {"tracerd_build_info", MetricName::kGauge, "The daemon's version."};
@@ -44,7 +44,8 @@ constexpr MetricName kListed = {"tracerd_bpf_listed", MetricName::kGauge,
 constexpr uint64_t kSampleLagNs = 400 * kMillisecond;
 
 void AddAttachments(size_t max_series, Scrape& scrape) {
-  const auto inventory = ListAttachments(DaemonItself(), {.user_functions = false});
+  const auto inventory =
+      sources::attachments::ListAttachments(DaemonItself(), {.user_functions = false});
   scrape.Add(kListed, {}, inventory.ok() ? 1 : 0);
   if (!inventory.ok()) return;
   std::map<Labels, double> counts;
@@ -173,4 +174,4 @@ StatusOr<std::string> Metrics::Pprof(const std::string& name, uint64_t duration_
   return EncodePprof(profiles);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline metrics

@@ -7,7 +7,7 @@
 #include "daemon/metrics/series.h"
 #include "daemon/session/session_manager.h"
 
-namespace tracerd {
+namespace tracerd::inline metrics {
 
 class Metrics {
  public:
@@ -40,4 +40,4 @@ class Metrics {
   std::map<uint64_t, std::unique_ptr<Published>> published_ ABSL_GUARDED_BY(mutex_);
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline metrics

@@ -8,7 +8,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline metrics {
 namespace {
 
 constexpr size_t kMaxLabelBytes = 128;
@@ -93,4 +93,4 @@ std::string Scrape::Text() {
   return prometheus::TextSerializer().Serialize(families_);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline metrics

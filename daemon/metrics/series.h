@@ -12,7 +12,7 @@ struct MetricFamily;
 struct ClientMetric;
 }  // namespace prometheus
 
-namespace tracerd {
+namespace tracerd::inline metrics {
 
 struct MetricName {
   enum Type { kCounter, kGauge, kHistogram };
@@ -54,4 +54,4 @@ class Scrape {
   std::vector<prometheus::MetricFamily> families_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline metrics

@@ -4,7 +4,7 @@
 #include "lib/analysis/cpu_time.h"
 #include "lib/stream/frame_names.h"
 
-namespace tracerd {
+namespace tracerd::inline metrics {
 namespace {
 
 constexpr MetricName kCounted = {
@@ -99,4 +99,4 @@ void SessionMetrics::AddTo(Scrape& scrape) const {
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline metrics

@@ -4,7 +4,7 @@
 #include "daemon/metrics/series.h"
 #include "lib/analysis/latency_fold.h"
 
-namespace tracerd {
+namespace tracerd::inline metrics {
 
 class SessionMetrics : public Consumer {
  public:
@@ -30,4 +30,4 @@ class SessionMetrics : public Consumer {
   LatencyFold latencies_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline metrics

@@ -11,7 +11,7 @@
 #include "lib/stream/message_parser.h"
 #include "lib/stream/reader.h"
 
-namespace tracerd {
+namespace tracerd::inline metrics {
 
 // Feeds `consumer` on a thread of its own, until the session ends or this is destroyed. The
 // consumer never sees a kernel address, so nothing that is made of its results can hold one.
@@ -54,4 +54,4 @@ class SubscriptionFeed {
   std::thread thread_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline metrics

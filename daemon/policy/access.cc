@@ -9,7 +9,7 @@
 #include "daemon/host/proc.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline policy {
 namespace {
 
 // From systemd 254, every process of a desktop login holds this one. It only allows timers that
@@ -141,4 +141,4 @@ StatusOr<Fd> OpenAsCaller(const Caller& caller, pid_t pid, const std::string& pa
   return OpenInRootAsCaller(caller, root.get(), directory + "/" + path);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline policy

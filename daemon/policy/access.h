@@ -6,7 +6,7 @@
 #include "daemon/policy/caller.h"
 #include "lib/base/fd.h"
 
-namespace tracerd {
+namespace tracerd::inline policy {
 
 // The ptrace rule for one thread; always OK for scope `host`. NotFound if the thread has gone.
 Status MayTrace(const Caller& caller, pid_t tid);
@@ -19,4 +19,4 @@ StatusOr<Fd> OpenAsCaller(const Caller& caller, pid_t pid, const std::string& pa
 // The same inside a root directory that is open already, which outlasts its process.
 StatusOr<Fd> OpenInRootAsCaller(const Caller& caller, int root, const std::string& path);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline policy

@@ -5,7 +5,7 @@
 #include "daemon/policy/directory.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline policy {
 namespace {
 
 bool IsGroup(const std::string& who) { return who.starts_with('@'); }
@@ -167,4 +167,4 @@ std::optional<id_t> AccessRules::Remembered(const std::string& who) const {
   return known == ids_.end() ? std::nullopt : std::optional(known->second);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline policy

@@ -11,7 +11,7 @@
 
 #include "daemon/policy/caller.h"
 
-namespace tracerd {
+namespace tracerd::inline policy {
 
 // A user, "@GROUP" or "*".
 struct LocalRule {
@@ -69,4 +69,4 @@ class AccessRules {
   std::set<std::string> tried_ ABSL_GUARDED_BY(mutex_);
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline policy

@@ -1,6 +1,6 @@
 #include "daemon/policy/caller.h"
 
-namespace tracerd {
+namespace tracerd::inline policy {
 
 std::string_view ScopeName(Scope scope) {
   constexpr std::string_view kNames[] = {"none", "metrics", "own", "host"};
@@ -13,4 +13,4 @@ Status RequireHostScope(const Caller& caller, std::string_view what) {
                 ScopeName(caller.scope));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline policy

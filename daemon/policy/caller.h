@@ -9,7 +9,7 @@
 
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline policy {
 
 enum class Scope { kNone, kMetrics, kOwn, kHost };
 
@@ -33,4 +33,4 @@ struct Caller {
 // A refusal, with the cure, unless the caller has scope `host`. `what` is such as "a kprobe".
 Status RequireHostScope(const Caller& caller, std::string_view what);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline policy

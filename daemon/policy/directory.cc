@@ -5,7 +5,7 @@
 
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline policy {
 namespace {
 
 // Calls getpwnam_r or one of its kin, with as much room as the entry needs.
@@ -54,4 +54,4 @@ std::string LookUpUserName(uid_t uid) {
   return LookUp(getpwuid_r, uid, entry, buffer) ? entry.pw_name : std::to_string(uid);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline policy

@@ -7,7 +7,7 @@
 
 #include "daemon/policy/caller.h"
 
-namespace tracerd {
+namespace tracerd::inline policy {
 
 // These take a name or a number.
 std::optional<gid_t> LookUpGid(const std::string& group);
@@ -17,4 +17,4 @@ StatusOr<Caller> LookUpUser(const std::string& user);
 // The number, if it has no name.
 std::string LookUpUserName(uid_t uid);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline policy

@@ -7,7 +7,7 @@
 #include "lib/base/units.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::inline policy {
 namespace {
 
 // A field's type does not say what it holds: kernel events keep pointers in plain integers too.
@@ -117,4 +117,4 @@ void KernelAddressFilter::ApplyToBatch(v1::Batch& batch) {
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline policy

@@ -6,7 +6,7 @@
 
 #include "tracerd/v1/stream.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline policy {
 
 // In all the text that `message` holds, such as the event "mem:0xffffffff81000000" of a spec.
 void HideKernelAddressesInText(google::protobuf::Message& message);
@@ -23,4 +23,4 @@ class KernelAddressFilter {
   std::map<uint32_t, std::vector<int>> physical_columns_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline policy

@@ -3,7 +3,7 @@
 #include "lib/base/open_files.h"
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::inline policy {
 namespace {
 
 std::string FormatAmount(Resource resource, uint64_t amount) {
@@ -122,4 +122,4 @@ uint64_t Quotas::InUse(Resource resource) const {
   return all_[static_cast<size_t>(resource)];
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline policy

@@ -8,7 +8,7 @@
 
 #include "daemon/policy/caller.h"
 
-namespace tracerd {
+namespace tracerd::inline policy {
 
 enum class Resource { kSessions, kConnections, kFds, kBuffer, kHistory, kProbes, kSampleRate };
 inline constexpr size_t kResourceCount = 7;
@@ -80,4 +80,4 @@ class Quotas {
   Amounts all_ ABSL_GUARDED_BY(mutex_){};
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline policy

@@ -3,7 +3,7 @@
 
 #include "daemon/policy/caller.h"
 
-namespace tracerd {
+namespace tracerd::inline policy {
 
 // A refusal, with the cure, unless the caller has at least scope `least`.
 inline Status RequireScope(const Caller& caller, Scope least, std::string_view what) {
@@ -18,4 +18,4 @@ inline Status RequireScope(const Caller& caller, Scope least, std::string_view w
                 ScopeName(caller.scope));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline policy

@@ -8,7 +8,7 @@
 #include "daemon/session/session_manager.h"
 #include "lib/base/registry.h"
 
-namespace tracerd {
+namespace tracerd::inline rpc {
 
 struct Services {
   AccessRules& access;
@@ -60,4 +60,4 @@ Method UnaryMethod(std::string_view name, Scope least_scope,
           }};
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline rpc

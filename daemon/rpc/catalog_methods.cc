@@ -3,7 +3,7 @@
 #include "daemon/rpc/call.h"
 #include "daemon/source/catalog.h"
 
-namespace tracerd {
+namespace tracerd::inline rpc {
 namespace {
 
 constexpr size_t kMaxListBytes = size_t{3} << 20;
@@ -82,4 +82,4 @@ const Registered<Method> kDescribe(UnaryMethod("Describe", Scope::kOwn, Describe
 const Registered<Method> kDoctor(UnaryMethod("Doctor", Scope::kMetrics, Doctor));
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline rpc

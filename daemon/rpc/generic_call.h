@@ -10,7 +10,7 @@
 #include "daemon/rpc/call.h"
 #include "daemon/rpc/request.h"
 
-namespace tracerd {
+namespace tracerd::inline rpc {
 
 // What the queue's thread runs when an operation completes.
 using Completion = std::function<void(bool ok)>;
@@ -90,4 +90,4 @@ class GenericCall : public Call {
   };
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline rpc

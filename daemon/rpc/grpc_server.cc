@@ -16,7 +16,7 @@
 #include "lib/base/log.h"
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::inline rpc {
 namespace {
 
 constexpr size_t kMaxErrorBytes = 2000;
@@ -227,4 +227,4 @@ StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(
   return server;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline rpc

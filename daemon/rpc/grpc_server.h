@@ -6,7 +6,7 @@
 
 #include "daemon/rpc/call.h"
 
-namespace tracerd {
+namespace tracerd::inline rpc {
 
 // Mutual TLS on TCP. The three files are read again whenever they change.
 struct RemoteListener {
@@ -32,4 +32,4 @@ class GrpcServer {
   virtual int port() const = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline rpc

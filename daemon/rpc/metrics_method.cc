@@ -1,7 +1,7 @@
 // The RPC that streams what /metrics serves.
 #include "daemon/rpc/call.h"
 
-namespace tracerd {
+namespace tracerd::inline rpc {
 namespace {
 
 constexpr size_t kChunkBytes = size_t{1} << 20;
@@ -37,4 +37,4 @@ Status StreamMetrics(Call& call, Services& services) {
 const Registered<Method> kMetrics({TracerPath("Metrics"), Scope::kMetrics, StreamMetrics});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline rpc

@@ -1,7 +1,7 @@
 // The RPCs on the recordings that are saved on the host.
 #include "daemon/rpc/call.h"
 
-namespace tracerd {
+namespace tracerd::inline rpc {
 namespace {
 
 constexpr size_t kChunkBytes = size_t{256} << 10;
@@ -41,4 +41,4 @@ const Registered<Method> kFetch({TracerPath("FetchRecording"), Scope::kOwn, Fetc
 const Registered<Method> kDelete(UnaryMethod("DeleteRecording", Scope::kOwn, DeleteRecording));
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline rpc

@@ -6,7 +6,7 @@
 
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::inline rpc {
 namespace {
 
 using google::protobuf::internal::WireFormatLite;
@@ -84,4 +84,4 @@ Status ParseRequest(std::string_view bytes, google::protobuf::Message& request) 
   return Invalid("the request is not a {}, or has text that is not UTF-8", request.GetTypeName());
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline rpc

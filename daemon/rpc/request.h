@@ -7,7 +7,7 @@
 
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline rpc {
 
 // It holds before and after a request is inflated.
 inline constexpr int kMaxRequestBytes = 1 << 20;
@@ -15,4 +15,4 @@ inline constexpr int kMaxRequestBytes = 1 << 20;
 // `bytes` may be compressed, with gzip or deflate.
 Status ParseRequest(std::string_view bytes, google::protobuf::Message& request);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline rpc

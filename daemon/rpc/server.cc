@@ -1,6 +1,6 @@
 #include "daemon/rpc/server.h"
 
-namespace tracerd {
+namespace tracerd::inline rpc {
 namespace {
 
 constexpr auto kShutdownGrace = std::chrono::seconds(2);
@@ -44,4 +44,4 @@ StatusOr<ConnectionToken> RpcServer::Adopt(Fd connection, const Caller& caller) 
   return token;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline rpc

@@ -8,7 +8,7 @@
 
 #include "daemon/rpc/grpc_server.h"
 
-namespace tracerd {
+namespace tracerd::inline rpc {
 
 // To be held for as long as its connection is open, since gRPC does not say when one closes.
 using ConnectionToken = std::shared_ptr<const void>;
@@ -38,4 +38,4 @@ class RpcServer {
   std::map<uid_t, Local> local_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline rpc

@@ -3,7 +3,7 @@
 #include "daemon/rpc/call.h"
 #include "lib/spec/session_spec.h"
 
-namespace tracerd {
+namespace tracerd::inline rpc {
 namespace {
 
 Status Forward(Subscription& subscription, Call& call) {
@@ -114,4 +114,4 @@ const Registered<Method> kControl(UnaryMethod("Control", Scope::kOwn, Control));
 const Registered<Method> kListSessions(UnaryMethod("ListSessions", Scope::kMetrics, ListSessions));
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline rpc

@@ -5,7 +5,7 @@
 
 #include "daemon/rpc/call.h"
 
-namespace tracerd {
+namespace tracerd::inline rpc {
 namespace {
 
 using google::protobuf::FileDescriptor;
@@ -102,4 +102,4 @@ const Registered<Method> kReflectAlpha(
     {"/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", Scope::kMetrics, Reflect});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline rpc

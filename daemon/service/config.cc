@@ -13,7 +13,7 @@
 #include "lib/spec/session_spec.h"
 #include "lib/spec/toml.h"
 
-namespace tracerd {
+namespace tracerd::inline service {
 namespace {
 
 constexpr std::string_view kLogLevels[] = {"debug", "info", "warning", "error"};
@@ -236,4 +236,4 @@ void ApplyAccess(const config::Config& config, AccessRules& rules) {
   rules.Set(std::move(local), std::move(remote));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline service

@@ -7,7 +7,7 @@
 #include "lib/base/log.h"
 #include "tracerd/config.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline service {
 
 inline constexpr char kDefaultConfigFile[] = "/etc/tracerd/tracerd.toml";
 
@@ -25,4 +25,4 @@ LogLevel LogLevelOf(const config::Config& config);
 QuotaLimits LimitsOf(const config::Config& config, uint64_t open_files);
 void ApplyAccess(const config::Config& config, AccessRules& rules);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline service

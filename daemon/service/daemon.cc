@@ -19,7 +19,7 @@
 #include "lib/base/open_files.h"
 #include "tracerd/version.h"
 
-namespace tracerd {
+namespace tracerd::inline service {
 namespace {
 
 constexpr uint64_t kRestAfterNs = 2 * kSecond;
@@ -224,4 +224,4 @@ Status RunDaemon(const DaemonOptions& options) {
   return OkStatus();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline service

@@ -7,7 +7,7 @@
 #include "lib/base/fd.h"
 #include "tracerd/config.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline service {
 
 struct DaemonOptions {
   // Read again on SIGHUP. Empty: the default file, if there is one.
@@ -26,4 +26,4 @@ Status Sweep();
 
 Status RunDaemon(const DaemonOptions& options);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline service

@@ -10,7 +10,7 @@
 #include "daemon/host/accept.h"
 #include "lib/base/unix_socket.h"
 
-namespace tracerd {
+namespace tracerd::inline service {
 namespace {
 
 Status ClearPath(const std::string& path) {
@@ -107,4 +107,4 @@ void LocalListener::Serve(Services& services, const Adopt& adopt) {
   if (!status.ok()) LogRefusedConnection(status);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline service

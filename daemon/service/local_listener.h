@@ -7,7 +7,7 @@
 
 #include "daemon/rpc/server.h"
 
-namespace tracerd {
+namespace tracerd::inline service {
 
 class LocalListener {
  public:
@@ -44,4 +44,4 @@ class LocalListener {
   std::map<int, Connection> connections_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline service

@@ -2,7 +2,7 @@
 
 #include "lib/base/log.h"
 
-namespace tracerd {
+namespace tracerd::inline service {
 namespace {
 
 constexpr uint64_t kFirstRetryNs = 2 * kSecond;
@@ -43,4 +43,4 @@ Status StandingSessions::Start(const v1::SessionSpec& spec) {
   return started.subscription->Next().status();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline service

@@ -6,7 +6,7 @@
 #include "daemon/session/session_manager.h"
 #include "tracerd/config.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline service {
 
 class StandingSessions {
  public:
@@ -29,4 +29,4 @@ class StandingSessions {
   uint64_t retry_delay_ns_ = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline service

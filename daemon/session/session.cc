@@ -12,7 +12,7 @@
 #include "lib/base/units.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::inline session {
 namespace {
 
 constexpr uint64_t kMinSegmentBytes = 16 * kKiB;
@@ -334,4 +334,4 @@ v1::SessionInfo Session::Describe() const {
   return info;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline session

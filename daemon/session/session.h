@@ -12,7 +12,7 @@
 #include "daemon/store/history_budget.h"
 #include "daemon/store/recording_store.h"
 
-namespace tracerd {
+namespace tracerd::inline session {
 
 class Session {
  public:
@@ -116,4 +116,4 @@ class Session {
   v1::Summary summary_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline session

@@ -7,7 +7,7 @@
 #include "daemon/policy/scope_check.h"
 #include "lib/spec/session_spec.h"
 
-namespace tracerd {
+namespace tracerd::inline session {
 namespace {
 
 void Audit(const Caller& caller, const v1::SessionSpec& spec, const std::string& outcome,
@@ -184,4 +184,4 @@ LossByStage SessionManager::TotalLoss() const {
   return totals;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline session

@@ -7,7 +7,7 @@
 #include "daemon/session/session.h"
 #include "daemon/store/subscription.h"
 
-namespace tracerd {
+namespace tracerd::inline session {
 
 // The owner of standing sessions, who sees every session.
 inline Caller DaemonItself() {
@@ -64,4 +64,4 @@ class SessionManager {
   LossByStage past_losses_ ABSL_GUARDED_BY(mutex_);
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline session

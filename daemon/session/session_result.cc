@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace tracerd {
+namespace tracerd::inline session {
 
 StatusOr<std::string> SessionResult::Snapshot(const Caller& caller) {
   return Save(caller, &snapshots_);
@@ -47,4 +47,4 @@ void SessionResult::NoteTaken(uint64_t rows) {
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline session

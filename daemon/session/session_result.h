@@ -8,7 +8,7 @@
 #include "daemon/store/recording_store.h"
 #include "daemon/store/subscription.h"
 
-namespace tracerd {
+namespace tracerd::inline session {
 
 class SessionResult {
  public:
@@ -46,4 +46,4 @@ class SessionResult {
   std::atomic<bool> tried_ = false;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline session

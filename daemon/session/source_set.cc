@@ -5,7 +5,7 @@
 #include "lib/spec/session_spec.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::inline session {
 
 StatusOr<std::unique_ptr<SourceSet>> SourceSet::Start(const Request& request, Target target) {
   std::unique_ptr<SourceSet> set(new SourceSet(std::move(target)));
@@ -127,4 +127,4 @@ void SourceSet::Stop(v1::Summary& summary) {
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline session

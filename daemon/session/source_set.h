@@ -8,7 +8,7 @@
 #include "daemon/source/source.h"
 #include "daemon/tasks/target_watch.h"
 
-namespace tracerd {
+namespace tracerd::inline session {
 
 class SourceSet {
  public:
@@ -60,4 +60,4 @@ class SourceSet {
   std::deque<Member> members_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline session

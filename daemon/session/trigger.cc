@@ -4,7 +4,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/log.h"
 
-namespace tracerd {
+namespace tracerd::inline session {
 namespace {
 
 // The other sources get this long to deliver what happened up to the trigger.
@@ -64,4 +64,4 @@ void Trigger::Report(const StatusOr<std::string>& name) const {
       MessageOf(name.status()));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline session

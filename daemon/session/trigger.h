@@ -8,7 +8,7 @@
 #include "lib/base/status.h"
 #include "tracerd/v1/spec.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline session {
 
 // Only Fire is safe from any thread.
 class Trigger {
@@ -39,4 +39,4 @@ class Trigger {
   std::thread thread_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline session

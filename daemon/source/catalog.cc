@@ -2,7 +2,7 @@
 
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline source {
 
 v1::ListItem MakeListItem(std::string_view name, std::string_view kind,
                           std::string_view description) {
@@ -23,4 +23,4 @@ v1::Finding MakeFinding(std::string_view name, v1::Finding::State state, std::st
   return finding;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline source

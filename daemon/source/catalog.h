@@ -10,7 +10,7 @@
 #include "lib/base/registry.h"
 #include "tracerd/v1/service.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline source {
 
 // Several can serve one category.
 struct Lister {
@@ -43,4 +43,4 @@ struct Sweeper {
   std::function<StatusOr<std::vector<std::string>>()> sweep;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline source

@@ -16,7 +16,7 @@
 
 #include "lib/base/clock.h"
 
-namespace tracerd {
+namespace tracerd::inline source {
 
 class CpuMerge {
  public:
@@ -62,4 +62,4 @@ class CpuMerge {
   uint64_t reached_ns_ = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline source

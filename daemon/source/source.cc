@@ -2,7 +2,7 @@
 
 #include "daemon/host/cpus.h"
 
-namespace tracerd {
+namespace tracerd::inline source {
 
 std::vector<uint32_t> SourceContext::Cpus() const {
   std::vector<uint32_t> cpus = OnlineCpus();
@@ -25,4 +25,4 @@ void AddTotal(v1::Totals& totals, std::string_view name, uint64_t value) {
   total.set_value(value);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline source

@@ -17,7 +17,7 @@
 #include "lib/stream/batch_builder.h"
 #include "tracerd/v1/stream.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline source {
 
 // All that it refers to outlives the source, which may keep a copy.
 struct SourceContext {
@@ -75,4 +75,4 @@ struct SourceKind {
 
 void AddTotal(v1::Totals& totals, std::string_view name, uint64_t value);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline source

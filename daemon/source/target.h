@@ -11,7 +11,7 @@
 
 #include "lib/base/fd.h"
 
-namespace tracerd {
+namespace tracerd::inline source {
 
 struct Target {
   // Scope `own` only ever has kProcesses or kThreads; or kNone, for a source that needs no target.
@@ -49,4 +49,4 @@ struct Target {
   pid_t path_owner() const { return ids.empty() ? 0 : ids.front(); }
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline source

@@ -7,7 +7,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::inline source {
 
 // "A, B, C, and 7 more".
 inline std::string ListSome(const std::vector<std::string>& items, std::string_view separator) {
@@ -25,4 +25,4 @@ inline Status CheckInterval(uint64_t interval_ns) {
   return Invalid("the interval must be at least {}", ExactDuration(kShortestNs));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline source

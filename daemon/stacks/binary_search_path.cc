@@ -4,7 +4,7 @@
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 constexpr size_t kMaxCandidates = 16;
@@ -57,4 +57,4 @@ std::vector<std::string> BinaryCandidates(const Caller& caller, pid_t pid,
   return paths;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

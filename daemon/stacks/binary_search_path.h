@@ -7,7 +7,7 @@
 
 #include "daemon/policy/caller.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 // Whether "libc" or "libc.so.6" means the file at `path`.
 bool NamesBinary(std::string_view name, std::string_view path);
@@ -16,4 +16,4 @@ bool NamesBinary(std::string_view name, std::string_view path);
 // dynamic loader's cache, then the usual directories. Few of them exist.
 std::vector<std::string> BinaryCandidates(const Caller& caller, pid_t pid, const std::string& name);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

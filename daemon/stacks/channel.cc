@@ -6,7 +6,7 @@
 #include <cerrno>
 #include <cstring>
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 struct alignas(cmsghdr) OneFd {
@@ -83,4 +83,4 @@ StatusOr<std::string> ReceiveHelperMessage(int socket, Fd* attached, uint64_t de
   return message;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -7,7 +7,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/fd.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 // The helper finds its end of the socket here.
 inline constexpr int kHelperSocket = 3;
@@ -18,4 +18,4 @@ Status SendHelperMessage(int socket, std::string_view message, int attached, uin
 // With `attached` null, the kernel discards any fd that was sent.
 StatusOr<std::string> ReceiveHelperMessage(int socket, Fd* attached, uint64_t deadline_ns);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

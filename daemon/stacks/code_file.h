@@ -12,7 +12,7 @@
 #include "daemon/stacks/symbolizer.h"
 #include "lib/binary/jit_map_file.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 // For BatchBuilder::Frame. Files take the keys after these.
 inline constexpr uint64_t kUnmappedFrameKey = 0;
@@ -74,4 +74,4 @@ class CodeFile {
   std::shared_ptr<FileRecord> record_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -4,7 +4,7 @@
 #include "daemon/stacks/symbolizer.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 v1::Finding CheckHelper(const Caller& caller) {
@@ -44,4 +44,4 @@ const Registered<DoctorCheck> kCheck({.order = 60, .run = [](const Caller& calle
                                       }});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -7,7 +7,7 @@
 
 #include "daemon/host/settings.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 // Files that nobody maps any more, which are remembered since a build runs its compiler again.
@@ -109,4 +109,4 @@ void FileCache::Charge(size_t bytes) {
   all_charged_bytes += bytes - std::exchange(charged_bytes_, bytes);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -8,7 +8,7 @@
 
 #include "daemon/stacks/code_file.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 class FileCache {
  public:
@@ -39,4 +39,4 @@ class FileCache {
   size_t charged_bytes_ = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

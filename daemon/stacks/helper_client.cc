@@ -7,7 +7,7 @@
 #include "daemon/host/settings.h"
 #include "daemon/policy/access.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 constexpr size_t kOffsetsPerRequest = 1024;
@@ -201,4 +201,4 @@ void HelperClient::FlushNotes(BatchBuilder& builder) {
   notes_.clear();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -11,7 +11,7 @@
 #include "daemon/stacks/code_file.h"
 #include "daemon/stacks/helper_process.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 bool StartsLikeElf(int fd);
 
@@ -56,4 +56,4 @@ class HelperClient {
   absl::flat_hash_set<std::string> noted_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

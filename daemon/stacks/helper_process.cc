@@ -16,7 +16,7 @@
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 constexpr uid_t kNobody = 65534;
@@ -160,4 +160,4 @@ void HelperProcess::Forget(uint64_t file_key) {
   if (forgotten_.size() < kMaxForgotten) forgotten_.push_back(file_key);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -10,7 +10,7 @@
 #include "daemon/policy/caller.h"
 #include "lib/base/fd.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 // What Call gives when the helper itself failed, and not the request.
 inline bool IsHelperFailure(const Status& status) {
@@ -53,4 +53,4 @@ class HelperProcess {
   std::vector<uint64_t> forgotten_ ABSL_GUARDED_BY(forgotten_mutex_);
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

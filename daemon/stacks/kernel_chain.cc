@@ -3,7 +3,7 @@
 #include "daemon/stacks/walk.h"
 #include "lib/binary/bytes.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 constexpr uint64_t kRedZoneBytes = 128;
@@ -131,4 +131,4 @@ std::optional<uint64_t> OriginalReturnAddress(const StackSample& sample, uint64_
   return std::nullopt;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

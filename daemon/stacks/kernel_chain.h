@@ -7,7 +7,7 @@
 
 #include "daemon/stacks/site_source.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 // The sample's chain from the frame record at `record` on; or with none, from the first that does
 // not lie in the copy below `stack_pointer`. Empty if the chain does not lead there.
@@ -23,4 +23,4 @@ std::optional<uint64_t> OriginalReturnAddress(const StackSample& sample, uint64_
                                               std::optional<uint64_t> frame_pointer,
                                               uint64_t trampoline);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

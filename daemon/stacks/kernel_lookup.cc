@@ -8,7 +8,7 @@
 #include "daemon/kernel/bpf/libbpf_log.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 // What the program returned, or 0 if it did not run.
@@ -86,4 +86,4 @@ void KernelLookup::ForgetLoadedCode() {
   std::erase_if(known_, [fixed = text()](const auto& entry) { return !fixed.Holds(entry.first); });
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -11,7 +11,7 @@
 
 struct kernel_lookup_bpf;
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 // What printk's %pS gives, such as "ext4_read+0x10/0x50 [ext4]". The views are into `text`.
 std::optional<KernelSymbol> ParsePrintedSymbol(std::string_view text, uint64_t address);
@@ -48,4 +48,4 @@ class KernelLookup {
   std::map<uint64_t, Known> known_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -4,7 +4,7 @@
 #include "lib/base/fd.h"
 #include "lib/binary/elf_notes.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 constexpr std::string_view kKernelPath = "[kernel]";
@@ -104,4 +104,4 @@ uint32_t AddHiddenKernelFrame(BatchBuilder& builder) {
   });
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -9,7 +9,7 @@
 #include "daemon/stacks/kernel_symbols.h"
 #include "lib/stream/batch_builder.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 // For one source, which must have scope `host`. It asks the kernel for each new address, or else
 // reads the whole table, and notices when modules or BPF programs have changed. Not thread-safe.
@@ -44,4 +44,4 @@ class KernelNamer {
 // The one frame that stands for all of the kernel in scope `own`.
 uint32_t AddHiddenKernelFrame(BatchBuilder& builder);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -8,7 +8,7 @@
 #include "lib/base/units.h"
 #include "lib/binary/demangle.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 // kallsyms gives no sizes. This bounds code that belongs to no module, such as a BPF program.
@@ -180,4 +180,4 @@ std::string KernelSymbols::Suggest(std::string_view name) const {
   return DidYouMean(name, candidates);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

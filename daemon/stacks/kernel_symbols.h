@@ -10,7 +10,7 @@
 #include "lib/base/status.h"
 #include "lib/binary/names.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 // The views last as long as the table.
 struct KernelSymbol {
@@ -82,4 +82,4 @@ class KernelSymbols {
   KernelText text_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -4,7 +4,7 @@
 
 #include "lib/binary/elf_notes.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 constexpr size_t kMaxNameBytes = 4096;
@@ -184,4 +184,4 @@ void Read(WireReader& in, std::vector<UsdtProbe>& probes) {
   });
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

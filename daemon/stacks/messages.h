@@ -15,7 +15,7 @@
 #include "lib/binary/names.h"
 #include "lib/binary/unwind_rule.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 // With an fd. Both reply with FileFacts.
 inline constexpr std::string_view kOpenRequest = "open";
@@ -80,4 +80,4 @@ class NameReader {
   size_t locations_left_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -4,7 +4,7 @@
 #include "daemon/stacks/wire.h"
 #include "lib/binary/operand_recipe.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 inline constexpr std::string_view kOperandsRequest = "operands";
 
@@ -32,4 +32,4 @@ inline std::optional<OperandRecipe> ReadRecipe(WireReader& in) {
   return recipe;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

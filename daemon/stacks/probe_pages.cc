@@ -9,7 +9,7 @@
 #include "lib/base/clock.h"
 #include "lib/binary/architecture.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 constexpr size_t kMaxProcesses = 4096;
@@ -49,4 +49,4 @@ std::optional<uint64_t> ProbePages::OffsetOf(const AddressSpace& space, uint64_t
   return is_in_page ? std::optional(address - start) : std::nullopt;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

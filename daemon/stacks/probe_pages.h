@@ -8,7 +8,7 @@
 
 #include "daemon/tasks/address_space.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 class ProbePages {
  public:
@@ -31,4 +31,4 @@ class ProbePages {
   absl::flat_hash_map<uint64_t, Found> by_lifetime_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -3,7 +3,7 @@
 #include "daemon/stacks/walk.h"
 #include "lib/binary/bytes.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 // On x86. The page's first slot holds the uretprobe trampoline.
@@ -124,4 +124,4 @@ void RewalkIfInProbe(StackSample& sample, const SymbolizerOptions& options, Site
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

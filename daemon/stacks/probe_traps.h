@@ -4,9 +4,9 @@
 
 #include "daemon/stacks/site_source.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 // Walks such a sample again, and keeps the new stack if it holds together. Any other is left alone.
 void RewalkIfInProbe(StackSample& sample, const SymbolizerOptions& options, SiteSource& sites);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -6,7 +6,7 @@
 #include "daemon/stacks/wire.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 // The body, or the helper's own error. It means nothing unless `in` then finishes.
 inline StatusOr<std::string> ReadReply(WireReader& in) {
@@ -18,4 +18,4 @@ inline StatusOr<std::string> ReadReply(WireReader& in) {
   return Status(code, Printable(content.substr(0, kMaxErrorBytes)));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

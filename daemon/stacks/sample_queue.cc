@@ -2,7 +2,7 @@
 
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 constexpr size_t kShedStackBytes = 512;
@@ -128,4 +128,4 @@ void SampleQueue::Recycle(std::unique_ptr<Parcel> parcel) {
   if (spare_.size() < kMaxSpareParcels) spare_.push_back(std::move(parcel));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

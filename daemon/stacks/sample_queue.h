@@ -13,7 +13,7 @@
 #include "daemon/tasks/task_table.h"
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 // A sample with all that its row needs, as things were when it was taken.
 struct SampleRow {
@@ -91,4 +91,4 @@ class SampleQueue {
   bool closed_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

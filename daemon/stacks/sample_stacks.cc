@@ -8,7 +8,7 @@
 #include "daemon/stacks/code_file.h"
 #include "daemon/stacks/helper_client.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 // Each holds an fd. The symbolizer keeps a closed file's names for a while.
@@ -204,4 +204,4 @@ uint32_t SampleStacks::FrameOf(BatchBuilder& builder, const AddressSpace& space,
   return id;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

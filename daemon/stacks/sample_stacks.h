@@ -19,7 +19,7 @@
 #include "daemon/tasks/address_space.h"
 #include "lib/perf/perf_sample.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 // The most that fits a record, whose size has 16 bits.
 inline constexpr uint32_t kMaxStackBytes = 65528;
@@ -111,4 +111,4 @@ class SampleStacks {
   std::vector<std::pair<size_t, v1::Stack::End>> known_ends_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -3,7 +3,7 @@
 #include "daemon/host/thread.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 enum SampleField { kPeriodField = kFirstOwnField, kStackField };
@@ -103,4 +103,4 @@ void SampleWorker::Finish(uint64_t watermark_ns, v1::Totals& totals) {
   AddTotal(totals, "dropped_samples", queue_.dropped());
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

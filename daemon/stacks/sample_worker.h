@@ -7,7 +7,7 @@
 #include "daemon/source/source.h"
 #include "daemon/stacks/sample_queue.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 class SampleWorker {
  public:
@@ -41,4 +41,4 @@ class SampleWorker {
 
 v1::Schema MakeSampleSchema(std::string_view event, std::string_view unit, bool off_cpu);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

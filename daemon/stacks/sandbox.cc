@@ -14,7 +14,7 @@
 #include "daemon/stacks/channel.h"
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 constexpr rlim_t kMaxMemory = kHasShadowMemory ? RLIM_INFINITY : 2 * kGiB;
@@ -106,4 +106,4 @@ Status EnterSandbox(uid_t uid, gid_t gid, void (*before_filter)()) {
   return FilterSystemCalls();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -5,7 +5,7 @@
 
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 // A sanitizer reserves terabytes, so with one there is no cap on memory.
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
@@ -19,4 +19,4 @@ inline constexpr bool kHasShadowMemory = false;
 // `before_filter` runs without privileges, but with every system call.
 Status EnterSandbox(uid_t uid, gid_t gid, void (*before_filter)() = nullptr);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -2,7 +2,7 @@
 
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 constexpr size_t kRuleBytes = 256;
@@ -57,4 +57,4 @@ size_t SiteCache::memory_bytes() const {
          names_.capacity();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

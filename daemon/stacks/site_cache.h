@@ -10,7 +10,7 @@
 #include "daemon/stacks/messages.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 struct Site {
   uint32_t rule = 0;
@@ -51,4 +51,4 @@ class SiteCache {
   std::string names_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

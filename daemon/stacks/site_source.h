@@ -5,7 +5,7 @@
 
 #include "daemon/stacks/helper_client.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 class SiteSource {
  public:
@@ -55,4 +55,4 @@ class SiteSource {
   std::vector<CodeFile*> waiting_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

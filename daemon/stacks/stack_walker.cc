@@ -2,7 +2,7 @@
 
 #include "daemon/stacks/probe_traps.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 // The kernel follows frame pointers blindly, so its chain is believed while it is in code.
@@ -58,4 +58,4 @@ void WalkStacks(std::span<StackSample> samples, const SymbolizerOptions& options
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

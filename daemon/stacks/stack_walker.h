@@ -6,10 +6,10 @@
 
 #include "daemon/stacks/walk.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 // Sets each sample's frames, end and method.
 void WalkStacks(std::span<StackSample> samples, const SymbolizerOptions& options,
                 SiteSource& sites);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -7,7 +7,7 @@
 #include "daemon/stacks/kernel_namer.h"
 #include "daemon/stacks/stack_walker.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 // A source that only adds single frames also needs its cache trimmed and its JIT maps read again.
@@ -229,4 +229,4 @@ StatusOr<std::string> Symbolizer::Ask(CodeFile& file, std::string_view handler,
   return implementation_->client.Ask(file, handler, request);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -19,7 +19,7 @@
 #include "lib/binary/architecture.h"
 #include "lib/stream/batch_builder.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 // An ELF file, the vdso or a JIT map. Its fd stays open while somebody holds it. It may be copied
 // and dropped on any thread, but is used only with the Symbolizer that made it.
@@ -109,4 +109,4 @@ class Symbolizer {
   std::unique_ptr<Implementation> implementation_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -7,7 +7,7 @@
 #include "daemon/stacks/binary_search_path.h"
 #include "daemon/stacks/code_file.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 template <typename Answer>
@@ -108,4 +108,4 @@ StatusOr<std::vector<UsdtProbe>> UserBinary::UsdtProbes() const {
   return probes;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -7,7 +7,7 @@
 #include "daemon/stacks/symbolizer.h"
 #include "lib/binary/names.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 class UserBinary {
  public:
@@ -59,4 +59,4 @@ class UserBinary {
   uint64_t bytes_ = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -2,7 +2,7 @@
 
 #include "daemon/stacks/kernel_chain.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 constexpr size_t kUsualDepth = 32;
@@ -158,4 +158,4 @@ bool Walk::Finish(v1::Stack::End end) {
   return true;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

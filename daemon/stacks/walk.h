@@ -6,7 +6,7 @@
 #include "daemon/stacks/site_source.h"
 #include "lib/binary/unwinder.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 inline constexpr size_t kDeepestStack = 1024;
 
@@ -48,4 +48,4 @@ class Walk {
   bool passed_root_ = false;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

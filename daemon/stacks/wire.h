@@ -7,7 +7,7 @@
 
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 class WireWriter {
  public:
@@ -86,4 +86,4 @@ class WireReader {
   bool ok_ = true;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -5,7 +5,7 @@
 #include "daemon/store/subscription.h"
 #include "lib/base/clock.h"
 
-namespace tracerd {
+namespace tracerd::inline store {
 namespace {
 
 constexpr size_t kEntryOverheadBytes = 192;
@@ -152,4 +152,4 @@ HistoryTotals History::totals() const {
   return totals;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline store

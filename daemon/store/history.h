@@ -15,7 +15,7 @@
 
 #include "tracerd/v1/stream.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline store {
 
 // A serialised StreamMessage.
 using SharedMessage = std::shared_ptr<const std::string>;
@@ -127,4 +127,4 @@ class History : public std::enable_shared_from_this<History> {
   std::list<uint64_t> positions_ ABSL_GUARDED_BY(mutex_);
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline store

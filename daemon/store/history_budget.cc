@@ -6,7 +6,7 @@
 
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::inline store {
 namespace {
 
 // How far the one subscriber of an attached session may fall behind before it misses rows.
@@ -50,8 +50,9 @@ bool HistoryBudget::Grow() {
   if (quotas_.Available(owner_, Resource::kHistory) < kStepBytes + kAttachedBytes) return false;
   if (quotas_.InUse(Resource::kHistory) >= MaxBytesOfAllHistories()) return false;
   StatusOr<Allowance> step = quotas_.Acquire(owner_, Resource::kHistory, kStepBytes);
-  if (step.ok()) steps_.push_back(*std::move(step));
-  return step.ok();
+  if (!step.ok()) return false;
+  steps_.push_back(*std::move(step));
+  return true;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline store

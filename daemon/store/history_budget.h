@@ -6,7 +6,7 @@
 #include "daemon/policy/quotas.h"
 #include "tracerd/v1/spec.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline store {
 
 class HistoryBudget {
  public:
@@ -31,4 +31,4 @@ class HistoryBudget {
   std::vector<Allowance> steps_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline store

@@ -12,7 +12,7 @@
 #include "lib/formats/utc_time.h"
 #include "lib/stream/recording.h"
 
-namespace tracerd {
+namespace tracerd::inline store {
 namespace {
 
 constexpr uint64_t kDefaultSessionBytes = 256 * kMiB;
@@ -173,4 +173,4 @@ Status RecordingStore::Delete(const Caller& caller, const std::string& name) {
   return unlink(path.c_str()) == 0 ? OkStatus() : ErrnoError(errno, "cannot delete {}", name);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline store

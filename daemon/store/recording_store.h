@@ -14,7 +14,7 @@
 #include "lib/base/fd.h"
 #include "tracerd/v1/service.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline store {
 
 class RecordingStore {
  public:
@@ -64,4 +64,4 @@ class RecordingStore {
   std::map<uid_t, absl::Mutex> writing_ ABSL_GUARDED_BY(publishing_);
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline store

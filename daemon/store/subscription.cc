@@ -2,7 +2,7 @@
 
 #include "lib/stream/batch_builder.h"
 
-namespace tracerd {
+namespace tracerd::inline store {
 namespace {
 
 SharedMessage Share(const v1::StreamMessage& message) {
@@ -183,4 +183,4 @@ void Subscription::QueueSummary(v1::Summary summary, const HistoryTotals& totals
   rows_at_summary_ = totals.rows;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline store

@@ -5,7 +5,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline store {
 
 class Subscription {
  public:
@@ -63,4 +63,4 @@ class Subscription {
   uint64_t missed_ = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline store

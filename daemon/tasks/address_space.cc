@@ -4,7 +4,7 @@
 #include <atomic>
 #include <utility>
 
-namespace tracerd {
+namespace tracerd::inline tasks {
 namespace {
 
 // A chunk has at least this many mappings, unless it is the only one, and under twice as many.
@@ -154,4 +154,4 @@ void AddressSpace::Weed() {
   if (kept.size() != size_) Replace(chunks_.begin(), chunks_.end(), std::move(kept));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tasks

@@ -8,7 +8,7 @@
 #include "daemon/tasks/mapped_file.h"
 #include "daemon/tasks/tallied_bytes.h"
 
-namespace tracerd {
+namespace tracerd::inline tasks {
 
 struct Mapping {
   uint64_t start = 0;
@@ -107,4 +107,4 @@ class AddressSpace {
   std::shared_ptr<const MappingSurvey> survey_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tasks

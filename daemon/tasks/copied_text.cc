@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-namespace tracerd {
+namespace tracerd::inline tasks {
 namespace {
 
 // A JIT may have thousands of mappings. The program, whose text is the likeliest to be moved, comes
@@ -71,4 +71,4 @@ std::optional<Mapping> CopiedText::MatchWith(const MappingReport& copy,
   return std::nullopt;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tasks

@@ -6,7 +6,7 @@
 
 #include "daemon/tasks/mapped_files.h"
 
-namespace tracerd {
+namespace tracerd::inline tasks {
 
 // Whether it is code in the kind of memory that such a copy is made in.
 bool MayBeCopiedText(const MappingReport& report);
@@ -40,4 +40,4 @@ class CopiedText {
   int comparisons_ = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tasks

@@ -10,7 +10,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline tasks {
 namespace {
 
 uint64_t NextKey() {
@@ -91,4 +91,4 @@ std::shared_ptr<const Fd> MappedFile::root() const {
   return sighting_.root;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tasks

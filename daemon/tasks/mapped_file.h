@@ -10,7 +10,7 @@
 #include "daemon/policy/caller.h"
 #include "lib/base/fd.h"
 
-namespace tracerd {
+namespace tracerd::inline tasks {
 
 // As the kernel gives it in an MMAP2 record and in /proc/PID/maps.
 struct Inode {
@@ -72,4 +72,4 @@ class MappedFile {
   Version version_ ABSL_GUARDED_BY(mutex_);
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tasks

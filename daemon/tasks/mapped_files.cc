@@ -8,7 +8,7 @@
 #include "daemon/host/spare_fds.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline tasks {
 namespace {
 
 std::string_view TakeUntil(std::string_view& text, char separator) {
@@ -139,4 +139,4 @@ std::shared_ptr<const Fd> MappedFiles::RootOf(pid_t pid) {
   return root;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tasks

@@ -11,7 +11,7 @@
 
 #include "daemon/tasks/address_space.h"
 
-namespace tracerd {
+namespace tracerd::inline tasks {
 
 // A mapping as an MMAP2 record or a line of /proc/PID/maps describes it.
 struct MappingReport {
@@ -58,4 +58,4 @@ class MappedFiles {
   absl::flat_hash_map<RootKey, std::weak_ptr<const Fd>> roots_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tasks

@@ -6,7 +6,7 @@
 #include <memory>
 #include <utility>
 
-namespace tracerd {
+namespace tracerd::inline tasks {
 
 using ByteTally = std::shared_ptr<std::atomic<size_t>>;
 
@@ -38,4 +38,4 @@ class TalliedBytes {
   size_t bytes_ = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tasks

@@ -8,7 +8,7 @@
 
 #include <climits>
 
-namespace tracerd {
+namespace tracerd::inline tasks {
 namespace {
 
 constexpr size_t kDataPages = 4;
@@ -57,4 +57,4 @@ bool ExecWatch::Detached() {
   return (state.revents & POLLHUP) != 0;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tasks

@@ -8,7 +8,7 @@
 
 #include "lib/base/fd.h"
 
-namespace tracerd {
+namespace tracerd::inline tasks {
 
 class ExecWatch {
  public:
@@ -31,4 +31,4 @@ class ExecWatch {
   bool inside_exec_ = false;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tasks

@@ -7,7 +7,7 @@
 #include "daemon/host/proc.h"
 #include "daemon/policy/access.h"
 
-namespace tracerd {
+namespace tracerd::inline tasks {
 namespace {
 
 // A target that never stops forking has a new process at every scan.
@@ -118,4 +118,4 @@ bool HasLivingDescendant(const Caller& caller, const Target& target) {
                              [&](pid_t pid) { return DescendantLives(caller, target, pid); });
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tasks

@@ -7,7 +7,7 @@
 #include "daemon/policy/caller.h"
 #include "daemon/source/target.h"
 
-namespace tracerd {
+namespace tracerd::inline tasks {
 
 // Checks that a thread, or every thread of its process, is the caller's to trace, and that one is
 // alive. Returns the id to measure: for a process named by one of its threads, the process's own.
@@ -28,4 +28,4 @@ Status ForEachTargetProcess(const Caller& caller, const Target& target,
 // Whether one of the descendants in the target's ids still runs, and is the caller's to trace.
 bool HasLivingDescendant(const Caller& caller, const Target& target);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tasks

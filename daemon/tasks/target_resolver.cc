@@ -9,7 +9,7 @@
 #include "daemon/host/proc.h"
 #include "daemon/tasks/target_processes.h"
 
-namespace tracerd {
+namespace tracerd::inline tasks {
 namespace {
 
 // For a caller in a container: each id as it sees it, to the id as the daemon does.
@@ -96,4 +96,4 @@ StatusOr<Target> ResolveTarget(const v1::Target& spec, const Caller& caller) {
   return target;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tasks

@@ -5,9 +5,9 @@
 #include "daemon/source/target.h"
 #include "tracerd/v1/spec.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline tasks {
 
 // NotFound for a unit that is not running, which a session waits for.
 StatusOr<Target> ResolveTarget(const v1::Target& spec, const Caller& caller);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tasks

@@ -12,7 +12,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline tasks {
 namespace {
 
 // Nothing announces PR_SET_DUMPABLE, a thread's exit or a cgroup's removal, so those are polled.
@@ -126,4 +126,4 @@ std::optional<Ending> TargetWatch::Check(uint64_t now_ns) {
   return std::nullopt;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tasks

@@ -9,7 +9,7 @@
 #include "daemon/policy/quotas.h"
 #include "daemon/source/target.h"
 
-namespace tracerd {
+namespace tracerd::inline tasks {
 
 // For the summary.
 struct Ending {
@@ -39,4 +39,4 @@ class TargetWatch {
   uint64_t deadline_ns_ = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tasks

@@ -7,7 +7,7 @@
 #include "daemon/policy/access.h"
 #include "daemon/tasks/copied_text.h"
 
-namespace tracerd {
+namespace tracerd::inline tasks {
 namespace {
 
 constexpr uint64_t kKeepExitedNs = 2 * kSecond;
@@ -274,4 +274,4 @@ std::vector<std::pair<pid_t, pid_t>> TaskTable::LiveThreads() const {
   return live;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tasks

@@ -12,7 +12,7 @@
 #include "daemon/tasks/mapped_files.h"
 #include "lib/stream/batch_builder.h"
 
-namespace tracerd {
+namespace tracerd::inline tasks {
 
 class Task {
  public:
@@ -134,4 +134,4 @@ class TaskTable {
   const Task* last_ = nullptr;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tasks

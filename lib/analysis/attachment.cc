@@ -2,7 +2,7 @@
 
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 namespace {
 
 // Keeps a row far below the size of a message.
@@ -124,4 +124,4 @@ Attachment ReadAttachmentRow(const Rows& rows, size_t row) {
   return attachment;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

@@ -8,7 +8,7 @@
 #include "lib/stream/batch_builder.h"
 #include "lib/stream/segment.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 
 inline constexpr std::string_view kAttachmentRow = "attachment";
 // One for each fd that answers BPF_TASK_FD_QUERY, which is what `bpftool perf` lists.
@@ -82,4 +82,4 @@ v1::Schema MakeAttachmentFdSchema();
 void AddAttachmentFdRow(BatchBuilder& builder, BatchBuilder::TableId table, uint64_t time_ns,
                         const Attachment& attachment);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

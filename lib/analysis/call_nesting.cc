@@ -1,6 +1,6 @@
 #include "lib/analysis/call_nesting.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 namespace {
 
 // The kernel follows no more than some hundreds of calls.
@@ -68,4 +68,4 @@ void CallNesting::AbandonAll() {
   for (auto& [thread, calls] : threads) AbandonFrom(0, thread, calls);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

@@ -9,7 +9,7 @@
 
 #include "lib/tracefmt/event_shape.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 
 // One ftrace:funcgraph_entry or ftrace:funcgraph_exit row.
 struct GraphRecord {
@@ -71,4 +71,4 @@ class CallNesting {
   uint64_t exits_without_entry_ = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

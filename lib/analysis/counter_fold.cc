@@ -4,7 +4,7 @@
 
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 namespace {
 
 uint64_t SaturatingSum(uint64_t a, uint64_t b) { return a + b < a ? UINT64_MAX : a + b; }
@@ -102,4 +102,4 @@ void CounterFold::ClearStream(size_t stream) {
   std::erase_if(totals_, [&](const auto& entry) { return entry.first.stream == stream; });
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

@@ -8,7 +8,7 @@
 
 #include "lib/stream/segment.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 
 enum class CounterStatus { kCounted, kScaled, kNotCounted, kUnsupported };
 
@@ -91,4 +91,4 @@ class CounterFold {
   std::map<Key, CounterTotal> totals_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

@@ -7,7 +7,7 @@
 #include "lib/base/text.h"
 #include "lib/spec/event_list.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 namespace {
 
 struct EventName {
@@ -172,4 +172,4 @@ void DeriveFigures(std::vector<CounterLine>& lines, bool whole_cpus) {
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

@@ -5,7 +5,7 @@
 
 #include "lib/analysis/counter_fold.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 
 struct DerivedFigure {
   // For programs: "ipc", "cpus_used", "ghz", or a miss rate from 0 to 1, as "branch_miss_rate".
@@ -46,4 +46,4 @@ std::vector<CounterLine> AverageCounterLines(const CounterFold& fold);
 // counted with the same modifiers. With `whole_cpus` the clocks ran on idle CPUs too.
 void DeriveFigures(std::vector<CounterLine>& lines, bool whole_cpus);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

@@ -6,7 +6,7 @@
 #include "lib/base/text.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 namespace {
 
 // Every soft interrupt, device interrupt and timer passes through one of these.
@@ -84,4 +84,4 @@ std::optional<double> CycleClock::CyclesPerNs() const {
   return busy.count >= kLeastSpans ? busy.cycles / busy.ns : top;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

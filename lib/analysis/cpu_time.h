@@ -9,7 +9,7 @@
 
 #include "lib/stream/consumer.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 
 // Also with modifiers or a PMU, as in "cycles:u" and "cpu_core/cycles/", but not a kind of stall.
 bool CountsCycles(std::string_view event);
@@ -71,4 +71,4 @@ class CycleClock {
   std::map<int, Spans, std::greater<>> spans_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

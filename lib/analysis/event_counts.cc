@@ -3,7 +3,7 @@
 #include "lib/base/text.h"
 #include "lib/tracefmt/event_shape.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 
 struct EventCounts::Plan {
   bool made = false;
@@ -77,4 +77,4 @@ std::vector<EventCounts::Count> EventCounts::Sorted() const {
   return sorted;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

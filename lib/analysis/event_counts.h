@@ -9,7 +9,7 @@
 
 #include "lib/stream/consumer.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 
 class EventCounts : public Consumer {
  public:
@@ -63,4 +63,4 @@ class EventCounts : public Consumer {
   std::string cells_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

@@ -4,7 +4,7 @@
 
 #include "lib/stream/frame_names.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 namespace {
 
 constexpr uint32_t kNotYet = UINT32_MAX;
@@ -154,4 +154,4 @@ void FrameTable::FunctionsOf(StackId id, Inlining inlining, std::vector<Function
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

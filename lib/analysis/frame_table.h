@@ -13,7 +13,7 @@
 #include "lib/base/text.h"
 #include "lib/stream/segment.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 
 using ModuleId = uint32_t;
 using FileId = uint32_t;
@@ -121,4 +121,4 @@ class FrameTable {
   absl::flat_hash_map<std::pair<absl::Span<const FrameId>, int>, StackId> stack_ids_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

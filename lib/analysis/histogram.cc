@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 
 uint64_t& Histogram::CountOf(uint32_t bucket) {
   if (counts_.empty()) first_bucket_ = bucket;
@@ -72,4 +72,4 @@ std::vector<Histogram::Bar> Histogram::Bars(size_t most) const {
   return bars;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

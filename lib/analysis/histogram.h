@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 
 inline constexpr uint32_t kHistogramSubBits = 5;
 inline constexpr uint32_t kHistogramBuckets = (65 - kHistogramSubBits) << kHistogramSubBits;
@@ -80,4 +80,4 @@ class Histogram {
   std::vector<uint64_t> counts_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

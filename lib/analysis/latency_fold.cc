@@ -3,7 +3,7 @@
 #include "lib/stream/frame_names.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 namespace {
 
 struct HistogramFields {
@@ -65,4 +65,4 @@ void LatencyFold::OnRows(const Rows& rows) {
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

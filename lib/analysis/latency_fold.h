@@ -16,7 +16,7 @@
 #include "lib/analysis/histogram.h"
 #include "lib/stream/consumer.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 
 inline constexpr std::string_view kHistogramRows = "histogram";
 
@@ -66,4 +66,4 @@ class LatencyFold : public Consumer {
   Series series_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

@@ -7,7 +7,7 @@
 #include "lib/base/units.h"
 #include "lib/stream/frame_names.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 
 double Profile::Share(const Cost& cost) const {
   if (total.weight == 0) return 0;
@@ -74,4 +74,4 @@ std::vector<std::string> Profile::Caveats() const {
   return caveats;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

@@ -7,7 +7,7 @@
 
 #include "lib/analysis/frame_table.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 
 struct Cost {
   uint64_t samples = 0;
@@ -91,4 +91,4 @@ struct Profile {
   std::vector<std::string> Caveats() const;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

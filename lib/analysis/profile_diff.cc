@@ -6,7 +6,7 @@
 #include "lib/binary/demangle.h"
 #include "lib/stream/frame_names.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 namespace {
 
 class Comparison {
@@ -96,4 +96,4 @@ std::vector<FunctionChange> CompareFunctions(const Profile& before, const Profil
   return rows;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

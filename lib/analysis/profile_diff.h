@@ -6,7 +6,7 @@
 
 #include "lib/analysis/profile.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 
 // The name under which a function of `table` is the same in `other`, which may be of another build:
 // without a compiler's suffix such as .isra.0. One that has only an address is "[unnamed in
@@ -35,4 +35,4 @@ struct FunctionChange {
 std::vector<FunctionChange> CompareFunctions(const Profile& before, const Profile& after,
                                              Inlining inlining, bool by_total);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

@@ -7,7 +7,7 @@
 #include "lib/stream/frame_names.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 namespace {
 
 constexpr uint32_t kFilteredOut = UINT32_MAX;
@@ -254,4 +254,4 @@ std::vector<Profile> ProfileFold::Profiles() const {
   return profiles;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

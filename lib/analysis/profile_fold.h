@@ -9,7 +9,7 @@
 #include "lib/analysis/profile.h"
 #include "lib/stream/consumer.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 
 // Which samples count. Each list holds globs, and an empty one lets everything through.
 struct SampleFilter {
@@ -62,4 +62,4 @@ class ProfileFold : public Consumer {
   std::map<std::string, std::unique_ptr<Host>> hosts_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 namespace {
 
 // Charges one stack's cost to spots, to each once however often a recursion passes it.
@@ -128,4 +128,4 @@ std::map<FileId, FileDetail> DetailFiles(const Profile& profile,
   return files;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

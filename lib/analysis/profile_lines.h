@@ -8,7 +8,7 @@
 
 #include "lib/analysis/profile.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 
 struct SpotCost {
   // Samples taken here, and those together with the ones in whatever was called from here.
@@ -47,4 +47,4 @@ struct FileDetail {
 std::map<FileId, FileDetail> DetailFiles(const Profile& profile,
                                          std::span<const FunctionId> functions);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 namespace {
 
 // Sums the self and total costs of keys, counting a key once in a stack that repeats it.
@@ -205,4 +205,4 @@ std::vector<TaskCost> ProcessCosts(const Profile& profile) {
   return SortedTasks(std::move(costs));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

@@ -7,7 +7,7 @@
 
 #include "lib/analysis/profile.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 
 struct FunctionCost {
   FunctionId function = 0;
@@ -60,4 +60,4 @@ std::vector<TaskCost> ThreadCosts(const Profile& profile);
 // A process has the last name of its main thread, or of another if that was never sampled.
 std::vector<TaskCost> ProcessCosts(const Profile& profile);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

@@ -6,7 +6,7 @@
 #include "lib/stream/target_side.h"
 #include "lib/tracefmt/event_shape.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 namespace {
 
 // In sched_switch's prev_state: every state but running, and the two of a thread that has exited.
@@ -261,4 +261,4 @@ Status Scheduling::Finish() {
   return OkStatus();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

@@ -12,7 +12,7 @@
 #include "lib/analysis/histogram.h"
 #include "lib/stream/consumer.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 
 struct Waker {
   // A thread's name, "[irq]" or "[softirq]".
@@ -100,4 +100,4 @@ class Scheduling : public Consumer {
   bool saw_switches_ = false;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <ctime>
 
-namespace tracerd {
+namespace tracerd::inline base {
 
 inline constexpr uint64_t kMicrosecond = 1'000;
 inline constexpr uint64_t kMillisecond = 1'000'000;
@@ -31,4 +31,4 @@ inline int TimeoutMs(uint64_t deadline_ns) {
   return wait_ms > INT32_MAX ? INT32_MAX : static_cast<int>(wait_ms);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline base

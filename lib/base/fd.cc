@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <climits>
 
-namespace tracerd {
+namespace tracerd::inline base {
 
 void Fd::Reset(int fd) {
   if (fd_ >= 0) close(fd_);
@@ -108,4 +108,4 @@ std::string ProgramDirectory() {
   return path.substr(0, path.rfind('/'));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline base

@@ -11,7 +11,7 @@
 
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline base {
 
 class Fd {
  public:
@@ -66,4 +66,4 @@ inline StatusOr<std::vector<std::string>> ListDirectory(const std::string& path)
 // The folder that holds the running program.
 std::string ProgramDirectory();
 
-}  // namespace tracerd
+}  // namespace tracerd::inline base

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <utility>
 
-namespace tracerd {
+namespace tracerd::inline base {
 
 inline bool KernelIsAtLeast(std::string_view release, int major, int minor) {
   std::pair<int, int> version;
@@ -15,4 +15,4 @@ inline bool KernelIsAtLeast(std::string_view release, int major, int minor) {
   return version >= std::pair(major, minor);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline base

@@ -4,7 +4,7 @@
 
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline base {
 
 void LogFormatted(LogLevel level, fmt::string_view format, fmt::format_args args) {
   constexpr spdlog::level::level_enum kLevels[] = {spdlog::level::debug, spdlog::level::info,
@@ -16,4 +16,4 @@ void LogFormatted(LogLevel level, fmt::string_view format, fmt::format_args args
   spdlog::default_logger_raw()->log(spdlog_level, spdlog::string_view_t(line));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline base

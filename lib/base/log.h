@@ -3,7 +3,7 @@
 
 #include <fmt/format.h>
 
-namespace tracerd {
+namespace tracerd::inline base {
 
 enum class LogLevel { kDebug, kInfo, kWarning, kError };
 
@@ -14,4 +14,4 @@ void Log(LogLevel level, fmt::format_string<Args...> format, Args&&... args) {
   LogFormatted(level, format, fmt::make_format_args(args...));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline base

@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-namespace tracerd {
+namespace tracerd::inline base {
 
 inline uint64_t OpenFileLimit() {
   rlimit limit{};
@@ -22,4 +22,4 @@ inline uint64_t RaiseOpenFileLimit() {
   return OpenFileLimit();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline base

@@ -4,7 +4,7 @@
 
 #include "lib/base/fd.h"
 
-namespace tracerd {
+namespace tracerd::inline base {
 namespace {
 
 // A pipe holds as much, so a write seldom has to wait for the reader.
@@ -35,4 +35,4 @@ Status Output::Flush() {
   return status_;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline base

@@ -10,7 +10,7 @@
 
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline base {
 
 class Output {
  public:
@@ -57,4 +57,4 @@ class Output {
   Status status_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline base

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-namespace tracerd {
+namespace tracerd::inline base {
 
 template <typename Entry>
 class Registered {
@@ -23,4 +23,4 @@ class Registered {
   }
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline base

@@ -5,7 +5,7 @@
 
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline base {
 
 // It stays loaded until the process ends.
 class SharedLibrary {
@@ -30,4 +30,4 @@ class SharedLibrary {
   Status status_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline base

@@ -3,7 +3,7 @@
 #include <cerrno>
 #include <system_error>
 
-namespace tracerd {
+namespace tracerd::inline base {
 namespace {
 
 constexpr char kErrnoPayload[] = "tracerd/errno";
@@ -60,4 +60,4 @@ Status WithContext(const Status& status, std::string_view context) {
   return result;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline base

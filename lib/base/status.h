@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-namespace tracerd {
+namespace tracerd::inline base {
 
 using Status = absl::Status;
 template <typename T>
@@ -54,7 +54,7 @@ std::string MessageOf(const Status& status);
 // The same error as "<context>: <message>". An OK status stays OK.
 Status WithContext(const Status& status, std::string_view context);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline base
 
 #define RETURN_IF_ERROR(expression)                                          \
   do {                                                                       \

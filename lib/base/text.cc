@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <numeric>
 
-namespace tracerd {
+namespace tracerd::inline base {
 namespace {
 
 constexpr std::string_view kSpace = " \t\r\n\f\v";
@@ -151,4 +151,4 @@ std::string HexBytes(std::string_view bytes) {
   return text;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline base

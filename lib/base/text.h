@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-namespace tracerd {
+namespace tracerd::inline base {
 
 // What a C identifier is made of.
 bool IsWordCharacter(char c);
@@ -60,4 +60,4 @@ struct StringHash {
 template <typename Value>
 using StringMap = absl::flat_hash_map<std::string, Value, StringHash, std::equal_to<>>;
 
-}  // namespace tracerd
+}  // namespace tracerd::inline base

@@ -1,6 +1,6 @@
 #include "lib/base/tls_context.h"
 
-namespace tracerd {
+namespace tracerd::inline base {
 
 LoadedTls LoadTls(const SSL_METHOD* method, const TlsPaths& paths) {
   TlsContext owner(SSL_CTX_new(method), SSL_CTX_free);
@@ -25,4 +25,4 @@ LoadedTls LoadTls(const SSL_METHOD* method, const TlsPaths& paths) {
   return {.context = std::move(owner)};
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline base

@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-namespace tracerd {
+namespace tracerd::inline base {
 
 using TlsContext = std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)>;
 
@@ -28,4 +28,4 @@ struct LoadedTls {
 // A key with a passphrase is a fault, as is one that is not the certificate's.
 LoadedTls LoadTls(const SSL_METHOD* method, const TlsPaths& paths);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline base

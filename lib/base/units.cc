@@ -6,7 +6,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline base {
 namespace {
 
 struct Unit {
@@ -146,4 +146,4 @@ std::string FormatCount(uint64_t count) {
 std::string ExactSize(uint64_t bytes) { return Exact(kSizeUnits, bytes); }
 std::string ExactDuration(uint64_t ns) { return Exact(kTimeUnits, ns); }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline base

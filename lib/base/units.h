@@ -8,7 +8,7 @@
 
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline base {
 
 inline constexpr uint64_t kKiB = 1024;
 inline constexpr uint64_t kMiB = 1024 * kKiB;
@@ -32,4 +32,4 @@ std::string FormatCount(uint64_t count);
 std::string ExactSize(uint64_t bytes);
 std::string ExactDuration(uint64_t ns);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline base

@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-namespace tracerd {
+namespace tracerd::inline base {
 namespace {
 
 using Attach = int (*)(int, const sockaddr*, socklen_t);
@@ -36,4 +36,4 @@ StatusOr<Fd> ListenUnix(const std::string& path) {
   return fd;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline base

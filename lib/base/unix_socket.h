@@ -5,7 +5,7 @@
 
 #include "lib/base/fd.h"
 
-namespace tracerd {
+namespace tracerd::inline base {
 
 inline constexpr char kDefaultSocket[] = "/run/tracerd/tracerd.sock";
 
@@ -13,4 +13,4 @@ inline constexpr char kDefaultSocket[] = "/run/tracerd/tracerd.sock";
 StatusOr<Fd> ConnectUnix(const std::string& path);
 StatusOr<Fd> ListenUnix(const std::string& path);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline base

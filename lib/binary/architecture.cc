@@ -6,7 +6,7 @@
 #include <bit>
 #include <initializer_list>
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 constexpr uint64_t Bits(std::initializer_list<int> numbers) {
@@ -107,4 +107,4 @@ ThreadState ThreadState::FromPerf(uint64_t abi, uint64_t mask, const uint64_t* v
   return state;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

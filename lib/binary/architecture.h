@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <span>
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 inline constexpr uint8_t kRegisterCount = 33;
 inline constexpr uint8_t kNoRegister = 0xff;
@@ -64,4 +64,4 @@ struct ThreadState {
   static ThreadState FromPerf(uint64_t abi, uint64_t mask, const uint64_t* values);
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -18,7 +18,7 @@
 #include "lib/binary/source_lines.h"
 #include "lib/binary/symbol_table.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 // How far an entry point without call frame information is taken to run.
@@ -258,4 +258,4 @@ size_t Binary::memory_bytes() const {
          (lines_ ? lines_->memory_bytes() : 0) + (inference_ ? inference_->memory_bytes() : 0);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -10,7 +10,7 @@
 #include "lib/binary/elf_file.h"
 #include "lib/binary/names.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 class CallFrameInfo;
 class DwarfData;
@@ -86,4 +86,4 @@ class Binary {
   std::unique_ptr<RuleInference> inference_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <string_view>
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 // 0 if the value is not all inside `bytes`.
 template <typename Integer>
@@ -28,4 +28,4 @@ inline uint64_t RoundUp(uint64_t value, uint64_t multiple) {
   return (value + multiple - 1) / multiple * multiple;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -8,7 +8,7 @@
 
 #include "lib/binary/bytes.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 // With its place in the map, and a usual number of saved registers.
@@ -142,4 +142,4 @@ std::optional<uint64_t> IndexedFunctionBefore(const ElfFile& file, uint64_t addr
   return found;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -11,7 +11,7 @@
 #include "lib/binary/elf_file.h"
 #include "lib/binary/unwind_rule.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 class CallFrameInfo {
  public:
@@ -50,4 +50,4 @@ class CallFrameInfo {
 // The last function at or before `address` in the file's .eh_frame_hdr, which stripping keeps.
 std::optional<uint64_t> IndexedFunctionBefore(const ElfFile& file, uint64_t address);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 // A RuleValue in the making. Without a base it is the constant `addend`.
@@ -122,4 +122,4 @@ std::optional<RuleValue> ReduceLocation(std::span<const Dwarf_Op> operations,
   return Reduce(operations, context, /*dereference=*/true);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -9,7 +9,7 @@
 
 #include "lib/binary/unwind_rule.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 // A rule is for one address, so the program counter is a constant. Expressions test only its low
 // bits, which loading leaves alone.
@@ -27,4 +27,4 @@ std::optional<RuleValue> ReduceValue(std::span<const Dwarf_Op> operations,
 std::optional<RuleValue> ReduceLocation(std::span<const Dwarf_Op> operations,
                                         const ExpressionContext& context);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 constexpr size_t kMaxSlots = 64;
@@ -160,4 +160,4 @@ UnwindRule CodePath::RuleAtEnd() const {
   return rule;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

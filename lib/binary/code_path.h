@@ -8,7 +8,7 @@
 #include "lib/binary/stack_effect.h"
 #include "lib/binary/unwind_rule.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 class CodePath {
  public:
@@ -58,4 +58,4 @@ class CodePath {
   bool has_called_kernel_ = false;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -8,7 +8,7 @@
 #include "lib/binary/elf_file.h"
 #include "lib/binary/stack_effect.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 constexpr uint64_t kMaxCallBytes = 7;
@@ -58,4 +58,4 @@ bool KeepsFrameRecord(const UnwindRule& rule, const Architecture& architecture) 
   });
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

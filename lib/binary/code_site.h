@@ -5,7 +5,7 @@
 
 #include "lib/binary/unwind_rule.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 class ElfFile;
 
@@ -44,4 +44,4 @@ SiteTraits TraitsOfCode(const ElfFile& file, uint64_t address);
 // Whether the frame pointer points to a record of the caller's, and of the return address.
 bool KeepsFrameRecord(const UnwindRule& rule, const Architecture& architecture);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

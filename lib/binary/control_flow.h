@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 // A condition is a truth table: bit i says whether it holds when the CPU's flags, packed into five
 // bits, are i. x86-64 packs OF SF ZF PF CF from the top down, and arm64 N Z C V.
@@ -46,4 +46,4 @@ struct FlowInstruction {
 std::vector<FlowInstruction> DecodeFlowX86_64(std::string_view code, uint64_t address);
 std::vector<FlowInstruction> DecodeFlowArm64(std::string_view code, uint64_t address);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

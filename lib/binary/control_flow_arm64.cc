@@ -3,7 +3,7 @@
 
 #include "lib/binary/control_flow.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 constexpr uint32_t kNoSum = 32;
@@ -94,4 +94,4 @@ std::vector<FlowInstruction> DecodeFlowArm64(std::string_view code, uint64_t add
   return result;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -4,7 +4,7 @@
 
 #include "lib/binary/control_flow.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 // For the low four bits of a Jcc opcode. An odd code is the opposite of the one before it.
@@ -115,4 +115,4 @@ std::vector<FlowInstruction> DecodeFlowX86_64(std::string_view code, uint64_t ad
   return result;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

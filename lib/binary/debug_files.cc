@@ -4,7 +4,7 @@
 
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 std::vector<std::string> DebugFileCandidates(const DebugReference& reference,
                                              std::string_view referrer,
@@ -37,4 +37,4 @@ std::vector<std::string> DebugFileCandidates(const DebugReference& reference,
   return paths;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 struct DebugReference {
   // Raw bytes. Either may be empty.
@@ -20,4 +20,4 @@ std::vector<std::string> DebugFileCandidates(const DebugReference& reference,
                                              std::string_view referrer,
                                              const std::vector<std::string>& debug_directories);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -2,7 +2,7 @@
 
 #include "lib/base/shared_library.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 static_assert(CS_API_MAJOR == 4, "change the library's name here and in packaging/debian/control");
@@ -60,4 +60,4 @@ const cs_insn* Arm64Decoder::Decode(std::string_view code, uint64_t address) {
   return instruction_;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

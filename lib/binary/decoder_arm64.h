@@ -8,7 +8,7 @@
 
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 inline constexpr size_t kArm64InstructionBytes = 4;
 
@@ -29,4 +29,4 @@ class Arm64Decoder {
   cs_insn* instruction_ = nullptr;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

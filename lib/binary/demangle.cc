@@ -9,7 +9,7 @@
 
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 // Back-references let a short symbol expand without end.
@@ -85,4 +85,4 @@ std::string DemangleBare(std::string_view symbol) {
   return Decode(stem, DMGL_NO_OPTS).value_or(std::string(stem));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

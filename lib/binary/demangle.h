@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 // C++ with its parameters, or Rust of either scheme without its hash; anything else is unchanged.
 // A compiler's suffix is kept (`f(int).cold`), but for `.llvm.N`, which differs in every build.
@@ -19,4 +19,4 @@ std::string_view WithoutCloneSuffix(std::string_view symbol);
 // A part such as `f.cold`, which its function jumps to and nobody calls.
 bool IsFunctionFragment(std::string_view symbol);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -2,7 +2,7 @@
 
 #include <elf.h>
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 StatusOr<Disassembly> Disassemble(uint16_t machine, std::string_view code, uint64_t address,
                                   X86Syntax syntax) {
@@ -18,4 +18,4 @@ uint16_t MachineNamed(std::string_view architecture) {
   return architecture == "aarch64" ? EM_AARCH64 : EM_NONE;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -9,7 +9,7 @@
 
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 struct DisassembledInstruction {
   uint64_t address = 0;
@@ -34,4 +34,4 @@ StatusOr<Disassembly> DisassembleArm64(std::string_view code, uint64_t address);
 // For a name as `uname -m` prints it; EM_NONE if it is not known.
 uint16_t MachineNamed(std::string_view architecture);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

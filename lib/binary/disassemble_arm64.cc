@@ -5,7 +5,7 @@
 #include "lib/binary/decoder_arm64.h"
 #include "lib/binary/disassemble.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 std::optional<uint64_t> BranchTarget(const cs_insn& instruction) {
@@ -42,4 +42,4 @@ StatusOr<Disassembly> DisassembleArm64(std::string_view code, uint64_t address) 
   return listing;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

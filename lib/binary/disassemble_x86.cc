@@ -2,7 +2,7 @@
 
 #include "lib/binary/disassemble.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 // As objdump writes numbers: in lower case and without leading zeros.
@@ -53,4 +53,4 @@ Disassembly DisassembleX86(bool is_64_bit, std::string_view code, uint64_t addre
   return listing;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -9,7 +9,7 @@
 
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 constexpr uint32_t kZstdCompression = 2;
@@ -90,4 +90,4 @@ void DwarfData::PrepareSection(const ElfFile& file, const ElfSection& section) {
   gelf_update_shdr(handle, &header);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -8,7 +8,7 @@
 
 struct Dwarf;
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 // Whether the file holds the DWARF section of that suffix, such as "info", compressed or not.
 bool HasDwarfSection(const ElfFile& file, std::string_view suffix);
@@ -35,4 +35,4 @@ class DwarfData {
   Dwarf* supplement_ = nullptr;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

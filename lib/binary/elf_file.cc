@@ -6,7 +6,7 @@
 
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 constexpr size_t kMaxSegments = 256;
@@ -143,4 +143,4 @@ std::string_view ElfFile::BytesAt(uint64_t address, uint64_t size) const {
   return {};
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -13,7 +13,7 @@
 
 struct Elf;
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 struct ElfSection {
   size_t index = 0;
@@ -82,4 +82,4 @@ class ElfFile {
   std::vector<ElfNote> notes_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 // A PT_LOAD, as far as the file backs it.
 struct LoadSegment {
@@ -34,4 +34,4 @@ struct ElfLayout {
   }
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

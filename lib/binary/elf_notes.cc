@@ -4,7 +4,7 @@
 
 #include "lib/binary/bytes.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 void ParseElfNotes(std::string_view bytes, uint64_t alignment, std::vector<ElfNote>& notes) {
   constexpr size_t kMaxNotes = 100'000;
@@ -31,4 +31,4 @@ std::string_view FindBuildId(std::span<const ElfNote> notes) {
   return {};
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

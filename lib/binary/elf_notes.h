@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 struct ElfNote {
   std::string_view owner;
@@ -22,4 +22,4 @@ std::string_view FindBuildId(std::span<const ElfNote> notes);
 
 inline constexpr size_t kMaxBuildIdBytes = 64;
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

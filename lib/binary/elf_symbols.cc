@@ -4,7 +4,7 @@
 
 #include "lib/binary/bytes.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 ElfSymbols::ElfSymbols(const ElfFile& file, uint32_t section_type)
     : file_(file), entry_size_(file.is_64_bit() ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym)) {
@@ -39,4 +39,4 @@ ElfSymbol ElfSymbols::operator[](size_t index) const {
                            : convert(LoadAt<Elf32_Sym>(entries_, index * entry_size_));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -6,7 +6,7 @@
 
 #include "lib/binary/elf_file.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 struct ElfSymbol {
   std::string_view name;
@@ -36,4 +36,4 @@ class ElfSymbols {
   std::string_view names_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -5,7 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/binary/demangle.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 // `f` for `f<int>` and `f[abi:cxx11]`.
@@ -106,4 +106,4 @@ FunctionMatches SearchFunctions(std::span<const Symbol> symbols, const ElfLayout
   return Collect(symbols, layout, Pattern(text, /*is_glob=*/true));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -8,7 +8,7 @@
 #include "lib/binary/names.h"
 #include "lib/binary/symbol_table.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 FunctionInfo DescribeFunction(const Symbol& symbol, const ElfLayout& layout);
 
@@ -16,4 +16,4 @@ FunctionInfo DescribeFunction(const Symbol& symbol, const ElfLayout& layout);
 FunctionMatches SearchFunctions(std::span<const Symbol> symbols, const ElfLayout& layout,
                                 std::string_view pattern);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

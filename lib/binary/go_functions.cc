@@ -2,7 +2,7 @@
 
 #include "lib/binary/bytes.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 constexpr uint32_t kGo118 = 0xfffffff0;
@@ -149,4 +149,4 @@ UnwindRule GoFunctions::RuleAt(uint64_t address, const Architecture& architectur
   return rule;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -8,7 +8,7 @@
 #include "lib/binary/elf_file.h"
 #include "lib/binary/unwind_rule.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 bool IsGoBinary(const ElfFile& file);
 
@@ -48,4 +48,4 @@ class GoFunctions {
   std::string_view values_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

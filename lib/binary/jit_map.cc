@@ -2,7 +2,7 @@
 
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 constexpr size_t kMaxLineBytes = 4096;
@@ -53,4 +53,4 @@ AddressName JitMap::Name(uint64_t address) const {
           .function_offset = static_cast<uint32_t>(address - start)};
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

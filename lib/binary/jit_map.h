@@ -8,7 +8,7 @@
 
 #include "lib/binary/names.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 class JitMap {
  public:
@@ -31,4 +31,4 @@ class JitMap {
   size_t memory_bytes_ = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

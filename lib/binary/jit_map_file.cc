@@ -5,7 +5,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 constexpr uint64_t kMaxMapBytes = 1 * kGiB;
@@ -54,4 +54,4 @@ Status JitMapFile::Update(int fd) {
   return OkStatus();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

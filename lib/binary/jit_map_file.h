@@ -6,7 +6,7 @@
 #include "lib/base/status.h"
 #include "lib/binary/jit_map.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 // Differs whenever the file's content may.
 struct JitMapVersion {
@@ -33,4 +33,4 @@ class JitMapFile {
   std::string tail_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

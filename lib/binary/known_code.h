@@ -8,7 +8,7 @@
 #include "lib/binary/elf_file.h"
 #include "lib/binary/unwind_rule.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 // For the code that a signal handler returns to. On arm64 the kernel leaves its description out or
 // gives only a part, and on x86-64 musl has none and Go a wrong one. Of kind kUnknown anywhere
@@ -36,4 +36,4 @@ UnwindRule CorrectedRule(const ElfFile& file, uint64_t address,
 UnwindRule PltRuleX86_64(const ElfFile& file, uint64_t address);
 UnwindRule PltRuleArm64(const ElfFile& file, uint64_t address);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

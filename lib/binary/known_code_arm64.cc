@@ -4,7 +4,7 @@
 #include "lib/binary/control_flow.h"
 #include "lib/binary/known_code.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 constexpr int32_t kPltBytesPushed = 16;
@@ -112,4 +112,4 @@ UnwindRule SignalTrampolineRuleArm64(const ElfFile& file, uint64_t address) {
   return rule;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

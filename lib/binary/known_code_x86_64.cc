@@ -3,7 +3,7 @@
 #include "lib/binary/known_code.h"
 #include "lib/binary/stack_effect.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 // What lazy binding has pushed once the first `run` bytes of a stub have run.
@@ -113,4 +113,4 @@ UnwindRule InitRule(const ElfFile& file, uint64_t address) {
   return {};
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 struct SourceLocation {
   // Demangled.
@@ -75,4 +75,4 @@ struct UsdtProbe {
   std::optional<SharedPage> shared_page;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -6,7 +6,7 @@
 
 #include "lib/binary/control_flow.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 constexpr size_t kMaxInstructionBytes = 15;
@@ -105,4 +105,4 @@ std::optional<OperandRecipe> FindOperandRecipe(uint16_t machine, std::string_vie
   return last ? last : sampled.before;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -7,7 +7,7 @@
 
 #include "lib/binary/architecture.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 inline uint64_t RegisterBit(uint8_t number) { return number < 64 ? uint64_t{1} << number : 0; }
 
@@ -56,4 +56,4 @@ InstructionAccess DecodeAccessArm64(std::string_view code);
 std::optional<OperandRecipe> FindOperandRecipe(uint16_t machine, std::string_view code,
                                                size_t offset);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -1,7 +1,7 @@
 // Apart from the decoders, so that the daemon links none of them.
 #include "lib/binary/operand_recipe.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 std::optional<uint64_t> OperandRecipe::Apply(const Registers& registers) const {
   uint64_t address = displacement;
@@ -19,4 +19,4 @@ std::optional<uint64_t> OperandRecipe::Apply(const Registers& registers) const {
   return address_bits < 64 ? address & ((uint64_t{1} << address_bits) - 1) : address;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

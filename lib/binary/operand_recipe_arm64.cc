@@ -5,7 +5,7 @@
 #include "lib/binary/decoder_arm64.h"
 #include "lib/binary/operand_recipe.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 // The CPU ignores the byte above these.
@@ -111,4 +111,4 @@ InstructionAccess DecodeAccessArm64(std::string_view code) {
   return instruction != nullptr ? AccessOf(*instruction) : InstructionAccess();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

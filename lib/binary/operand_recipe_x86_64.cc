@@ -6,7 +6,7 @@
 
 #include "lib/binary/operand_recipe.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 uint8_t DwarfNumber(ZydisRegister name) {
@@ -93,4 +93,4 @@ InstructionAccess DecodeAccessX86_64(std::string_view code) {
   return access;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

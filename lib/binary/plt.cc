@@ -6,7 +6,7 @@
 #include "lib/binary/bytes.h"
 #include "lib/binary/elf_symbols.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 // By the address of the GOT slot.
@@ -100,4 +100,4 @@ std::vector<PltStub> FindPltStubs(const ElfFile& file) {
   return stubs;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -7,7 +7,7 @@
 
 #include "lib/binary/elf_file.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 struct PltStub {
   uint64_t address = 0;
@@ -22,4 +22,4 @@ bool IsInPlt(const ElfFile& file, uint64_t address);
 // Linkers lay stubs out differently, so each is known by the GOT slot that it jumps through.
 std::vector<PltStub> FindPltStubs(const ElfFile& file);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <deque>
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 // Each function that is followed traps on its returns whoever calls it.
@@ -160,4 +160,4 @@ StatusOr<ProbePoints> FindProbePoints(const CodeView& code, const FunctionInfo& 
   return Search(code, function, with_exits).Run();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

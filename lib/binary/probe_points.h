@@ -11,7 +11,7 @@
 #include "lib/binary/control_flow.h"
 #include "lib/binary/names.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 struct ProbePoint {
   enum Role : uint8_t {
@@ -57,4 +57,4 @@ struct CodeView {
 StatusOr<ProbePoints> FindProbePoints(const CodeView& code, const FunctionInfo& function,
                                       bool with_exits);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -7,7 +7,7 @@
 
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 constexpr size_t kMaxInstructionBytes = 15;
@@ -197,4 +197,4 @@ size_t RuleInference::memory_bytes() const {
          entry_count_ * sizeof(uint64_t);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

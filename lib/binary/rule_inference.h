@@ -11,7 +11,7 @@
 #include "lib/binary/code_path.h"
 #include "lib/binary/elf_file.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 class RuleInference {
  public:
@@ -59,4 +59,4 @@ class RuleInference {
   size_t entry_count_ = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -7,7 +7,7 @@
 
 #include "lib/binary/demangle.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 constexpr int kDeepestEntry = 512;
@@ -176,4 +176,4 @@ bool SourceLines::AddRanges(Dwarf_Die& entry, size_t function, std::vector<Range
   return ranges.size() > before;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -9,7 +9,7 @@
 
 #include "lib/binary/names.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 class SourceLines {
  public:
@@ -48,4 +48,4 @@ class SourceLines {
   size_t memory_bytes_ = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -10,7 +10,7 @@
 
 #include "lib/binary/architecture.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 struct StackEffect {
   enum Flow : uint8_t {
@@ -61,4 +61,4 @@ std::vector<uint64_t> ReferencesArm64(std::string_view code, uint64_t address);
 std::optional<int64_t> FinalCallX86(std::string_view code);
 std::optional<int64_t> FinalCallArm64(std::string_view code);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -5,7 +5,7 @@
 #include "lib/binary/control_flow.h"
 #include "lib/binary/stack_effect.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 using Move = StackEffect::Move;
@@ -165,4 +165,4 @@ std::optional<int64_t> FinalCallArm64(std::string_view code) {
   return IsComputedCall(word) ? std::optional<int64_t>(0) : std::nullopt;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

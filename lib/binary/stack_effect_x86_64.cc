@@ -5,7 +5,7 @@
 #include "lib/binary/bytes.h"
 #include "lib/binary/stack_effect.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 using Move = StackEffect::Move;
@@ -175,4 +175,4 @@ std::optional<int64_t> FinalCallX86(std::string_view code) {
   return std::nullopt;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -11,7 +11,7 @@
 #include "lib/binary/go_functions.h"
 #include "lib/binary/plt.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 constexpr std::string_view kStubSuffix = "@plt";
@@ -172,4 +172,4 @@ size_t SymbolTable::memory_bytes() const {
          (mini_debug_ ? mini_debug_->image().size() : 0);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -11,7 +11,7 @@
 
 #include "lib/binary/elf_file.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 struct Symbol {
   uint64_t address = 0;
@@ -54,4 +54,4 @@ class SymbolTable {
   size_t demangled_bytes_ = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -7,7 +7,7 @@
 
 #include "lib/binary/architecture.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 // base + offset; or with `load`, the word at that address, plus `addend`.
 struct RuleValue {
@@ -56,4 +56,4 @@ struct UnwindRule {
 // At a function's first instruction, or anywhere in a stub that leaves the stack alone.
 UnwindRule RuleAtEntry(const Architecture& architecture);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -3,7 +3,7 @@
 #include "lib/base/units.h"
 #include "lib/binary/bytes.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 // A frame pointer further than this above the stack pointer is some other value.
@@ -152,4 +152,4 @@ void Unwinder::MoveTo(uint64_t program_counter, uint64_t stack_pointer, bool int
   address_ = interrupted ? program_counter : program_counter - 1;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

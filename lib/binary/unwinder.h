@@ -9,7 +9,7 @@
 #include "lib/binary/architecture.h"
 #include "lib/binary/unwind_rule.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 enum class UnwindStep { kMoved, kOutermost, kCopyExhausted, kNoRule, kBadFrame };
 
@@ -58,4 +58,4 @@ class Unwinder {
   bool came_by_frame_pointer_ = false;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -5,7 +5,7 @@
 
 #include "lib/binary/bytes.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 namespace {
 
 // The segments whose pages map this offset of the file, in order of address.
@@ -78,4 +78,4 @@ std::vector<UsdtProbe> FindUsdtProbes(const ElfFile& file) {
   return probes;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

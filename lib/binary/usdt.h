@@ -6,8 +6,8 @@
 #include "lib/binary/elf_file.h"
 #include "lib/binary/names.h"
 
-namespace tracerd {
+namespace tracerd::inline binary {
 
 std::vector<UsdtProbe> FindUsdtProbes(const ElfFile& file);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline binary

@@ -5,7 +5,7 @@
 
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 namespace {
 
 void AppendInteger(Output& out, const fmt::format_int& text) {
@@ -100,4 +100,4 @@ void CsvWriter::EndRow() {
   in_row_ = false;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

@@ -7,7 +7,7 @@
 
 #include "lib/base/output.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 
 class CsvWriter {
  public:
@@ -34,4 +34,4 @@ class CsvWriter {
   bool in_row_ = false;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

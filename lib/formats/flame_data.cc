@@ -5,7 +5,7 @@
 #include "lib/analysis/profile_diff.h"
 #include "lib/stream/frame_names.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 namespace {
 
 std::string_view KindOf(const FrameTable& table, FunctionId id) {
@@ -67,4 +67,4 @@ void FlameData::AddSide(size_t side, Inlining inlining) {
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

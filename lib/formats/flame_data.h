@@ -9,7 +9,7 @@
 #include "lib/analysis/profile.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 
 struct FlameGraphOptions {
   // Empty: the command that was measured.
@@ -51,4 +51,4 @@ class FlameData {
   Stacks stacks_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

@@ -5,7 +5,7 @@
 #include "lib/analysis/profile_diff.h"
 #include "lib/formats/html_page.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 namespace {
 
 constexpr std::string_view kStyle =
@@ -89,4 +89,4 @@ void WriteFlameGraphDiff(const Profile& before, const Profile& after,
   WritePage(options.TitleOf(after), {{&after, &before}}, options, out);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

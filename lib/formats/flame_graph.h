@@ -6,7 +6,7 @@
 #include "lib/base/output.h"
 #include "lib/formats/flame_data.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 
 // The page offers a choice among the profiles, of which there is at least one.
 void WriteFlameGraph(std::span<const Profile> profiles, const FlameGraphOptions& options,
@@ -16,4 +16,4 @@ void WriteFlameGraph(std::span<const Profile> profiles, const FlameGraphOptions&
 void WriteFlameGraphDiff(const Profile& before, const Profile& after,
                          const FlameGraphOptions& options, Output& out);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

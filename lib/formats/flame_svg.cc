@@ -6,7 +6,7 @@
 #include "lib/analysis/profile_diff.h"
 #include "lib/formats/html_page.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 namespace {
 
 // In pixels.
@@ -196,4 +196,4 @@ void WriteFlameSvgDiff(const Profile& before, const Profile& after,
   picture.Write(out);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

@@ -6,7 +6,7 @@
 #include "lib/base/output.h"
 #include "lib/formats/flame_data.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 
 // A graph for each profile, one under the other. There is at least one.
 void WriteFlameSvg(std::span<const Profile> profiles, const FlameGraphOptions& options,
@@ -16,4 +16,4 @@ void WriteFlameSvg(std::span<const Profile> profiles, const FlameGraphOptions& o
 void WriteFlameSvgDiff(const Profile& before, const Profile& after,
                        const FlameGraphOptions& options, Output& out);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

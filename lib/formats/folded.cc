@@ -5,7 +5,7 @@
 
 #include "lib/base/clock.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 namespace {
 
 uint64_t CountOf(const Profile& profile, const Cost& cost) {
@@ -81,4 +81,4 @@ void WriteFolded(std::span<const Profile> profiles, Inlining inlining, Output& o
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

@@ -7,7 +7,7 @@
 #include "lib/analysis/profile.h"
 #include "lib/base/output.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 
 // A name that can be neither several frames, nor several lines, nor a frame and a count.
 std::string FoldedName(std::string_view name);
@@ -17,4 +17,4 @@ std::string FoldedName(std::string_view name);
 // the event come before the comm where they tell several profiles apart.
 void WriteFolded(std::span<const Profile> profiles, Inlining inlining, Output& out);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

@@ -9,7 +9,7 @@
 #include "lib/base/clock.h"
 #include "lib/stream/frame_names.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 namespace {
 
 // gprof addresses code in units of two bytes, so no bin can be finer.
@@ -163,4 +163,4 @@ void WriteGmon(const Profile& profile, ModuleId image, Output& out) {
   WriteArcs(profile, image, out);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

@@ -6,7 +6,7 @@
 #include "lib/analysis/profile.h"
 #include "lib/base/output.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 
 // The image that a profile is most likely about: the one whose calls were counted, else the
 // program with most samples, else the library. Nothing if it has neither samples nor calls.
@@ -16,4 +16,4 @@ std::optional<ModuleId> MainImage(const Profile& profile);
 // do, so that gprof can still draw its graph.
 void WriteGmon(const Profile& profile, ModuleId image, Output& out);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

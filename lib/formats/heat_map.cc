@@ -6,7 +6,7 @@
 #include "lib/analysis/memory/regions.h"
 #include "lib/formats/html_page.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 namespace {
 
 constexpr std::string_view kStyle =
@@ -156,4 +156,4 @@ void WriteHeatMaps(std::string_view title, std::span<const HeatMap> maps, Output
   WriteHtmlPage({title, kStyle, kBody, {kChartsScript, kPageScript}, write_data}, out);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

@@ -9,7 +9,7 @@
 #include "lib/analysis/memory/page_fold.h"
 #include "lib/base/output.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 
 struct HeatMap {
   // One that keeps heat.
@@ -22,4 +22,4 @@ struct HeatMap {
 
 void WriteHeatMaps(std::string_view title, std::span<const HeatMap> maps, Output& out);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

@@ -2,7 +2,7 @@
 
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 namespace {
 
 constexpr std::string_view kSharedStyle =
@@ -47,4 +47,4 @@ void WriteHtmlPage(const HtmlPage& page, Output& out) {
   out.Append("</body>\n</html>\n");
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

@@ -7,7 +7,7 @@
 
 #include "lib/formats/json.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 
 struct HtmlPage {
   // Any bytes.
@@ -25,4 +25,4 @@ void WriteHtmlPage(const HtmlPage& page, Output& out);
 // Any bytes as the text of an HTML or XML element.
 void AppendMarkupText(std::string_view bytes, Output& out);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

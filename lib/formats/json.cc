@@ -6,7 +6,7 @@
 #include "lib/base/text.h"
 #include "lib/stream/frame_names.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 namespace {
 
 constexpr size_t kLongestNumber = 32;
@@ -159,4 +159,4 @@ JsonWriter& JsonWriter::Stack(const Segment& segment, uint64_t stack_id) {
   return EndArray();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

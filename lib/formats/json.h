@@ -9,7 +9,7 @@
 #include "lib/base/output.h"
 #include "lib/stream/segment.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 
 // With quotes. It also escapes <, > and &, so that it is safe inside an HTML script element.
 void AppendJsonString(Output& out, std::string_view bytes);
@@ -60,4 +60,4 @@ class JsonWriter {
   bool needs_comma_ = false;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

@@ -5,7 +5,7 @@
 #include "lib/formats/proto_writer.h"
 #include "lib/tracefmt/pointer_formats.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 namespace {
 
 // Field numbers, from protos/perfetto/trace in Perfetto's sources.
@@ -291,4 +291,4 @@ std::unique_ptr<Consumer> MakePerfettoTrace(Output& out) {
   return std::make_unique<PerfettoTrace>(out);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

@@ -7,8 +7,8 @@
 #include "lib/base/output.h"
 #include "lib/stream/consumer.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 
 std::unique_ptr<Consumer> MakePerfettoTrace(Output& out);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

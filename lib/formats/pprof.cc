@@ -8,7 +8,7 @@
 #include "lib/formats/gmon.h"
 #include "lib/formats/proto_writer.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 namespace {
 
 // The field numbers of pprof's messages.
@@ -288,4 +288,4 @@ StatusOr<std::string> EncodePprof(std::span<const Profile> profiles, Inlining in
   return Gzip(PprofEncoder(profiles, inlining).Encode());
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

@@ -7,11 +7,11 @@
 #include "lib/analysis/profile.h"
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 
 // The profiles are those of one fold, and there is at least one. Each sample has its count, and a
 // value for each event. Its labels are comm, and host, pid and tid as far as the fold kept them.
 StatusOr<std::string> EncodePprof(std::span<const Profile> profiles,
                                   Inlining inlining = Inlining::kShow);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace tracerd {
+namespace tracerd::inline formats {
 
 class ProtoWriter {
  public:
@@ -44,4 +44,4 @@ class ProtoWriter {
   std::string bytes_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

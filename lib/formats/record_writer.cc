@@ -1,6 +1,6 @@
 #include "lib/formats/record_writer.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 
 RecordWriter::RecordWriter(Output& out, Format format, std::string type,
                            std::vector<std::string> keys)
@@ -66,4 +66,4 @@ RecordWriter& RecordWriter::Bool(bool value) {
 
 void RecordWriter::End() { is_csv_ ? csv_.EndRow() : json_.EndLine(); }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

@@ -12,7 +12,7 @@
 #include "lib/formats/csv.h"
 #include "lib/formats/json.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 
 class RecordWriter {
  public:
@@ -42,4 +42,4 @@ class RecordWriter {
   CsvWriter csv_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

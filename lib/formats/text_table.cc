@@ -4,7 +4,7 @@
 
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 namespace {
 
 size_t Width(std::string_view text) {
@@ -48,4 +48,4 @@ void TextTable::Write(Output& out) const {
   for (const auto& row : rows_) write_row(row);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

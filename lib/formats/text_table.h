@@ -6,7 +6,7 @@
 
 #include "lib/base/output.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 
 class TextTable {
  public:
@@ -28,4 +28,4 @@ class TextTable {
   std::vector<std::vector<std::string>> rows_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

@@ -6,7 +6,7 @@
 
 #include "lib/base/clock.h"
 
-namespace tracerd {
+namespace tracerd::inline formats {
 
 // Such as "2026-03-01T14:05:09Z".
 inline std::string UtcTime(uint64_t unix_ns) {
@@ -17,4 +17,4 @@ inline std::string UtcTime(uint64_t unix_ns) {
   return text;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline formats

@@ -5,7 +5,7 @@
 
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline perf_records {
 
 // As the sample_type of an inherited event, it stops the kernel from swapping the events of related
 // tasks (see daemon/kernel/probes/context_swaps.h). Before Linux 6.12 it is refused, with EINVAL.
@@ -43,4 +43,4 @@ struct SamplingRate {
   }
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline perf_records

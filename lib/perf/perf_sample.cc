@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstring>
 
-namespace tracerd {
+namespace tracerd::inline perf_records {
 namespace {
 
 // Reads a record word by word. Past its end it gives zeros, and remembers that it did.
@@ -123,4 +123,4 @@ bool ParseSample(const perf_event_attr& attr, std::span<const uint64_t> record,
   return !words.overran();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline perf_records

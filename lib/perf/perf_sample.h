@@ -8,7 +8,7 @@
 #include <span>
 #include <string_view>
 
-namespace tracerd {
+namespace tracerd::inline perf_records {
 
 // A field that the event's sample_type leaves out is 0 or empty.
 struct PerfSample {
@@ -67,4 +67,4 @@ inline bool IsKernelAddress(uint64_t address) {
 #endif
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline perf_records

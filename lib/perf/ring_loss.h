@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <utility>
 
-namespace tracerd {
+namespace tracerd::inline perf_records {
 
 class RingLoss {
  public:
@@ -54,4 +54,4 @@ class RingLoss {
   uint64_t reported_ = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline perf_records

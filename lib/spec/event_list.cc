@@ -4,7 +4,7 @@
 
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline spec {
 namespace {
 
 bool IsNameByte(char c) {
@@ -179,4 +179,4 @@ std::optional<uint64_t> ParseEventNumber(std::string_view text) {
   return ParseInteger<uint64_t>(text, text.starts_with("0x") || text.starts_with("0X") ? 16 : 10);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline spec

@@ -8,7 +8,7 @@
 
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline spec {
 
 // "umask=0x1" or "edge", between the slashes of "cpu/.../".
 struct EventTerm {
@@ -49,4 +49,4 @@ Status CheckEventModifiers(std::string_view list, size_t position, std::string_v
 // Decimal, or hexadecimal after "0x".
 std::optional<uint64_t> ParseEventNumber(std::string_view text);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline spec

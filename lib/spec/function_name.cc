@@ -7,7 +7,7 @@
 
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline spec {
 namespace {
 
 // In the order of ProbeName::Kind.
@@ -210,4 +210,4 @@ std::vector<std::string> SplitEventList(std::string_view text) {
   return names;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline spec

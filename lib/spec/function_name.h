@@ -8,7 +8,7 @@
 
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline spec {
 
 // "FUNC" (kernel), "FUNC@MODULE" or "PATH:FUNC" (user). "::" never splits.
 struct FunctionName {
@@ -64,4 +64,4 @@ StatusOr<ProbeName> ParseProbeName(std::string_view text);
 // of a probe.
 std::vector<std::string> SplitEventList(std::string_view text);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline spec

@@ -3,9 +3,9 @@
 
 #include <cstdint>
 
-namespace tracerd {
+namespace tracerd::inline spec {
 
 // As a spec's `frequency`: as often as the host's kernel allows.
 inline constexpr uint32_t kHighestFrequency = UINT32_MAX;
 
-}  // namespace tracerd
+}  // namespace tracerd::inline spec

@@ -4,7 +4,7 @@
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::inline spec {
 namespace {
 
 constexpr int kMaxSources = 16;
@@ -176,4 +176,4 @@ std::string DescribeTarget(const v1::Target& target) {
   return Printable(text);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline spec

@@ -4,7 +4,7 @@
 #include "lib/base/status.h"
 #include "tracerd/v1/spec.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline spec {
 
 Status CheckSessionSpec(const v1::SessionSpec& spec);
 
@@ -19,4 +19,4 @@ std::string SourceKindName(const v1::SourceSpec& source);
 // In a few words, such as "pid 12" or "unit nginx".
 std::string DescribeTarget(const v1::Target& target);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline spec

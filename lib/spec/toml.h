@@ -9,7 +9,7 @@
 
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline spec {
 
 // Where each key stood, for errors that are found after parsing.
 struct KeyPlaces {
@@ -31,4 +31,4 @@ std::string ToToml(const google::protobuf::Message& message);
 // Tells "64M" and "2mb" from "30s" and "2m", where either a size or a time will do.
 bool LooksLikeSize(std::string_view text);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline spec

@@ -5,7 +5,7 @@
 
 #include <string>
 
-namespace tracerd {
+namespace tracerd::inline spec {
 
 inline bool IsTimeField(const google::protobuf::FieldDescriptor& field) {
   return field.name().ends_with("_ns");
@@ -20,4 +20,4 @@ inline std::string ShortKey(const google::protobuf::FieldDescriptor& field) {
   return IsTimeField(field) || IsSizeField(field) ? name.substr(0, name.rfind('_')) : name;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline spec

@@ -20,7 +20,7 @@
 #include "lib/spec/toml.h"
 #include "lib/spec/toml_keys.h"
 
-namespace tracerd {
+namespace tracerd::inline spec {
 namespace {
 
 using google::protobuf::FieldDescriptor;
@@ -223,4 +223,4 @@ bool LooksLikeSize(std::string_view text) {
   return text.find_first_of("bBkKgGTM") != std::string_view::npos && ParseSize(text).ok();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline spec

@@ -3,7 +3,7 @@
 #include "lib/spec/toml.h"
 #include "lib/spec/toml_keys.h"
 
-namespace tracerd {
+namespace tracerd::inline spec {
 namespace {
 
 using google::protobuf::FieldDescriptor;
@@ -84,4 +84,4 @@ std::string ToToml(const Message& message) {
   return out.starts_with('\n') ? out.substr(1) : out;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline spec

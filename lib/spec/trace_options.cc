@@ -4,7 +4,7 @@
 
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline spec {
 namespace {
 
 constexpr TraceOption kOptions[] = {
@@ -46,4 +46,4 @@ Status TraceOptions::Set(std::string_view option) {
                  Printable(option), DidYouMean(option, known));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline spec

@@ -7,7 +7,7 @@
 
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline spec {
 
 struct TraceOptions {
   // How the client prints.
@@ -52,4 +52,4 @@ StatusOr<TraceOptions> ParseTraceOptions(const Strings& names) {
   return options;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline spec

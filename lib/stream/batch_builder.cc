@@ -2,7 +2,7 @@
 
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::inline stream {
 namespace {
 
 // Small enough to stay in the L2 cache while it is turned into columns.
@@ -191,4 +191,4 @@ void BatchBuilder::StartSegment() {
   kernel_addresses_.clear();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stream

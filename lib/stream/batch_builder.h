@@ -22,7 +22,7 @@
 #include "lib/base/text.h"
 #include "tracerd/v1/batch.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline stream {
 
 inline constexpr std::string_view kKernelStage = "kernel";
 inline constexpr std::string_view kQueueStage = "queue";
@@ -141,4 +141,4 @@ class BatchBuilder {
   absl::flat_hash_map<uint64_t, uint8_t> kernel_addresses_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stream

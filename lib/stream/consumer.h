@@ -3,7 +3,7 @@
 
 #include "lib/stream/segment.h"
 
-namespace tracerd {
+namespace tracerd::inline stream {
 
 class Consumer {
  public:
@@ -30,4 +30,4 @@ class Consumer {
   virtual Status Finish() { return OkStatus(); }
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stream

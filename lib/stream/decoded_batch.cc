@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace tracerd {
+namespace tracerd::inline stream {
 namespace {
 
 // A constant column takes a few bytes however many rows it claims, so a small message could
@@ -127,4 +127,4 @@ void DecodedBatch::DeliverAll(Consumer& consumer) {
   while (next_loss_ < losses_.size()) DeliverLoss(consumer);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stream

@@ -7,7 +7,7 @@
 #include "lib/base/clock.h"
 #include "lib/stream/consumer.h"
 
-namespace tracerd {
+namespace tracerd::inline stream {
 
 // In the clock of the batch's own host.
 struct TimeWindow {
@@ -60,4 +60,4 @@ class DecodedBatch {
   size_t next_loss_ = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stream

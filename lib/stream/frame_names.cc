@@ -2,7 +2,7 @@
 
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline stream {
 
 std::string_view ModuleName(const v1::Module& module) {
   const std::string_view path = module.path();
@@ -29,4 +29,4 @@ std::string StackEndName(v1::Stack::End end) {
   return v1::Stack::End_IsValid(end) ? Lowercase(v1::Stack::End_Name(end)) : "unknown";
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stream

@@ -5,7 +5,7 @@
 
 #include "lib/stream/segment.h"
 
-namespace tracerd {
+namespace tracerd::inline stream {
 
 // The last component of a module's path.
 std::string_view ModuleName(const v1::Module& module);
@@ -19,4 +19,4 @@ std::string FunctionNameOf(const Segment& segment, v1::Frame frame);
 // "complete", "copy_exhausted" and so on.
 std::string StackEndName(v1::Stack::End end);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stream

@@ -8,7 +8,7 @@
 
 #include "tracerd/v1/stream.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline stream {
 
 class MessageParser {
  public:
@@ -28,4 +28,4 @@ class MessageParser {
   google::protobuf::Arena arena_{kept_.get(), kKeptBytes};
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stream

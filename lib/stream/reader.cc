@@ -5,7 +5,7 @@
 
 #include "lib/stream/decoded_batch.h"
 
-namespace tracerd {
+namespace tracerd::inline stream {
 namespace {
 
 // Past this, rows are passed on without waiting for a source or host that lags.
@@ -224,4 +224,4 @@ Status StreamReader::Add(size_t stream, const v1::StreamMessage& message) {
 void StreamReader::Abandon(size_t stream) { merger_->Abandon(stream); }
 Status StreamReader::Finish() { return merger_->Finish(); }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stream

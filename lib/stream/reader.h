@@ -7,7 +7,7 @@
 #include "lib/base/clock.h"
 #include "lib/stream/consumer.h"
 
-namespace tracerd {
+namespace tracerd::inline stream {
 
 class StreamReader {
  public:
@@ -29,4 +29,4 @@ class StreamReader {
   std::unique_ptr<Merger> merger_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stream

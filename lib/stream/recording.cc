@@ -9,7 +9,7 @@
 #include "lib/stream/message_parser.h"
 #include "lib/stream/reader.h"
 
-namespace tracerd {
+namespace tracerd::inline stream {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "the headers are stored as they are");
@@ -194,4 +194,4 @@ StatusOr<std::string> ReplayRecording(const std::string& path, Consumer& consume
   return recording->warning();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stream

@@ -9,7 +9,7 @@
 #include "lib/base/fd.h"
 #include "lib/stream/consumer.h"
 
-namespace tracerd {
+namespace tracerd::inline stream {
 
 inline constexpr uint32_t kRecordingVersion = 1;
 
@@ -63,4 +63,4 @@ Status EndsBeforeHeader(const std::string& path);
 // Feeds a whole recording to `consumer` and finishes it. Returns the reader's warning.
 StatusOr<std::string> ReplayRecording(const std::string& path, Consumer& consumer);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stream

@@ -3,7 +3,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline stream {
 namespace {
 
 v1::Schema SchemaOf(std::string_view type, std::string_view name,
@@ -69,4 +69,4 @@ v1::Note MakeNote(std::string_view code, std::string_view text) {
   return note;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stream

@@ -7,7 +7,7 @@
 
 #include "tracerd/v1/batch.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline stream {
 
 struct FieldSpec {
   std::string_view name;
@@ -35,4 +35,4 @@ std::optional<uint64_t> FindNumber(const Properties& properties, std::string_vie
 
 v1::Note MakeNote(std::string_view code, std::string_view text);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stream

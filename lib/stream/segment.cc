@@ -1,6 +1,6 @@
 #include "lib/stream/segment.h"
 
-namespace tracerd {
+namespace tracerd::inline stream {
 namespace {
 
 // Far above what a daemon sends; it bounds the memory that a crafted file can take.
@@ -70,4 +70,4 @@ const std::string* Segment::kernel_string(uint64_t address) const {
   return found == kernel_strings_.end() ? nullptr : &found->second;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stream

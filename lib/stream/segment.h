@@ -12,7 +12,7 @@
 #include "lib/base/status.h"
 #include "tracerd/v1/stream.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline stream {
 
 // One session on one host. A reader can have several: many hosts, or repeats of a command.
 struct StreamInfo {
@@ -125,4 +125,4 @@ struct Rows {
   std::string_view text(size_t row, int field) const { return segment.text(value(row, field)); }
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stream

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-namespace tracerd {
+namespace tracerd::inline stream {
 
 // Of an event's schema, where the target is a cgroup: the thread that was running, the one that is
 // switched to or woken, or both. The event has a schema for each.
@@ -20,4 +20,4 @@ inline constexpr std::string_view kSeesBothSidesProperty = "sched_both_sides";
 // Of a grant: the target's processes at the start, with commas, unless they are the spec's `pids`.
 inline constexpr std::string_view kTargetPidsProperty = "target_pids";
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stream

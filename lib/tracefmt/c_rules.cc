@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace tracerd::c_rules {
+namespace tracerd::inline tracefmt::c_rules {
 namespace {
 
 using E = Expression;
@@ -116,4 +116,4 @@ StatusOr<E> Combine(const BinaryOperator& binary, E left, E right) {
   return E::Binary(binary.op, std::move(left), std::move(right));
 }
 
-}  // namespace tracerd::c_rules
+}  // namespace tracerd::inline tracefmt::c_rules

@@ -6,7 +6,7 @@
 #include "lib/base/status.h"
 #include "lib/tracefmt/expression.h"
 
-namespace tracerd::c_rules {
+namespace tracerd::inline tracefmt::c_rules {
 
 struct BinaryOperator {
   std::string_view spelling;
@@ -36,4 +36,4 @@ StatusOr<Expression> ApplyUnary(char op, Expression value);
 StatusOr<Expression> Convert(Expression value, const TypeName& type);
 StatusOr<Expression> Combine(const BinaryOperator& binary, Expression left, Expression right);
 
-}  // namespace tracerd::c_rules
+}  // namespace tracerd::inline tracefmt::c_rules

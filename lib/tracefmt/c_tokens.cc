@@ -4,7 +4,7 @@
 
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 namespace {
 
 std::string_view Take(std::string_view& source, size_t length) {
@@ -111,4 +111,4 @@ Status TokenCursor::Unexpected() const {
   return Unsupported("unexpected '{}'", Printable(Peek().text));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

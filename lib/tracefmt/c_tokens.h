@@ -8,7 +8,7 @@
 #include "lib/base/status.h"
 #include "lib/tracefmt/c_types.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 
 struct Token {
   enum Kind { kEnd, kName, kNumber, kString, kPunctuation };
@@ -45,4 +45,4 @@ class TokenCursor {
   size_t position_ = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

@@ -4,7 +4,7 @@
 
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 namespace {
 
 struct Typedefs {
@@ -64,4 +64,4 @@ std::optional<IntegerType> FindIntegerType(std::string_view name) {
   return type;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

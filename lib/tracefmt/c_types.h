@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 
 struct IntegerType {
   uint8_t bytes = 8;
@@ -23,4 +23,4 @@ struct IntegerType {
 // "unsigned long", "const u32", "pid_t", "enum x". Nothing for a pointer or an unknown name.
 std::optional<IntegerType> FindIntegerType(std::string_view name);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

@@ -5,7 +5,7 @@
 #include "lib/tracefmt/event_format.h"
 #include "lib/tracefmt/page.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 namespace {
 
 // TRACE_FLAG_HARDIRQ, TRACE_FLAG_SOFTIRQ and TRACE_FLAG_NMI.
@@ -109,4 +109,4 @@ void CpuStream::Reconcile(uint64_t time_ns, RecordSink& sink) {
   if (lost != 0) sink.OnLoss(cpu_, time_ns, lost);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

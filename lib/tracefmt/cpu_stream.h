@@ -10,7 +10,7 @@
 #include "lib/base/clock.h"
 #include "lib/tracefmt/raw_record.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 
 // Where ftrace:kernel_stack keeps things.
 struct StackLayout {
@@ -72,4 +72,4 @@ class CpuStream {
   uint64_t reported_events_ = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

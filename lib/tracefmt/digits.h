@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <cstring>
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 
 inline constexpr size_t kSpareBytes = 32;
 
@@ -94,4 +94,4 @@ struct ShortText {
   char bytes[kCapacity] = {};
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

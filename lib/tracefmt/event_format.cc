@@ -5,7 +5,7 @@
 
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 namespace {
 
 // No record is larger: a perf record's size is 16 bits, and so is a __data_loc offset.
@@ -166,4 +166,4 @@ StatusOr<EventFormat> ParseEventFormat(std::string_view text) {
   return format;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

@@ -9,7 +9,7 @@
 
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 
 template <typename Integer>
 Integer LoadUnaligned(const char* bytes) {
@@ -84,4 +84,4 @@ inline uint8_t RecordFlags(const char* record) { return LoadUnaligned<uint8_t>(r
 inline uint8_t RecordPreemptCount(const char* record) { return LoadUnaligned<uint8_t>(record + 3); }
 inline uint32_t RecordTid(const char* record) { return LoadUnaligned<uint32_t>(record + 4); }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

@@ -4,7 +4,7 @@
 #include "lib/stream/schema.h"
 #include "lib/tracefmt/event_shape.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 namespace {
 
 using E = Expression;
@@ -65,4 +65,4 @@ E EventScope::Name(const std::string& name) const {
 
 uint32_t EventScope::hz() const { return ParseInteger<uint32_t>(Constant("HZ")).value_or(0); }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

@@ -8,7 +8,7 @@
 #include "lib/base/status.h"
 #include "lib/tracefmt/expression.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 
 class EventScope {
  public:
@@ -33,4 +33,4 @@ class EventScope {
   std::map<std::string, Expression> locals_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

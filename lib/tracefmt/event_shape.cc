@@ -4,7 +4,7 @@
 
 #include "lib/stream/frame_names.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 namespace {
 
 int ContextField(const RowSchema& schema, std::string_view name) {
@@ -99,4 +99,4 @@ void AppendFieldText(std::string& text, const RowField& field, const Segment& se
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

@@ -7,7 +7,7 @@
 #include "lib/stream/segment.h"
 #include "lib/tracefmt/c_types.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 
 inline constexpr std::string_view kEventType = "event";
 
@@ -58,4 +58,4 @@ std::string_view NameOfAddress(const Segment& segment, uint64_t address);
 void AppendFieldText(std::string& text, const RowField& field, const Segment& segment,
                      uint64_t value);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

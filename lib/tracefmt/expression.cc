@@ -3,7 +3,7 @@
 #include "lib/tracefmt/event_shape.h"
 #include "lib/tracefmt/kernel_printf.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 namespace {
 
 using Op = Expression::Op;
@@ -214,4 +214,4 @@ void Expression::AppendText(std::string& out, RowRef at) const {
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

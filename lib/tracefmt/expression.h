@@ -7,7 +7,7 @@
 #include "lib/stream/segment.h"
 #include "lib/tracefmt/c_types.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 
 inline constexpr IntegerType kIntType{4, true};
 inline constexpr IntegerType kByteType{1, false};
@@ -75,4 +75,4 @@ struct Expression {
   size_t nodes = 1;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

@@ -6,7 +6,7 @@
 #include "lib/tracefmt/event_scope.h"
 #include "lib/tracefmt/print_helpers.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 namespace c_rules {
 namespace {
 
@@ -249,4 +249,4 @@ StatusOr<PrintFormat> ParsePrintFormat(std::string_view source, const RowSchema&
   return c_rules::Parser(std::move(tokens), schema).Parse();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

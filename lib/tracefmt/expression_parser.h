@@ -4,7 +4,7 @@
 #include "lib/base/status.h"
 #include "lib/tracefmt/expression.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 
 struct PrintFormat {
   std::string text;
@@ -14,4 +14,4 @@ struct PrintFormat {
 // A name that the kernel left unexpanded takes its value from the property "constant.NAME".
 StatusOr<PrintFormat> ParsePrintFormat(std::string_view source, const RowSchema& schema);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

@@ -6,7 +6,7 @@
 
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 namespace {
 
 // The kernel takes less than a page.
@@ -147,4 +147,4 @@ std::string PointAt(std::string_view expression, size_t position, std::string_vi
                      Printable(expression), std::string(characters(Printable(before)), ' '));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

@@ -11,7 +11,7 @@
 
 #include "lib/tracefmt/event_format.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 
 // One comparison, and where to go after it.
 struct FilterTest {
@@ -67,4 +67,4 @@ Status CheckFilterText(std::string_view expression);
 // "column N: <problem>", then the expression with a caret under byte `position`.
 std::string PointAt(std::string_view expression, size_t position, std::string_view problem);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

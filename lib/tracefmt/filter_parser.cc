@@ -6,7 +6,7 @@
 #include "lib/base/text.h"
 #include "lib/tracefmt/filter.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 namespace {
 
 constexpr int kDeepestNesting = 100;
@@ -270,4 +270,4 @@ StatusOr<Filter> Filter::Parse(std::string_view expression, const EventFormat& f
   return Parse(expression, fields);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

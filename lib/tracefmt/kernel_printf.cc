@@ -4,7 +4,7 @@
 
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 namespace {
 
 // The kernel's own lines end at about this length.
@@ -161,4 +161,4 @@ void AppendBitList(std::string& out, std::string_view bytes, size_t bits) {
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

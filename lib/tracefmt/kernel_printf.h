@@ -7,7 +7,7 @@
 #include "lib/base/status.h"
 #include "lib/tracefmt/c_types.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 
 struct Conversion {
   static constexpr int kUnset = -1;
@@ -49,4 +49,4 @@ void AppendHexBytes(std::string& out, std::string_view bytes, std::string_view s
 void AppendBitmap(std::string& out, std::string_view bytes, size_t bits);
 void AppendBitList(std::string& out, std::string_view bytes, size_t bits);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

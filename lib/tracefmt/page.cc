@@ -2,7 +2,7 @@
 
 #include "lib/tracefmt/event_format.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 namespace {
 
 constexpr size_t kPageHeaderSize = 16;
@@ -71,4 +71,4 @@ PageSummary ReadPage(std::string_view page, std::vector<RawRecord>& records) {
   return summary;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

@@ -8,7 +8,7 @@
 
 #include "lib/tracefmt/raw_record.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 
 struct PageSummary {
   // Records were overwritten just before this page's first.
@@ -22,4 +22,4 @@ struct PageSummary {
 // Appends the page's records, which point into it.
 PageSummary ReadPage(std::string_view page, std::vector<RawRecord>& records);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

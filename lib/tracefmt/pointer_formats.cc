@@ -7,7 +7,7 @@
 
 #include "lib/tracefmt/event_shape.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 namespace {
 
 template <typename... Args>
@@ -196,4 +196,4 @@ void AppendKernelPlace(std::string& out, SymbolStyle style, const Segment& segme
   if (style.address) Append(out, " <{:016x}>", address);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

@@ -7,7 +7,7 @@
 #include "lib/stream/segment.h"
 #include "lib/tracefmt/kernel_printf.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 
 // Whether the extension prints the pointer itself, or the bytes that it points to. One that is
 // neither follows pointers in the kernel's memory.
@@ -28,4 +28,4 @@ struct SymbolStyle {
 void AppendKernelPlace(std::string& out, SymbolStyle style, const Segment& segment,
                        uint64_t address);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

@@ -3,7 +3,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 namespace {
 
 using E = Expression;
@@ -91,4 +91,4 @@ StatusOr<Expression> CallHelper(std::string_view name, std::vector<Expression> a
   return Unsupported("it calls {}", name);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

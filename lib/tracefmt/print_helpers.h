@@ -4,10 +4,10 @@
 #include "lib/base/status.h"
 #include "lib/tracefmt/expression.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 
 // `hz` is the kernel's tick rate, or 0 if it is not known.
 StatusOr<Expression> CallHelper(std::string_view name, std::vector<Expression> arguments,
                                 uint64_t hz);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

@@ -4,7 +4,7 @@
 #include "lib/tracefmt/expression_parser.h"
 #include "lib/tracefmt/print_sources.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 namespace {
 
 constexpr size_t kMaxSteps = 1024;
@@ -222,4 +222,4 @@ PrintPlan::Steps PrintPlan::WithoutConstants(const Rows& rows) {
   return View(run_steps_);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

@@ -12,7 +12,7 @@
 #include "lib/tracefmt/expression.h"
 #include "lib/tracefmt/pointer_formats.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 
 struct PrintSettings {
   // As `uname -r` prints it: how system calls are printed is in no format file.
@@ -151,4 +151,4 @@ class PrintPlan {
   return cursor;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

@@ -4,7 +4,7 @@
 #include "lib/base/text.h"
 #include "lib/tracefmt/event_shape.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 namespace {
 
 constexpr std::string_view kEnterPrefix = "syscalls:sys_enter_";
@@ -142,4 +142,4 @@ PrintSource KernelPrintSource(const RowSchema& schema, const PrintSettings& sett
   return {EventLabel(schema), std::string(PrintFormatOf(schema))};
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

@@ -7,7 +7,7 @@
 
 #include "lib/tracefmt/print_plan.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 
 // Conversions that the kernel's printf lacks.
 inline constexpr char kSyscallArgumentLetter = 'V';  // In decimal below 10, else as "0x%lx".
@@ -27,4 +27,4 @@ PrintSource KernelPrintSource(const RowSchema& schema, const PrintSettings& sett
 // "sched_switch: ". A probe keeps its whole name, as the user wrote it.
 std::string EventLabel(const RowSchema& schema);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

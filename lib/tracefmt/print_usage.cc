@@ -5,7 +5,7 @@
 
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 namespace {
 
 // One of the comma-separated parts of a print format. The first is the printf format.
@@ -128,4 +128,4 @@ PrintUsage FindPrintUsage(const EventFormat& format) {
   return usage;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

@@ -7,7 +7,7 @@
 
 #include "lib/tracefmt/event_format.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 
 struct FieldUsage {
   // Printed as a pointer.
@@ -29,4 +29,4 @@ struct PrintUsage {
 
 PrintUsage FindPrintUsage(const EventFormat& format);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

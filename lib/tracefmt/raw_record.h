@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 
 // It points into a page, and is valid only during the call that passes it.
 struct RawRecord {
@@ -31,4 +31,4 @@ class RecordSink {
   virtual void OnLoss(uint32_t cpu, uint64_t time_ns, uint64_t events) = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

@@ -3,7 +3,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 namespace {
 
 // The reverse of trace_print_lat_fmt.
@@ -62,4 +62,4 @@ std::optional<TraceLine> ParseTraceLine(std::string_view text) {
   return line;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

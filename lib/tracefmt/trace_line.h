@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-namespace tracerd {
+namespace tracerd::inline tracefmt {
 
 struct TraceLine {
   std::string_view comm;
@@ -24,4 +24,4 @@ struct TraceLine {
 // Nothing for a comment, or for a line that continues the one before.
 std::optional<TraceLine> ParseTraceLine(std::string_view line);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefmt

@@ -8,7 +8,7 @@
 #include "lib/stream/schema.h"
 #include "tests/rig/rig.h"
 
-namespace tracerd {
+namespace tracerd::sources::counters {
 namespace {
 
 using ::testing::ContainsRegex;
@@ -176,4 +176,4 @@ TEST_F(CounterFoldTest, HostsAreLabelledAndComparedWithTheMedian) {
 }
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::sources::counters

@@ -8,7 +8,7 @@
 #include "lib/spec/event_list.h"
 #include "tests/rig/rig.h"
 
-namespace tracerd {
+namespace tracerd::sources::counters {
 namespace {
 
 using ::testing::ElementsAre;
@@ -241,4 +241,4 @@ TEST_F(EventSpecTest, AGroupOnAHybridCpuHasALaneForEachKindOfCore) {
 }
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::sources::counters

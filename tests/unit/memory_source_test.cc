@@ -8,7 +8,7 @@
 #include "tests/rig/rig.h"
 #include "tests/support/event_story.h"
 
-namespace tracerd {
+namespace tracerd::sources::memory {
 namespace {
 
 using ::testing::ElementsAre;
@@ -269,4 +269,4 @@ TEST(MemoryDoctor, WarnsOfWhatDisturbsAMeasurement) {
 }
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::sources::memory

@@ -9,7 +9,7 @@
 #include "daemon/sources/samples/blocked_threads.h"
 #include "daemon/stacks/sample_worker.h"
 
-namespace tracerd {
+namespace tracerd::sources::samples {
 namespace {
 
 using testing::ElementsAre;
@@ -370,4 +370,4 @@ TEST(BlockedThreads, WeighsWaitsAndLeavesOutPreemption) {
 }
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::sources::samples

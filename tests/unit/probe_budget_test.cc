@@ -7,7 +7,7 @@
 #include "daemon/kernel/probes/return_probe_safety.h"
 #include "daemon/sources/latency/probe_clock.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 namespace {
 
 using testing::ElementsAre;
@@ -109,4 +109,4 @@ TEST(Uretprobe, MeetsSeccompFromItsSystemCallUntilTheExemption) {
 }
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

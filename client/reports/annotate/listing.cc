@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-namespace tracerd {
+namespace tracerd::inline reports::inline annotate {
 namespace {
 
 constexpr uint32_t kContextLines = 3;
@@ -189,4 +189,4 @@ CostListing ListCode(const FrameTable& table, const FunctionDetail& function, Ma
   return listing;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline annotate

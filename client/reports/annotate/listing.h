@@ -8,7 +8,7 @@
 #include "lib/analysis/profile_lines.h"
 #include "lib/binary/disassemble.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline annotate {
 
 struct CostRow {
   // A heading names a file or a line, or stands for lines that were left out.
@@ -40,4 +40,4 @@ CostListing ListWholeFile(const std::string& path, const FileDetail& file, Mater
 CostListing ListCode(const FrameTable& table, const FunctionDetail& function, Materials& materials,
                      X86Syntax syntax, bool with_source);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline annotate

@@ -7,7 +7,7 @@
 #include "lib/formats/text_table.h"
 #include "lib/stream/frame_names.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline annotate {
 namespace {
 
 void WriteTitle(const Profile& profile, const Annotation& annotation, Output& out) {
@@ -99,4 +99,4 @@ void WriteAnnotations(const Profile& profile, std::span<const Annotation> annota
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline annotate

@@ -5,7 +5,7 @@
 
 #include "client/reports/annotate/listing.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline annotate {
 
 struct Annotation {
   FunctionId function = 0;
@@ -19,4 +19,4 @@ void WriteAnnotations(const Profile& profile, std::span<const Annotation> annota
 
 void WriteListingText(const Profile& profile, const CostListing& listing, Output& out);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline annotate

@@ -5,7 +5,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline annotate {
 namespace {
 
 constexpr uint64_t kLargestFile = 16 * kMiB;
@@ -63,4 +63,4 @@ StatusOr<v1::ArchivedFile> ReadFunctionCode(BinaryFinder& finder, const v1::Modu
   return file;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline annotate

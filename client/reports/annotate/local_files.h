@@ -6,7 +6,7 @@
 #include "client/reports/symbols/binary_finder.h"
 #include "lib/analysis/frame_table.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline annotate {
 
 // In nanoseconds since the Unix epoch; 0 if there is no such file.
 uint64_t ModifiedNs(const std::string& path);
@@ -19,4 +19,4 @@ StatusOr<v1::ArchivedFile> ReadSourceFile(const std::string& path);
 StatusOr<v1::ArchivedFile> ReadFunctionCode(BinaryFinder& finder, const v1::Module& module,
                                             const FrameTable::Frame& frame, uint64_t last_address);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline annotate

@@ -3,7 +3,7 @@
 #include "client/reports/annotate/local_files.h"
 #include "lib/binary/disassemble.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline annotate {
 namespace {
 
 constexpr size_t kTabWidth = 8;
@@ -134,4 +134,4 @@ AddressName Materials::Name(ModuleId module, uint64_t address, bool with_lines) 
   return found.ok() ? found->binary.Name(address - found->bias, with_lines) : AddressName();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline annotate

@@ -7,7 +7,7 @@
 
 #include "client/reports/profile/recorded_profile.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline annotate {
 
 // For sources that have moved, as in opannotate.
 struct SourceSearch {
@@ -58,4 +58,4 @@ class Materials {
   std::map<std::string, SourceText> sources_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline annotate

@@ -7,7 +7,7 @@
 #include "lib/spec/function_name.h"
 #include "lib/stream/frame_names.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline annotate {
 namespace {
 
 constexpr double kDefaultThreshold = 0.01;
@@ -86,4 +86,4 @@ StatusOr<std::vector<FunctionId>> SelectForAnnotation(const Profile& profile,
   return functions;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline annotate

@@ -7,7 +7,7 @@
 
 #include "client/reports/profile/settings.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline annotate {
 
 // Those that `names` match, each FUNC or PATH:FUNC with globs, costliest first. Without names,
 // those that pass the threshold; if none was given, the ten hottest, or with `everything` all.
@@ -16,4 +16,4 @@ StatusOr<std::vector<FunctionId>> SelectForAnnotation(const Profile& profile,
                                                       const ProfileSettings& settings,
                                                       bool everything);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline annotate

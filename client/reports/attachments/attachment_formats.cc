@@ -5,7 +5,7 @@
 #include "lib/formats/text_table.h"
 #include "lib/formats/utc_time.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline attachments {
 namespace {
 
 std::string Joined(const std::vector<std::string>& items, std::string_view separator = " ") {
@@ -239,4 +239,4 @@ void WriteBpftoolJson(std::span<const AttachmentLine> fds, Output& out) {
   out.Append('\n');
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline attachments

@@ -6,7 +6,7 @@
 #include "lib/analysis/attachment.h"
 #include "lib/base/output.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline attachments {
 
 struct AttachmentLine {
   const StreamInfo* stream = nullptr;
@@ -28,4 +28,4 @@ void WriteAttachmentCsv(const AttachmentLine& line, Output& out);
 void WriteBpftoolText(std::span<const AttachmentLine> fds, Output& out);
 void WriteBpftoolJson(std::span<const AttachmentLine> fds, Output& out);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline attachments

@@ -6,7 +6,7 @@
 #include "lib/formats/record_writer.h"
 #include "lib/formats/text_table.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline attachments {
 namespace {
 
 struct ProgramStats {
@@ -187,4 +187,4 @@ const Registered<ReportKind> kAttachments({
 });
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline attachments

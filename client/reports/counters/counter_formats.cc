@@ -9,7 +9,7 @@
 #include "lib/formats/json.h"
 #include "lib/formats/text_table.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline counters {
 namespace {
 
 const StreamInfo& StreamOf(const CounterSheet& sheet, const CounterLine& line) {
@@ -181,4 +181,4 @@ void WriteCountersCsv(const CounterSheet& sheet, Output& out) {
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline counters

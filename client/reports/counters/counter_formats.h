@@ -6,7 +6,7 @@
 #include "lib/analysis/counter_table.h"
 #include "lib/base/output.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline counters {
 
 // One interval's lines, or the totals.
 struct CounterSheet {
@@ -25,4 +25,4 @@ void WriteCountersJson(const CounterSheet& sheet, Output& out);
 void WriteCountersCsvHeader(Output& out);
 void WriteCountersCsv(const CounterSheet& sheet, Output& out);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline counters

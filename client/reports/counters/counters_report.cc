@@ -4,7 +4,7 @@
 #include "client/reports/report.h"
 #include "lib/spec/session_spec.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline counters {
 namespace {
 
 class CountersReport final : public Consumer {
@@ -127,4 +127,4 @@ const Registered<ReportKind> kCounters({
 });
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline counters

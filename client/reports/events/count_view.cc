@@ -7,7 +7,7 @@
 #include "lib/formats/json.h"
 #include "lib/formats/text_table.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline events {
 namespace {
 
 using Counts = std::vector<EventCounts::Count>;
@@ -109,4 +109,4 @@ StatusOr<std::unique_ptr<Consumer>> MakeCountView(const ReportRequest& request) 
   return std::make_unique<CountView>(request, limit);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline events

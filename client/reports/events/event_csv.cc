@@ -5,7 +5,7 @@
 #include "lib/formats/csv.h"
 #include "lib/spec/trace_options.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline events {
 namespace {
 
 bool NamesOneEvent(const v1::SessionSpec& spec) {
@@ -118,4 +118,4 @@ std::unique_ptr<Consumer> MakeEventCsv(Output& out, const v1::SessionSpec& spec,
   return std::make_unique<EventCsv>(out, spec, many_hosts);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline events

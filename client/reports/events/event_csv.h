@@ -7,8 +7,8 @@
 #include "lib/base/output.h"
 #include "lib/stream/consumer.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline events {
 
 std::unique_ptr<Consumer> MakeEventCsv(Output& out, const v1::SessionSpec& spec, bool many_hosts);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline events

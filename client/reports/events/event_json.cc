@@ -3,7 +3,7 @@
 #include "lib/formats/json.h"
 #include "lib/tracefmt/digits.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline events {
 namespace {
 
 std::string Quoted(std::string_view text) {
@@ -122,4 +122,4 @@ void FieldsJson::WriteNames(Output& out, std::string_view before, const Rows& ro
 
 std::unique_ptr<Consumer> MakeEventJson(Output& out) { return std::make_unique<EventJson>(out); }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline events

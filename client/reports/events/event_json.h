@@ -7,7 +7,7 @@
 #include "lib/stream/consumer.h"
 #include "lib/tracefmt/event_shape.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline events {
 
 std::unique_ptr<Consumer> MakeEventJson(Output& out);
 
@@ -25,4 +25,4 @@ class FieldsJson {
   std::vector<std::pair<RowField, std::string>> fields_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline events

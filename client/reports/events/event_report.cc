@@ -4,7 +4,7 @@
 #include "client/reports/events/views.h"
 #include "lib/formats/perfetto.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline events {
 namespace {
 
 // The session's own, and then those of this command, which may be a later `report`.
@@ -54,4 +54,4 @@ const Registered<ReportKind> kEvents({
 });
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline events

@@ -10,7 +10,7 @@
 #include "lib/stream/schema.h"
 #include "lib/tracefmt/print_plan.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline events {
 namespace {
 
 // How long the entry of a call that has not returned may be held back.
@@ -225,4 +225,4 @@ std::unique_ptr<Consumer> MakeEventText(Output& out, const TraceOptions& options
   return std::make_unique<EventText>(out, options);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline events

@@ -7,8 +7,8 @@
 #include "lib/spec/trace_options.h"
 #include "lib/stream/consumer.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline events {
 
 std::unique_ptr<Consumer> MakeEventText(Output& out, const TraceOptions& options);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline events

@@ -4,7 +4,7 @@
 #include "lib/base/clock.h"
 #include "lib/tracefmt/pointer_formats.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline events {
 namespace {
 
 constexpr std::string_view kSwitchRule = " ------------------------------------------\n";
@@ -173,4 +173,4 @@ void GraphText::Finish() {
              nesting_.entries_without_exit(), nesting_.exits_without_entry());
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline events

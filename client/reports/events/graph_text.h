@@ -8,7 +8,7 @@
 #include "lib/base/output.h"
 #include "lib/spec/trace_options.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline events {
 
 void WriteGraphTitles(Output& out, const TraceOptions& options);
 
@@ -53,4 +53,4 @@ class GraphText {
   std::string text_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline events

@@ -2,7 +2,7 @@
 
 #include "lib/tracefmt/kernel_printf.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline events {
 namespace {
 
 // trace_print_lat_fmt.
@@ -62,4 +62,4 @@ void LineStart::PrintSecond(uint64_t second) {
   second_.size = fmt::format_to(second_.bytes, " {:5}.", second) - second_.bytes;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline events

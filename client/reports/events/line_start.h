@@ -10,7 +10,7 @@
 #include "lib/tracefmt/digits.h"
 #include "lib/tracefmt/event_shape.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline events {
 
 // "<idle>" and "<...>" where the kernel prints those. At most 16 bytes, not yet escaped.
 std::string_view TaskName(uint32_t tid, std::string_view comm);
@@ -79,4 +79,4 @@ class LineStart {
   std::string text_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline events

@@ -10,7 +10,7 @@
 #include "lib/stream/schema.h"
 #include "lib/stream/target_side.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline events {
 namespace {
 
 using Threads = std::span<const ThreadSchedule>;
@@ -164,4 +164,4 @@ StatusOr<std::unique_ptr<Consumer>> MakeSchedView(const ReportRequest& request) 
   return std::make_unique<SchedView>(request, limit);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline events

@@ -3,9 +3,9 @@
 
 #include "client/reports/report.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline events {
 
 StatusOr<std::unique_ptr<Consumer>> MakeCountView(const ReportRequest& request);
 StatusOr<std::unique_ptr<Consumer>> MakeSchedView(const ReportRequest& request);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline events

@@ -7,7 +7,7 @@
 #include "lib/stream/frame_names.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline latency {
 namespace {
 
 struct Call {
@@ -135,4 +135,4 @@ void WriteCallsCsv(Output& out, const Rows& rows) {
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline latency

@@ -10,7 +10,7 @@
 #include "lib/stream/frame_names.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline latency {
 namespace {
 
 struct Callee {
@@ -160,4 +160,4 @@ const Registered<ReportKind> kCountsReport(
      }});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline latency

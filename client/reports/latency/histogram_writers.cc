@@ -7,7 +7,7 @@
 #include "lib/formats/json.h"
 #include "lib/formats/text_table.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline latency {
 namespace {
 
 using Entry = LatencyFold::Series::value_type;
@@ -176,4 +176,4 @@ void WriteLatencyCsv(Output& out, const LatencyFold::Series& series,
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline latency

@@ -4,7 +4,7 @@
 
 #include "client/reports/readings.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline latency {
 
 IntervalReport::IntervalReport(const ReportRequest& request, v1::SourceSpec::KindCase kind,
                                std::string_view row_type)
@@ -62,4 +62,4 @@ Status IntervalReport::Finish() {
   return OkStatus();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline latency

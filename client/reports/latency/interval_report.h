@@ -7,7 +7,7 @@
 
 #include "client/reports/report.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline latency {
 
 class IntervalReport : public Consumer {
  public:
@@ -54,4 +54,4 @@ class IntervalReport : public Consumer {
   std::optional<int64_t> watermark_wall_offset_ns_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline latency

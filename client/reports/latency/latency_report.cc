@@ -7,7 +7,7 @@
 #include "lib/base/units.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline latency {
 namespace {
 
 constexpr size_t kDefaultHistograms = 8;
@@ -104,4 +104,4 @@ const Registered<ReportKind> kLatencyReport(
      .make = MakeReport});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline latency

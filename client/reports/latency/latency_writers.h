@@ -6,7 +6,7 @@
 #include "lib/analysis/latency_fold.h"
 #include "lib/base/output.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline latency {
 
 // A table with the most total time first, then the histograms of its first `histograms` rows.
 void WriteLatencyText(Output& out, const LatencyFold::Series& series, size_t histograms);
@@ -23,4 +23,4 @@ void WriteCallsJson(Output& out, const Rows& rows);
 void WriteCallsCsvHeader(Output& out);
 void WriteCallsCsv(Output& out, const Rows& rows);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline latency

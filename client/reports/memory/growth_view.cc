@@ -4,7 +4,7 @@
 #include "client/reports/memory/memory_view.h"
 #include "lib/analysis/memory/growth_fold.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline memory {
 namespace {
 
 class GrowthView final : public MemoryView {
@@ -78,4 +78,4 @@ StatusOr<std::unique_ptr<MemoryView>> MakeGrowthView(const MemorySettings& setti
   return std::make_unique<GrowthView>(settings, out);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline memory

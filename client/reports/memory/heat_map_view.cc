@@ -5,7 +5,7 @@
 #include "lib/formats/heat_map.h"
 #include "lib/spec/session_spec.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline memory {
 namespace {
 
 class HeatMapView final : public MemoryView {
@@ -47,4 +47,4 @@ std::unique_ptr<MemoryView> MakeHeatMapView(const MemorySettings& settings, Outp
   return std::make_unique<HeatMapView>(settings, out);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline memory

@@ -5,7 +5,7 @@
 #include "client/reports/header_check.h"
 #include "client/reports/memory/memory_view.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline memory {
 namespace {
 
 class MemoryReport final : public Consumer {
@@ -115,4 +115,4 @@ const Registered<ReportKind> kMemoryReport({.name = "memory",
                                             .make = MakeMemoryReport});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline memory

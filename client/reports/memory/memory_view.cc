@@ -4,7 +4,7 @@
 
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline memory {
 namespace {
 
 constexpr size_t kDefaultTextRows = 20;
@@ -146,4 +146,4 @@ CsvWriter& BeginHeader(const MemorySettings& settings, CsvWriter& csv) {
   return settings.many_sources ? csv.Text("source") : csv;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline memory

@@ -11,7 +11,7 @@
 #include "lib/formats/csv.h"
 #include "lib/formats/json.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline memory {
 
 struct MemorySettings {
   static StatusOr<MemorySettings> Parse(const ReportRequest& request);
@@ -78,4 +78,4 @@ std::unique_ptr<MemoryView> MakeRegionsView(const MemorySettings&, Output&);
 std::unique_ptr<MemoryView> MakePagesView(const MemorySettings&, Output&);
 std::unique_ptr<MemoryView> MakeHeatMapView(const MemorySettings&, Output&);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline memory

@@ -6,7 +6,7 @@
 #include "lib/base/units.h"
 #include "lib/formats/text_table.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline memory {
 namespace {
 
 constexpr size_t kMaxFunctions = 10;
@@ -178,4 +178,4 @@ std::unique_ptr<MemoryView> MakePagesView(const MemorySettings& settings, Output
   return std::make_unique<RankingView>(settings, /*of_pages=*/true, out);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline memory

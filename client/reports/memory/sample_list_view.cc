@@ -4,7 +4,7 @@
 #include "client/reports/memory/memory_view.h"
 #include "lib/stream/frame_names.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline memory {
 namespace {
 
 // In the order of kColumnNames. The default columns are those up to kNode.
@@ -159,4 +159,4 @@ StatusOr<std::unique_ptr<MemoryView>> MakeMemorySamplesView(const MemorySettings
   return std::make_unique<SampleListView>(settings, std::move(columns), out);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline memory

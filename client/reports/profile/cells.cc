@@ -2,7 +2,7 @@
 
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline profile {
 
 void WriteHeading(const Profile& profile, Output& out) {
   out.Print("# {}\n", Printable(profile.Describe()));
@@ -57,4 +57,4 @@ void PutCost(RecordWriter& records, const Profile& profile, const Cost& cost) {
   records.Real(profile.Share(cost));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline profile

@@ -8,7 +8,7 @@
 #include "lib/analysis/profile.h"
 #include "lib/formats/record_writer.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline profile {
 
 // What was sampled, its caveats, and an empty line.
 void WriteHeading(const Profile& profile, Output& out);
@@ -33,4 +33,4 @@ RecordWriter MakeRecords(Output& out, std::string_view format, std::string type,
 std::vector<std::string> CostKeys(const std::string& prefix);
 void PutCost(RecordWriter& records, const Profile& profile, const Cost& cost);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline profile

@@ -9,7 +9,7 @@
 #include "lib/formats/flame_svg.h"
 #include "lib/formats/text_table.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline profile {
 namespace {
 
 class DiffTable {
@@ -123,4 +123,4 @@ void WriteDiff(const Profile& before, const Profile& after, const ProfileSetting
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline profile

@@ -9,7 +9,7 @@
 #include "lib/formats/text_table.h"
 #include "lib/stream/frame_names.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline profile {
 namespace {
 
 constexpr auto kRight = TextTable::kRight;
@@ -222,4 +222,4 @@ void WriteCallersRecords(std::span<const Profile> profiles, const ProfileSetting
 const ProfileView kFlatView = {WriteFlatText, WriteFlatRecords};
 const ProfileView kCallersView = {WriteCallersText, WriteCallersRecords};
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline profile

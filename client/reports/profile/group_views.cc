@@ -7,7 +7,7 @@
 #include "lib/base/units.h"
 #include "lib/formats/text_table.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline profile {
 namespace {
 
 constexpr auto kRight = TextTable::kRight;
@@ -114,4 +114,4 @@ const ProfileView kImagesView = {WriteImagesText, WriteImagesRecords};
 const ProfileView kProcessesView = {WriteTasksText<false>, WriteTasksRecords<false>, true};
 const ProfileView kThreadsView = {WriteTasksText<true>, WriteTasksRecords<true>, true};
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline profile

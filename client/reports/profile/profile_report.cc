@@ -12,7 +12,7 @@
 #include "lib/formats/gmon.h"
 #include "lib/formats/pprof.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline profile {
 namespace {
 
 const ProfileView& ViewNamed(std::string_view name) {
@@ -158,4 +158,4 @@ const Registered<ReportKind> kGmonReport({.name = "gmon",
                                           .make = MakeProfileReport});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline profile

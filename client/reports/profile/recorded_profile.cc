@@ -7,7 +7,7 @@
 #include "lib/formats/json.h"
 #include "lib/stream/recording.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline profile {
 namespace {
 
 class RecordingFold : public ProfileFold {
@@ -114,4 +114,4 @@ Status WriteOutputs(const Arguments& arguments, const std::vector<std::string>& 
   return WriteResult(arguments, formats, write_whole, readers);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline profile

@@ -9,7 +9,7 @@
 #include "client/reports/symbols/binary_finder.h"
 #include "lib/analysis/profile_fold.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline profile {
 
 struct RecordedProfile {
   std::string path;
@@ -35,4 +35,4 @@ std::vector<Option> RecordedProfileOptions(const std::vector<std::string>& forma
 Status WriteOutputs(const Arguments& arguments, const std::vector<std::string>& formats,
                     const std::vector<const RecordedProfile*>& inputs, const ResultWriter& write);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline profile

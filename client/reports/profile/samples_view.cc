@@ -6,7 +6,7 @@
 #include "lib/formats/folded.h"
 #include "lib/stream/frame_names.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline profile {
 namespace {
 
 struct Sample {
@@ -139,4 +139,4 @@ std::unique_ptr<Consumer> MakeSamplesView(SampleFilter filter, std::string forma
   return std::make_unique<SamplesView>(std::move(filter), std::move(format), out);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline profile

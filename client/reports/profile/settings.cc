@@ -2,7 +2,7 @@
 
 #include <charconv>
 
-namespace tracerd {
+namespace tracerd::inline reports::inline profile {
 namespace {
 
 StatusOr<double> ParseThreshold(std::string_view given) {
@@ -68,4 +68,4 @@ StatusOr<ProfileSettings> ParseProfileSettings(const Arguments& arguments) {
   return settings;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline profile

@@ -8,7 +8,7 @@
 #include "client/cli/arguments.h"
 #include "lib/analysis/profile_fold.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline profile {
 
 struct ProfileSettings {
   FoldOptions fold;
@@ -37,4 +37,4 @@ std::vector<Option> StackOptions();
 // Reads those, and leaves `sort` and `fold.by_host` alone.
 StatusOr<ProfileSettings> ParseProfileSettings(const Arguments& arguments);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline profile

@@ -4,7 +4,7 @@
 #include "lib/analysis/profile_views.h"
 #include "lib/formats/text_table.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline profile {
 namespace {
 
 // A tree has far more nodes than a profile has functions.
@@ -64,4 +64,4 @@ void WriteTreeRecords(std::span<const Profile> profiles, const ProfileSettings& 
 
 const ProfileView kTreeView = {WriteTreeText, WriteTreeRecords};
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline profile

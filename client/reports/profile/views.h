@@ -7,7 +7,7 @@
 #include "client/reports/profile/settings.h"
 #include "lib/base/output.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline profile {
 
 struct ProfileView {
   // The table for one profile, without its heading.
@@ -27,4 +27,4 @@ extern const ProfileView kThreadsView;
 // Writes each sample as it comes, in "text", "json" or "csv".
 std::unique_ptr<Consumer> MakeSamplesView(SampleFilter filter, std::string format, Output& out);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline profile

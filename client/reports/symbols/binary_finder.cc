@@ -8,7 +8,7 @@
 #include "client/cli/terminal.h"
 #include "lib/binary/debug_files.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline symbols {
 namespace {
 
 constexpr char kSystemDebugDirectory[] = "/usr/lib/debug";
@@ -210,4 +210,4 @@ std::optional<std::string> BinaryFinder::Fetched(StatusOr<std::string> path) {
   return std::nullopt;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline symbols

@@ -14,7 +14,7 @@
 #include "lib/binary/binary.h"
 #include "tracerd/v1/batch.pb.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline symbols {
 
 struct BinarySearch {
   std::vector<std::string> debug_directories;
@@ -71,4 +71,4 @@ class BinaryFinder {
   Results for_code_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline symbols

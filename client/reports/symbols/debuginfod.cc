@@ -7,7 +7,7 @@
 #include "lib/base/fd.h"
 #include "lib/base/shared_library.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline symbols {
 namespace {
 
 // `find(id, size, &path)` is one of the library's look-ups, which give an fd or -errno.
@@ -75,4 +75,4 @@ StatusOr<std::string> Debuginfod::FindSource(std::string_view build_id, const st
   });
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline symbols

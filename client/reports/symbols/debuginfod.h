@@ -7,7 +7,7 @@
 
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline symbols {
 
 class Debuginfod {
  public:
@@ -26,4 +26,4 @@ class Debuginfod {
   std::unique_ptr<Library> library_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline symbols

@@ -4,7 +4,7 @@
 
 #include "client/reports/fanout.h"
 
-namespace tracerd {
+namespace tracerd::inline reports::inline symbols {
 namespace {
 
 // A copy of a segment with better frames. It has more strings, so their ids differ; all others are
@@ -133,4 +133,4 @@ std::unique_ptr<Consumer> WithLaterNames(std::shared_ptr<BinaryFinder> finder,
   return std::make_unique<LaterNames>(std::move(finder), std::move(consumer));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline reports::inline symbols

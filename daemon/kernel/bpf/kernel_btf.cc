@@ -4,7 +4,7 @@
 
 #include "lib/base/fd.h"
 
-namespace tracerd {
+namespace tracerd::inline bpf {
 namespace {
 
 constexpr char kBtfFolder[] = "/sys/kernel/btf/";
@@ -160,4 +160,4 @@ std::optional<int64_t> KernelBtf::FindEnumerator(std::string_view name) {
   return found == enumerators_.end() ? std::nullopt : found->second;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline bpf

@@ -12,7 +12,7 @@
 
 struct btf;
 
-namespace tracerd {
+namespace tracerd::inline bpf {
 
 // A value's type, without its typedefs and qualifiers.
 struct KernelType {
@@ -75,4 +75,4 @@ class KernelBtf {
   StringMap<std::optional<int64_t>> enumerators_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline bpf

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <string>
 
-namespace tracerd {
+namespace tracerd::inline bpf {
 
 // As each of bpf/*.bpf.c declares it, for copies that are loaded without their object.
 inline constexpr char kBpfLicense[] = "Dual BSD/GPL";
@@ -33,4 +33,4 @@ inline std::string BtfTypeName(const btf* types, uint32_t id) {
   return name ? name : "";
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline bpf

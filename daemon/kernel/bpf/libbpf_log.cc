@@ -9,7 +9,7 @@
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline bpf {
 namespace {
 
 int Print(libbpf_print_level level, const char* format, va_list arguments) {
@@ -27,4 +27,4 @@ void RouteLibbpfLog() {
   std::call_once(once, libbpf_set_print, Print);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline bpf

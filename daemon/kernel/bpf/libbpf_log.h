@@ -1,10 +1,10 @@
 // libbpf writes to stderr unless it is told otherwise.
 #pragma once
 
-namespace tracerd {
+namespace tracerd::inline bpf {
 
 // Sends its warnings to the log at debug level: they also come from attempts that are expected to
 // fail. Call it before any use of libbpf.
 void RouteLibbpfLog();
 
-}  // namespace tracerd
+}  // namespace tracerd::inline bpf

@@ -5,7 +5,7 @@
 
 #include "lib/stream/target_side.h"
 
-namespace tracerd {
+namespace tracerd::inline kernel_events {
 namespace {
 
 constexpr uint32_t kNameSize = 16;
@@ -214,4 +214,4 @@ absl::flat_hash_map<uint64_t, std::string> ParsePrintkFormats(std::string_view t
   return strings;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline kernel_events

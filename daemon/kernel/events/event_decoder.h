@@ -15,7 +15,7 @@
 #include "lib/stream/schema.h"
 #include "lib/tracefmt/print_usage.h"
 
-namespace tracerd {
+namespace tracerd::inline kernel_events {
 
 // A field as a schema and `describe` give it.
 v1::Field DescribeField(const EventField& field, const FieldUsage& usage);
@@ -105,4 +105,4 @@ class EventDecoder {
 // Lines of `0xADDRESS : "text"`.
 absl::flat_hash_map<uint64_t, std::string> ParsePrintkFormats(std::string_view text);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline kernel_events

@@ -6,7 +6,7 @@
 #include "daemon/source/wording.h"
 #include "lib/tracefmt/filter.h"
 
-namespace tracerd {
+namespace tracerd::inline kernel_events {
 namespace {
 
 class Selector {
@@ -172,4 +172,4 @@ void NoteSome(v1::Grant& grant, std::string_view code, std::string_view what,
   *grant.add_notes() = MakeNote(code, fmt::format("{}: {}", what, ListSome(items, ", ")));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline kernel_events

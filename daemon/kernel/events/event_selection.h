@@ -9,7 +9,7 @@
 #include "daemon/source/source.h"
 #include "lib/spec/function_name.h"
 
-namespace tracerd {
+namespace tracerd::inline kernel_events {
 
 struct SelectedEvent {
   // As rows and messages give it.
@@ -53,4 +53,4 @@ DecoderOptions DecoderOptionsFor(const Caller& caller, bool stack, bool user_sta
 void NoteSome(v1::Grant& grant, std::string_view code, std::string_view what,
               const std::vector<std::string>& items);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline kernel_events

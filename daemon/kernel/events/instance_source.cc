@@ -4,7 +4,7 @@
 
 #include "daemon/kernel/tracefs/child_filter.h"
 
-namespace tracerd {
+namespace tracerd::inline kernel_events {
 namespace {
 
 class InstanceSource final : public Source, private RecordSink {
@@ -154,4 +154,4 @@ StatusOr<std::unique_ptr<Source>> CreateInstanceEventsSource(const SourceContext
   return MakeInstanceSource(context, std::move(parts));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline kernel_events

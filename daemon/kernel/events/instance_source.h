@@ -10,7 +10,7 @@
 #include "daemon/kernel/tracefs/task_watch.h"
 #include "lib/spec/trace_options.h"
 
-namespace tracerd {
+namespace tracerd::inline kernel_events {
 
 // In the order in which they must be made, and so the reverse of their release.
 struct InstanceParts {
@@ -28,4 +28,4 @@ std::unique_ptr<Source> MakeInstanceSource(const SourceContext& context, Instanc
 StatusOr<std::unique_ptr<Source>> CreateInstanceEventsSource(const SourceContext& context,
                                                              const TraceOptions& options);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline kernel_events

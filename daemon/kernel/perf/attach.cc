@@ -6,7 +6,7 @@
 #include "daemon/tasks/target_processes.h"
 #include "lib/base/clock.h"
 
-namespace tracerd {
+namespace tracerd::inline perf {
 namespace {
 
 constexpr int kMaxAttempts = 16;
@@ -116,4 +116,4 @@ bool IsExiting(pid_t tid) {
   return ReadFile(fmt::format("/proc/{}/statm", tid)).value_or("0 ").starts_with("0 ");
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline perf

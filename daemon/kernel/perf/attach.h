@@ -7,7 +7,7 @@
 #include "daemon/policy/caller.h"
 #include "daemon/source/target.h"
 
-namespace tracerd {
+namespace tracerd::inline perf {
 
 struct ThreadId {
   pid_t pid = 0;
@@ -48,4 +48,4 @@ StatusOr<Attached> AttachToListed(const Caller& caller, const ProcessLister& lis
 // Whether the thread has gone, or is so far into its exit that /proc shows root as its owner.
 bool IsExiting(pid_t tid);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline perf

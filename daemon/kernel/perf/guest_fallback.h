@@ -5,7 +5,7 @@
 
 #include "daemon/kernel/perf/perf_open.h"
 
-namespace tracerd {
+namespace tracerd::inline perf {
 
 // As OpenPerfEvent, but takes exclude_guest out of `attr` if the event opens only without it. AMD's
 // IBS, which also stands behind its cycles:p, is such a PMU. Tests put a PMU of theirs in `open`.
@@ -22,4 +22,4 @@ inline StatusOr<Fd> OpenAllowingGuests(perf_event_attr& attr, PerfPlace place,
   return fd;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline perf

@@ -6,7 +6,7 @@
 #include "daemon/kernel/perf/guest_fallback.h"
 #include "lib/perf/perf_attr.h"
 
-namespace tracerd {
+namespace tracerd::inline perf {
 namespace {
 
 // 0 if the read fails or is shorter.
@@ -170,4 +170,4 @@ bool PerfCpu::Ended() {
   return true;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline perf

@@ -10,7 +10,7 @@
 #include "daemon/kernel/perf/perf_reader.h"
 #include "daemon/kernel/perf/perf_ring.h"
 
-namespace tracerd {
+namespace tracerd::inline perf {
 
 // From the id in a sample to the index of its event in the request.
 using EventIds = absl::flat_hash_map<uint64_t, uint32_t>;
@@ -83,4 +83,4 @@ class PerfCpu {
   uint64_t clock_lag_ns_ = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline perf

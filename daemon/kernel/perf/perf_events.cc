@@ -12,7 +12,7 @@
 #include "daemon/tasks/target_processes.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::inline perf {
 namespace {
 
 constexpr uint64_t kMaxRingBytes = kGiB;
@@ -414,4 +414,4 @@ void PerfEvents::FollowCpus(PerfSink& sink) {
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline perf

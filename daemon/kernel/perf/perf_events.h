@@ -8,7 +8,7 @@
 #include "daemon/kernel/perf/perf_cpu.h"
 #include "daemon/kernel/perf/process_tree.h"
 
-namespace tracerd {
+namespace tracerd::inline perf {
 
 class PerfEvents {
  public:
@@ -80,4 +80,4 @@ class PerfEvents {
   std::vector<uint32_t> missed_cpus_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline perf

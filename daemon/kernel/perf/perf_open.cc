@@ -7,7 +7,7 @@
 #include "lib/base/open_files.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline perf {
 namespace {
 
 std::optional<int64_t> ReadSysctl(std::string_view name) {
@@ -105,4 +105,4 @@ uint64_t MaxSampleRate() {
   return std::max<int64_t>(ReadSysctl("perf_event_max_sample_rate").value_or(100'000), 1);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline perf

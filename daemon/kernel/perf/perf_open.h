@@ -8,7 +8,7 @@
 
 #include "lib/base/fd.h"
 
-namespace tracerd {
+namespace tracerd::inline perf {
 
 // Where an event counts: a thread, or with tid -1 a whole CPU or a cgroup's share of it.
 struct PerfPlace {
@@ -52,4 +52,4 @@ uint64_t MaxSampleRate();
 // kernel.perf_event_max_stack: a callchain of this length may have been cut.
 size_t MaxCallchainFrames();
 
-}  // namespace tracerd
+}  // namespace tracerd::inline perf

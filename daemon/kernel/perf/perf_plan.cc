@@ -8,7 +8,7 @@
 #include "lib/spec/sample_rate.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::inline perf {
 namespace {
 
 // perf_swevent_start_hrtimer takes a shorter period for this one, and does not say so.
@@ -94,4 +94,4 @@ uint64_t LeastRingBytes(const std::vector<PerfEventRequest>& events) {
   return std::bit_ceil(bytes);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline perf

@@ -5,7 +5,7 @@
 
 #include "daemon/kernel/perf/perf_reader.h"
 
-namespace tracerd {
+namespace tracerd::inline perf {
 
 // Gives all events one clock and one layout up to their time, keeps scope `own` to what it may see,
 // and clamps rates to the kernel's limit, with a note in the grant.
@@ -17,4 +17,4 @@ uint64_t SampleRateOf(const std::vector<PerfEventRequest>& events);
 // The smallest ring that has room for two of their largest records.
 uint64_t LeastRingBytes(const std::vector<PerfEventRequest>& events);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline perf

@@ -7,7 +7,7 @@
 #include "daemon/source/cpu_merge.h"
 #include "lib/perf/ring_loss.h"
 
-namespace tracerd {
+namespace tracerd::inline perf {
 namespace {
 
 // A record is stamped just before it is written; this allows for an interrupt between the two.
@@ -321,4 +321,4 @@ StatusOr<std::unique_ptr<PerfReader>> PerfReader::Open(const SourceContext& cont
   return status;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline perf

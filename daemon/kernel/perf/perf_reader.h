@@ -23,7 +23,7 @@
 #include "lib/base/units.h"
 #include "lib/perf/perf_sample.h"
 
-namespace tracerd {
+namespace tracerd::inline perf {
 
 struct PerfEventRequest {
   // For messages.
@@ -154,4 +154,4 @@ class PerfReader {
   virtual const perf_event_attr& attr(size_t event) const = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline perf

@@ -6,7 +6,7 @@
 
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::inline perf {
 
 perf_event_attr MakeDummyAttr() {
   perf_event_attr attr = MakePerfAttr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
@@ -55,4 +55,4 @@ PerfRecord PerfRing::Unwrap(uint64_t offset, uint64_t size) {
   return unwrapped_;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline perf

@@ -8,7 +8,7 @@
 
 #include "daemon/kernel/perf/perf_open.h"
 
-namespace tracerd {
+namespace tracerd::inline perf {
 
 // A record, from its header on.
 using PerfRecord = std::span<const uint64_t>;
@@ -79,4 +79,4 @@ class PerfRing {
   std::vector<uint64_t> unwrapped_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline perf

@@ -2,7 +2,7 @@
 
 #include "daemon/host/proc.h"
 
-namespace tracerd {
+namespace tracerd::inline perf {
 
 void ProcessTree::OnChange(const TaskChange& change) {
   if (change.kind == TaskChange::kFork) {
@@ -41,4 +41,4 @@ ProcessTree::Difference ProcessTree::CompareWith(const std::vector<pid_t>& tids)
   return difference;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline perf

@@ -9,7 +9,7 @@
 
 #include "daemon/kernel/perf/side_band.h"
 
-namespace tracerd {
+namespace tracerd::inline perf {
 
 class ProcessTree {
  public:
@@ -34,4 +34,4 @@ class ProcessTree {
   absl::flat_hash_map<pid_t, absl::flat_hash_set<pid_t>> threads_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline perf

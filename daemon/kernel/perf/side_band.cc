@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-namespace tracerd {
+namespace tracerd::inline perf {
 namespace {
 
 struct TaskBody {
@@ -147,4 +147,4 @@ TaskChange SideBand::ApplyNext() {
   return change;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline perf

@@ -11,7 +11,7 @@
 #include "daemon/kernel/perf/perf_ring.h"
 #include "daemon/tasks/task_table.h"
 
-namespace tracerd {
+namespace tracerd::inline perf {
 
 perf_event_attr MakeSideBandAttr(TaskTable::Mappings mappings);
 
@@ -53,4 +53,4 @@ class SideBand {
   absl::flat_hash_map<pid_t, size_t> pending_exits_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline perf

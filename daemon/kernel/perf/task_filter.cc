@@ -5,7 +5,7 @@
 #include "daemon/policy/access.h"
 #include "daemon/tasks/target_processes.h"
 
-namespace tracerd {
+namespace tracerd::inline perf {
 namespace {
 
 constexpr size_t kThreadsPerRecheck = 32;
@@ -128,4 +128,4 @@ void TaskFilter::Note(std::string_view code, std::string_view text, PerfSink& si
   if (notes_ == kMaxNotes) sink.OnNote(code, fmt::format("{} (no more will be listed)", text));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline perf

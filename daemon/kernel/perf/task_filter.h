@@ -11,7 +11,7 @@
 #include "daemon/kernel/perf/perf_reader.h"
 #include "daemon/kernel/perf/side_band.h"
 
-namespace tracerd {
+namespace tracerd::inline perf {
 
 class TaskFilter {
  public:
@@ -71,4 +71,4 @@ class TaskFilter {
   int notes_ = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline perf

@@ -4,7 +4,7 @@
 #include "lib/perf/perf_attr.h"
 #include "lib/spec/event_list.h"
 
-namespace tracerd {
+namespace tracerd::inline pmu {
 namespace {
 
 bool Has(std::string_view letters, std::string_view any_of) {
@@ -97,4 +97,4 @@ Status ApplyScope(const Caller& caller, const std::vector<Pmu>& pmus, std::strin
   return OkStatus();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline pmu

@@ -4,7 +4,7 @@
 #include "daemon/kernel/pmu/event_spec.h"
 #include "daemon/kernel/pmu/pmu.h"
 
-namespace tracerd {
+namespace tracerd::inline pmu {
 
 // As perf applies them: the event's own letters, then its group's, which also join its name.
 void ApplyModifiers(std::string_view own, std::string_view group, bool leads_group,
@@ -15,4 +15,4 @@ void ApplyModifiers(std::string_view own, std::string_view group, bool leads_gro
 Status ApplyScope(const Caller& caller, const std::vector<Pmu>& pmus, std::string_view modifiers,
                   PerfEvent& event);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline pmu

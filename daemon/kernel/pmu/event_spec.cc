@@ -8,7 +8,7 @@
 #include "lib/base/text.h"
 #include "lib/perf/perf_attr.h"
 
-namespace tracerd {
+namespace tracerd::inline pmu {
 namespace {
 
 // Enough for every tracepoint of a kernel, and few enough that globs cannot fill the memory.
@@ -255,4 +255,4 @@ StatusOr<PerfEvent> ResolveEvent(const Caller& caller, std::string_view spec,
   return std::move(groups.front().front());
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline pmu

@@ -11,7 +11,7 @@
 
 #include "daemon/policy/caller.h"
 
-namespace tracerd {
+namespace tracerd::inline pmu {
 
 // An event as one PMU knows it.
 struct EventEncoding {
@@ -68,4 +68,4 @@ StatusOr<std::vector<EventGroup>> ResolveEvents(const Caller& caller, std::strin
 StatusOr<PerfEvent> ResolveEvent(const Caller& caller, std::string_view spec,
                                  const EventNames& names = {});
 
-}  // namespace tracerd
+}  // namespace tracerd::inline pmu

@@ -5,7 +5,7 @@
 #include "daemon/kernel/perf/guest_fallback.h"
 #include "lib/base/clock.h"
 
-namespace tracerd {
+namespace tracerd::inline pmu {
 namespace {
 
 constexpr uint64_t kSpinNs = kMillisecond;
@@ -42,4 +42,4 @@ std::optional<uint64_t> MeasureEventSpeed(const PerfEvent& event) {
   return std::nullopt;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline pmu

@@ -5,9 +5,9 @@
 
 #include "daemon/kernel/pmu/event_spec.h"
 
-namespace tracerd {
+namespace tracerd::inline pmu {
 
 // In events a second, from a millisecond's spin of this thread. Nothing if it got no counter.
 std::optional<uint64_t> MeasureEventSpeed(const PerfEvent& event);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline pmu

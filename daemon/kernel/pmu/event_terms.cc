@@ -7,7 +7,7 @@
 #include "daemon/kernel/pmu/generic_events.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline pmu {
 namespace {
 
 class TermEncoder {
@@ -164,4 +164,4 @@ StatusOr<perf_event_attr> EncodeBreakpoint(std::string_view list, const EventTex
   return attr;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline pmu

@@ -6,7 +6,7 @@
 #include "daemon/kernel/pmu/pmu.h"
 #include "lib/spec/event_list.h"
 
-namespace tracerd {
+namespace tracerd::inline pmu {
 
 // Adds the encoding of "PMU/TERMS/" to `event`. A term may name one of the PMU's events, a generic
 // event, or a raw code. With `shares_cpus` the PMU is one of a hybrid CPU's.
@@ -22,4 +22,4 @@ std::optional<uint64_t> ParseRawCode(std::string_view name);
 // "mem:ADDRESS[/LENGTH][:rwx]".
 StatusOr<perf_event_attr> EncodeBreakpoint(std::string_view list, const EventText& text);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline pmu

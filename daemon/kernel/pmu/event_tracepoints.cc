@@ -2,7 +2,7 @@
 #include "daemon/kernel/pmu/event_spec.h"
 #include "daemon/kernel/tracefs/tracepoint_scope.h"
 
-namespace tracerd {
+namespace tracerd::inline pmu {
 
 StatusOr<std::vector<NamedTracepoint>> FindTracepointIds(const Caller& caller,
                                                          const std::string& pattern) {
@@ -15,4 +15,4 @@ StatusOr<std::vector<NamedTracepoint>> FindTracepointIds(const Caller& caller,
   return found;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline pmu

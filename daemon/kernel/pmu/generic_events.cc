@@ -7,7 +7,7 @@
 
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline pmu {
 namespace {
 
 struct Named {
@@ -174,4 +174,4 @@ std::string ArmEventName(const GenericEvent& event) {
   return "";
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline pmu

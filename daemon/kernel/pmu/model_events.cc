@@ -8,7 +8,7 @@
 #include "lib/base/shared_library.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline pmu {
 namespace {
 
 // libpfm4 fills some of its tables on demand, with no lock of its own.
@@ -118,4 +118,4 @@ std::vector<ModelEvent> ListModelEvents() {
   return events;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline pmu

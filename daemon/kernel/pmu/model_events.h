@@ -8,7 +8,7 @@
 
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline pmu {
 
 // Not a perf_event_attr, since libpfm4's header declares one of its own.
 struct ModelEncoding {
@@ -30,4 +30,4 @@ struct ModelEvent {
 // One for each unit mask of each event of this CPU.
 std::vector<ModelEvent> ListModelEvents();
 
-}  // namespace tracerd
+}  // namespace tracerd::inline pmu

@@ -7,7 +7,7 @@
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::inline pmu {
 namespace {
 
 constexpr std::string_view kWordNames[] = {"config", "config1", "config2"};
@@ -123,4 +123,4 @@ std::vector<const Pmu*> MatchPmus(const std::vector<Pmu>& pmus, std::string_view
   return matches;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline pmu

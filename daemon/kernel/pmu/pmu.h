@@ -10,7 +10,7 @@
 
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline pmu {
 
 // A file of a PMU's events/ folder.
 struct PmuAlias {
@@ -57,4 +57,4 @@ std::vector<Pmu> ListPmus(const std::string& pmu_directory);
 // uncore_imc_1... for "uncore_imc" or "imc".
 std::vector<const Pmu*> MatchPmus(const std::vector<Pmu>& pmus, std::string_view name);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline pmu

@@ -3,7 +3,7 @@
 #include "daemon/kernel/perf/perf_open.h"
 #include "lib/perf/perf_attr.h"
 
-namespace tracerd {
+namespace tracerd::inline probes {
 
 bool KernelSwapsContexts() {
   static const bool swaps = [] {
@@ -58,4 +58,4 @@ bool ContextSwaps::OnExit(const TaskChange& exit) {
   });
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

@@ -15,7 +15,7 @@
 
 #include "daemon/kernel/perf/side_band.h"
 
-namespace tracerd {
+namespace tracerd::inline probes {
 
 // Asked of the kernel once.
 bool KernelSwapsContexts();
@@ -46,4 +46,4 @@ class ContextSwaps {
   Family last_family_ = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

@@ -4,7 +4,7 @@
 
 #include "lib/binary/architecture.h"
 
-namespace tracerd {
+namespace tracerd::inline probes {
 namespace {
 
 constexpr CpuConventions kX86_64Conventions{
@@ -36,4 +36,4 @@ const CpuConventions& HostConventions() {
   return HostArchitecture().machine == EM_AARCH64 ? kArm64Conventions : kX86_64Conventions;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

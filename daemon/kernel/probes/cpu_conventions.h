@@ -7,7 +7,7 @@
 
 #include "bpf/call_timing.h"
 
-namespace tracerd {
+namespace tracerd::inline probes {
 
 struct CpuConventions {
   std::array<std::string_view, CALL_ARGUMENTS> arguments;
@@ -27,4 +27,4 @@ struct CpuConventions {
 
 const CpuConventions& HostConventions();
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

@@ -6,7 +6,7 @@
 #include "daemon/stacks/wire.h"
 #include "lib/binary/probe_points.h"
 
-namespace tracerd {
+namespace tracerd::inline probes {
 
 // For one function. A point's address is an offset in the file.
 struct FoundPoints {
@@ -33,4 +33,4 @@ inline FoundPoints ReadPoints(WireReader& reply, uint64_t file_bytes) {
   return result;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

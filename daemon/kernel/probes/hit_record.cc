@@ -4,7 +4,7 @@
 
 #include "daemon/kernel/probes/cpu_conventions.h"
 
-namespace tracerd {
+namespace tracerd::inline probes {
 namespace {
 
 // A goroutine's descriptor starts with the low and the high end of its stack. The stack moves when
@@ -105,4 +105,4 @@ void ApplyTaskChange(CallPairing& pairing, const CallPlan& plan, const TaskChang
   if (change.tid == change.pid && HasGoroutines(plan)) pairing.EndProcess(change.pid);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

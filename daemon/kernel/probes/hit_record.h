@@ -8,7 +8,7 @@
 #include "daemon/kernel/tracefs/probe_definition.h"
 #include "lib/perf/perf_sample.h"
 
-namespace tracerd {
+namespace tracerd::inline probes {
 
 using CallArguments = std::array<uint64_t, CALL_ARGUMENTS>;
 
@@ -68,4 +68,4 @@ bool ApplyHit(CallPairing& pairing, const PlannedSite& site, const Hit& hit, Ent
 // Ends the open calls in user code that an exit or an exec ends.
 void ApplyTaskChange(CallPairing& pairing, const CallPlan& plan, const TaskChange& change);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

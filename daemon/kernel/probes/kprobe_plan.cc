@@ -5,7 +5,7 @@
 #include "daemon/policy/scope_check.h"
 #include "daemon/stacks/kernel_symbols.h"
 
-namespace tracerd {
+namespace tracerd::inline probes {
 
 StatusOr<std::vector<PlannedKprobe>> KprobePlanner::Plan(const ProbeName& probe) {
   RETURN_IF_ERROR(RequireHostScope(caller_, "a kprobe"));
@@ -52,4 +52,4 @@ StatusOr<std::vector<PlannedKprobe>> KprobePlanner::Plan(const ProbeName& probe)
   return plans;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

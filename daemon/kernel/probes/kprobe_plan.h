@@ -10,7 +10,7 @@
 #include "daemon/policy/caller.h"
 #include "lib/spec/function_name.h"
 
-namespace tracerd {
+namespace tracerd::inline probes {
 
 // One event. A glob gives one for each function that it matches.
 struct PlannedKprobe {
@@ -38,4 +38,4 @@ class KprobePlanner {
   std::vector<std::string> skipped_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace tracerd {
+namespace tracerd::inline probes {
 
 CallStackId CallPairing::KeyOf(const CallStackId& id, int64_t position) const {
   return exits_ == kInstructions ? CallStackId{id.pid, 0, id.other, position} : id;
@@ -133,4 +133,4 @@ void CallPairing::Forget() {
   open_calls_of_.clear();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

@@ -11,7 +11,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace tracerd {
+namespace tracerd::inline probes {
 
 // Whose calls nest: a thread, a CPU's idle task, or a goroutine.
 struct CallStackId {
@@ -117,4 +117,4 @@ class CallPairing {
   absl::flat_hash_map<uint32_t, size_t> open_calls_of_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

@@ -4,7 +4,7 @@
 
 #include "daemon/source/wording.h"
 
-namespace tracerd {
+namespace tracerd::inline probes {
 
 uint64_t RegisterType::Narrow(uint64_t raw) const {
   if (size == 0 || size >= 8) return size == 0 ? 0 : raw;
@@ -55,4 +55,4 @@ Status CheckFunctionCount(size_t count, size_t max_count, const FunctionName& la
       Printable(last_name.ToString()), count, max_count);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

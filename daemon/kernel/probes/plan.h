@@ -10,7 +10,7 @@
 #include "lib/binary/control_flow.h"
 #include "lib/spec/function_name.h"
 
-namespace tracerd {
+namespace tracerd::inline probes {
 
 // An argument or a result, as far as it fits a register.
 struct RegisterType {
@@ -102,4 +102,4 @@ StatusOr<CallPlan> PlanUserFunctions(const SourceContext& context, Symbolizer& s
                                      std::span<const FunctionName> names, Returns returns,
                                      size_t max_functions);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

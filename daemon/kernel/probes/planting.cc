@@ -8,7 +8,7 @@
 #include "daemon/policy/access.h"
 #include "lib/perf/perf_attr.h"
 
-namespace tracerd {
+namespace tracerd::inline probes {
 namespace {
 
 // The first line of /proc/stat has the ticks in user mode, niced, and in the kernel.
@@ -217,4 +217,4 @@ uint64_t Planting::TakeCpuNs() {
   return now_ns - std::exchange(cpu_ns_, now_ns);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

@@ -15,7 +15,7 @@
 #include "daemon/kernel/probes/context_swaps.h"
 #include "daemon/kernel/probes/uprobe_layout.h"
 
-namespace tracerd {
+namespace tracerd::inline probes {
 
 // The field that ends each recorded hit: the planting's number above 32 bits of the site's index.
 inline constexpr char kOriginField[] = "tracerd_origin";
@@ -90,4 +90,4 @@ class Planting {
   bool is_incomplete_ = false;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

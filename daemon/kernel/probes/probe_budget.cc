@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-namespace tracerd {
+namespace tracerd::inline probes {
 namespace {
 
 // A target that mostly sleeps is not harmed by probes that take 1% of one CPU, even if that is most
@@ -57,4 +57,4 @@ uint64_t ProbeBudget::Detach(size_t owner, std::span<const uint64_t> site_ns) {
   return saved_ns;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

@@ -5,7 +5,7 @@
 
 #include "daemon/kernel/probes/uprobe_layout.h"
 
-namespace tracerd {
+namespace tracerd::inline probes {
 
 class ProbeBudget {
  public:
@@ -42,4 +42,4 @@ class ProbeBudget {
   std::vector<bool> wanted_sites_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

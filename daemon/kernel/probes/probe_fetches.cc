@@ -4,7 +4,7 @@
 #include "daemon/kernel/probes/kprobe_plan.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline probes {
 namespace {
 
 // Beyond these, arm64 has no register and its kernel cannot fetch an argument.
@@ -103,4 +103,4 @@ StatusOr<std::vector<ProbeFetch>> PlanFetches(const ProbeName& probe,
   return fetches;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

@@ -12,7 +12,7 @@
 #include "daemon/tasks/mapped_files.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::inline probes {
 namespace {
 
 namespace fs = std::filesystem;
@@ -146,4 +146,4 @@ StatusOr<std::vector<UserBinary>> FindProbedFiles(const SourceContext& context,
   return FileSearch(context, symbolizer, name).Run();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

@@ -5,7 +5,7 @@
 #include "daemon/source/source.h"
 #include "daemon/stacks/user_binary.h"
 
-namespace tracerd {
+namespace tracerd::inline probes {
 
 // Each file once: those that the target's processes have mapped under that name, and the one that
 // they would find there now. Fails if the caller may not probe one of them. `symbolizer` must
@@ -13,4 +13,4 @@ namespace tracerd {
 StatusOr<std::vector<UserBinary>> FindProbedFiles(const SourceContext& context,
                                                   Symbolizer& symbolizer, const std::string& name);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

@@ -6,7 +6,7 @@
 #include "daemon/host/proc.h"
 #include "daemon/tasks/target_processes.h"
 
-namespace tracerd {
+namespace tracerd::inline probes {
 
 std::vector<pid_t> ListProbedProcesses(const Caller& caller, const Target& target) {
   if (target.kind == Target::kHost) return ListProcesses();
@@ -23,4 +23,4 @@ std::vector<pid_t> ListProbedProcesses(const Caller& caller, const Target& targe
   return processes;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

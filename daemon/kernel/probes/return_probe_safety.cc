@@ -11,7 +11,7 @@
 #include "daemon/host/proc.h"
 #include "daemon/kernel/probes/probed_processes.h"
 
-namespace tracerd {
+namespace tracerd::inline probes {
 namespace {
 
 using Version = std::array<int, 3>;
@@ -110,4 +110,4 @@ StatusOr<std::shared_ptr<void>> ClaimSites(const Target& target, const UprobeLay
   });
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

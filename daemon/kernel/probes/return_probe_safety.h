@@ -5,7 +5,7 @@
 
 #include "daemon/kernel/probes/uprobe_layout.h"
 
-namespace tracerd {
+namespace tracerd::inline probes {
 
 // Whether this x86-64 kernel ends a uretprobe with a system call that seccomp filters see, and
 // commonly answer by killing the process. `release` is as `uname -r` prints it.
@@ -20,4 +20,4 @@ Status CheckSeccomp(const SourceContext& context, const UprobeLayout& layout);
 // holds a layout's instructions against that, until the result is dropped.
 StatusOr<std::shared_ptr<void>> ClaimSites(const Target& target, const UprobeLayout& layout);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

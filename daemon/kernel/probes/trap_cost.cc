@@ -24,7 +24,7 @@ asm(".pushsection .text\n"
     ".popsection");
 #endif
 
-namespace tracerd {
+namespace tracerd::inline probes {
 namespace {
 
 // A measurement that was taken while the host was busy should not last for ever.
@@ -91,4 +91,4 @@ Status TrapCost::ProbeOwnCode() {
   return OkStatus();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

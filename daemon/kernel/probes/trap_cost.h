@@ -7,7 +7,7 @@
 #include "daemon/kernel/tracefs/probe_definition.h"
 #include "lib/base/fd.h"
 
-namespace tracerd {
+namespace tracerd::inline probes {
 
 class TrapCost {
  public:
@@ -27,4 +27,4 @@ class TrapCost {
   Fd event_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

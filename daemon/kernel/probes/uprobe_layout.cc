@@ -1,6 +1,6 @@
 #include "daemon/kernel/probes/uprobe_layout.h"
 
-namespace tracerd {
+namespace tracerd::inline probes {
 
 void UprobeLayout::AddPlan(const CallPlan& plan, const std::function<size_t(size_t)>& event_of,
                            const std::function<std::vector<ProbeFetch>(size_t)>& fetches) {
@@ -28,4 +28,4 @@ void UprobeLayout::AddReturnProbes(size_t event, const std::vector<ProbeFetch>& 
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

@@ -6,7 +6,7 @@
 #include "daemon/kernel/probes/plan.h"
 #include "daemon/kernel/tracefs/probe_definition.h"
 
-namespace tracerd {
+namespace tracerd::inline probes {
 
 // One event in tracefs. Each costs an fd for every thread and CPU, and some 50 ms to close, so it
 // takes as many sites as have the same fields.
@@ -47,4 +47,4 @@ struct UprobeLayout {
   std::vector<UprobeOwner> owners;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

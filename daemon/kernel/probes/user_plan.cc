@@ -4,7 +4,7 @@
 #include "daemon/kernel/probes/plan.h"
 #include "daemon/kernel/probes/probed_files.h"
 
-namespace tracerd {
+namespace tracerd::inline probes {
 namespace {
 
 class UserPlanner {
@@ -188,4 +188,4 @@ StatusOr<CallPlan> PlanUserFunctions(const SourceContext& context, Symbolizer& s
   return UserPlanner(context, symbolizer, returns, max_functions).Run(names);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

@@ -8,7 +8,7 @@
 #include "daemon/policy/access.h"
 #include "daemon/source/wording.h"
 
-namespace tracerd {
+namespace tracerd::inline probes {
 namespace {
 
 constexpr uint64_t kCheckPeriodNs = 100 * kMillisecond;
@@ -277,4 +277,4 @@ void UserProbes::OnLoss(std::optional<uint64_t> count, uint64_t time_ns, uint32_
   sink_.OnLoss(count, time_ns, cpu);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

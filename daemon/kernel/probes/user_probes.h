@@ -7,7 +7,7 @@
 #include "daemon/kernel/probes/probe_budget.h"
 #include "daemon/kernel/probes/trap_cost.h"
 
-namespace tracerd {
+namespace tracerd::inline probes {
 
 // It gets the reader's other records as a PerfSink does.
 class UprobeSink : public PerfSink {
@@ -110,4 +110,4 @@ class UserProbes final : private PerfSink {
   uint64_t total_cost_ns_ = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline probes

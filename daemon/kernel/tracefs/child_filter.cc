@@ -1,6 +1,6 @@
 #include "daemon/kernel/tracefs/child_filter.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 
 void ChildFilter::AddEvent(std::string_view name, const EventFormat& format) {
   const EventField* subject = name == "sched:sched_switch"          ? format.Find("next_pid")
@@ -20,4 +20,4 @@ bool ChildFilter::Keeps(const RawRecord& record, TaskTable& tasks) const {
          in_target(subject->second.Integer(record.data));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

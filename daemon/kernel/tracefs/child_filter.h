@@ -10,7 +10,7 @@
 #include "lib/tracefmt/event_format.h"
 #include "lib/tracefmt/raw_record.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 
 class ChildFilter {
  public:
@@ -27,4 +27,4 @@ class ChildFilter {
   absl::flat_hash_map<uint32_t, EventField> subjects_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

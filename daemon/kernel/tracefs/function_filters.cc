@@ -7,7 +7,7 @@
 #include "daemon/kernel/tracefs/tracefs.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 namespace {
 
 Status NoMatch(const FunctionName& name, const std::vector<FunctionName>& all) {
@@ -87,4 +87,4 @@ Status AddToFunctionList(int directory, const std::string& file, const FunctionN
   return WriteControl(directory, file, fmt::format("{}:mod:{}\n", name.function, name.module));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

@@ -6,7 +6,7 @@
 
 #include "lib/spec/function_name.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 
 // Whether the text of available_tracers has `tracer`.
 bool ListsTracer(const StatusOr<std::string>& available, std::string_view tracer);
@@ -20,4 +20,4 @@ StatusOr<std::vector<FunctionName>> TraceableFunctions();
 // since an empty list means every function.
 Status AddToFunctionList(int directory, const std::string& file, const FunctionName& name);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

@@ -14,7 +14,7 @@
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 namespace {
 
 // The record's first line says who holds the lease, and the rest is the saved settings.
@@ -135,4 +135,4 @@ StatusOr<bool> RestoreAbandonedLease() {
   return RestoreFromRecord();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

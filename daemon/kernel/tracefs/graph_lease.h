@@ -10,7 +10,7 @@
 #include "daemon/policy/caller.h"
 #include "lib/base/fd.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 
 class GraphLease {
  public:
@@ -29,4 +29,4 @@ class GraphLease {
 // Restores what a dead holder left. True if there was one.
 StatusOr<bool> RestoreAbandonedLease();
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

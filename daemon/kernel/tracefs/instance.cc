@@ -9,7 +9,7 @@
 #include "daemon/kernel/tracefs/tracefs.h"
 #include "lib/base/log.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 
 StatusOr<std::unique_ptr<Instance>> Instance::Create() {
   ASSIGN_OR_RETURN(const int root, TracefsRoot());
@@ -68,4 +68,4 @@ Status RemoveInstance(const std::string& name) {
   });
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

@@ -7,7 +7,7 @@
 
 #include "lib/base/fd.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 
 class Instance {
  public:
@@ -37,4 +37,4 @@ class Instance {
 // `name` is one in the folder `instances`.
 Status RemoveInstance(const std::string& name);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

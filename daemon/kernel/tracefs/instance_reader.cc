@@ -11,7 +11,7 @@
 #include "daemon/kernel/tracefs/tracepoints.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 namespace {
 
 // Small enough that pages are decoded while they are still in the CPU's cache.
@@ -198,4 +198,4 @@ uint64_t InstanceReader::ReadStatistic(uint32_t cpu,
   return sum;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

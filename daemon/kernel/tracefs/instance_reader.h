@@ -9,7 +9,7 @@
 #include "daemon/source/cpu_merge.h"
 #include "lib/tracefmt/cpu_stream.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 
 // Whether a CPU's buffer refused an open or a read only for now. The kernel gives ENOMEM if it
 // finds no spare page without waiting, ENODEV until it has made the buffer of a CPU that comes
@@ -71,4 +71,4 @@ class InstanceReader {
   std::vector<std::unique_ptr<char[]>> spare_chunks_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

@@ -10,7 +10,7 @@
 #include "daemon/kernel/tracefs/tracefs.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 namespace {
 
 constexpr size_t kTokenDigits = 12;
@@ -68,4 +68,4 @@ bool IsOrphanName(std::string_view name) {
   return file.ok() && fcntl(file->get(), F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

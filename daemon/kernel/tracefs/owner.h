@@ -9,7 +9,7 @@
 
 #include "lib/base/fd.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 
 // This daemon's name, which is also the group of its probes.
 StatusOr<std::string> OwnerName();
@@ -24,4 +24,4 @@ bool IsOrphanName(std::string_view name);
 // The file that holds the locks. flock() on it is the graph lease, and does not affect them.
 StatusOr<Fd> OpenLockFile();
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

@@ -5,7 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/spec/event_list.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 namespace {
 
 std::optional<int64_t> ParseSigned(std::string_view text) {
@@ -126,4 +126,4 @@ std::vector<std::optional<ProbeFetch>> ParseUsdtArguments(const ProbeArchitectur
   return fetches;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

@@ -8,7 +8,7 @@
 
 #include "daemon/kernel/tracefs/probe_definition.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 
 struct ProbeArchitecture {
   // As in an ELF header.
@@ -31,4 +31,4 @@ const ProbeArchitecture& HostProbeArchitecture();
 std::vector<std::optional<ProbeFetch>> ParseUsdtArguments(const ProbeArchitecture& architecture,
                                                           std::string_view arguments);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

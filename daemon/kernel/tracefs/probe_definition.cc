@@ -11,7 +11,7 @@
 #include "lib/base/text.h"
 #include "lib/spec/function_name.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 namespace {
 
 // How many calls a kretprobe can wait for at once: KRETPROBE_MAXACTIVE_MAX for a few sites. The
@@ -184,4 +184,4 @@ uint64_t CountMissedHits(const std::vector<const ProbeDefinition*>& probes) {
   return missed;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

@@ -8,7 +8,7 @@
 
 #include "daemon/kernel/tracefs/tracepoints.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 
 // A field of the event, and how the kernel fetches it.
 struct ProbeFetch {
@@ -92,4 +92,4 @@ Status RemoveProbe(const Tracepoint& event, bool in_kernel);
 StatusOr<std::string> ProbeCommand(const Tracepoint& event, const ProbeSite& site,
                                    ProbeDefinition::When when, size_t sites = 1);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

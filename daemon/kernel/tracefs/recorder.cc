@@ -13,7 +13,7 @@
 #include "lib/stream/schema.h"
 #include "lib/tracefmt/filter.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 namespace {
 
 constexpr uint64_t kDefaultTotalBytes = 32 * kMiB;
@@ -263,4 +263,4 @@ Status Recorder::RemoveTracer() {
   return instance_->Write("current_tracer", "nop");
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

@@ -16,7 +16,7 @@
 #include "daemon/kernel/tracefs/tracepoints.h"
 #include "daemon/source/source.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 
 // Where a recorder puts the trigger that starts it at a command's exec.
 inline constexpr char kExecTriggerFile[] = "events/task/task_rename/trigger";
@@ -93,4 +93,4 @@ class Recorder {
   std::string exec_trigger_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

@@ -8,7 +8,7 @@
 #include "daemon/kernel/tracefs/tracefs.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 namespace {
 
 bool IsList(std::string_view file) { return file.starts_with("set_"); }
@@ -117,4 +117,4 @@ Status RestoreSettings(std::string_view saved) {
   return status;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

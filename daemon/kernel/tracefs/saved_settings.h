@@ -6,7 +6,7 @@
 
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 
 // A control file's value, as it would be written: "[local] global" gives "local".
 std::string NormalizeSetting(std::string_view file, std::string_view text);
@@ -19,4 +19,4 @@ Status ClearSavedLists(std::string_view saved);
 // Writes each that differs. It goes on after an error, and returns the first.
 Status RestoreSettings(std::string_view saved);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

@@ -12,7 +12,7 @@
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 namespace {
 
 // One thing that cannot be removed must not keep the rest. Another sweep may also have been first.
@@ -70,4 +70,4 @@ StatusOr<std::vector<std::string>> SweepInstances() {
   return names;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

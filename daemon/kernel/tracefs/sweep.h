@@ -6,9 +6,9 @@
 
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 
 // Returns the names of those that it removed.
 StatusOr<std::vector<std::string>> SweepInstances();
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

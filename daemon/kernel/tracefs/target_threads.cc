@@ -6,7 +6,7 @@
 #include "daemon/host/proc.h"
 #include "daemon/tasks/target_processes.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 namespace {
 
 constexpr int kMaxRescans = 8;
@@ -41,4 +41,4 @@ Status ListThreadsIn(const Instance& instance, const std::string& file,
   return OkStatus();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

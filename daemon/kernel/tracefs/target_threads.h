@@ -7,7 +7,7 @@
 #include "daemon/kernel/tracefs/instance.h"
 #include "daemon/source/source.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 
 // The threads that a target of processes, threads or a cgroup has now.
 std::vector<pid_t> ListTargetThreads(const SourceContext& context);
@@ -17,4 +17,4 @@ std::vector<pid_t> ListTargetThreads(const SourceContext& context);
 Status ListThreadsIn(const Instance& instance, const std::string& file,
                      const SourceContext& context);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

@@ -5,7 +5,7 @@
 #include "daemon/host/proc.h"
 #include "daemon/kernel/tracefs/target_threads.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 namespace {
 
 uint64_t NumberOf(const EventFormat& format, std::string_view name, const RawRecord& record,
@@ -104,4 +104,4 @@ void TaskWatch::ApplyChanges(uint64_t time_ns) {
   next_change_ns_ = changes_.empty() ? kNever : changes_.front().time_ns;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

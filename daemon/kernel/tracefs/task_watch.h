@@ -10,7 +10,7 @@
 #include "daemon/kernel/tracefs/recorder.h"
 #include "daemon/tasks/task_table.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 
 class TaskWatch : private RecordSink {
  public:
@@ -59,4 +59,4 @@ class TaskWatch : private RecordSink {
   uint64_t next_change_ns_ = kNever;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

@@ -9,7 +9,7 @@
 
 #include <cerrno>
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 namespace {
 
 StatusOr<Fd> OpenRoot() {
@@ -82,4 +82,4 @@ Status RetryWhileBusy(const std::function<Status()>& remove) {
   return status;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

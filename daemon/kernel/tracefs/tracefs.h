@@ -7,7 +7,7 @@
 
 #include "lib/base/fd.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 
 // The root directory: of a writable mount that exists, or else of a private one that no other
 // process can see. It stays open for the life of the daemon.
@@ -27,4 +27,4 @@ bool ControlExists(int directory, const std::string& path);
 // the perf events that used it. Neither sends a notice when it ends, so this tries for a while.
 Status RetryWhileBusy(const std::function<Status()>& remove);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

@@ -4,7 +4,7 @@
 #include "daemon/kernel/tracefs/tracepoints.h"
 #include "daemon/policy/scope_check.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 
 // As MatchTracepoints, but Denied if any match is beyond the caller's scope.
 inline StatusOr<std::vector<Tracepoint>> MatchTracepointsFor(const Caller& caller,
@@ -17,4 +17,4 @@ inline StatusOr<std::vector<Tracepoint>> MatchTracepointsFor(const Caller& calle
   return matches;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

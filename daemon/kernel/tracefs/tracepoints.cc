@@ -7,7 +7,7 @@
 #include "daemon/kernel/tracefs/tracefs.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 namespace {
 
 bool IsPlainName(std::string_view name) {
@@ -90,4 +90,4 @@ StatusOr<EventFormat> LoadEventFormat(const Tracepoint& tracepoint) {
   return format;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

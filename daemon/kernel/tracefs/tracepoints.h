@@ -7,7 +7,7 @@
 
 #include "lib/tracefmt/event_format.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 
 struct Tracepoint {
   std::string system;
@@ -33,4 +33,4 @@ StatusOr<std::vector<Tracepoint>> MatchTracepoints(std::string_view pattern);
 StatusOr<uint32_t> TracepointId(const Tracepoint& tracepoint);
 StatusOr<EventFormat> LoadEventFormat(const Tracepoint& tracepoint);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

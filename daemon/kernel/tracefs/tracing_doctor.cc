@@ -8,7 +8,7 @@
 #include "daemon/source/catalog.h"
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::inline tracefs {
 namespace {
 
 v1::Finding Judge(std::string_view name, const Status& status, std::string_view detail) {
@@ -69,4 +69,4 @@ std::vector<v1::Finding> CheckTracing(const Caller& caller) {
 const Registered<DoctorCheck> kTracingCheck({.order = 30, .run = CheckTracing});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline tracefs

@@ -7,7 +7,7 @@
 #include "daemon/kernel/bpf/libbpf_calls.h"
 #include "daemon/stacks/user_binary.h"
 
-namespace tracerd {
+namespace tracerd::sources::attachments {
 namespace {
 
 std::string WithOffset(std::string_view function, uint64_t offset) {
@@ -116,4 +116,4 @@ std::vector<std::string> AttachmentNamer::UserFunctions(const Link& link) {
   return functions;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::attachments

@@ -11,7 +11,7 @@
 
 struct btf;
 
-namespace tracerd {
+namespace tracerd::sources::attachments {
 
 class AttachmentNamer {
  public:
@@ -48,4 +48,4 @@ class AttachmentNamer {
   std::optional<std::map<uint64_t, std::string>> cgroups_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::attachments

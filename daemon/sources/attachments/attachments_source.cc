@@ -7,7 +7,7 @@
 #include "daemon/sources/attachments/inventory.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::sources::attachments {
 namespace {
 
 constexpr uint64_t kDefaultWatchIntervalNs = 250 * kMillisecond;
@@ -235,4 +235,4 @@ const Registered<SourceKind> kAttachments({
 const Registered<DoctorCheck> kCheck({.order = 70, .run = CheckListing});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::sources::attachments

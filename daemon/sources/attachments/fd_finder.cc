@@ -13,7 +13,7 @@
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::sources::attachments {
 namespace {
 
 std::mutex images_mutex;
@@ -136,4 +136,4 @@ StatusOr<FoundFds> FdIterator::Run() const {
   return found;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::attachments

@@ -7,7 +7,7 @@
 #include "bpf/fd_finder.h"
 #include "lib/base/fd.h"
 
-namespace tracerd {
+namespace tracerd::sources::attachments {
 
 // Sorted by pid and fd. Only the iterator sets `perf_file`.
 using FoundFds = std::vector<fd_finder_record>;
@@ -38,4 +38,4 @@ class FdIterator {
 // Listings leave those programs out.
 bool IsFdIteratorName(std::string_view name);
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::attachments

@@ -9,7 +9,7 @@
 #include "daemon/host/kernel_files.h"
 #include "lib/base/fd.h"
 
-namespace tracerd {
+namespace tracerd::sources::attachments {
 
 std::optional<Attachment> QueryFd(const fd_finder_record& fd) {
   constexpr std::string_view kKinds[] = {"raw_tracepoint", "tracepoint", "kprobe",
@@ -59,4 +59,4 @@ std::optional<std::strong_ordering> CompareFiles(const fd_finder_record& a,
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::attachments

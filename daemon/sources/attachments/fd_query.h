@@ -7,7 +7,7 @@
 #include "bpf/fd_finder.h"
 #include "lib/analysis/attachment.h"
 
-namespace tracerd {
+namespace tracerd::sources::attachments {
 
 // BPF_TASK_FD_QUERY: a point, a program's id and the holder. For a program on a sampling event the
 // kernel gives neither, so the kind is "perf_event" and the id 0. Nothing if the fd has no program,
@@ -24,4 +24,4 @@ uint32_t FdInfoId(std::string_view info, std::string_view key);
 std::optional<std::strong_ordering> CompareFiles(const fd_finder_record& a,
                                                  const fd_finder_record& b);
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::attachments

@@ -6,7 +6,7 @@
 
 #include "daemon/host/cgroups.h"
 
-namespace tracerd {
+namespace tracerd::sources::attachments {
 namespace {
 
 // The cgroup hooks, by the start of their names, that a type of program can be attached to.
@@ -97,4 +97,4 @@ std::vector<Attachment> FindFixedAttachments(const LoadedPrograms& programs,
   return found;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::attachments

@@ -12,7 +12,7 @@
 #include "daemon/sources/attachments/perf_fds.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::sources::attachments {
 namespace {
 
 // A listing opens links and programs by id. Another at the same time would see those fds.
@@ -285,4 +285,4 @@ StatusOr<LoadedPrograms> ReadProgramsBetweenListings() {
   return ReadPrograms();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::attachments

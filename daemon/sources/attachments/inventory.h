@@ -7,7 +7,7 @@
 #include "daemon/sources/attachments/attachment_names.h"
 #include "daemon/sources/attachments/fd_finder.h"
 
-namespace tracerd {
+namespace tracerd::sources::attachments {
 
 // It has all that was there from the start of the listing to its end.
 struct Inventory {
@@ -54,4 +54,4 @@ StatusOr<Inventory> ListAttachments(const Caller& caller, InventoryOptions optio
 // ReadPrograms, kept apart from listings, which would take its fds for the daemon's own holdings.
 StatusOr<LoadedPrograms> ReadProgramsBetweenListings();
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::attachments

@@ -11,7 +11,7 @@
 #include "daemon/sources/attachments/fd_query.h"
 #include "lib/base/fd.h"
 
-namespace tracerd {
+namespace tracerd::sources::attachments {
 namespace {
 
 constexpr size_t kMaxNamedSites = 256;
@@ -260,4 +260,4 @@ StatusOr<std::map<uint32_t, Link>> ReadLinks() {
   return links;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::attachments

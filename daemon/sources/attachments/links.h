@@ -3,7 +3,7 @@
 
 #include "daemon/sources/attachments/programs.h"
 
-namespace tracerd {
+namespace tracerd::sources::attachments {
 
 struct Link {
   // Without holders, and of the program only its id.
@@ -23,4 +23,4 @@ StatusOr<std::map<uint32_t, Link>> ReadLinks();
 // Such as "cgroup_inet_ingress".
 std::string AttachTypeName(uint32_t type);
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::attachments

@@ -2,7 +2,7 @@
 
 #include "daemon/sources/attachments/fd_query.h"
 
-namespace tracerd {
+namespace tracerd::sources::attachments {
 namespace {
 
 std::strong_ordering Compare(const ProgrammedEvent& a, const ProgrammedEvent& b) {
@@ -101,4 +101,4 @@ std::vector<ProgrammedEvent> PairWithLinks(std::vector<ProgrammedEvent> events,
   return events;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::attachments

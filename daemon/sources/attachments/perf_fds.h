@@ -5,7 +5,7 @@
 #include "bpf/fd_finder.h"
 #include "daemon/sources/attachments/links.h"
 
-namespace tracerd {
+namespace tracerd::sources::attachments {
 
 struct ProgrammedEvent {
   // As QueryFd gives it, with every holder.
@@ -25,4 +25,4 @@ std::vector<ProgrammedEvent> PairWithLinks(std::vector<ProgrammedEvent> events,
                                            const std::map<uint32_t, uint64_t>& link_files,
                                            std::map<uint32_t, Link>& links, bool& guessed);
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::attachments

@@ -6,7 +6,7 @@
 
 #include "daemon/kernel/bpf/libbpf_calls.h"
 
-namespace tracerd {
+namespace tracerd::sources::attachments {
 
 StatusOr<ProgramImage> ProgramImage::Capture(const bpf_object* object, const bpf_program* program,
                                              const char* callback) {
@@ -54,4 +54,4 @@ StatusOr<Fd> ProgramImage::Load() const {
   return program;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::attachments

@@ -13,7 +13,7 @@
 struct bpf_object;
 struct bpf_program;
 
-namespace tracerd {
+namespace tracerd::sources::attachments {
 
 class ProgramImage {
  public:
@@ -32,4 +32,4 @@ class ProgramImage {
   std::vector<bpf_func_info> functions_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::attachments

@@ -14,7 +14,7 @@
 #include "daemon/sources/attachments/fd_query.h"
 #include "daemon/stacks/kernel_lookup.h"
 
-namespace tracerd {
+namespace tracerd::sources::attachments {
 namespace {
 
 StatusOr<std::set<uint32_t>> ListIds(int (*next)(__u32, __u32*), std::string_view what) {
@@ -131,4 +131,4 @@ Pins FindPins() {
   return pins;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::attachments

@@ -7,7 +7,7 @@
 #include "lib/analysis/attachment.h"
 #include "lib/base/status.h"
 
-namespace tracerd {
+namespace tracerd::sources::attachments {
 
 struct LoadedProgram {
   BpfProgram program;
@@ -35,4 +35,4 @@ struct Pins {
 };
 Pins FindPins();
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::attachments

@@ -4,7 +4,7 @@
 #include "daemon/host/proc.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::sources::counters {
 namespace {
 
 // It takes an event for each thread and CPU, which counters otherwise avoid. Every fork copies a
@@ -48,4 +48,4 @@ void ChildWatch::OnNote(std::string_view code, std::string_view text) {
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::counters

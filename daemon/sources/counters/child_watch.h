@@ -3,7 +3,7 @@
 
 #include "daemon/kernel/perf/perf_reader.h"
 
-namespace tracerd {
+namespace tracerd::sources::counters {
 
 class ChildWatch final : private PerfSink {
  public:
@@ -25,4 +25,4 @@ class ChildWatch final : private PerfSink {
   std::unique_ptr<PerfReader> reader_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::counters

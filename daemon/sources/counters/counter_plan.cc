@@ -4,7 +4,7 @@
 
 #include "lib/perf/perf_attr.h"
 
-namespace tracerd {
+namespace tracerd::sources::counters {
 namespace {
 
 // Separate groups are switched and read one after another, so their clocks differ a little.
@@ -95,4 +95,4 @@ CounterReading ScaleOnOneCpu(const KernelCount& count, uint64_t present_ns) {
                                 count.enabled_ns - std::min(present_ns, count.enabled_ns));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::counters

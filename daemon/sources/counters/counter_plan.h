@@ -7,7 +7,7 @@
 #include "daemon/kernel/pmu/event_spec.h"
 #include "lib/analysis/counter_fold.h"
 
-namespace tracerd {
+namespace tracerd::sources::counters {
 
 // A kernel group. It cannot span PMUs, so a group on a hybrid CPU has a lane for each kind of core.
 struct CounterLane {
@@ -57,4 +57,4 @@ KernelCount JoinCoreKinds(std::span<const KernelCount> lanes);
 // was on that CPU: scaling up to the time that it spent on others would invent events.
 CounterReading ScaleOnOneCpu(const KernelCount& count, uint64_t present_ns);
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::counters

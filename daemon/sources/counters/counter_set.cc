@@ -7,7 +7,7 @@
 
 #include "daemon/kernel/perf/guest_fallback.h"
 
-namespace tracerd {
+namespace tracerd::sources::counters {
 namespace {
 
 constexpr uint64_t kTimes = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
@@ -223,4 +223,4 @@ bool CounterSet::Collect(std::span<CounterReading> readings) {
   return whole;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::counters

@@ -7,7 +7,7 @@
 #include "daemon/kernel/perf/perf_open.h"
 #include "daemon/sources/counters/counter_plan.h"
 
-namespace tracerd {
+namespace tracerd::sources::counters {
 
 struct CounterMode {
   // Also count the threads and processes that the thread starts.
@@ -65,4 +65,4 @@ std::string DescribeRefusal(int error, const perf_event_attr& attr);
 StatusOr<Fd> OpenAdjusting(perf_event_attr& attr, const PerfEvent& event, PerfPlace place,
                            int group_leader = -1);
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::counters

@@ -7,7 +7,7 @@
 #include "daemon/source/source.h"
 #include "daemon/sources/counters/counter_set.h"
 
-namespace tracerd {
+namespace tracerd::sources::counters {
 
 // What has been counted and not yet sent.
 class CounterTally {
@@ -63,4 +63,4 @@ inline bool StartsAtExec(const SourceContext& context) {
 // The CPUs on which each thread needs a set: just -1, unless the spec narrows or splits by CPU.
 std::vector<int> CpusOfTasks(const SourceContext& context);
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::counters

@@ -6,7 +6,7 @@
 #include "daemon/sources/counters/counter_set.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::sources::counters {
 namespace {
 
 // Opens it, disabled, on the calling thread or on its PMU's own CPU.
@@ -93,4 +93,4 @@ const Registered<Lister> kLister({.category = "counters", .list = ListCounters})
 const Registered<DoctorCheck> kCheck({.order = 20, .run = CheckCounters});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::sources::counters

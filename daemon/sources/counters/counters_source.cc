@@ -4,7 +4,7 @@
 #include "daemon/sources/counters/counter_sites.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::sources::counters {
 namespace {
 
 // Readers that merge hold other sources' rows back until this source's watermark passes them.
@@ -277,4 +277,4 @@ const Registered<SourceKind> kCounters({.kind = v1::SourceSpec::kCounters,
                                         .create = CreateCounters});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::sources::counters

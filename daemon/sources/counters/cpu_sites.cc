@@ -6,7 +6,7 @@
 #include "daemon/sources/counters/counter_sites.h"
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::sources::counters {
 namespace {
 
 constexpr uint64_t kHotplugCheckNs = 250 * kMillisecond;
@@ -137,4 +137,4 @@ OpenedSites OpenCpuSites(const SourceContext& context, CounterPlan& plan) {
   return sites;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::counters

@@ -3,7 +3,7 @@
 #include "daemon/sources/counters/counter_sites.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::sources::counters {
 namespace {
 
 class TaskSites final : public CounterSites {
@@ -122,4 +122,4 @@ OpenedSites OpenTaskSites(const SourceContext& context, CounterPlan& plan) {
   return sites;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::counters

@@ -12,7 +12,7 @@
 #include "lib/base/text.h"
 #include "lib/perf/perf_attr.h"
 
-namespace tracerd {
+namespace tracerd::sources::counters {
 namespace {
 
 constexpr uint64_t kMinScanIntervalNs = 5 * kMillisecond;
@@ -234,4 +234,4 @@ OpenedSites OpenThreadSites(const SourceContext& context, CounterPlan& plan) {
   return sites;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::counters

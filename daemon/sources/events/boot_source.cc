@@ -7,7 +7,7 @@
 #include "lib/stream/schema.h"
 #include "lib/tracefmt/trace_line.h"
 
-namespace tracerd {
+namespace tracerd::sources::events {
 namespace {
 
 constexpr size_t kReadBytes = 256 << 10;
@@ -182,4 +182,4 @@ StatusOr<std::unique_ptr<Source>> CreateBootSource(const SourceContext& context)
   return source;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::events

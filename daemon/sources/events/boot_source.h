@@ -6,8 +6,8 @@
 
 #include "daemon/source/source.h"
 
-namespace tracerd {
+namespace tracerd::sources::events {
 
 StatusOr<std::unique_ptr<Source>> CreateBootSource(const SourceContext& context);
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::events

@@ -8,7 +8,7 @@
 #include "daemon/sources/events/user_events.h"
 #include "lib/spec/trace_options.h"
 
-namespace tracerd {
+namespace tracerd::sources::events {
 namespace {
 
 using Items = std::vector<v1::ListItem>;
@@ -189,4 +189,4 @@ const Registered<Lister> kOptionLister({.category = "options", .list = ListOptio
 const Registered<Describer> kEventDescriber({.describe = Describe});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::sources::events

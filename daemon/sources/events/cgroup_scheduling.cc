@@ -8,7 +8,7 @@
 #include "daemon/host/proc.h"
 #include "lib/stream/target_side.h"
 
-namespace tracerd {
+namespace tracerd::sources::events {
 namespace {
 
 constexpr size_t kMaxKnownCgroups = 1 << 16;
@@ -99,4 +99,4 @@ bool CgroupScheduling::IsInside(uint64_t cgroup_id) {
   return inside_[cgroup_id];
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::events

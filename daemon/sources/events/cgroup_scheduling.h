@@ -11,7 +11,7 @@
 #include "daemon/kernel/events/event_decoder.h"
 #include "daemon/kernel/perf/perf_reader.h"
 
-namespace tracerd {
+namespace tracerd::sources::events {
 
 class CgroupScheduling {
  public:
@@ -51,4 +51,4 @@ class CgroupScheduling {
   absl::flat_hash_map<uint64_t, bool> inside_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::events

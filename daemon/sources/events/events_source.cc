@@ -13,7 +13,7 @@
 #include "lib/stream/target_side.h"
 #include "lib/tracefmt/filter.h"
 
-namespace tracerd {
+namespace tracerd::sources::events {
 namespace {
 
 // Each event takes this much of its ring, so it is less than a profile's.
@@ -258,4 +258,4 @@ const Registered<SourceKind> kEvents({
 });
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::sources::events

@@ -3,7 +3,7 @@
 #include "daemon/kernel/probes/cpu_conventions.h"
 #include "daemon/kernel/probes/kprobe_plan.h"
 
-namespace tracerd {
+namespace tracerd::sources::events {
 namespace {
 
 // Every probe's record starts with the address of its site. That of a return probe has the
@@ -155,4 +155,4 @@ void FunctionEvents::AppendGoText(const GoText& text) {
   std::memcpy(record_.data() + text.field, &location, sizeof(location));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::events

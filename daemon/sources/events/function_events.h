@@ -8,7 +8,7 @@
 #include "daemon/kernel/probes/hit_record.h"
 #include "daemon/kernel/probes/uprobe_layout.h"
 
-namespace tracerd {
+namespace tracerd::sources::events {
 
 class FunctionEvents : private CallPairing::Sink {
  public:
@@ -66,4 +66,4 @@ class FunctionEvents : private CallPairing::Sink {
   std::string record_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::events

@@ -11,7 +11,7 @@
 #include "daemon/policy/access.h"
 #include "daemon/tasks/mapped_files.h"
 
-namespace tracerd {
+namespace tracerd::sources::events {
 
 StatusOr<std::unique_ptr<SemaphoreHook>> SemaphoreHook::Create(
     const Caller& caller, const UserBinary& file, const std::vector<UsdtProbe>& markers) {
@@ -77,4 +77,4 @@ void SemaphoreHook::Raise(const usdt_request& request) const {
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::events

@@ -17,7 +17,7 @@ struct ring_buffer;
 struct usdt_request;
 struct usdt_semaphores_bpf;
 
-namespace tracerd {
+namespace tracerd::sources::events {
 
 class SemaphoreHook {
  public:
@@ -53,4 +53,4 @@ class SemaphoreHook {
   ring_buffer* ring_ = nullptr;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::events

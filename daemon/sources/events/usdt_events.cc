@@ -6,7 +6,7 @@
 #include "daemon/kernel/tracefs/probe_architecture.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::sources::events {
 namespace {
 
 StatusOr<std::vector<ProbeFetch>> PlanUsdtFetches(const ProbeName& probe, const UsdtProbe& note,
@@ -93,4 +93,4 @@ StatusOr<UsdtPlan> PlanUsdtEvents(const SourceContext& context, Symbolizer& symb
   return plan;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::events

@@ -4,7 +4,7 @@
 #include "daemon/kernel/probes/uprobe_layout.h"
 #include "daemon/sources/events/semaphore_hook.h"
 
-namespace tracerd {
+namespace tracerd::sources::events {
 
 // The markers of one name that have the same fields.
 struct UsdtEvent {
@@ -25,4 +25,4 @@ struct UsdtPlan {
 StatusOr<UsdtPlan> PlanUsdtEvents(const SourceContext& context, Symbolizer& symbolizer,
                                   const ProbeName& probe);
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::events

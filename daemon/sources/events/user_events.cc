@@ -1,6 +1,6 @@
 #include "daemon/sources/events/user_events.h"
 
-namespace tracerd {
+namespace tracerd::sources::events {
 
 StatusOr<std::vector<SelectedEvent>> UserEvents::Select(const ProbeName& probe) {
   return probe.kind == ProbeName::kUsdt ? SelectMarkers(probe) : SelectFunctions(probe);
@@ -132,4 +132,4 @@ void UserEvents::Forget() {
   for (Functions& functions : functions_) functions.events->Forget();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::events

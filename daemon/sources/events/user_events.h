@@ -8,7 +8,7 @@
 #include "daemon/sources/events/function_events.h"
 #include "daemon/sources/events/usdt_events.h"
 
-namespace tracerd {
+namespace tracerd::sources::events {
 
 class UserEvents {
  public:
@@ -72,4 +72,4 @@ class UserEvents {
   std::vector<Origin> origins_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::events

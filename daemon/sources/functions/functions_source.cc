@@ -5,7 +5,7 @@
 #include "daemon/kernel/tracefs/function_filters.h"
 #include "daemon/kernel/tracefs/tracefs.h"
 
-namespace tracerd {
+namespace tracerd::sources::functions {
 namespace {
 
 struct FunctionsRequest {
@@ -140,4 +140,4 @@ StatusOr<std::unique_ptr<Source>> Create(const SourceContext& context) {
 const Registered<SourceKind> kFunctions({.kind = v1::SourceSpec::kFunctions, .create = Create});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::sources::functions

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 namespace {
 
 static_assert(FilterTest::kAccept == -1 && FilterTest::kReject == -2);
@@ -78,4 +78,4 @@ std::vector<call_test> ArgumentFilter::KernelTests() const {
   return result;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

@@ -8,7 +8,7 @@
 #include "daemon/kernel/probes/hit_record.h"
 #include "lib/tracefmt/filter.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 
 class ArgumentFilter {
  public:
@@ -26,4 +26,4 @@ class ArgumentFilter {
   Filter filter_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

@@ -4,7 +4,7 @@
 #include "daemon/sources/latency/bpf_programs.h"
 #include "daemon/sources/latency/results.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 
 class BpfAttachment {
  public:
@@ -32,4 +32,4 @@ StatusOr<std::unique_ptr<BpfAttachment>> AttachToKernelFunctions(CallSetup& setu
 StatusOr<std::unique_ptr<BpfAttachment>> AttachToUserFunctions(CallSetup& setup,
                                                                CallResults& results);
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

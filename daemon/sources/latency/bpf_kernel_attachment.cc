@@ -10,7 +10,7 @@
 #include "daemon/sources/latency/call_probes.h"
 #include "daemon/sources/latency/kernel_signatures.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 namespace {
 
 // The programs read the registers themselves.
@@ -169,4 +169,4 @@ StatusOr<std::unique_ptr<BpfAttachment>> AttachToKernelFunctions(CallSetup& setu
   return attachment;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

@@ -15,7 +15,7 @@
 #include "daemon/tasks/target_processes.h"
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 namespace {
 
 static_assert(int{CallRequest::kByComm} == CALL_BY_COMM &&
@@ -214,4 +214,4 @@ int CallPrograms::cells_fd() const { return bpf_map__fd(timing_->maps.cells); }
 int CallPrograms::events_fd() const { return bpf_map__fd(timing_->maps.events); }
 uint64_t CallPrograms::unfollowed() const { return targets_ ? targets_->bss->unfollowed : 0; }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

@@ -14,7 +14,7 @@
 struct call_timing_bpf;
 struct call_targets_bpf;
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 
 class CallPrograms {
  public:
@@ -69,4 +69,4 @@ class CallPrograms {
 // The scope that a program needs to keep to `target`.
 call_scope ScopeOf(const Target& target);
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

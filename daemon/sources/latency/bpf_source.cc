@@ -10,7 +10,7 @@
 #include "daemon/sources/latency/kernel_call_namer.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 namespace {
 
 // How often the maps are emptied, which is what bounds their size.
@@ -272,4 +272,4 @@ StatusOr<std::unique_ptr<Source>> MakeBpfCallSource(std::shared_ptr<CallSetup> s
   return source;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

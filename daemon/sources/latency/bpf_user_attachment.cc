@@ -2,7 +2,7 @@
 #include "daemon/kernel/probes/user_probes.h"
 #include "daemon/sources/latency/bpf_attachment.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 namespace {
 
 constexpr uint64_t kSitesPerEvent = 4096;
@@ -109,4 +109,4 @@ StatusOr<std::unique_ptr<BpfAttachment>> AttachToUserFunctions(CallSetup& setup,
   return attachment;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

@@ -1,6 +1,6 @@
 #include "daemon/sources/latency/call_probes.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 namespace {
 
 // By address, which tells apart the functions that share a name. Refusals are noted in the plan.
@@ -58,4 +58,4 @@ StatusOr<CallProbes> DefineKernelProbes(CallPlan& plan, bool with_returns,
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

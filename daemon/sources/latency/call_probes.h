@@ -7,7 +7,7 @@
 #include "daemon/kernel/probes/plan.h"
 #include "daemon/kernel/tracefs/probe_definition.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 
 // What to record at a function's entry, given its index. A return probe has no index.
 using SiteFetches = std::function<std::vector<ProbeFetch>(std::optional<size_t> index)>;
@@ -26,4 +26,4 @@ uint64_t CountMissedCalls(const CallProbes& probes);
 StatusOr<CallProbes> DefineKernelProbes(CallPlan& plan, bool with_returns,
                                         const SiteFetches& fetches);
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

@@ -9,7 +9,7 @@
 #include "daemon/sources/latency/kernel_signatures.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 namespace {
 
 // Each trampoline is built and patched in on its own, where one kprobe event serves any number.
@@ -113,4 +113,4 @@ void ReportOrphans(uint64_t orphans, BatchBuilder& builder, v1::Totals& totals) 
                               orphans));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

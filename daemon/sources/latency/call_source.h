@@ -8,7 +8,7 @@
 #include "daemon/sources/latency/argument_filter.h"
 #include "daemon/sources/latency/request.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 
 // All that is settled before anything is attached. It outlives a failed attempt to attach.
 struct CallSetup {
@@ -37,4 +37,4 @@ StatusOr<std::unique_ptr<Source>> MakeRecordedKernelSource(std::shared_ptr<CallS
 // Adds `orphans` to the totals, with a note if there are any.
 void ReportOrphans(uint64_t orphans, BatchBuilder& builder, v1::Totals& totals);
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 
 uint32_t KernelCallNamer::FunctionFrame(const PlannedFunction& function) {
   return namer_.AddFrame(builder_, function.address);
@@ -27,4 +27,4 @@ uint32_t KernelCallNamer::AddStack(const PlannedFunction& function, uint64_t ret
                         v1::Stack::KERNEL);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

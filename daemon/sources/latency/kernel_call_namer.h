@@ -6,7 +6,7 @@
 #include "daemon/sources/latency/results.h"
 #include "daemon/stacks/kernel_namer.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 
 class KernelCallNamer : public CallNamer {
  public:
@@ -24,4 +24,4 @@ class KernelCallNamer : public CallNamer {
   std::vector<uint32_t> frames_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

@@ -4,7 +4,7 @@
 #include "daemon/source/wording.h"
 #include "daemon/stacks/kernel_symbols.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 namespace {
 
 // A name that also matches clones or copies can do without some of them.
@@ -54,4 +54,4 @@ StatusOr<CallPlan> PlanKernelFunctions(const CallRequest& request) {
   return plan;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

@@ -4,8 +4,8 @@
 #include "daemon/kernel/probes/plan.h"
 #include "daemon/sources/latency/request.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 
 StatusOr<CallPlan> PlanKernelFunctions(const CallRequest& request);
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

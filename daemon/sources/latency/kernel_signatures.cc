@@ -1,6 +1,6 @@
 #include "daemon/sources/latency/kernel_signatures.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 
 std::optional<KernelSignature> SignatureOf(KernelBtf& btf, const PlannedFunction& function) {
   if (function.ambiguous || function.name.find('.') != std::string::npos) return std::nullopt;
@@ -20,4 +20,4 @@ void AddKernelSignatures(CallPlan& plan) {
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

@@ -4,7 +4,7 @@
 #include "daemon/kernel/bpf/kernel_btf.h"
 #include "daemon/kernel/probes/plan.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 
 // Nothing for a clone such as f.isra.0, or for a name that several functions share.
 std::optional<KernelSignature> SignatureOf(KernelBtf& btf, const PlannedFunction& function);
@@ -12,4 +12,4 @@ std::optional<KernelSignature> SignatureOf(KernelBtf& btf, const PlannedFunction
 // Sets the parameters and the result of each function that the kernel describes.
 void AddKernelSignatures(CallPlan& plan);
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

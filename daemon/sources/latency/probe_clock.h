@@ -4,7 +4,7 @@
 
 #include "daemon/kernel/probes/pairing.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 
 class ProbeClock {
  public:
@@ -32,4 +32,4 @@ class ProbeClock {
   bool has_fibers_ = false;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

@@ -2,7 +2,7 @@
 
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 
 RecordedCalls::RecordedCalls(std::shared_ptr<CallSetup> setup, CallPairing::Exits exits,
                              CallNamer& namer)
@@ -115,4 +115,4 @@ const std::string& RecordedCalls::Comm() {
   return reader().tasks().Find(sample_->tid, sample_->pid).comm();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

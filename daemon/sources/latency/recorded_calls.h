@@ -6,7 +6,7 @@
 #include "daemon/sources/latency/call_source.h"
 #include "daemon/sources/latency/results.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 
 class RecordedCalls : public Source, protected CallPairing::Sink {
  protected:
@@ -57,4 +57,4 @@ class RecordedCalls : public Source, protected CallPairing::Sink {
   uint64_t paused_ns_ = kNever;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

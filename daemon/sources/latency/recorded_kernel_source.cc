@@ -4,7 +4,7 @@
 #include "daemon/sources/latency/recorded_calls.h"
 #include "daemon/stacks/sample_stacks.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 namespace {
 
 class RecordedKernelSource final : public RecordedCalls, PerfSink {
@@ -98,4 +98,4 @@ StatusOr<std::unique_ptr<Source>> MakeRecordedKernelSource(std::shared_ptr<CallS
   return source;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

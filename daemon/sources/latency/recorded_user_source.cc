@@ -4,7 +4,7 @@
 #include "daemon/sources/latency/recorded_calls.h"
 #include "daemon/sources/latency/user_call_namer.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 namespace {
 
 CallPairing::Exits ExitsOf(const CallRequest& request) {
@@ -137,4 +137,4 @@ StatusOr<std::unique_ptr<Source>> MakeRecordedUserSource(std::shared_ptr<CallSet
   return source;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

@@ -4,7 +4,7 @@
 
 #include "daemon/source/wording.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 namespace {
 
 constexpr size_t kMaxPatterns = 256;
@@ -90,4 +90,4 @@ StatusOr<CallRequest> CallRequest::From(const SourceContext& context) {
   return request;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

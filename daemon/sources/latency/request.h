@@ -7,7 +7,7 @@
 #include "daemon/source/source.h"
 #include "lib/spec/function_name.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 
 struct CallRequest {
   enum By { kTogether, kByComm, kByPid, kByCaller };
@@ -35,4 +35,4 @@ struct CallRequest {
   bool uretprobe = false;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

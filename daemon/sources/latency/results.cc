@@ -7,7 +7,7 @@
 #include "lib/analysis/latency_fold.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 namespace {
 
 v1::Schema HistogramSchema(CallRequest::By by) {
@@ -177,4 +177,4 @@ void CallResults::WriteCountRow(uint64_t time_ns, const CellKey& key, uint64_t c
   std::ranges::copy(values, builder_.AddRow(TotalsTable(function)));
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

@@ -8,7 +8,7 @@
 #include "daemon/sources/latency/request.h"
 #include "lib/analysis/histogram.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 
 struct FinishedCall {
   uint32_t function = 0;
@@ -102,4 +102,4 @@ class CallResults {
   absl::flat_hash_set<uint32_t> partial_functions_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

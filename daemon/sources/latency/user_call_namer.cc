@@ -1,6 +1,6 @@
 #include "daemon/sources/latency/user_call_namer.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 
 CallGroup UserCallNamer::PlaceOf(const SampleStacks::Space& space, uint64_t return_address) {
   const uint64_t address = (return_address - 1) & HostArchitecture().address_mask;
@@ -26,4 +26,4 @@ uint32_t UserCallNamer::CallerFrame(const CallGroup& place) {
   return stacks_.FrameOf(builder_, space, address);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

@@ -5,7 +5,7 @@
 #include "daemon/sources/latency/results.h"
 #include "daemon/stacks/sample_stacks.h"
 
-namespace tracerd {
+namespace tracerd::sources::latency {
 
 class UserCallNamer : public CallNamer {
  public:
@@ -33,4 +33,4 @@ class UserCallNamer : public CallNamer {
   absl::flat_hash_map<CallGroup, std::pair<AddressSpace, uint64_t>> sightings_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::latency

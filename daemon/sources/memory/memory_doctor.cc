@@ -9,7 +9,7 @@
 #include "daemon/sources/memory/memory_plan.h"
 #include "lib/base/open_files.h"
 
-namespace tracerd {
+namespace tracerd::sources::memory {
 namespace {
 
 // Opens each group on the daemon's own thread, disabled.
@@ -119,4 +119,4 @@ std::vector<v1::Finding> CheckMemoryDisturbances(const std::string& root) {
   return {CheckSwap(root), CheckGovernor(root), CheckSampleRate(root), CheckFdLimit()};
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::memory

@@ -6,9 +6,9 @@
 
 #include "tracerd/v1/service.pb.h"
 
-namespace tracerd {
+namespace tracerd::sources::memory {
 
 // Only reads. `root` is put before /proc and /sys.
 std::vector<v1::Finding> CheckMemoryDisturbances(const std::string& root = "");
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::memory

@@ -8,7 +8,7 @@
 #include "lib/perf/perf_attr.h"
 #include "lib/spec/event_list.h"
 
-namespace tracerd {
+namespace tracerd::sources::memory {
 namespace {
 
 constexpr std::string_view kMethodNames[] = {"auto", "pmu", "timer", "faults"};
@@ -254,4 +254,4 @@ Status OpenAtBestPrecision(MemoryPlan& plan, const std::function<Status(const Me
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::memory

@@ -9,7 +9,7 @@
 #include "daemon/kernel/perf/perf_reader.h"
 #include "daemon/kernel/pmu/event_spec.h"
 
-namespace tracerd {
+namespace tracerd::sources::memory {
 
 enum class MemoryMethod { kAuto, kPmu, kTimer, kFaults };
 
@@ -40,4 +40,4 @@ MemoryPlan PlanFaults(const Caller& caller, const v1::MemorySpec& spec);
 // Calls `open`, with less precision each time, until it succeeds or none is left to give up.
 Status OpenAtBestPrecision(MemoryPlan& plan, const std::function<Status(const MemoryPlan&)>& open);
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::memory

@@ -3,7 +3,7 @@
 #include "lib/analysis/memory/memory_sample.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::sources::memory {
 namespace {
 
 constexpr size_t kMaxPending = 1024;
@@ -142,4 +142,4 @@ void MemoryRows::Write() {
   pagemaps_.Close();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::memory

@@ -8,7 +8,7 @@
 #include "daemon/sources/memory/recipe_cache.h"
 #include "daemon/stacks/sample_stacks.h"
 
-namespace tracerd {
+namespace tracerd::sources::memory {
 
 class MemoryRows {
  public:
@@ -67,4 +67,4 @@ class MemoryRows {
   uint64_t with_address_ = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::memory

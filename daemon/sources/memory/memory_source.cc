@@ -2,7 +2,7 @@
 #include "daemon/sources/memory/memory_rows.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::sources::memory {
 namespace {
 
 // Short, since pagemap and /proc can answer only while the process lives.
@@ -123,4 +123,4 @@ StatusOr<std::unique_ptr<Source>> Create(const SourceContext& context) {
 const Registered<SourceKind> kMemory({.kind = v1::SourceSpec::kMemory, .create = Create});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::sources::memory

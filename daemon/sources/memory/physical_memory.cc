@@ -5,7 +5,7 @@
 #include "daemon/host/kernel_files.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::sources::memory {
 namespace {
 
 constexpr size_t kMaxOpenPagemaps = 16;
@@ -59,4 +59,4 @@ std::optional<uint32_t> NumaNodes::NodeOf(uint64_t physical_address) const {
   return found != node_of_block_.end() ? found->second : std::nullopt;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::memory

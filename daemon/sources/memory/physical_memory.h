@@ -10,7 +10,7 @@
 
 #include "daemon/tasks/address_space.h"
 
-namespace tracerd {
+namespace tracerd::sources::memory {
 
 // Translates through /proc/PID/pagemap, and so as of now.
 class Pagemaps {
@@ -47,4 +47,4 @@ class NumaNodes {
   absl::flat_hash_map<uint64_t, std::optional<uint32_t>> node_of_block_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::memory

@@ -2,7 +2,7 @@
 
 #include "daemon/stacks/operand_messages.h"
 
-namespace tracerd {
+namespace tracerd::sources::memory {
 namespace {
 
 constexpr size_t kMaxEntries = 100'000;
@@ -60,4 +60,4 @@ void RecipeCache::Trim() {
   if (retry_ns_.size() > kMaxEntries) retry_ns_.clear();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::memory

@@ -9,7 +9,7 @@
 #include "daemon/tasks/mapped_file.h"
 #include "lib/binary/operand_recipe.h"
 
-namespace tracerd {
+namespace tracerd::sources::memory {
 
 // Want each instruction of a batch, Fetch, and then Find each.
 class RecipeCache {
@@ -39,4 +39,4 @@ class RecipeCache {
   size_t notes_ = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::memory

@@ -4,7 +4,7 @@
 
 #include "daemon/policy/access.h"
 
-namespace tracerd {
+namespace tracerd::sources::samples {
 namespace {
 
 // The words are "running", or else end with the stack pointer and the program counter.
@@ -106,4 +106,4 @@ void BlockedThreads::AddIfBlocked(const Caller& caller, pid_t tid, uint32_t stac
   Hold(std::move(row), true);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::samples

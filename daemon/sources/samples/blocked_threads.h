@@ -11,7 +11,7 @@
 #include "daemon/kernel/perf/perf_reader.h"
 #include "daemon/stacks/sample_queue.h"
 
-namespace tracerd {
+namespace tracerd::sources::samples {
 
 class BlockedThreads {
  public:
@@ -51,4 +51,4 @@ class BlockedThreads {
   absl::flat_hash_map<pid_t, Wait> waits_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::samples

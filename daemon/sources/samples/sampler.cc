@@ -8,7 +8,7 @@
 #include "lib/perf/perf_attr.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::sources::samples {
 namespace {
 
 // Odd, so that it does not keep step with work that a timer drives.
@@ -170,4 +170,4 @@ StatusOr<Sampler> OpenSampler(const SourceContext& context) {
   return sampler;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::samples

@@ -7,7 +7,7 @@
 #include "daemon/kernel/perf/perf_reader.h"
 #include "daemon/stacks/sample_stacks.h"
 
-namespace tracerd {
+namespace tracerd::sources::samples {
 
 struct Sampler {
   std::unique_ptr<PerfReader> reader;
@@ -21,4 +21,4 @@ struct Sampler {
 // Fills in the grant, with a note if the event is not the one that was asked for.
 StatusOr<Sampler> OpenSampler(const SourceContext& context);
 
-}  // namespace tracerd
+}  // namespace tracerd::sources::samples

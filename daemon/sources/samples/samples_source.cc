@@ -4,7 +4,7 @@
 #include "daemon/stacks/sample_worker.h"
 #include "lib/stream/schema.h"
 
-namespace tracerd {
+namespace tracerd::sources::samples {
 namespace {
 
 // Room for the samples that come while a large binary's symbols are first read.
@@ -136,4 +136,4 @@ StatusOr<std::unique_ptr<Source>> Create(const SourceContext& context) {
 const Registered<SourceKind> kSamples({.kind = v1::SourceSpec::kSamples, .create = Create});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::sources::samples

@@ -3,7 +3,7 @@
 #include "daemon/source/catalog.h"
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::sources::samples {
 namespace {
 
 Status TrySampling(uint32_t type, uint64_t config) {
@@ -58,4 +58,4 @@ std::vector<v1::Finding> Check(const Caller& caller) {
 const Registered<DoctorCheck> kSamplingCheck({.order = 25, .run = Check});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::sources::samples

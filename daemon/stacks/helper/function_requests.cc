@@ -3,7 +3,7 @@
 #include "daemon/stacks/messages.h"
 #include "lib/binary/usdt.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 Status Ping(Binary& /*binary*/, WireReader& request, WireWriter& /*reply*/) {
@@ -35,4 +35,4 @@ const Registered<HelperHandler> kAt({.name = kFunctionAtRequest, .handle = Funct
 const Registered<HelperHandler> kUsdt({.name = kUsdtRequest, .handle = ListUsdtProbes});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -10,7 +10,7 @@
 #include "lib/base/registry.h"
 #include "lib/binary/binary.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 struct HelperHandler {
   std::string_view name;
@@ -18,4 +18,4 @@ struct HelperHandler {
   Status (*handle)(Binary& binary, WireReader& request, WireWriter& reply);
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

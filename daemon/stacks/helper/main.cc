@@ -11,7 +11,7 @@
 #include "lib/binary/architecture.h"
 #include "lib/binary/decoder_arm64.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 // The daemon gives up on a request sooner. This is for a helper that has outlived its daemon.
@@ -51,7 +51,7 @@ int Main(std::span<char*> words) {
 }
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks
 
 // Exit handlers would make system calls that the sandbox refuses.
 int main(int argc, char** argv) { _exit(tracerd::Main({argv, static_cast<size_t>(argc)})); }

@@ -4,7 +4,7 @@
 
 #include "lib/base/clock.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 constexpr size_t kMaxFiles = 256;
@@ -40,4 +40,4 @@ void OpenFiles::Trim() {
   if (bytes_before - bytes > max_bytes_ / 8) malloc_trim(0);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -8,7 +8,7 @@
 #include "lib/binary/binary.h"
 #include "lib/binary/jit_map_file.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 struct OpenFile {
   // One of the two.
@@ -32,4 +32,4 @@ class OpenFiles {
   absl::node_hash_map<uint64_t, OpenFile> files_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -2,7 +2,7 @@
 #include "daemon/stacks/helper/handler.h"
 #include "daemon/stacks/operand_messages.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 // On each side of a sample: enough to hold most loops, and for x86 decoding to fall into step.
@@ -34,4 +34,4 @@ Status Answer(Binary& binary, WireReader& request, WireWriter& reply) {
 const Registered<HelperHandler> kOperands({.name = kOperandsRequest, .handle = Answer});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -3,7 +3,7 @@
 
 #include "daemon/stacks/helper/handler.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 // Go's compiled functions keep their goroutine in a register, which assembly and C need not do.
@@ -56,4 +56,4 @@ Status Answer(Binary& binary, WireReader& request, WireWriter& reply) {
 const Registered<HelperHandler> kProbePoints({.name = "probe_points", .handle = Answer});
 
 }  // namespace
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -8,7 +8,7 @@
 #include <future>
 #include <thread>
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 #ifdef __SANITIZE_ADDRESS__
 namespace {
@@ -43,4 +43,4 @@ void CheckForLeaks() {
 #endif
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -5,7 +5,7 @@
 #include "daemon/stacks/messages.h"
 #include "lib/base/units.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 namespace {
 
 void WriteFacts(const Binary& binary, WireWriter& reply) {
@@ -92,4 +92,4 @@ Status HelperServer::Dispatch(std::string_view request, int fd, WireWriter& repl
   return Unsupported("tracerd-symbols has no request \"{}\": it is from another build", name);
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

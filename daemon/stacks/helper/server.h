@@ -7,7 +7,7 @@
 #include "daemon/stacks/helper/open_files.h"
 #include "daemon/stacks/wire.h"
 
-namespace tracerd {
+namespace tracerd::inline stacks {
 
 class HelperServer {
  public:
@@ -24,4 +24,4 @@ class HelperServer {
 
 std::string EncodeReply(const Status& status, std::string_view body);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline stacks

@@ -7,7 +7,7 @@
 #include <cmath>
 #include <queue>
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 namespace {
 
 // Beyond this many pages, joining starts from groups of them; edges still move page by page.
@@ -142,4 +142,4 @@ std::vector<DensityRun> FindDensityRuns(std::span<const PageCount> counts, uint6
   return Partition(counts, first_page, end_page).Solve();
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 
 // Densities within this factor of each other are alike, however well they are measured.
 inline constexpr double kLikeDensityFactor = 2;
@@ -28,4 +28,4 @@ struct DensityRun {
 std::vector<DensityRun> FindDensityRuns(std::span<const PageCount> counts, uint64_t first_page,
                                         uint64_t end_page);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

@@ -2,7 +2,7 @@
 
 #include "lib/base/clock.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 namespace {
 
 constexpr uint64_t kMaxQuietSeconds = 10'000;
@@ -38,4 +38,4 @@ void GrowthFold::Add(const Rows& rows) {
   }
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

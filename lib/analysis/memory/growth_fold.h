@@ -8,7 +8,7 @@
 
 #include "lib/analysis/memory/memory_sample.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 
 struct Growth {
   uint64_t samples = 0;
@@ -54,4 +54,4 @@ class GrowthFold {
   Growth total_;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

@@ -6,7 +6,7 @@
 #include "lib/base/units.h"
 #include "lib/spec/event_list.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 namespace {
 
 std::string_view LevelName(const perf_mem_data_src& source) {
@@ -118,4 +118,4 @@ std::string DescribeDataSource(uint64_t data_source) {
   return text;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

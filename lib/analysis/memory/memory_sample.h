@@ -7,7 +7,7 @@
 #include "lib/stream/schema.h"
 #include "lib/stream/segment.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 
 inline constexpr std::string_view kMemorySampleType = "memory_sample";
 inline constexpr uint64_t kNoNode = UINT64_MAX;
@@ -57,4 +57,4 @@ struct AddressRange {
 // A perf_mem_data_src in words, such as "load L3 hit tlb-miss". Empty if it says nothing.
 std::string DescribeDataSource(uint64_t data_source);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

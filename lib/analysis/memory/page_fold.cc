@@ -6,7 +6,7 @@
 #include "lib/base/units.h"
 #include "lib/stream/frame_names.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 namespace {
 
 constexpr uint64_t kMaxHeatRows = 256;
@@ -160,4 +160,4 @@ std::vector<MemoryArea> PageFold::Areas() const {
   return areas;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

@@ -12,7 +12,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 
 // One function's samples on one page.
 struct PageUse {
@@ -109,4 +109,4 @@ class PageFold {
   uint64_t columns_ = 0;
 };
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

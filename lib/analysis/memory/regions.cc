@@ -4,7 +4,7 @@
 
 #include "lib/analysis/memory/density_runs.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 namespace {
 
 // Fewer say nothing about a density.
@@ -107,4 +107,4 @@ RegionDetail DetailOf(const Region& region, const PageFold& fold) {
   return detail;
 }
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis

@@ -7,7 +7,7 @@
 
 #include "lib/analysis/memory/page_fold.h"
 
-namespace tracerd {
+namespace tracerd::inline analysis {
 
 struct Region {
   const MemoryArea* area = nullptr;
@@ -39,4 +39,4 @@ struct RegionDetail {
 
 RegionDetail DetailOf(const Region& region, const PageFold& fold);
 
-}  // namespace tracerd
+}  // namespace tracerd::inline analysis
