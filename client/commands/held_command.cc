@@ -9,6 +9,7 @@
 #include <csignal>
 
 #include "client/cli/terminal.h"
+#include "lib/base/clock.h"
 
 namespace tracerd::inline commands {
 namespace {
@@ -17,6 +18,7 @@ constexpr int kNotRun = 125;
 constexpr int kNotExecutable = 126;
 constexpr int kNotFound = 127;
 constexpr int kTerminationGraceMs = 2000;
+constexpr uint64_t kMaxStartupNs = 2 * kSecond;
 
 // After fork in a program with threads, only async-signal-safe calls are allowed.
 [[noreturn]] void RunChild(int gate, char* const* argv, bool stdout_to_stderr) {
@@ -27,6 +29,11 @@ constexpr int kTerminationGraceMs = 2000;
   const int error = errno;
   send(gate, &error, sizeof(error), MSG_NOSIGNAL);
   _exit(error == ENOENT ? kNotFound : kNotExecutable);
+}
+
+bool ExitsBy(const Fd& pidfd, uint64_t deadline_ns) {
+  pollfd exited{.fd = pidfd.get(), .events = POLLIN};
+  return TEMP_FAILURE_RETRY(poll(&exited, 1, TimeoutMs(deadline_ns))) > 0;
 }
 
 }  // namespace
@@ -60,10 +67,28 @@ HeldCommand::~HeldCommand() {
 
 Status HeldCommand::Release() {
   const Fd gate = std::move(gate_);
+  exited_at_once_ =
+      std::async(std::launch::async, ExitsBy,
+                 Fd(static_cast<int>(syscall(SYS_pidfd_open, pid_, 0))), NowNs() + kMaxStartupNs);
   send(gate.get(), "g", 1, MSG_NOSIGNAL);
   int error = 0;
   if (TEMP_FAILURE_RETRY(read(gate.get(), &error, sizeof(error))) <= 0) return OkStatus();
   return ErrnoError(error, "cannot run {}", name_);
+}
+
+HeldCommand::Startup HeldCommand::startup() const {
+  if (!released()) return Startup::kTooEarlyToTell;
+  siginfo_t end{};
+  waitid(P_PID, pid_, &end, WEXITED | WNOHANG | WNOWAIT);
+  if (end.si_pid == 0) {
+    const bool outlived_startup =
+        exited_at_once_.wait_for(std::chrono::seconds(0)) == std::future_status::ready &&
+        !exited_at_once_.get();
+    return outlived_startup ? Startup::kSucceeded : Startup::kTooEarlyToTell;
+  }
+  const bool could_not_run =
+      end.si_code == CLD_EXITED && (end.si_status == kNotExecutable || end.si_status == kNotFound);
+  return could_not_run && exited_at_once_.get() ? Startup::kFailed : Startup::kSucceeded;
 }
 
 int HeldCommand::Wait() {

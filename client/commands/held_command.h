@@ -1,6 +1,7 @@
 // The user's command: started as the user, and held before its exec until the session is armed.
 #pragma once
 
+#include <future>
 #include <memory>
 #include <string>
 #include <vector>
@@ -21,6 +22,11 @@ class HeldCommand {
   Status Release();
   bool released() const { return !gate_.valid(); }
 
+  // A wrapper such as env or sh exits at once with 126 or 127 if it cannot run its program.
+  enum class Startup { kTooEarlyToTell, kFailed, kSucceeded };
+  // Between Release and Wait.
+  Startup startup() const;
+
   // Its exit status, as a shell gives it. Until this call it stays a zombie, so that the daemon can
   // still read how it ended.
   int Wait();
@@ -34,6 +40,7 @@ class HeldCommand {
   std::string name_;
   pid_t pid_;
   Fd gate_;
+  std::shared_future<bool> exited_at_once_;
 };
 
 }  // namespace tracerd::inline commands

@@ -114,7 +114,12 @@ StatusOr<int> MeasureCommand(const Arguments& arguments, FollowRequest follow,
   }
   Status exec;
   follow.on_header = [&] { return exec = command->Release(); };
+  using enum HeldCommand::Startup;
+  const bool is_first = follow.first_stream == 0;
+  if (is_first) follow.pipeline.SpareOlderFiles([&] { return command->startup() != kSucceeded; });
   const FollowResult result = Follow(follow);
+  if (is_first)
+    follow.pipeline.SpareOlderFiles([failed = command->startup() == kFailed] { return failed; });
   Status failure = result.failure;
   failure.Update(result.outcomes.front());
   ended_early = result.interrupted || !failure.ok();

@@ -4,7 +4,9 @@
 #include "client/cli/verb.h"
 #include "client/commands/time_bound.h"
 #include "client/reports/pipeline.h"
+#include "client/reports/readings.h"
 #include "lib/formats/utc_time.h"
+#include "lib/stream/late_names.h"
 
 namespace tracerd::inline commands {
 namespace {
@@ -15,6 +17,9 @@ class SpanFinder : public Consumer {
     if (first_ != nullptr) return;
     first_ = &stream;
     span = {stream.header.start_ns(), stream.header.start_ns(), stream.header.wall_offset_ns()};
+    has_readings = std::ranges::any_of(stream.header.spec().sources(), [](const auto& source) {
+      return IntervalOf(source).has_value();
+    });
   }
   void OnRows(const Rows& /*rows*/) override {}
   void OnWatermark(uint64_t time_ns) override { span.end_ns = std::max(span.end_ns, time_ns); }
@@ -23,10 +28,35 @@ class SpanFinder : public Consumer {
   }
 
   RecordedSpan span;
+  bool has_readings = false;
 
  private:
   const StreamInfo* first_ = nullptr;
 };
+
+class DataFinder : public Consumer {
+ public:
+  void OnRows(const Rows& rows) override { found |= rows.schema.type() != kLateNameType; }
+
+  bool found = false;
+};
+
+// Reads only as far as the first row of the window.
+StatusOr<bool> HasRowsBetween(const std::string& path, uint64_t since_ns, uint64_t until_ns) {
+  ASSIGN_OR_RETURN(const auto recording, RecordingReader::Open(path));
+  DataFinder finder;
+  StreamReader reader(finder, recording->shape().streams, recording->shape().many_hosts);
+  reader.SetWindow(since_ns, until_ns);
+  while (!finder.found) {
+    ASSIGN_OR_RETURN(const auto record, recording->Next());
+    if (!record) break;
+    v1::StreamMessage message;
+    if (!message.ParseFromArray(record->message.data(), static_cast<int>(record->message.size())))
+      return Corrupt("{} is damaged: a message does not parse", path);
+    RETURN_IF_ERROR(reader.Add(record->stream, message));
+  }
+  return finder.found;
+}
 
 Status ApplyWindow(const Arguments& arguments, const std::string& path, Pipeline& pipeline) {
   if (!arguments.Has("since") && !arguments.Has("until")) return OkStatus();
@@ -41,16 +71,22 @@ Status ApplyWindow(const Arguments& arguments, const std::string& path, Pipeline
   ASSIGN_OR_RETURN(const TimeBound until_ns, bound("until", kNever));
   if (arguments.Has("since") && arguments.Has("until") && since_ns >= until_ns)
     return Invalid("--since must be before --until");
-  const RecordedSpan& span = finder.span;
-  if (since_ns > span.end_ns || until_ns < span.start_ns) {
-    PrintNote(fmt::format("the recording does not cover that time: it runs from {} to {}",
-                          UtcTime(span.start_ns + span.wall_offset_ns),
-                          UtcTime(span.end_ns + span.wall_offset_ns)));
-  }
   const auto on_clock = [](TimeBound time_ns) {
     return static_cast<uint64_t>(std::clamp<TimeBound>(time_ns, 0, kNever));
   };
-  return pipeline.SetWindow(on_clock(since_ns), on_clock(until_ns));
+  RETURN_IF_ERROR(pipeline.SetWindow(on_clock(since_ns), on_clock(until_ns)));
+  ASSIGN_OR_RETURN(const bool has_rows,
+                   HasRowsBetween(path, on_clock(since_ns), on_clock(until_ns)));
+  if (has_rows) return OkStatus();
+  const RecordedSpan& span = finder.span;
+  const bool is_outside = since_ns > span.end_ns || until_ns < span.start_ns;
+  return Failed("the recording {} that time: it runs from {} to {}{}",
+                is_outside ? "does not cover" : "has no rows in",
+                UtcTime(span.start_ns + span.wall_offset_ns),
+                UtcTime(span.end_ns + span.wall_offset_ns),
+                !is_outside && finder.has_readings
+                    ? ", and holds counts only at the times when they were read; widen the window"
+                    : "");
 }
 
 StatusOr<int> Report(const Arguments& arguments) {

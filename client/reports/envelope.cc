@@ -132,6 +132,18 @@ std::string_view CureFor(const v1::Loss& loss, const v1::Summary& summary) {
                                : "the daemon could not keep up";
 }
 
+std::string DescribeLoss(const v1::Loss& loss, const v1::Summary& summary) {
+  const std::string count = loss.has_count() ? FormatCount(loss.count()) : "an unknown number of";
+  const std::string delivered = FormatCount(summary.delivered());
+  // No buffer is at fault, and an earlier note has named the cause.
+  if (loss.stage() == "probes") {
+    return fmt::format("missed {} hits while probes were not in place, and delivered {} rows",
+                       count, delivered);
+  }
+  return fmt::format("lost {} rows at the {} stage, and delivered {}; {}", count, loss.stage(),
+                     delivered, CureFor(loss, summary));
+}
+
 class Notices : public Consumer {
  public:
   explicit Notices(bool verbose) : verbose_(verbose) {}
@@ -160,12 +172,7 @@ class Notices : public Consumer {
         if (verbose_) Say(stream, fmt::format("total {}: {}", total.name(), total.value()));
       }
     }
-    for (const v1::Loss& loss : summary.losses()) {
-      Say(stream,
-          fmt::format("lost {} rows at the {} stage, and delivered {}; {}",
-                      loss.has_count() ? FormatCount(loss.count()) : "an unknown number of",
-                      loss.stage(), FormatCount(summary.delivered()), CureFor(loss, summary)));
-    }
+    for (const v1::Loss& loss : summary.losses()) Say(stream, DescribeLoss(loss, summary));
     if (summary.reason() == "shutdown") Say(stream, "the session ended because the daemon stopped");
     if (summary.reason() == "expired") Say(stream, "the session reached its time to live");
     // An error is the command's own outcome, and is printed as that.

@@ -5,6 +5,7 @@
 
 #include <cstdio>
 #include <filesystem>
+#include <regex>
 
 #include "lib/base/clock.h"
 
@@ -15,11 +16,25 @@ constexpr mode_t kOwnerMode = 0600;
 constexpr mode_t kUsualMode = 0666;
 
 // The shell has opened such a file, and chosen whether to empty it.
-bool NamesDescriptor(std::string_view path) {
-  return path.starts_with("/dev/std") || path.starts_with("/dev/fd/") || path.starts_with("/proc/");
+bool NamesDescriptor(const std::string& path) {
+  static const std::regex kNames(R"(/dev/std(in|out|err)|(/dev|/proc/[^/]+(/task/\d+)?)/fd/\d+)");
+  return std::regex_match(std::filesystem::path(path).lexically_normal().string(), kNames);
 }
 
 std::string ProcPath(const Fd& file) { return fmt::format("/proc/self/fd/{}", file.get()); }
+
+// The name of `file` without symbolic links. It has none here if it was opened through
+// /proc/PID/root, in another mount namespace.
+std::optional<std::string> ResolvedName(const Fd& file) {
+  const StatusOr<std::string> name = ReadLinkAt(AT_FDCWD, ProcPath(file));
+  std::error_code error;
+  if (!name.ok() || !std::filesystem::equivalent(*name, ProcPath(file), error)) return std::nullopt;
+  return *name;
+}
+
+Status BelongsToAnother(const std::string& path) {
+  return Denied("{} belongs to another user, who could read the result; name a new file", path);
+}
 
 std::string FolderOf(const std::string& path) {
   const std::string folder = std::filesystem::path(path).parent_path();
@@ -37,11 +52,13 @@ StatusOr<std::unique_ptr<OutputFile>> OutputFile::Open(const std::string& path) 
     if (fstat(existing->get(), &info) != 0) return ErrnoError(errno, "cannot open {}", path);
     if (!S_ISREG(info.st_mode) || NamesDescriptor(path)) {
       output->file_ = *std::move(existing);
+      output->is_foreign_fifo_ = S_ISFIFO(info.st_mode) && !NamesDescriptor(path) &&
+                                 info.st_uid != geteuid() && info.st_uid != 0;
       output->is_stream_ = output->named_ = output->kept_ = true;
       return output;
     }
     output->older_ = info;
-    output->target_ = ReadLinkAt(AT_FDCWD, ProcPath(*existing)).value_or(path);
+    output->target_ = ResolvedName(*existing).value_or(path);
   } else if (ErrnoOf(existing.status()) != ENOENT || path.empty()) {
     return existing.status();
   }
@@ -70,13 +87,13 @@ OutputFile::~OutputFile() {
 }
 
 Status OutputFile::Begin(Readers readers) {
+  if (is_foreign_fifo_ && readers == Readers::kOwner) return BelongsToAnother(path_);
   if (is_stream_) return OkStatus();
   readers_ = readers;
   if (readers == Readers::kOwner) {
-    if (older_ && older_->st_uid != geteuid() && geteuid() != 0) {
-      return Denied("{} belongs to another user, who could read the result; name a new file",
-                    path_);
-    }
+    // Root can put a file of its own in the other's place.
+    if (older_ && older_->st_uid != geteuid() && (geteuid() != 0 || !can_link_))
+      return BelongsToAnother(path_);
     // Only a file system without modes, such as FAT, refuses these.
     fchmod(fd(), kOwnerMode);
   } else if (older_ && can_link_) {
@@ -118,9 +135,17 @@ bool OutputFile::Link() {
 // a file whose owner would change.
 Status OutputFile::CopyInPlace() {
   const bool is_private = readers_ == Readers::kOwner;
-  ASSIGN_OR_RETURN(const Fd named,
-                   tracerd::Open(path_, O_WRONLY | O_CREAT, is_private ? kOwnerMode : kUsualMode));
-  target_ = ReadLinkAt(AT_FDCWD, ProcPath(named)).value_or(path_);
+  const mode_t mode = is_private ? kOwnerMode : kUsualMode;
+  StatusOr<Fd> opened = tracerd::Open(path_, O_WRONLY | O_CREAT | O_EXCL, mode);
+  const bool is_new = opened.ok();
+  if (!is_new) opened = tracerd::Open(path_, O_WRONLY | O_CREAT | O_NONBLOCK, mode);
+  ASSIGN_OR_RETURN(const Fd named, std::move(opened));
+  // Somebody else may have taken the name since it was first looked at.
+  if (struct stat info{};
+      is_private && !is_new && (fstat(named.get(), &info) != 0 || info.st_uid != geteuid())) {
+    return BelongsToAnother(path_);
+  }
+  target_ = ResolvedName(named).value_or(path_);
   if (is_private) fchmod(named.get(), kOwnerMode);
   const off_t size = lseek(fd(), 0, SEEK_CUR);
   // The room is claimed while the older contents are still whole.

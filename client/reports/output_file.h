@@ -56,6 +56,8 @@ class OutputFile {
   Readers readers_ = Readers::kOwner;
   // A pipe, a device or an inherited descriptor, which is written as it is.
   bool is_stream_ = false;
+  // A named pipe that another user made.
+  bool is_foreign_fifo_ = false;
   bool can_link_ = false;
   bool named_ = false;
   bool kept_ = false;

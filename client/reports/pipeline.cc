@@ -148,11 +148,16 @@ Status Pipeline::Pass(size_t stream, const v1::StreamMessage& message, std::stri
   return Flush();
 }
 
+bool Pipeline::MayKeep(const Destination& destination) const {
+  return !destination.older_remains() || (has_result_ && !spares_older_());
+}
+
 Status Pipeline::Flush() {
   for (const auto& destination : destinations_) {
     destination->Flush();
     // Live results go under their name at once, to outlast a crash. A recording can be read again.
-    if (has_result_ && !is_recording_ && !destination->IsEmpty()) destination->Keep();
+    if (has_result_ && !is_recording_ && !destination->IsEmpty() && MayKeep(*destination))
+      destination->Keep();
   }
   if (std::ranges::none_of(destinations_, [](const auto& one) { return one->status().ok(); }))
     return OutcomeOf(destinations_);
@@ -190,7 +195,7 @@ Status Pipeline::Finish() {
   for (const auto& destination : destinations_) {
     destination->Flush();
     const bool report_failed = !status.ok() && destination->IsEmpty();
-    if (!report_failed && (has_result_ || !destination->older_remains())) destination->Keep();
+    if (!report_failed && MayKeep(*destination)) destination->Keep();
     if (destination->older_remains()) PrintNote(destination->name() + " is left as it was");
     destination->Close();
   }

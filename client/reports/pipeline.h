@@ -39,6 +39,8 @@ class Pipeline {
   void AdaptForRecording(v1::SessionSpec& request);
   // `consumer` sees the streams too, and what `take_files` gives is recorded before each summary.
   void AddArchive(Consumer& consumer, std::function<std::vector<v1::ArchivedFile>()> take_files);
+  // No file is replaced for as long as `while_true` says so.
+  void SpareOlderFiles(std::function<bool()> while_true) { spares_older_ = std::move(while_true); }
   // Tells the reports that the streams come from a file.
   void SetIsRecording() { is_recording_ = true; }
   Status SetWindow(uint64_t since_ns, uint64_t until_ns);
@@ -65,6 +67,7 @@ class Pipeline {
   // Fails only when no output is left to write to.
   Status Flush();
   Status Pass(size_t stream, const v1::StreamMessage& message, std::string_view bytes);
+  bool MayKeep(const Destination& destination) const;
   void Count(const v1::StreamMessage& message, Progress& progress);
 
   const Arguments& arguments_;
@@ -74,6 +77,7 @@ class Pipeline {
   bool restores_intervals_ = false;
   bool begun_ = false;
   bool has_result_ = false;
+  std::function<bool()> spares_older_ = [] { return false; };
   Destinations destinations_;
   // Those whose failure has been told.
   std::set<const Destination*> given_up_;

@@ -10,15 +10,6 @@ constexpr uint64_t kMaxUnrecordedNs = kSecond;
 // In a grant: how often the source was read, where that is not the interval in its spec.
 constexpr std::string_view kReadingProperty = "reading_ns";
 
-// Nothing for a source that does not add its results up over intervals.
-std::optional<uint64_t> IntervalOf(const v1::SourceSpec& source) {
-  if (source.has_counters()) return source.counters().interval_ns();
-  if (source.has_latency()) return source.latency().interval_ns();
-  if (source.has_calls()) return source.calls().interval_ns();
-  if (source.attachments().stats()) return source.attachments().interval_ns();
-  return std::nullopt;
-}
-
 void SetInterval(uint64_t interval_ns, v1::SourceSpec& source) {
   if (source.has_counters()) source.mutable_counters()->set_interval_ns(interval_ns);
   if (source.has_latency()) source.mutable_latency()->set_interval_ns(interval_ns);
@@ -27,6 +18,14 @@ void SetInterval(uint64_t interval_ns, v1::SourceSpec& source) {
 }
 
 }  // namespace
+
+std::optional<uint64_t> IntervalOf(const v1::SourceSpec& source) {
+  if (source.has_counters()) return source.counters().interval_ns();
+  if (source.has_latency()) return source.latency().interval_ns();
+  if (source.has_calls()) return source.calls().interval_ns();
+  if (source.attachments().stats()) return source.attachments().interval_ns();
+  return std::nullopt;
+}
 
 void AskForFrequentReadings(v1::SessionSpec& spec) {
   for (v1::SourceSpec& source : *spec.mutable_sources()) {
@@ -52,7 +51,7 @@ void RestoreIntervals(const v1::SessionSpec& wanted, v1::Header& header) {
   }
 }
 
-uint64_t IntervalClosesNs(const Segment& segment, uint64_t time_ns) {
+uint64_t IntervalBounds::ClosesNs(const Segment& segment, uint64_t time_ns) {
   const v1::Header& header = segment.stream().header;
   const auto source = static_cast<int>(segment.source());
   if (source >= header.grants_size()) return time_ns;
@@ -62,7 +61,15 @@ uint64_t IntervalClosesNs(const Segment& segment, uint64_t time_ns) {
   if (interval_ns == 0) return kNever;
   // A reading is never quite on time, so the line is drawn halfway between two of them.
   const uint64_t origin_ns = header.start_ns() + *reading_ns / 2;
-  return origin_ns + ((time_ns - std::min(time_ns, origin_ns)) / interval_ns + 1) * interval_ns;
+  uint64_t closes_ns =
+      origin_ns + ((time_ns - std::min(time_ns, origin_ns)) / interval_ns + 1) * interval_ns;
+  Reading& last = last_[{segment.stream().index, segment.source()}];
+  if (last.time_ns == time_ns) return last.closes_ns;
+  const bool ends_interval = time_ns + *reading_ns >= closes_ns;
+  // The session's last reading can come before the line, after the one that ended the interval.
+  if (last.ends_interval) closes_ns = std::max(closes_ns, last.closes_ns + 1);
+  last = {time_ns, closes_ns, ends_interval};
+  return closes_ns;
 }
 
 }  // namespace tracerd::inline reports

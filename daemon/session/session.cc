@@ -249,7 +249,10 @@ Status Session::Obey(v1::ControlRequest::Action action) {
   }
   if (!live) return Failed("the session has ended");
   const bool pause = action == v1::ControlRequest::PAUSE;
-  if (sources_ && pause != paused_) RETURN_IF_ERROR(sources_->SetPaused(pause));
+  if (sources_ && pause != paused_) {
+    RETURN_IF_ERROR(sources_->SetPaused(pause));
+    sources_->MarkPause(pause);
+  }
   paused_ = pause;
   state_ = pause ? State::kPaused : State::kRunning;
   return OkStatus();

@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "lib/spec/session_spec.h"
+#include "lib/stream/pauses.h"
 #include "lib/stream/schema.h"
 
 namespace tracerd::inline session {
@@ -50,6 +51,15 @@ Status SourceSet::SetPaused(bool paused) {
     member.deadline_ns = 0;
   }
   return OkStatus();
+}
+
+void SourceSet::MarkPause(bool paused) {
+  const auto member = std::ranges::find_if(members_, [](const Member& one) {
+    return one.context->spec.has_events() || one.context->spec.has_functions();
+  });
+  if (member == members_.end()) return;
+  member->builder.AddNote(paused ? kPausedNote : kResumedNote,
+                          paused ? "the session was paused" : "the session was resumed");
 }
 
 void SourceSet::Clear() {

@@ -24,6 +24,8 @@ class SourceSet {
 
   void CopyGrants(v1::Header& header) const;
   Status SetPaused(bool paused);
+  // Tells readers of events, who would otherwise measure a wait or a call across the pause.
+  void MarkPause(bool paused);
   void Clear();
   // Has the sources send what they have gathered, which otherwise waits for the end of an interval
   // or of the session. The second is only for those that have no interval.

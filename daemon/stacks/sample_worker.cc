@@ -1,6 +1,7 @@
 #include "daemon/stacks/sample_worker.h"
 
 #include "daemon/host/thread.h"
+#include "lib/stream/late_names.h"
 #include "lib/stream/schema.h"
 
 namespace tracerd::inline stacks {
@@ -24,8 +25,8 @@ SampleWorker::SampleWorker(const SourceContext& context, v1::Schema schema,
                            const StackOptions& options, size_t queue_bytes)
     : builder_(context.builder),
       table_(builder_.AddTable(std::move(schema))),
-      late_names_(builder_.AddTable(
-          MakeSchema("late_name", "", {{"frame", v1::Field::FRAME}, {"named", v1::Field::FRAME}}))),
+      late_names_(builder_.AddTable(MakeSchema(
+          kLateNameType, "", {{"frame", v1::Field::FRAME}, {"named", v1::Field::FRAME}}))),
       stacks_(context.caller, options),
       queue_(queue_bytes) {}
 

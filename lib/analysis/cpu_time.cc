@@ -13,6 +13,24 @@ namespace {
 constexpr std::string_view kInterruptFunctions[] = {
     "__do_softirq", "handle_softirqs", "__handle_irq_event_percpu", "hrtimer_interrupt"};
 
+// How the names start of the idle loop, and of where it waits, for samples without callers.
+constexpr std::string_view kIdleFunctions[] = {"do_idle",
+                                               "cpu_startup_entry",
+                                               "cpuidle_",
+                                               "default_idle",
+                                               "arch_cpu_idle",
+                                               "cpu_do_idle",
+                                               "cpu_idle_poll",
+                                               "poll_idle",
+                                               "intel_idle",
+                                               "mwait_idle",
+                                               "acpi_idle_",
+                                               "acpi_safe_halt",
+                                               "acpi_processor_ffh_cstate_enter",
+                                               "io_idle",
+                                               "native_safe_halt",
+                                               "pv_native_safe_halt"};
+
 constexpr double kStepsPerDoubling = 32;
 constexpr uint64_t kLeastSpans = 20;
 // The top speed is that of this share of the spans, so that a few odd ones do not set it.
@@ -34,21 +52,35 @@ bool CountsCycles(std::string_view event) {
 IdleSamples::IdleSamples(const Rows& rows)
     : rows_(rows),
       tid_field_(rows.schema.Field("tid")),
+      comm_field_(rows.schema.Field("comm")),
       stack_field_(rows.schema.Field("stack")),
       samples_time_(FindProperty(rows.schema.proto().properties(), "unit") == "ns" ||
-                    CountsCycles(rows.schema.name())) {}
+                    CountsCycles(rows.schema.name())),
+      has_outside_tasks_(FindNumber(rows.segment.grant().properties(), kInPidNamespaceProperty)) {}
 
 IdleSamples::Kind IdleSamples::KindOf(size_t row) const {
-  if (!samples_time_ || rows_.value(row, tid_field_) != 0) return kNotIdle;
+  // A task that has been reaped and is still on its way out has neither an id nor a name.
+  if (rows_.value(row, tid_field_) != 0 || rows_.text(row, comm_field_).empty()) return kNotIdle;
   const Segment& segment = rows_.segment;
+  bool in_interrupt = false;
+  bool is_idle_task = !has_outside_tasks_;
   for (const uint32_t frame : segment.stack(rows_.value(row, stack_field_)).frames()) {
     for (const v1::Location& location : segment.frame(frame).locations()) {
-      if (std::ranges::count(kInterruptFunctions, segment.text(location.function())) != 0) {
-        return kInterrupt;
-      }
+      const std::string_view function = segment.text(location.function());
+      in_interrupt |= std::ranges::count(kInterruptFunctions, function) != 0;
+      is_idle_task = is_idle_task || std::ranges::any_of(kIdleFunctions, [&](auto start) {
+                       return function.starts_with(start);
+                     });
     }
   }
-  return kWaiting;
+  if (!is_idle_task) return kOutside;
+  if (!samples_time_) return kNotIdle;
+  return in_interrupt ? kInterrupt : kWaiting;
+}
+
+std::string_view IdleSamples::NameOf(size_t row, Kind kind) const {
+  if (kind == kInterrupt) return "[interrupts]";
+  return kind == kOutside ? "[outside]" : rows_.text(row, comm_field_);
 }
 
 void CycleClock::Add(uint64_t cpu, uint64_t tid, uint64_t time_ns, uint64_t cycles) {

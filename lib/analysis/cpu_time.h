@@ -14,6 +14,9 @@ namespace tracerd::inline analysis {
 // Also with modifiers or a PMU, as in "cycles:u" and "cpu_core/cycles/", but not a kind of stall.
 bool CountsCycles(std::string_view event);
 
+// In the grant of a source of samples, if the daemon is not in the host's pid namespace.
+inline constexpr std::string_view kInPidNamespaceProperty = "in_pid_namespace";
+
 // Tells apart the samples of a clock, or of cycles, that were taken on a CPU without a task.
 class IdleSamples {
  public:
@@ -23,19 +26,23 @@ class IdleSamples {
     kWaiting,
     // An interrupt is work, such as on network packets, on whichever task it lands.
     kInterrupt,
+    // A task outside the daemon's pid namespace, which has the id 0 as the idle task does.
+    kOutside,
   };
-  // In place of the idle task's name, for kInterrupt.
-  static constexpr std::string_view kInterruptsName = "[interrupts]";
 
   // `rows` are of type "sample", and outlive it.
   explicit IdleSamples(const Rows& rows);
   Kind KindOf(size_t row) const;
+  // The task's name, or what stands in for that of task 0.
+  std::string_view NameOf(size_t row, Kind kind) const;
 
  private:
   const Rows& rows_;
   const int tid_field_;
+  const int comm_field_;
   const int stack_field_;
   const bool samples_time_;
+  const bool has_outside_tasks_;
 };
 
 // The speed at which a host's CPUs ran. The number of samples does not give their time: cycles stop

@@ -5,6 +5,7 @@
 #include "lib/analysis/cpu_time.h"
 #include "lib/base/clock.h"
 #include "lib/stream/frame_names.h"
+#include "lib/stream/late_names.h"
 #include "lib/stream/schema.h"
 
 namespace tracerd::inline analysis {
@@ -109,7 +110,7 @@ void ProfileFold::OnRows(const Rows& rows) {
   if (rows.begin == rows.end) return;
   if (rows.schema.type() == "sample") AddSamples(rows);
   if (rows.schema.type() == "call_count") AddCalls(rows);
-  if (rows.schema.type() != "late_name") return;
+  if (rows.schema.type() != kLateNameType) return;
   const uint64_t* frames = rows.column(rows.schema.Field("frame"));
   const uint64_t* named = rows.column(rows.schema.Field("named"));
   for (size_t row = rows.begin; row < rows.end; ++row) {
@@ -167,16 +168,14 @@ void ProfileFold::AddSamples(const Rows& rows) {
   const uint64_t* periods = rows.column(rows.schema.Field("period"));
   const uint64_t* stacks = rows.column(rows.schema.Field("stack"));
   uint32_t task = kFilteredOut;
-  std::optional<std::pair<uint64_t, uint64_t>> last_thread;
+  std::optional<std::tuple<uint64_t, uint64_t, IdleSamples::Kind>> last_thread;
   for (size_t row = rows.begin; row < rows.end; ++row) {
     if (timing != nullptr) timing->clock.Add(cpus[row], tids[row], rows.time_ns(row), periods[row]);
     const IdleSamples::Kind idleness = idle.KindOf(row);
     if (idleness == IdleSamples::kWaiting) continue;
-    if (const std::pair thread(tids[row], comms[row]);
+    if (const std::tuple thread(tids[row], comms[row], idleness);
         std::exchange(last_thread, thread) != thread) {
-      const bool is_task = idleness == IdleSamples::kNotIdle;
-      task = TaskOf(samples, rows, row,
-                    is_task ? segment.text(comms[row]) : IdleSamples::kInterruptsName);
+      task = TaskOf(samples, rows, row, idle.NameOf(row, idleness));
     }
     const Cost cost{.samples = 1, .weight = periods[row]};
     const StackId stack = task == kFilteredOut ? 0 : table_->AddStack(segment, stacks[row]);

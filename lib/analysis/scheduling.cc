@@ -80,8 +80,7 @@ void Scheduling::AddSwitch(Host& host, const Columns& columns, const Rows& rows,
   const uint32_t next_tid = rows.value(row, columns.tid);
   const auto [cpu, is_first] = host.cpus.try_emplace(rows.value(row, columns.context.cpu));
   Running& running = cpu->second;
-  if (is_first && !host.lost_rows && !columns.current_is_new)
-    running = {previous_tid, host.first_ns};
+  if (is_first && !host.has_gap && !columns.current_is_new) running = {previous_tid, host.first_ns};
 
   // Of the two threads in a switch one is the target's, and the idle thread never is.
   if (previous_tid != 0) {
@@ -204,9 +203,14 @@ void Scheduling::OnRows(const Rows& rows) {
   Host& host = hosts_[rows.segment.stream().index];
   host.stream = &rows.segment.stream();
   if (host.first_ns == 0) host.first_ns = rows.time_ns(rows.begin);
-  host.last_ns = std::max(host.last_ns, rows.time_ns(rows.end - 1));
-  if (columns.event == Columns::kOther) return;
   for (size_t row = rows.begin; row < rows.end; ++row) {
+    if (host.pauses.EndBefore(rows.time_ns(row))) {
+      CountOpenSpans(host);
+      host.cpus.clear();
+      ForgetStates(host);
+    }
+    host.last_ns = std::max(host.last_ns, rows.time_ns(row));
+    if (columns.event == Columns::kOther) continue;
     if (columns.event == Columns::kSwitch) {
       AddSwitch(host, columns, rows, row);
     } else if (columns.event == Columns::kFork) {
@@ -220,8 +224,16 @@ void Scheduling::OnRows(const Rows& rows) {
 // Nothing is measured across a loss.
 void Scheduling::OnLoss(const StreamInfo& stream, const v1::Loss& loss) {
   Host& host = hosts_[stream.index];
-  host.lost_rows = true;
   loss.has_cpu() ? void(host.cpus.erase(loss.cpu())) : host.cpus.clear();
+  ForgetStates(host);
+}
+
+void Scheduling::OnNote(const StreamInfo& stream, const v1::Note& note) {
+  hosts_[stream.index].pauses.OnNote(note);
+}
+
+void Scheduling::ForgetStates(Host& host) {
+  host.has_gap = true;
   for (auto& [tid, thread] : host.threads) {
     thread.state = Thread::kUnknown;
     thread.runnable_ns = 0;
@@ -240,19 +252,24 @@ void Scheduling::Retire(Thread& thread) {
   if (thread.in_target) finished_.push_back(std::move(thread.totals));
 }
 
+// Adds the runs and waits that had not ended at the last event.
+void Scheduling::CountOpenSpans(Host& host) {
+  for (const auto& [cpu, running] : host.cpus) {
+    const auto thread = host.threads.find(running.tid);
+    if (thread == host.threads.end() || host.last_ns < running.since_ns) continue;
+    thread->second.totals.run_ns += host.last_ns - running.since_ns;
+  }
+  for (auto& [tid, thread] : host.threads) {
+    // A thread that is starved has only this wait to show for it.
+    if (thread.state == Thread::kPreempted || thread.state == Thread::kWoken)
+      thread.totals.wait_ns += host.last_ns - std::min(host.last_ns, thread.runnable_ns);
+  }
+}
+
 Status Scheduling::Finish() {
   for (auto& [index, host] : hosts_) {
-    for (const auto& [cpu, running] : host.cpus) {
-      const auto thread = host.threads.find(running.tid);
-      if (thread == host.threads.end() || host.last_ns < running.since_ns) continue;
-      thread->second.totals.run_ns += host.last_ns - running.since_ns;
-    }
-    for (auto& [tid, thread] : host.threads) {
-      // A thread that is starved has only this wait to show for it.
-      if (thread.state == Thread::kPreempted || thread.state == Thread::kWoken)
-        thread.totals.wait_ns += host.last_ns - std::min(host.last_ns, thread.runnable_ns);
-      Retire(thread);
-    }
+    CountOpenSpans(host);
+    for (auto& [tid, thread] : host.threads) Retire(thread);
   }
   hosts_.clear();
   std::ranges::stable_sort(finished_, [](const ThreadSchedule& a, const ThreadSchedule& b) {

@@ -11,6 +11,7 @@
 
 #include "lib/analysis/histogram.h"
 #include "lib/stream/consumer.h"
+#include "lib/stream/pauses.h"
 
 namespace tracerd::inline analysis {
 
@@ -53,6 +54,7 @@ class Scheduling : public Consumer {
   void OnHeader(const StreamInfo& stream) override;
   void OnRows(const Rows& rows) override;
   void OnLoss(const StreamInfo& stream, const v1::Loss& loss) override;
+  void OnNote(const StreamInfo& stream, const v1::Note& note) override;
   void OnCleared(const StreamInfo& stream) override;
   void OnSummary(const StreamInfo& stream, const v1::Summary& summary) override;
   Status Finish() override;
@@ -80,7 +82,9 @@ class Scheduling : public Consumer {
     const StreamInfo* stream = nullptr;
     uint64_t first_ns = 0;
     uint64_t last_ns = 0;
-    bool lost_rows = false;
+    // Rows were lost, or the session was paused.
+    bool has_gap = false;
+    Pauses pauses;
     // The processes and threads that the target began with.
     absl::flat_hash_set<uint32_t> target_ids;
     absl::node_hash_map<uint32_t, Thread> threads;
@@ -92,6 +96,8 @@ class Scheduling : public Consumer {
   void AddSwitch(Host& host, const Columns& columns, const Rows& rows, size_t row);
   static void AddWake(Host& host, const Columns& columns, const Rows& rows, size_t row);
   static void EndWait(Thread& thread, uint64_t time_ns);
+  static void CountOpenSpans(Host& host);
+  static void ForgetStates(Host& host);
   void Retire(Thread& thread);
 
   const bool is_window_;

@@ -3,6 +3,7 @@
 #include "lib/analysis/call_nesting.h"
 #include "lib/base/text.h"
 #include "lib/formats/proto_writer.h"
+#include "lib/stream/pauses.h"
 #include "lib/tracefmt/pointer_formats.h"
 
 namespace tracerd::inline formats {
@@ -27,6 +28,9 @@ enum { kCpu = 1, kEvent = 2, kLostEvents = 3 };
 }
 namespace event {
 enum { kTimestamp = 1, kTid = 2, kSwitch = 4, kWakeup = 17, kWaking = 20, kGeneric = 327 };
+}
+namespace sched_switch {
+enum { kPreviousTid = 2, kPreviousState = 4, kNextTid = 6, kSleeping = 1 };
 }
 namespace generic {
 enum { kEventName = 1, kField = 2, kName = 1, kText = 3, kSigned = 4, kUnsigned = 5 };
@@ -127,6 +131,7 @@ class Machine {
   }
 
   void Add(const EventPlan& plan, const Rows& rows, size_t row) {
+    if (pauses_.EndBefore(rows.time_ns(row))) EndSlices();
     last_ns_ = rows.time_ns(row);
     const uint32_t tid = rows.value(row, plan.shape.tid);
     const uint32_t pid = rows.value(row, plan.shape.pid);
@@ -139,6 +144,8 @@ class Machine {
                                                    ? GenericPayload(plan, rows, row)
                                                    : KnownPayload(plan, rows, row));
     const uint32_t cpu = rows.value(row, plan.shape.cpu);
+    if (plan.payload == event::kSwitch)
+      running_[cpu] = rows.value(row, plan.columns[sched_switch::kNextTid - 1]);
     if (bundles_[cpu].Message(bundle::kEvent, record).bytes().size() >= kBundleBytes) {
       WriteBundle(cpu);
     }
@@ -151,12 +158,29 @@ class Machine {
     bundles_[loss.cpu()].Number(bundle::kLostEvents, 1);
   }
 
+  void AddNote(const v1::Note& note) { pauses_.OnNote(note); }
+
   void Finish() {
     nesting_.AbandonAll();
     for (const auto& [cpu, events] : bundles_) WriteBundle(cpu);
   }
 
  private:
+  // At the last event before a pause. Only a switch ends a thread's slice on a CPU in Perfetto.
+  void EndSlices() {
+    nesting_.AbandonAll();
+    for (const auto& [cpu, tid] : std::exchange(running_, {})) {
+      if (tid == 0) continue;
+      ProtoWriter to_idle;
+      to_idle.Number(sched_switch::kPreviousTid, tid)
+          .Number(sched_switch::kPreviousState, sched_switch::kSleeping)
+          .Number(sched_switch::kNextTid, 0);
+      ProtoWriter record;
+      record.Number(event::kTimestamp, last_ns_ + shift_ns_).Number(event::kTid, tid);
+      bundles_[cpu].Message(bundle::kEvent, record.Message(event::kSwitch, to_idle));
+    }
+  }
+
   // Perfetto makes a thread runnable only at sched_waking, so a sched_wakeup that follows none
   // stands in for it.
   uint32_t PayloadOf(const EventPlan& plan, const Rows& rows, size_t row) {
@@ -243,6 +267,9 @@ class Machine {
   uint64_t shift_ns_;
   uint64_t last_ns_ = 0;
   CallNesting nesting_;
+  Pauses pauses_;
+  // The thread that each CPU last switched to.
+  std::map<uint32_t, uint32_t> running_;
   std::map<uint32_t, ProtoWriter> bundles_;
   absl::flat_hash_map<uint32_t, std::pair<uint32_t, std::string>> threads_;
   absl::flat_hash_set<CallNesting::Thread> tracks_;
@@ -272,6 +299,10 @@ class PerfettoTrace : public Consumer {
 
   void OnLoss(const StreamInfo& stream, const v1::Loss& loss) override {
     machines_.at(stream.index).AddLoss(loss);
+  }
+
+  void OnNote(const StreamInfo& stream, const v1::Note& note) override {
+    machines_.at(stream.index).AddNote(note);
   }
 
   Status Finish() override {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lib/stream/late_names.h"
+
 namespace tracerd::inline stream {
 namespace {
 
@@ -82,7 +84,8 @@ void DecodedBatch::Deliver(Table& table, size_t count, Consumer& consumer) {
             table.rows, table.next,    table.next + count};
   table.next += count;
   next_row_ += count;
-  if (window_.since_ns == 0 && window_.until_ns == kNever) {
+  if ((window_.since_ns == 0 && window_.until_ns == kNever) ||
+      table.schema->type() == kLateNameType) {
     if (count > 0) consumer.OnRows(rows);
     return;
   }

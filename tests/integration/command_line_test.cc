@@ -139,9 +139,9 @@ TEST(HostRecordingFormat, TimesBeforeTheBootKeepTheirOrder) {
                              "--format", "json", "--since", since, "--until", until});
   };
   const Outcome before = report("2001-01-01 03:12", "2001-01-01 03:13");
-  EXPECT_EQ(before.status, 0) << before;
+  EXPECT_EQ(before.status, 1) << before;
   EXPECT_THAT(before.err, HasSubstr("does not cover that time: it runs from 20"));
-  EXPECT_EQ(Offsets(before.out), Range(0, 0));
+  EXPECT_EQ(before.out, "");
   EXPECT_EQ(Offsets(report("2001-01-01 03:12", "1h").out), Range(0, 100));
   EXPECT_THAT(report("2001-01-01 03:13", "2001-01-01 03:12").err, HasSubstr("must be before"));
 }

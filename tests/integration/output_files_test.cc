@@ -1,6 +1,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "client/reports/output_file.h"
+#include "lib/stream/recording.h"
+#include "tests/support/profile_builder.h"
 #include "tests/support/sessions.h"
 
 namespace tracerd::rig {
@@ -36,6 +39,82 @@ TEST_F(HostOutputFiles, ACommandThatCannotRunChangesNoFile) {
     EXPECT_THAT(Files(), ElementsAre("old.json", "old.tracer"));
     for (const std::string& name : Files()) EXPECT_EQ(Contents(temp_.Path(name)), "precious");
   }
+}
+
+TEST_F(HostOutputFiles, NorDoesOneThatItsWrapperCannotRun) {
+  const std::string older = temp_.Write("old.tracer", "precious");
+  const Args profile = {"profile", "-o", "old.tracer", "--"};
+  for (const auto& [command, status] : {std::pair(Args{"env", "X=1", "./mistyped"}, 127),
+                                        {{"sh", "-c", "mistyped"}, 127},
+                                        {{"env", "/etc/passwd"}, 126}}) {
+    const Outcome outcome = Run(kRoot, profile + command);
+    EXPECT_EQ(outcome.status, status);
+    EXPECT_THAT(outcome.err, HasSubstr("old.tracer is left as it was"));
+    EXPECT_EQ(Contents(older), "precious");
+  }
+  // This command fails only once the new file has taken the name.
+  const Args late = {"sh", "-c", "while grep -q precious old.*; do :; done; exit 127"};
+  EXPECT_EQ(Run(kRoot, profile + late).status, 127);
+  EXPECT_EQ(Run(kRoot, {"report", "old.tracer"}).status, 0);
+  temp_.Write("old.tracer", "precious");
+  EXPECT_EQ(Run(kRoot, profile + Args{"false"}).status, 1);
+  EXPECT_EQ(Run(kRoot, {"report", "old.tracer"}).status, 0);
+}
+
+TEST_F(HostOutputFiles, AWindowWithoutRowsIsNoResult) {
+  ASSERT_EQ(Run(kRoot, {"stat", "-o", "s.tracer", "--", "true"}).status, 0);
+  const std::string older = temp_.Write("old.txt", "precious");
+  for (const auto& [window, reason] : {std::pair(Args{"--since", "1h"}, "does not cover that time"),
+                                       {{"--until", "1us"}, "when they were read"}}) {
+    const Outcome outcome = Run(kRoot, Args{"report", "s.tracer", "-o", older, "-o", "a"} + window);
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_THAT(outcome.err, HasSubstr(reason));
+    EXPECT_EQ(Contents(older), "precious");
+    EXPECT_THAT(Files(), ElementsAre("old.txt", "s.tracer"));
+  }
+}
+
+TEST_F(HostOutputFiles, APathThroughProcNamesAFileLikeAnyOther) {
+  for (const std::string& path :
+       {std::string("/proc/self/cwd/a.txt"), "/proc/self/root" + temp_.Path("a.txt")}) {
+    const std::string file = temp_.Write("a.txt", "older", 0644);
+    ASSERT_EQ(Run(kRoot, {"stat", "-o", path, "--", "true"}).status, 0);
+    EXPECT_THAT(Contents(file), testing::AllOf(HasSubstr("page-faults"), Not(HasSubstr("older"))));
+    EXPECT_EQ(ModeOf(file), 0600);
+  }
+  const std::string log = temp_.Write("log", "older");
+  ASSERT_EQ(Run(kRoot, {"stat", "-o", "/proc/self/fd/7", "true"}, "exec 7>>log").status, 0);
+  EXPECT_THAT(Contents(log), testing::AllOf(testing::StartsWith("older"), HasSubstr("faults")));
+}
+
+TEST_F(HostOutputFiles, ThoseOfScopeHostGoToNoPipeOrFileOfAnotherUser) {
+  const std::string fifo = temp_.Path("fifo");
+  ASSERT_EQ(mkfifo(fifo.c_str(), 0666) + chown(fifo.c_str(), kPlainUser.uid, kPlainUser.uid), 0);
+  const Fd reader = Open(fifo, O_RDONLY | O_NONBLOCK).value();
+  EXPECT_THAT(Run(kRoot, {"stat", "-o", fifo, "--", "true"}).err, HasSubstr("another user"));
+  char byte = 0;
+  EXPECT_EQ(read(reader.get(), &byte, 1), 0);
+
+  // A name that is taken meanwhile is written in place, as on a file system without O_TMPFILE.
+  const auto output = OutputFile::Open(temp_.Path("taken")).value();
+  const std::string taken = temp_.Write("taken", "theirs");
+  ASSERT_EQ(chown(taken.c_str(), kPlainUser.uid, kPlainUser.uid), 0);
+  EXPECT_THAT(MessageOf(output->Begin(Readers::kOwner)), HasSubstr("another user"));
+  EXPECT_EQ(Contents(taken), "theirs");
+}
+
+TEST_F(HostOutputFiles, HitsThatProbesMissedAreNotBlamedOnABuffer) {
+  std::vector<v1::StreamMessage> messages = ProfileBuilder().Samples(1, {"main"}).Messages();
+  messages.back().mutable_summary()->add_losses()->set_stage("probes");
+  const std::string path = temp_.Write("a.tracer", "");
+  const Fd file = Open(path, O_WRONLY).value();
+  const auto writer = RecordingWriter::Create(file.get(), {}).value();
+  for (const auto& message : messages)
+    ASSERT_EQ(writer->Add(0, message.SerializeAsString()), OkStatus());
+  ASSERT_EQ(writer->Finish(), OkStatus());
+  EXPECT_THAT(Tracerctl(kRoot, {"report", path}).err,
+              testing::EndsWith("missed an unknown number of hits while probes were not in place, "
+                                "and delivered 1 rows\n"));
 }
 
 TEST_F(HostOutputFiles, NeitherAProgramNorWhatItReadsIsOverwritten) {

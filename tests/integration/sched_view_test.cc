@@ -48,6 +48,21 @@ TEST_F(HostSchedView, APreemptedThreadWaitsAsLongAsTheKernelSays) {
   ExpectKernelsTimes(ThreadsOf(view.Wait()), rivals.out().substr(rivals.out().find('{')));
 }
 
+TEST_F(HostSchedView, APauseIsMarkedInTheStream) {
+  const GatedWorkload idle(kRoot, "lseek_loop", {"1"});
+  for (const Args& args : {Args{"trace", "--view", "sched", "-p", idle.pid_text(), "--detach", "a"},
+                           {"session", "pause", "a"},
+                           {"session", "pause", "a"},
+                           {"session", "resume", "a"}}) {
+    ASSERT_EQ(Ctl(kRoot, args).status, 0);
+  }
+  std::vector<std::string> codes;
+  for (const Json& note :
+       RowsOfType(Ctl(kRoot, {"session", "stop", "a", "--format", "json"}).out, "note"))
+    codes.push_back(note["code"]);
+  EXPECT_THAT(codes, testing::ElementsAre("paused", "resumed"));
+}
+
 TEST_F(HostSchedView, IsRefusedWhereOnlySwitchesAwayAreSeen) {
   const Outcome outcome =
       StartView({"-e", kLseek, "--user-stack", "--", "touch", temp_.Path("ran")}).Wait();

@@ -10,6 +10,8 @@
 #include "daemon/metrics/session_metrics.h"
 #include "lib/analysis/profile_fold.h"
 #include "lib/formats/folded.h"
+#include "lib/stream/reader.h"
+#include "lib/stream/schema.h"
 #include "tests/support/profile_builder.h"
 
 namespace tracerd::rig {
@@ -49,6 +51,30 @@ TEST(IdleSamples, OtherEventsOfTheIdleTaskCount) {
   ProfileBuilder stream({.event = "sched:sched_switch", .unit = "events"});
   stream.Samples(4, {"do_idle"}, {.comm = "swapper", .pid = 0, .tid = 0, .period = 1});
   EXPECT_EQ(FoldedText(stream), "swapper;do_idle 4\n");
+}
+
+TEST(IdleSamples, TasksOutsideThePidNamespaceAreNotIdle) {
+  ProfileBuilder stream;
+  AddPartlyIdleHost(stream);
+  stream.Samples(4, {"serve"}, kIdle).Samples(7, {"pv_native_safe_halt"}, kIdle);
+  std::vector<v1::StreamMessage> messages = stream.Messages();
+  SetProperty(messages.front().mutable_header()->mutable_grants(0)->mutable_properties(),
+              kInPidNamespaceProperty, 1);
+  ProfileFold fold;
+  StreamReader reader(fold);
+  for (const auto& message : messages) ASSERT_EQ(reader.Add(0, message), OkStatus());
+  Output out;
+  WriteFolded(fold.Profiles(), Inlining::kShow, out);
+  EXPECT_THAT(
+      Lines(std::string(out.contents())),
+      testing::UnorderedElementsAre("app;main 3", "[outside];serve 4",
+                                    "[interrupts];do_idle;handle_softirqs;net_rx_action 2"));
+}
+
+TEST(IdleSamples, ATaskThatHasLostItsIdIsNotIdle) {
+  ProfileBuilder stream;
+  stream.Samples(2, {"do_exit"}, {.comm = "", .pid = 0, .tid = 0});
+  EXPECT_THAT(FoldedText(stream), testing::EndsWith("do_exit 2\n"));
 }
 
 constexpr double kCyclesPerNs = 3;

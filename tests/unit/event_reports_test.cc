@@ -6,6 +6,8 @@
 #include "client/reports/events/event_text.h"
 #include "lib/analysis/event_counts.h"
 #include "lib/analysis/scheduling.h"
+#include "lib/formats/perfetto.h"
+#include "lib/stream/pauses.h"
 #include "lib/stream/schema.h"
 #include "lib/stream/target_side.h"
 #include "tests/support/event_story.h"
@@ -150,6 +152,18 @@ TEST_F(GraphTextTest, MarksAChangeOfTaskWhereNoColumnDoes) {
   EXPECT_THAT(TextOf({&story_}), testing::Not(HasSubstr("=>")));
 }
 
+TEST_F(GraphTextTest, AnEntryBeforeAPauseIsNotThatOfAnExitAfterIt) {
+  Enter(kOuter, 0);
+  story_.builder().AddNote(kPausedNote, "");
+  time_ns_ = NowNs();
+  Exit(kOuter, 0, 2000);
+  EXPECT_THAT(TextOf({&story_}, {"nofuncgraph-proc"}), EndsWith(R"(
+ 0)               |  outer() {
+ 0)   2.000 us    |  } /* outer */
+# orphans: 1 entries without an exit, 1 exits without an entry
+)"));
+}
+
 TEST_F(GraphTextTest, CountsOrphans) {
   Exit(kInner, 1, 1000);
   Enter(kOuter, 0);
@@ -277,6 +291,29 @@ TEST_F(SchedulingTest, APreemptedThreadWaitsFromThenOnEvenIfItNeverRunsAgain) {
   Switch(200, 1, kSleeping, 0);
   EXPECT_THAT(Threads(), ElementsAre("2: ran 60, left 1/1, waited 40/0",
                                      "1: ran 40, left 2/1, waited 60/1, cat-2 x1"));
+}
+
+TEST_F(SchedulingTest, APauseIsNeitherARunNorAWait) {
+  Switch(100, 1, kRunning, 2);
+  Switch(160, 2, kRunning, 1);
+  story_.builder().AddNote(kPausedNote, "");
+  const uint64_t resumed_ns = NowNs() + 1;
+  Switch(resumed_ns, 1, kRunning, 2);
+  Switch(resumed_ns + 30, 2, kSleeping, 1);
+  EXPECT_THAT(Threads(),
+              ElementsAre("2: ran 90, left 2/1, waited 0/0", "1: ran 0, left 2/2, waited 90/2"));
+}
+
+TEST_F(SchedulingTest, APerfettoSliceEndsAtTheLastEventBeforeAPause) {
+  Switch(100, 1, kRunning, 2);
+  Wake(waking_, 120, 2, 3);
+  story_.builder().AddNote(kPausedNote, "");
+  Switch(NowNs() + 1, 1, kRunning, 3);
+  Output trace;
+  story_.Play(*MakePerfettoTrace(trace));
+  // An FtraceEvent at 120 in thread 2, with a sched_switch from that thread to the idle task.
+  const std::string to_idle = {8, 120, 16, 2, 34, 6, 16, 2, 32, 1, 48};
+  EXPECT_THAT(std::string(trace.contents()), HasSubstr(to_idle));
 }
 
 // A story has no summary of its own.

@@ -3,7 +3,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "lib/stream/late_names.h"
 #include "lib/stream/reader.h"
+#include "lib/stream/schema.h"
 #include "tests/support/profile_builder.h"
 
 namespace tracerd::rig {
@@ -52,6 +54,56 @@ TEST(IntervalReport, AnIntervalIsWrittenWhenItEndsWhicheverHostAnsweredFirst) {
       for (const auto& message : hosts[host]) ASSERT_EQ(reader.Add(host, message), OkStatus());
     }
     EXPECT_THAT(report.ends_ns, ElementsAre(100 * kSecond)) << "host " << first << " was first";
+  }
+}
+
+// A running session of call counts, with one row of `type` at each of the times.
+std::vector<v1::StreamMessage> RowsAt(std::string_view type,
+                                      const std::vector<uint64_t>& times_ms) {
+  std::vector<v1::StreamMessage> messages(1);
+  messages.front().mutable_header()->mutable_spec()->add_sources()->mutable_calls();
+  messages.front().mutable_header()->add_grants();
+  BatchBuilder builder(0, [&](const v1::Batch& batch, uint64_t /*rows*/) {
+    *messages.emplace_back().mutable_batch() = batch;
+  });
+  const auto table = builder.AddTable(MakeSchema(type, "", {}));
+  for (const uint64_t time_ms : times_ms) {
+    builder.AddRow(table)[kTimeField] = time_ms * kMillisecond;
+    builder.Flush(time_ms * kMillisecond + 1);
+  }
+  return messages;
+}
+
+TEST(IntervalReport, TheEndOfASessionIsNoPartOfTheWholeIntervalBeforeIt) {
+  v1::SessionSpec wanted;
+  wanted.add_sources()->mutable_calls()->set_interval_ns(1500 * kMillisecond);
+  auto messages = RowsAt("call_count", {749, 1501, 2250, 2999, 3202});
+  v1::Header& header = *messages.front().mutable_header();
+  *header.mutable_spec() = wanted;
+  AskForFrequentReadings(*header.mutable_spec());
+  RestoreIntervals(wanted, header);
+  const Arguments arguments;
+  Output out;
+  IntervalEnds report({arguments, wanted, "text", "", out});
+  StreamReader reader(report);
+  for (const auto& message : messages) ASSERT_EQ(reader.Add(0, message), OkStatus());
+  ASSERT_EQ(reader.Finish(), OkStatus());
+  EXPECT_THAT(report.ends_ns,
+              ElementsAre(1501 * kMillisecond, 2999 * kMillisecond, 3202 * kMillisecond));
+}
+
+TEST(TimeWindow, LeavesOutNoLateName) {
+  struct RowCount : Consumer {
+    void OnRows(const Rows& rows) override { count += rows.end - rows.begin; }
+    size_t count = 0;
+  };
+  for (const std::string_view type : {kLateNameType, std::string_view("sample")}) {
+    RowCount rows;
+    StreamReader reader(rows);
+    reader.SetWindow(0, 15 * kMillisecond);
+    for (const auto& message : RowsAt(type, {10, 20, 30}))
+      ASSERT_EQ(reader.Add(0, message), OkStatus());
+    EXPECT_EQ(rows.count, type == kLateNameType ? 3 : 1);
   }
 }
 

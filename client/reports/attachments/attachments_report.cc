@@ -109,7 +109,7 @@ class AttachmentsReport final : public Consumer {
 
   // Adds up the readings that make one interval.
   void Gather(const Segment& segment, ProgramStats stats) {
-    const uint64_t closes_ns = IntervalClosesNs(segment, stats.time_ns);
+    const uint64_t closes_ns = bounds_.ClosesNs(segment, stats.time_ns);
     if (closes_ns == stats.time_ns) return Add(std::move(stats));
     OpenInterval& open = open_intervals_[{segment.stream().index, segment.source()}];
     if (std::exchange(open.closes_ns, closes_ns) != closes_ns) End(open);
@@ -168,6 +168,7 @@ class AttachmentsReport final : public Consumer {
   // Held until their table can be laid out.
   std::vector<AttachmentLine> lines_;
   std::vector<ProgramStats> stats_;
+  IntervalBounds bounds_;
   // By stream and source.
   std::map<std::pair<size_t, uint32_t>, OpenInterval> open_intervals_;
 };

@@ -32,7 +32,7 @@ class CountersReport final : public Consumer {
 
     Interval& interval = intervals_[{rows.segment.stream().index, rows.segment.source()}];
     ForEachReading(rows, [&](uint64_t time_ns, const Rows& reading) {
-      Gathered& gathered = interval[IntervalClosesNs(rows.segment, time_ns)];
+      Gathered& gathered = interval[bounds_.ClosesNs(rows.segment, time_ns)];
       gathered.end_ns = time_ns;
       gathered.fold.Add(reading);
     });
@@ -105,6 +105,7 @@ class CountersReport final : public Consumer {
   // The reader gives watermarks in this stream's clock.
   const StreamInfo* first_ = nullptr;
   CounterFold totals_;
+  IntervalBounds bounds_;
   // By stream and source.
   std::map<std::pair<size_t, uint32_t>, Interval> intervals_;
 };

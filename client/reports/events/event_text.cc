@@ -105,6 +105,10 @@ class EventText : public Consumer {
     out_.Append('\n');
   }
 
+  void OnNote(const StreamInfo& stream, const v1::Note& note) override {
+    hosts_[stream.index].graph->OnNote(note);
+  }
+
   void OnWatermark(uint64_t time_ns) override {
     for (const Host& host : hosts_) {
       const uint64_t local_ns = time_ns + first_wall_offset_ns_ - host.wall_offset_ns;

@@ -114,6 +114,7 @@ void GraphText::WriteHeldEntry(Cpu& cpu) {
 }
 
 void GraphText::Add(const GraphRecord& record, std::string_view comm, const Segment& segment) {
+  if (pauses_.EndBefore(record.time_ns)) OnLoss();
   Cpu& cpu = cpus_[record.cpu];
   cpu.depth = record.depth + !record.is_exit;
   const bool paired = record.is_exit && !exits_only_ && nesting_.Exit(record);

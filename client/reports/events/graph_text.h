@@ -7,6 +7,7 @@
 #include "lib/analysis/call_nesting.h"
 #include "lib/base/output.h"
 #include "lib/spec/trace_options.h"
+#include "lib/stream/pauses.h"
 
 namespace tracerd::inline reports::inline events {
 
@@ -24,6 +25,7 @@ class GraphText {
   // An entry is held back in case its exit comes next, to print the two as one line.
   void WriteEntriesBefore(uint64_t time_ns);
   void OnLoss();
+  void OnNote(const v1::Note& note) { pauses_.OnNote(note); }
   // Ends with the count of orphans, if there are any.
   void Finish();
 
@@ -49,6 +51,7 @@ class GraphText {
   // With a threshold the kernel records no entries.
   bool exits_only_ = false;
   CallNesting nesting_;
+  Pauses pauses_;
   std::map<uint32_t, Cpu> cpus_;
   std::string text_;
 };

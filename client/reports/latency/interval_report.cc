@@ -30,7 +30,7 @@ void IntervalReport::OnRows(const Rows& rows) {
   const StreamInfo& stream = rows.segment.stream();
   const std::pair producer(stream.index, rows.segment.source());
   ForEachReading(rows, [&](uint64_t time_ns, const Rows& reading) {
-    const uint64_t closes_ns = IntervalClosesNs(rows.segment, time_ns);
+    const uint64_t closes_ns = bounds_.ClosesNs(rows.segment, time_ns);
     if (gathered_.try_emplace(producer, closes_ns).first->second != closes_ns) {
       EndInterval();
       gathered_[producer] = closes_ns;

@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 
+#include "client/reports/readings.h"
 #include "client/reports/report.h"
 
 namespace tracerd::inline reports::inline latency {
@@ -45,6 +46,7 @@ class IntervalReport : public Consumer {
   size_t producers_ = 0;
   // For each (stream, source) that has added to this interval, when its own interval closes.
   std::map<std::pair<size_t, uint32_t>, uint64_t> gathered_;
+  IntervalBounds bounds_;
   Interval interval_;
   uint64_t closes_ns_ = 0;
   // Times are written in the clock of the host that was named first.

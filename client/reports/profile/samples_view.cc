@@ -62,8 +62,7 @@ class SamplesView : public Consumer {
                           .tid = rows.value(row, fields.tid),
                           .period = rows.value(row, fields.period),
                           .stack_id = rows.value(row, fields.stack),
-                          .comm = idleness == IdleSamples::kNotIdle ? rows.text(row, fields.comm)
-                                                                    : IdleSamples::kInterruptsName};
+                          .comm = idle.NameOf(row, idleness)};
       if (!Accepts(sample)) continue;
       if (csv_) {
         WriteCsv(sample);

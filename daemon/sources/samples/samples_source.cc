@@ -1,7 +1,9 @@
 // The samples source: drains on the session's thread, and leaves unwinding to a worker.
+#include "daemon/host/proc.h"
 #include "daemon/sources/samples/blocked_threads.h"
 #include "daemon/sources/samples/sampler.h"
 #include "daemon/stacks/sample_worker.h"
+#include "lib/analysis/cpu_time.h"
 #include "lib/stream/schema.h"
 
 namespace tracerd::sources::samples {
@@ -127,6 +129,8 @@ StatusOr<std::unique_ptr<Source>> Create(const SourceContext& context) {
   ASSIGN_OR_RETURN(Allowance allowance, context.quotas.Acquire(context.caller, Resource::kBuffer,
                                                                queue_bytes - kMinQueueBytes));
   SetProperty(context.grant.mutable_properties(), "queue_bytes", queue_bytes);
+  if (!InFirstPidNamespace())
+    SetProperty(context.grant.mutable_properties(), kInPidNamespaceProperty, 1);
   auto source = std::make_unique<SamplesSource>(context, std::move(sampler), queue_bytes,
                                                 std::move(allowance));
   RETURN_IF_ERROR(source->StartWorker());
