@@ -97,6 +97,12 @@ StatusOr<FunctionInfo> UserBinary::FunctionAtOffset(uint64_t file_offset) const 
   return function;
 }
 
+std::optional<uint64_t> UserBinary::MovableCodeOffset() const {
+  const std::string answer = symbolizer_->Ask(*file_, "movable_code", "").value_or("");
+  WireReader reply(answer);
+  return reply.Number(1) != 0 ? std::optional(reply.Number(bytes_)) : std::nullopt;
+}
+
 StatusOr<std::vector<UsdtProbe>> UserBinary::UsdtProbes() const {
   ASSIGN_OR_RETURN(auto probes,
                    AskFor<std::vector<UsdtProbe>>(*symbolizer_, *file_, kUsdtRequest, {}));

@@ -32,6 +32,7 @@ class UserBinary {
   int fd() const;
   // For Symbolizer::AddFrame and Symbolizer::Ask.
   const CodeFileRef& file() const { return file_; }
+  Symbolizer& symbolizer() const { return *symbolizer_; }
 
   // Its functions keep to a stack that moves, so a return probe would crash them.
   bool is_go() const;
@@ -43,6 +44,9 @@ class UserBinary {
   // NotFound if no function covers it.
   StatusOr<FunctionInfo> FunctionAtOffset(uint64_t file_offset) const;
   StatusOr<std::vector<UsdtProbe>> UsdtProbes() const;
+  // Where its code starts in the file, if it is a program that could move that code to other
+  // memory.
+  std::optional<uint64_t> MovableCodeOffset() const;
 
  private:
   static StatusOr<UserBinary> OpenPath(Symbolizer& symbolizer, const Caller& caller, pid_t pid,

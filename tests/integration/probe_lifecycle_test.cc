@@ -1,5 +1,7 @@
 // Where the breakpoints are over a session's life: through pauses, past the budget, and as
 // processes join and leave the target.
+#include <filesystem>
+
 #include "tests/integration/tracing.h"
 #include "tests/support/latency_rows.h"
 #include "tests/support/probing.h"
@@ -245,6 +247,44 @@ TEST_F(ProbeLifecycle, AProgramWhoseFileWasReplacedIsProbedInBothVersions) {
   ASSERT_EQ(unlink(program_.c_str()), 0);
   EXPECT_EQ(count(kRoot, {"latency", work_}), 34);
   if (!InGuest()) EXPECT_EQ(count(kPlainUser, {"trace", "-e", "uprobe:server:work"}), 34);
+}
+
+TEST_F(HostProbeLifecycle, AProgramIsFoundAfterItsLinkMovedOnOrItWasRenamed) {
+  const std::filesystem::path folder = std::filesystem::path(program_).parent_path();
+  const std::string current = folder / "current";
+  std::filesystem::create_directory(folder / "next");
+  temp_.Copy(Workload("serve_calls_next"), "next/server");
+  std::filesystem::create_directory_symlink("next", current);
+  Server server(kPlainUser, program_);
+  const auto count = [&](const std::string& path) {
+    Detach(kPlainUser, {"calls", path + ":work", "-p", server.pid_text()});
+    server.Do("call 30");
+    return WorkCalls(Result(kPlainUser));
+  };
+  EXPECT_EQ(count(current + "/server"), 30);
+  std::filesystem::rename(program_, program_ + ".old");
+  temp_.Copy(Workload("serve_calls_next"), "server");
+  EXPECT_EQ(count(program_), 30);
+}
+
+TEST_F(HostProbeLifecycle, AFileThatIsReplacedDuringTheSessionMakesTheResultsIncomplete) {
+  const std::string next = temp_.Copy(Workload("serve_calls_next"), "next");
+  const Outcome outcome = Ctl(
+      kRoot,
+      JsonCommand("calls", {work_}, {"sh", "-c", "mv $1 $0; echo call 3 | $0", program_, next}));
+  EXPECT_THAT(outcome.out, HasSubstr("file_replaced")) << outcome;
+}
+
+TEST_F(HostProbeLifecycle, TrapsOnOtherCpusCountAgainstTheBudget) {
+  if (sysconf(_SC_NPROCESSORS_ONLN) < 2) GTEST_SKIP() << "it needs two CPUs";
+  Server server(kPlainUser, program_);
+  ASSERT_EQ(RunProgram({"taskset", "-p", "-c", "1", server.pid_text()}).status, 0);
+  Process client = StartCtl(kPlainUser, JsonTrace({"-e", "uprobe:" + program_ + ":hot", "--cpu",
+                                                   "0", "-p", server.pid_text()}));
+  ASSERT_TRUE(Armed(client));
+  server.Send("hot");
+  EXPECT_TRUE(WaitUntil([&] { return IsIntact(server.pid()); }));
+  EXPECT_THAT(RowsOfType(client.Stop().out, "event"), testing::IsEmpty());
 }
 
 TEST_F(HostProbeLifecycle, SaysWhenTheTargetHasNotLoadedTheFile) {

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "tests/integration/tracing.h"
+#include "tests/support/latency_rows.h"
 #include "tests/support/probing.h"
 
 namespace tracerd::rig {
@@ -116,9 +117,54 @@ INSTANTIATE_TEST_SUITE_P(Root, ProbeSafety,
                          Combine(Values(kEachCall, kExplicitUretprobe), Values(kAnyProcesses)),
                          NameOf);
 INSTANTIATE_TEST_SUITE_P(Guest, ProbeSafety,
-                         Combine(Values(kUretprobe, kUsdt, kLatency, kCalls, kExplicitUretprobe),
+                         Combine(Values(kUprobe, kUretprobe, kUsdt, kLatency, kCalls,
+                                        kExplicitUretprobe),
                                  Values(kCgroup)),
                          NameOf);
+
+using LaunchedProbes = ProbeSafety;
+
+TEST_P(LaunchedProbes, LeaveTheResultOfACommandAlone) {
+  const auto& [way, aim] = GetParam();
+  for (const Program& program : ProgramsFor(way)) {
+    Args args = way.verb + Args{"-o", "/dev/null", "--format", "json"};
+    for (const std::string& function : program.functions) {
+      if (!way.prefix.empty()) args.emplace_back("-e");
+      args.push_back(way.prefix + program.command[0] + ":" + function);
+    }
+    const Outcome outcome =
+        Ctl(aim == kOwnProcesses ? kPlainUser : kRoot, args + Args{"--"} + program.command);
+    EXPECT_THAT(outcome.out, testing::EndsWith(program.output.substr(strlen("ready\n"))))
+        << outcome;
+    EXPECT_EQ(outcome.status, program.status) << outcome;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Host, LaunchedProbes,
+                         Combine(Values(kUretprobe, kLatency),
+                                 Values(kOwnProcesses, kAnyProcesses)),
+                         NameOf);
+
+using MovedCode = TracingTest;
+
+TEST_F(MovedCode, LosesItsBreakpointsSoThatTheProgramSurvives) {
+  const std::string program = temp_.Copy(Workload("hard_stacks"), "moves");
+  const std::pair<User, std::string> sessions[] = {{kRoot, "latency"}, {kPlainUser, "calls"}};
+  for (const auto& [user, verb] : sessions) {
+    const Outcome outcome =
+        Ctl(user, JsonCommand(verb, {program + ":spin"}, {program, "moved", "10"}));
+    EXPECT_EQ(outcome.status, 0) << outcome;
+    EXPECT_THAT(outcome.out, testing::HasSubstr("code_moved"));
+  }
+}
+
+TEST_F(MovedCode, IsRefusedInARunningProcess) {
+  const std::string program = temp_.Copy(Workload("hard_stacks"), "moves");
+  GatedProgram target(kPlainUser, {program, "moved", "10"});
+  EXPECT_THAT(Ctl(kPlainUser, {"calls", program + ":spin", "-p", target.pid_text()}).err,
+              testing::HasSubstr("has moved the code of"));
+  EXPECT_EQ(target.Finish().status, 0);
+}
 
 using ReturnProbes = TracingTest;
 using HostReturnProbes = TracingTest;
@@ -139,6 +185,24 @@ TEST_F(ReturnProbes, DoNotReachTheTargetOfAnotherSession) {
                 testing::HasSubstr("another session probes the same function"));
   }
   EXPECT_EQ(other.Finish().status, 0);
+}
+
+TEST_F(HostReturnProbes, OfTheKernelAreRefusedForAPartOfAProcessTree) {
+  const std::string program = temp_.Copy(Workload("call_throw"), "throws");
+  GatedProgram target(kRoot, {program});
+  for (const Args& part :
+       {Args{"-t", target.pid_text()}, {"--no-children", "-p", target.pid_text()}}) {
+    const Outcome outcome =
+        Ctl(kRoot, Args{"latency", "--uretprobe", program + ":pass_through"} + part);
+    EXPECT_THAT(outcome.err, testing::HasSubstr("cannot go with -t or --no-children"));
+  }
+  EXPECT_EQ(target.Finish().status, 0);
+}
+
+TEST_F(HostReturnProbes, ShowAForkReturningInBothProcesses) {
+  const std::vector<Json> events = Events(
+      kPlainUser, {"-e", "uretprobe:libc:fork(retval:s32)", "--", "bash", "-c", "(:); true"});
+  EXPECT_THAT(FieldValues(events, "retval"), testing::UnorderedElementsAre(0, testing::Gt(0)));
 }
 
 TEST_F(HostReturnProbes, GiveOnlyTheCallsThatReturnedWithTheirResults) {

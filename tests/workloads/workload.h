@@ -8,7 +8,8 @@
 #include <unistd.h>
 
 static inline long NumberArgument(int argc, char** argv, int index, long otherwise) {
-  return index < argc ? strtol(argv[index], NULL, 0) : otherwise;
+  char* rest;
+  return index < argc ? strtol(argv[index], &rest, 0) : otherwise;
 }
 
 static inline int64_t ClockNs(clockid_t clock) {
@@ -26,7 +27,7 @@ static inline void Require(int condition, const char* what) {
 // With WORKLOAD_GATE set, prints "ready" and waits for a byte or the end of stdin, so that a test
 // can attach before the work starts.
 static inline void WaitAtGate(void) {
-  if (getenv("WORKLOAD_GATE") == NULL) return;
+  if (!getenv("WORKLOAD_GATE")) return;
   char byte;
   Require(write(STDOUT_FILENO, "ready\n", 6) == 6 && read(STDIN_FILENO, &byte, 1) >= 0, "gate");
 }

@@ -23,23 +23,26 @@ class Selector {
                                                              : FindTracepoints(selector.name()));
     const std::string_view filter = Trim(selector.filter()) == "0" ? "" : Trim(selector.filter());
     Status unknown_field;
-    size_t kept = 0;
+    std::optional<std::string> last_kept;
     for (SelectedEvent& event : matches) {
       const Status status = WithContext(CheckFilter(selector.filter(), event),
                                         "the filter for " + Printable(event.name));
       // Leaving the event unfiltered, as the kernel does for a subsystem, would trace too much.
       if (absl::IsNotFound(status)) {
         if (unknown_field.ok()) unknown_field = Invalid("{}", MessageOf(status));
-        unfiltered_.push_back(Printable(event.name));
+        // A function's calls that end at a jump are a second event of its name, with a note of
+        // their own.
+        if (!event.user_event || event.name != last_kept)
+          unfiltered_.push_back(Printable(event.name));
         continue;
       }
       RETURN_IF_ERROR(status);
       event.filter = filter.empty() ? "" : FilterForKernel(selector.filter(), event.format);
       event.optional = matches.size() > 1;
+      last_kept = event.name;
       Merge(std::move(event));
-      ++kept;
     }
-    return kept == 0 ? unknown_field : OkStatus();
+    return last_kept ? OkStatus() : unknown_field;
   }
 
   EventSelection Finish() {

@@ -49,12 +49,12 @@ Status PerfEvents::Open(TaskTable& tasks) {
     event.attr.inherit &= per_task_;
     event.attr.inherit_thread = event.attr.inherit && target.children == Target::kNoChildren;
     event.attr.enable_on_exec &= per_task_;
+    // A uprobe traps on every CPU, so each has a ring, to show what the probes cost.
+    if (HasUprobes() && !event.is_uprobe) event.cpus = target.cpus;
   }
   // Tasks change on any CPU, whichever ones are sampled. A task's event can wait on an offline
   // CPU, but cannot be added later to children that have inherited the others.
-  const bool has_task_events =
-      per_task_ || (target.kind == Target::kCgroup &&
-                    std::ranges::any_of(request_.events, &PerfEventRequest::is_uprobe));
+  const bool has_task_events = per_task_ || (target.kind == Target::kCgroup && HasUprobes());
   const std::vector<uint32_t> online = OnlineCpus();
   RETURN_IF_ERROR(MapRings(has_task_events ? PresentCpus() : online));
   if (per_task_) {
@@ -68,6 +68,10 @@ Status PerfEvents::Open(TaskTable& tasks) {
   LoadTasks(tasks);
   Describe();
   return OkStatus();
+}
+
+bool PerfEvents::HasUprobes() const {
+  return std::ranges::any_of(request_.events, &PerfEventRequest::is_uprobe);
 }
 
 bool PerfEvents::ChoosePerTask() const {
@@ -91,7 +95,7 @@ RingSizes PerfEvents::SizesFor(uint32_t cpu, int halvings) const {
   sizes.prompt_side_band = request_.wants_changes_at_once ||
                            request_.mappings != TaskTable::kNoMappings ||
                            !context_.caller.has_host_scope();
-  if (request_.events.empty() || !context_.target.HasCpu(cpu)) return sizes;
+  if (request_.events.empty() || !(HasUprobes() || context_.target.HasCpu(cpu))) return sizes;
 
   const uint64_t chosen = context_.BufferBytes(cpu, 0, 0, 0);
   const uint64_t wanted =

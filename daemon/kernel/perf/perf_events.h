@@ -41,6 +41,7 @@ class PerfEvents {
   bool wider_than_target() const { return !per_task_ && context_.target.per_task(); }
 
  private:
+  bool HasUprobes() const;
   bool ChoosePerTask() const;
   RingSizes SizesFor(uint32_t cpu, int halvings) const;
   Status MapRings(const std::vector<uint32_t>& numbers);

@@ -100,6 +100,17 @@ bool CallPairing::TakeRestart(const CallStackId& id, int64_t position) {
   return true;
 }
 
+void CallPairing::CopyToChild(uint32_t parent_tid, uint32_t child_pid) {
+  if (!open_calls_of_.contains(parent_tid)) return;
+  std::vector<OpenCall> calls;
+  for (const auto& [id, stack] : stacks_) {
+    for (const Frame& frame : stack) {
+      if (frame.owner_tid == parent_tid) calls.push_back(frame.call);
+    }
+  }
+  for (const OpenCall& call : calls) Enter({child_pid, child_pid}, call);
+}
+
 template <typename Predicate>
 void CallPairing::AbandonIf(Predicate predicate) {
   for (auto entry = stacks_.begin(); entry != stacks_.end();) {

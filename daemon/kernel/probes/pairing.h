@@ -82,6 +82,9 @@ class CallPairing {
   void Restart(const CallStackId& id, int64_t position);
   bool TakeRestart(const CallStackId& id, int64_t position);
 
+  // A forked child returns from the calls that its parent's thread was in. Only for kInstructions.
+  void CopyToChild(uint32_t parent_tid, uint32_t child_pid);
+
   // Their open calls are unfinished.
   void EndThread(uint32_t pid, uint32_t tid);
   void EndProcess(uint32_t pid);

@@ -12,6 +12,9 @@
 
 namespace tracerd::inline probes {
 
+// The stage of a loss: hits that were missed because a process did not have its breakpoints.
+inline constexpr std::string_view kProbesStage = "probes";
+
 // An argument or a result, as far as it fits a register.
 struct RegisterType {
   std::string name;

@@ -9,7 +9,7 @@
 #include "daemon/kernel/probes/probed_processes.h"
 #include "daemon/policy/access.h"
 #include "daemon/stacks/binary_search_path.h"
-#include "daemon/tasks/mapped_files.h"
+#include "daemon/tasks/copied_text.h"
 #include "lib/stream/schema.h"
 
 namespace tracerd::inline probes {
@@ -43,6 +43,7 @@ class FileSearch {
   StatusOr<std::vector<UserBinary>> Run() {
     const Target& target = context_.target;
     LookUp(target.path_owner());
+    std::vector<std::pair<pid_t, std::shared_ptr<const Fd>>> threads;
     for (const pid_t pid : ListProbedProcesses(context_.caller, target)) {
       const pid_t tid = ThreadWithFiles(pid);
       if (target.from_exec || !MayTrace(context_.caller, tid).ok()) continue;
@@ -50,8 +51,15 @@ class FileSearch {
       const std::shared_ptr<const Fd> root = mapped_files_.RootOf(tid);
       const bool is_new_root = root != nullptr && roots_.insert(root).second;
       if (is_new_root && target.kind != Target::kHost && !IsRelative()) LookUp(tid);
-      AddMappings(tid, root);
+      threads.emplace_back(tid, root);
     }
+    for (const auto& [tid, root] : threads) AddMappings(tid, root);
+    // An upgrade may have renamed the old file, as from `server` to `server.old`.
+    takes_renamed_ = !is_mapped_ && target.kind != Target::kHost;
+    for (const auto& [tid, root] : threads) {
+      if (takes_renamed_) AddMappings(tid, root);
+    }
+    RETURN_IF_ERROR(moved_code_);
     if (files_.empty()) return problem_;
     if (files_.size() > kMaxFiles) {
       return Exhausted("{} is more than {} different files in the target; narrow the target",
@@ -84,9 +92,16 @@ class FileSearch {
     if (!IsShortName()) {
       const std::string directory =
           ReadLinkAt(AT_FDCWD, fmt::format("/proc/{}/cwd", pid)).value_or("");
-      paths_.insert((fs::path(directory) / name_).lexically_normal());
+      const fs::path as_named = (fs::path(directory) / name_).lexically_normal();
+      paths_.insert(as_named);
+      has_link_ |= binary.ok() && binary->real_path() != as_named;
     }
     Add(std::move(binary));
+  }
+
+  bool IsInNamedFolder(const fs::path& path) const {
+    return std::ranges::any_of(
+        paths_, [&](const fs::path& known) { return known.parent_path() == path.parent_path(); });
   }
 
   bool IsNamed(const fs::path& path, bool deleted) const {
@@ -94,16 +109,36 @@ class FileSearch {
     if (IsShortName() && context_.target.kind != Target::kHost) {
       return NamesBinary(name_, path.native());
     }
+    // A deployment moves a link such as /srv/current on to the next release.
+    const std::string file = path.filename(), named_file = fs::path(name_).filename();
+    if (has_link_ && context_.target.kind != Target::kHost && file == named_file) return true;
+    if (takes_renamed_ && IsInNamedFolder(path) && file.size() > named_file.size() &&
+        file.starts_with(named_file) && std::ispunct(file[named_file.size()]) != 0 &&
+        file[named_file.size()] != '_') {
+      return true;
+    }
     // An upgrade also moves a link such as libz.so.1 on from libz.so.1.2 to libz.so.1.3.
-    return deleted && NamesBinary(fs::path(name_).filename().native(), path.native()) &&
-           std::ranges::any_of(paths_, [&](const fs::path& known) {
-             return known.parent_path() == path.parent_path();
-           });
+    return deleted && NamesBinary(named_file, path.native()) && IsInNamedFolder(path);
+  }
+
+  void CheckForMovedCode(pid_t tid, const std::shared_ptr<const Fd>& root,
+                         const std::vector<MappingReport>& reports) {
+    CopiedText copies(context_.caller, mapped_files_, tid, root, reports, NowNs());
+    for (size_t i = 0; i < reports.size(); ++i) {
+      const std::optional<Mapping> original = copies.OriginalOf(i, /*open_now=*/false);
+      if (!original || !IsNamed(original->file->path(), /*deleted=*/false)) continue;
+      moved_code_ = Unsupported(
+          "process {} has moved the code of {} to anonymous memory, such as huge pages, where the "
+          "kernel has no probes; `tracerctl profile` still works",
+          tid, Printable(original->file->path()));
+    }
   }
 
   void AddMappings(pid_t tid, const std::shared_ptr<const Fd>& root) {
     const std::string maps = ReadFile(fmt::format("/proc/{}/maps", tid)).value_or("");
-    for (const MappingReport& report : ParseProcMaps(maps)) {
+    const std::vector<MappingReport> reports = ParseProcMaps(maps);
+    if (context_.target.kind != Target::kHost) CheckForMovedCode(tid, root, reports);
+    for (const MappingReport& report : reports) {
       const bool deleted = report.path.ends_with(kDeleted);
       const std::string path(
           report.path.substr(0, report.path.size() - (deleted ? kDeleted.size() : 0)));
@@ -120,6 +155,12 @@ class FileSearch {
       StatusOr<UserBinary> binary = UserBinary::FromFd(symbolizer_, tid, *std::move(fd), path);
       // A 32-bit process beside 64-bit ones has a libc too.
       if (binary.ok() && binary->machine() != HostArchitecture().machine) continue;
+      if (binary.ok() && !IsShortName() && !paths_.contains(path)) {
+        *context_.grant.add_notes() =
+            MakeNote("other_file",
+                     fmt::format("process {} runs {}, which is probed as an earlier version of {}",
+                                 tid, Printable(path), Printable(name_)));
+      }
       Add(std::move(binary));
     }
   }
@@ -137,6 +178,10 @@ class FileSearch {
   // The devices and inodes of the mappings that have been looked at.
   std::set<std::pair<uint64_t, uint64_t>> seen_;
   bool is_mapped_ = false;
+  // The name goes through a symbolic link.
+  bool has_link_ = false;
+  bool takes_renamed_ = false;
+  Status moved_code_;
 };
 
 }  // namespace

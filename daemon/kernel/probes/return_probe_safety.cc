@@ -8,8 +8,6 @@
 #include <mutex>
 
 #include "daemon/host/identity.h"
-#include "daemon/host/proc.h"
-#include "daemon/kernel/probes/probed_processes.h"
 
 namespace tracerd::inline probes {
 namespace {
@@ -27,12 +25,6 @@ Version ParseVersion(std::string_view release) {
   return version;
 }
 
-bool HasSeccompFilter(pid_t tid) {
-  const std::string status = ReadFile(fmt::format("/proc/{}/status", tid)).value_or("");
-  return status.find("\nSeccomp:\t") != std::string::npos &&
-         status.find("\nSeccomp:\t0") == std::string::npos;
-}
-
 bool IsReturnProbe(const UprobeEvent& event) { return event.when == ProbeDefinition::kOnReturn; }
 
 struct Claim {
@@ -42,10 +34,11 @@ struct Claim {
   const Target* target = nullptr;
 
   bool Endangers(const Claim& other) const {
-    const bool covers_it =
-        target->kind == Target::kHost ||
-        std::tie(target->kind, target->ids, target->cgroup_path) ==
-            std::tie(other.target->kind, other.target->ids, other.target->cgroup_path);
+    // Only a target with all descendants is the same whenever its session began.
+    const bool is_same = std::tie(target->ids, target->cgroup_path) ==
+                             std::tie(other.target->ids, other.target->cgroup_path) &&
+                         (!target->per_task() || target->children == Target::kAllChildren);
+    const bool covers_it = target->kind == Target::kHost || is_same;
     return rewrites_returns && !other.rewrites_returns && !covers_it &&
            std::ranges::any_of(places, [&](const auto& at) { return other.places.contains(at); });
   }
@@ -65,17 +58,18 @@ bool UretprobeMeetsSeccomp(std::string_view release) {
          (version >= Version{6, 13, 0} && version < Version{6, 13, 3});
 }
 
-Status CheckSeccomp(const SourceContext& context, const UprobeLayout& layout) {
-  if (std::ranges::none_of(layout.events, IsReturnProbe) ||
-      HostArchitecture().machine != EM_X86_64 || !UretprobeMeetsSeccomp(DescribeHost().kernel())) {
-    return OkStatus();
+Status CheckReturnProbes(const Target& target, const UprobeLayout& layout) {
+  if (std::ranges::none_of(layout.events, IsReturnProbe)) return OkStatus();
+  if (target.per_task() && !target.follows_children()) {
+    return Invalid(
+        "--uretprobe also changes the return addresses of a process's other threads, and of the "
+        "children that it forks, so it cannot go with -t or --no-children");
   }
-  for (const pid_t pid : ListProbedProcesses(context.caller, context.target)) {
-    if (std::ranges::none_of(ListThreads(pid), HasSeccompFilter)) continue;
+  // A process can install a filter at any time, so there is no target that is known to be safe.
+  if (HostArchitecture().machine == EM_X86_64 && UretprobeMeetsSeccomp(DescribeHost().kernel())) {
     return Failed(
-        "process {} has a seccomp filter, and on this kernel a uretprobe makes a system call that "
-        "the filter may kill it for; leave out --uretprobe",
-        pid);
+        "on this kernel a uretprobe makes a system call that a seccomp filter may kill the target "
+        "for; leave out --uretprobe, or update the kernel");
   }
   return OkStatus();
 }

@@ -11,8 +11,9 @@ namespace tracerd::inline probes {
 // commonly answer by killing the process. `release` is as `uname -r` prints it.
 bool UretprobeMeetsSeccomp(std::string_view release);
 
-// Fails if the layout has return probes that would meet a seccomp filter in the target.
-Status CheckSeccomp(const SourceContext& context, const UprobeLayout& layout);
+// Fails if the layout has return probes that could reach a thread outside the target, or meet a
+// seccomp filter.
+Status CheckReturnProbes(const Target& target, const UprobeLayout& layout);
 
 // Before Linux 6.13, a uretprobe rewrites the return address in every process that traps at its
 // instruction, also if that is for another session's probe (handler_chain). So two sessions with

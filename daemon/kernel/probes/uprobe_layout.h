@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "daemon/kernel/probes/plan.h"
+#include "daemon/kernel/probes/thread_hold.h"
 #include "daemon/kernel/tracefs/probe_definition.h"
 
 namespace tracerd::inline probes {
@@ -38,13 +39,19 @@ struct UprobeLayout {
                const std::function<std::vector<ProbeFetch>(size_t)>& fetches);
   // Adds a return probe in `event` at each site so far, with the same owners.
   void AddReturnProbes(size_t event, const std::vector<ProbeFetch>& fetches);
+  // Adds an event whose sites run that program of the hold's.
+  void AddHold(const std::shared_ptr<ThreadHold>& hold, ThreadHold::Program program,
+               const std::vector<ProbeSite>& places);
 
   // They are attached in this order. Put return probes first, so that no call is entered before its
   // return can be seen.
   std::vector<UprobeEvent> events;
-  // The files must stay open. A site without an owner is never detached.
+  // A site without an owner is never detached.
   std::vector<UprobeSite> sites;
   std::vector<UprobeOwner> owners;
+  // Those that the sites are in.
+  std::vector<UserBinary> files;
+  std::set<std::shared_ptr<ThreadHold>> holds;
 };
 
 }  // namespace tracerd::inline probes

@@ -1,8 +1,11 @@
 #include "daemon/kernel/probes/user_probes.h"
 
+#include <sys/stat.h>
+
 #include <numeric>
 
 #include "daemon/host/cgroups.h"
+#include "daemon/kernel/probes/moved_code_guard.h"
 #include "daemon/kernel/probes/probed_processes.h"
 #include "daemon/kernel/probes/return_probe_safety.h"
 #include "daemon/policy/access.h"
@@ -21,6 +24,11 @@ uint32_t BudgetPercent(const SourceContext& context) {
   const uint32_t asked = context.session.max_overhead_percent();
   if (asked != 0) return asked;
   return context.target.from_exec ? kNoBudget : kDefaultBudgetPercent;
+}
+
+bool IsLinked(const UserBinary& file) {
+  struct stat about{};
+  return fstat(file.fd(), &about) == 0 && about.st_nlink != 0;
 }
 
 uint64_t Sum(const std::vector<uint64_t>& values) {
@@ -46,22 +54,30 @@ UserProbes::UserProbes(const SourceContext& context, UprobeLayout layout, TrapCo
       sink_(sink),
       follows_children_(context.target.kind == Target::kCgroup ||
                         (follows_forks && context.target.follows_children())),
-      budget_percent_(BudgetPercent(context)),
-      budget_(layout_, budget_percent_),
-      hits_(layout_.sites.size()),
-      site_ns_(layout_.sites.size()) {}
+      budget_percent_(BudgetPercent(context)) {
+  std::ranges::copy_if(layout_.files, std::back_inserter(linked_files_), IsLinked);
+}
 
 StatusOr<std::unique_ptr<UserProbes>> UserProbes::Create(const SourceContext& context,
                                                          UprobeLayout layout, PerfRequest request,
                                                          TrapCost cost, UprobeSink& sink,
                                                          bool follows_forks) {
   if (layout.sites.empty()) return Corrupt("the symbol helper gave no place to probe");
-  RETURN_IF_ERROR(CheckSeccomp(context, layout));
+  RETURN_IF_ERROR(CheckReturnProbes(context.target, layout));
   std::unique_ptr<UserProbes> probes(
       new UserProbes(context, std::move(layout), std::move(cost), sink, follows_forks));
   ASSIGN_OR_RETURN(probes->probes_, context.quotas.Acquire(context.caller, Resource::kProbes,
                                                            probes->layout_.sites.size()));
   ASSIGN_OR_RETURN(probes->claim_, ClaimSites(context.target, probes->layout_));
+  GuardMovedCode(context, probes->layout_, [self = probes.get()](const std::string& path) {
+    self->ReportMissedHits(NowNs(), "code_moved",
+                           fmt::format("{} has moved its code to anonymous memory, where there can "
+                                       "be no probes, so its calls from then on are missing",
+                                       Printable(path)));
+  });
+  probes->budget_.emplace(probes->layout_, probes->budget_percent_);
+  probes->hits_.resize(probes->layout_.sites.size());
+  probes->site_ns_.resize(probes->layout_.sites.size());
   request.wants_changes_at_once = context.target.kind == Target::kCgroup ||
                                   (context.target.per_task() && KernelSwapsContexts());
   ASSIGN_OR_RETURN(probes->reader_, PerfReader::Open(context, std::move(request)));
@@ -75,8 +91,8 @@ StatusOr<std::unique_ptr<UserProbes>> UserProbes::Create(const SourceContext& co
 
 // Null if no probe is left.
 StatusOr<std::unique_ptr<Planting>> UserProbes::Define() {
-  if (std::ranges::count(budget_.wanted_sites(), true) == 0) return nullptr;
-  return Planting::Define(context_, *reader_, layout_, budget_.wanted_sites(), ++plantings_,
+  if (std::ranges::count(budget_->wanted_sites(), true) == 0) return nullptr;
+  return Planting::Define(context_, *reader_, layout_, budget_->wanted_sites(), ++plantings_,
                           follows_children_);
 }
 
@@ -117,6 +133,11 @@ Status UserProbes::Replant() {
   return OkStatus();
 }
 
+void UserProbes::AddWakeups(std::vector<int>& fds) const {
+  reader_->AddWakeups(fds);
+  for (const auto& hold : layout_.holds) fds.push_back(hold->wakeup_fd());
+}
+
 Status UserProbes::Start() {
   const bool is_first = started_ns_ == 0;
   charged_ns_ = NowNs();
@@ -135,6 +156,7 @@ Status UserProbes::Pause() {
 }
 
 StatusOr<uint64_t> UserProbes::Drain(uint64_t now_ns) {
+  for (const auto& hold : layout_.holds) hold->Serve();
   const uint64_t next_ns = Read(now_ns);
   if (planting_ == nullptr || planting_->attached_ns() == 0) return next_ns;
   bool must_replant = false;
@@ -197,7 +219,7 @@ uint64_t UserProbes::CollectCosts() {
 bool UserProbes::EnforceBudget(uint64_t now_ns) {
   // The target's CPU time takes a system call for each thread, so small costs wait to add up.
   if (CollectCosts() < ProbeBudget::kReserveNs / 4 || budget_percent_ >= kNoBudget) return false;
-  const std::vector<size_t> detached = budget_.Charge(
+  const std::vector<size_t> detached = budget_->Charge(
       {now_ns - std::exchange(charged_ns_, now_ns), planting_->TakeCpuNs(), site_ns_});
   std::ranges::fill(site_ns_, 0);
   if (detached.empty()) return false;
@@ -235,6 +257,18 @@ void UserProbes::ReportMissedHits(uint64_t time_ns, std::string_view code, std::
   if (noted_.emplace(code).second) OnNote(code, text);
 }
 
+// A process that starts after an upgrade loads the new file, which has no probes.
+void UserProbes::CheckForReplacedFiles(uint64_t time_ns) {
+  const auto replaced = std::ranges::find_if_not(linked_files_, IsLinked);
+  if (replaced == linked_files_.end()) return;
+  ReportMissedHits(
+      time_ns, "file_replaced",
+      fmt::format("{} was replaced or removed during the session; a process that loads "
+                  "a new version has no probes until the session is started again",
+                  Printable(replaced->path())));
+  linked_files_.clear();
+}
+
 void UserProbes::OnSample(const PerfSample& sample) {
   const auto offset = origin_offsets_.find(sample.event);
   if (offset == origin_offsets_.end()) return sink_.OnSample(sample);
@@ -251,14 +285,16 @@ void UserProbes::OnSample(const PerfSample& sample) {
   if (planting < seen || site >= hits_.size()) return;
   seen = planting;
   ++hits_[site];
-  // The other threads of a thread's process trap too, and count against the budget.
+  // The process's other threads and CPUs trap too, and count against the budget.
   const Target& target = context_.target;
+  if (!target.HasCpu(sample.cpu)) return;
   if (target.kind == Target::kThreads && std::ranges::count(target.ids, sample.tid) == 0) return;
   sink_.OnHit(sample, site);
 }
 
 void UserProbes::OnChange(const TaskChange& change) {
   if (change.kind == TaskChange::kExit) seen_plantings_.erase(change.tid);
+  if (change.kind == TaskChange::kExec) CheckForReplacedFiles(change.time_ns);
   sink_.OnChange(change);
   if (planting_ == nullptr || context_.target.kind == Target::kHost) return;
   if (planting_->OnChange(change)) {

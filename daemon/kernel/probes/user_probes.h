@@ -43,6 +43,7 @@ class UserProbes final : private PerfSink {
   PerfReader& reader() const { return *reader_; }
   uint64_t cost_ns(size_t site) const { return cost_.ns(layout_.sites[site].emulated); }
 
+  void AddWakeups(std::vector<int>& fds) const;
   Status Start();
   Status Pause();
   // Hands out the records up to `now_ns`, and does no other work.
@@ -63,6 +64,7 @@ class UserProbes final : private PerfSink {
   bool HasOutsiders();
   uint64_t CollectCosts();
   bool EnforceBudget(uint64_t now_ns);
+  void CheckForReplacedFiles(uint64_t time_ns);
   void ReportMissedHits(uint64_t time_ns, std::string_view code, std::string_view text);
 
   void OnSample(const PerfSample& sample) override;
@@ -70,13 +72,14 @@ class UserProbes final : private PerfSink {
   void OnLoss(std::optional<uint64_t> count, uint64_t time_ns, uint32_t cpu) override;
 
   const SourceContext& context_;
-  const UprobeLayout layout_;
+  UprobeLayout layout_;
   const TrapCost cost_;
   UprobeSink& sink_;
   const bool follows_children_;
   // 100: no limit.
   const uint32_t budget_percent_;
-  ProbeBudget budget_;
+  // Set once the layout is complete.
+  std::optional<ProbeBudget> budget_;
   Allowance probes_;
   std::shared_ptr<void> claim_;
   std::unique_ptr<PerfReader> reader_;
@@ -99,6 +102,8 @@ class UserProbes final : private PerfSink {
   uint64_t replant_ns_ = 0;
   uint64_t replant_pause_ns_ = 0;
   std::set<std::string, std::less<>> noted_;
+  // The probed files that were at their paths when the session began.
+  std::vector<UserBinary> linked_files_;
 
   // Since the last CollectCosts.
   std::vector<uint64_t> hits_;

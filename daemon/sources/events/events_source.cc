@@ -66,12 +66,10 @@ class PerfEventsSource final : public Source, private UprobeSink {
   }
   Status Pause() override { return probes_ != nullptr ? probes_->Pause() : reader_->Pause(); }
   void AddWakeups(std::vector<int>& fds) const override {
-    reader().AddWakeups(fds);
-    user_events_.AddWakeups(fds);
+    probes_ != nullptr ? probes_->AddWakeups(fds) : reader_->AddWakeups(fds);
   }
 
   StatusOr<uint64_t> Drain(uint64_t now_ns) override {
-    user_events_.RaiseSemaphores();
     StatusOr<uint64_t> next_ns =
         probes_ != nullptr ? probes_->Drain(now_ns) : reader_->Drain(now_ns, *this);
     context_.builder.Flush(reader().watermark_ns());
@@ -157,7 +155,7 @@ class PerfEventsSource final : public Source, private UprobeSink {
   void OnChange(const TaskChange& change) override { user_events_.OnChange(change); }
   void OnDetached(size_t /*owner*/) override { OnHitsMissed(NowNs()); }
   void OnHitsMissed(uint64_t time_ns) override {
-    context_.builder.AddLoss(kKernelStage, std::nullopt, time_ns);
+    context_.builder.AddLoss(kProbesStage, std::nullopt, time_ns);
   }
 
   void OnSample(const PerfSample& sample) override {

@@ -131,6 +131,13 @@ void FunctionEvents::OnHit(const PerfSample& sample, size_t site, const Emit& em
   });
 }
 
+void FunctionEvents::OnChange(const TaskChange& change) {
+  ApplyTaskChange(pairing_, plan_, change);
+  if (change.kind == TaskChange::kFork && change.pid != change.parent_pid) {
+    pairing_.CopyToChild(change.parent_tid, change.pid);
+  }
+}
+
 void FunctionEvents::OnReturned(const OpenCall& call) {
   EmitHit(call.function, call.group[0], site_->exit != PlannedSite::kJumpAway);
 }

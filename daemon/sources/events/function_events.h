@@ -30,7 +30,7 @@ class FunctionEvents : private CallPairing::Sink {
 
   // `site` is an index in the plan.
   void OnHit(const PerfSample& sample, size_t site, const Emit& emit);
-  void OnChange(const TaskChange& change) { ApplyTaskChange(pairing_, plan_, change); }
+  void OnChange(const TaskChange& change);
   // After a gap in the records.
   void Forget() { pairing_.Forget(); }
 

@@ -8,49 +8,17 @@
 // semaphores.
 #pragma once
 
-#include <map>
-
-#include "daemon/kernel/tracefs/probe_definition.h"
-#include "daemon/stacks/user_binary.h"
-
-struct ring_buffer;
-struct usdt_request;
-struct usdt_semaphores_bpf;
+#include "daemon/kernel/probes/uprobe_layout.h"
 
 namespace tracerd::sources::events {
 
-class SemaphoreHook {
- public:
-  // `markers` are in `file`, and each has a `shared_page`. Keeps a reference to `caller`.
-  static StatusOr<std::unique_ptr<SemaphoreHook>> Create(const Caller& caller,
-                                                         const UserBinary& file,
-                                                         const std::vector<UsdtProbe>& markers);
-  ~SemaphoreHook();
-
-  // Where to run the program.
-  const ProbeSite& site() const { return site_; }
-  int program_fd() const;
-  // Readable while a process waits for Serve.
-  int wakeup_fd() const;
-  void Serve();
-
- private:
-  struct Semaphore {
-    uint64_t distance = 0;
-    uint16_t value = 0;
-  };
-
-  SemaphoreHook(const Caller& caller, uint64_t inode) : caller_(caller), inode_(inode) {}
-
-  void Raise(const usdt_request& request) const;
-
-  const Caller& caller_;
-  const uint64_t inode_;
-  ProbeSite site_;
-  // By offset in the file.
-  std::map<uint64_t, Semaphore> semaphores_;
-  usdt_semaphores_bpf* object_ = nullptr;
-  ring_buffer* ring_ = nullptr;
+struct SemaphoreHook {
+  ProbeSite site;
+  std::shared_ptr<ThreadHold> hold;
 };
+
+// `markers` are in `file`, and each has a `shared_page`. Keeps a reference to `caller`.
+StatusOr<SemaphoreHook> MakeSemaphoreHook(const Caller& caller, const UserBinary& file,
+                                          const std::vector<UsdtProbe>& markers);
 
 }  // namespace tracerd::sources::events

@@ -44,7 +44,7 @@ StatusOr<std::vector<ProbeFetch>> PlanUsdtFetches(const ProbeName& probe, const 
 void AddHook(const SourceContext& context, const UserBinary& file,
              const std::vector<UsdtProbe>& markers, UsdtPlan& plan) {
   if (markers.empty()) return;
-  auto hook = SemaphoreHook::Create(context.caller, file, markers);
+  auto hook = MakeSemaphoreHook(context.caller, file, markers);
   if (hook.ok()) return plan.hooks.push_back(*std::move(hook));
   *context.grant.add_notes() = MakeNote(
       "usdt_semaphores",

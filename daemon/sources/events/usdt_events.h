@@ -16,7 +16,7 @@ struct UsdtPlan {
   // They keep the sites' fds open.
   std::vector<UserBinary> files;
   std::vector<UsdtEvent> events;
-  std::vector<std::unique_ptr<SemaphoreHook>> hooks;
+  std::vector<SemaphoreHook> hooks;
   // What was left out, each as "NAME (why)".
   std::vector<std::string> skipped;
 };

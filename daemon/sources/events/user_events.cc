@@ -84,18 +84,16 @@ UprobeLayout UserEvents::MakeLayout(const std::vector<SelectedEvent>& selected,
       }
       origins_.resize(layout.sites.size(), {.event = number});
     }
-    for (const auto& hook : markers.plan.hooks) {
-      const auto load = [&hook](uint32_t /*planting*/) { return Duplicate(hook->program_fd()); };
-      layout.sites.push_back({layout.events.size(), hook->site()});
-      layout.events.push_back({.load_program = load});
-      hooks_.push_back(hook.get());
+    std::ranges::copy(markers.plan.files, std::back_inserter(layout.files));
+    for (const SemaphoreHook& hook : markers.plan.hooks) {
+      layout.AddHold(hook.hold, ThreadHold::kAlways, {hook.site});
       origins_.emplace_back();
     }
   }
   NoteSome(context_.grant, "skipped_probes", "not probed", skipped_);
   NoteSome(context_.grant, "ends_at_tail_call",
            "a call that leaves by a jump through a pointer or to another file has its event at the "
-           "jump, without values; that can happen in",
+           "jump, without values, and a filter on values leaves it out; that can happen in",
            ending_at_jumps_);
   return layout;
 }
@@ -104,14 +102,6 @@ void UserEvents::ReadFormats(const UserProbes& probes) {
   for (Functions& functions : functions_) {
     functions.events->SetRecordedFormat(probes.format(functions.layout_event));
   }
-}
-
-void UserEvents::AddWakeups(std::vector<int>& fds) const {
-  for (const SemaphoreHook* hook : hooks_) fds.push_back(hook->wakeup_fd());
-}
-
-void UserEvents::RaiseSemaphores() {
-  for (SemaphoreHook* hook : hooks_) hook->Serve();
 }
 
 void UserEvents::OnHit(const PerfSample& sample, size_t site, const Emit& emit) {

@@ -30,10 +30,6 @@ class UserEvents {
                           const PerfEventRequest& recorded, PerfRequest& request);
   void ReadFormats(const UserProbes& probes);
 
-  void AddWakeups(std::vector<int>& fds) const;
-  // For the processes that wait for it. Call it first in each drain.
-  void RaiseSemaphores();
-
   void OnHit(const PerfSample& sample, size_t site, const Emit& emit);
   void OnChange(const TaskChange& change);
   // After a gap in the records.
@@ -67,7 +63,6 @@ class UserEvents {
   size_t events_ = 0;
   std::vector<std::string> skipped_;
   std::vector<std::string> ending_at_jumps_;
-  std::vector<SemaphoreHook*> hooks_;
   // By site.
   std::vector<Origin> origins_;
 };

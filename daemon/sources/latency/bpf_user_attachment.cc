@@ -49,7 +49,7 @@ class UserAttachment final : public BpfAttachment, UprobeSink {
 
   Status Start() override { return probes_->Start(); }
   Status Pause() override { return probes_->Pause(); }
-  void AddWakeups(std::vector<int>& fds) const override { probes_->reader().AddWakeups(fds); }
+  void AddWakeups(std::vector<int>& fds) const override { probes_->AddWakeups(fds); }
   StatusOr<uint64_t> Drain(uint64_t now_ns) override { return probes_->Drain(now_ns); }
   void Stop(v1::Totals& totals) override { probes_->Stop(totals); }
 
@@ -91,7 +91,7 @@ class UserAttachment final : public BpfAttachment, UprobeSink {
   }
 
   void OnDetached(size_t owner) override { results_.MarkPartial(owner); }
-  void OnHitsMissed(uint64_t time_ns) override { results_.AddLoss(std::nullopt, time_ns); }
+  void OnHitsMissed(uint64_t time_ns) override { results_.AddMissedHits(time_ns); }
 
   CallSetup& setup_;
   CallResults& results_;

@@ -50,7 +50,6 @@ class RecordedCalls : public Source, protected CallPairing::Sink {
  private:
   void Clear() override;
   void SendGathered() override { results_.SendTotals(); }
-  void AddWakeups(std::vector<int>& fds) const override { reader().AddWakeups(fds); }
   const std::string& Comm();
 
   // Events are turned off one by one, so later records may be entries without their exits.

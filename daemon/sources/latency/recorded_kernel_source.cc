@@ -50,6 +50,8 @@ class RecordedKernelSource final : public RecordedCalls, PerfSink {
     AfterStop(totals);
   }
 
+  void AddWakeups(std::vector<int>& fds) const override { reader_->AddWakeups(fds); }
+
   PerfReader& reader() const override { return *reader_; }
   void ReadUpTo(uint64_t time_ns) override { reader_->Drain(time_ns, *this); }
 

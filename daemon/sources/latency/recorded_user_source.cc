@@ -70,6 +70,8 @@ class RecordedUserSource final : public RecordedCalls, UprobeSink {
     AfterStop(totals);
   }
 
+  void AddWakeups(std::vector<int>& fds) const override { probes_->AddWakeups(fds); }
+
   PerfReader& reader() const override { return probes_->reader(); }
   void ReadUpTo(uint64_t time_ns) override { probes_->Read(time_ns); }
 
@@ -108,7 +110,7 @@ class RecordedUserSource final : public RecordedCalls, UprobeSink {
   void OnLoss(std::optional<uint64_t> count, uint64_t time_ns, uint32_t cpu) override {
     AddLoss(count, time_ns, cpu);
   }
-  void OnHitsMissed(uint64_t time_ns) override { results_.AddLoss(std::nullopt, time_ns); }
+  void OnHitsMissed(uint64_t time_ns) override { results_.AddMissedHits(time_ns); }
   void OnDetached(size_t owner) override { results_.MarkPartial(owner); }
 
   CallGroup CallerPlace() override {

@@ -108,6 +108,11 @@ BatchBuilder::TableId CallResults::TotalsTable(uint32_t function) const {
   return lower_bound_ ? lower_bounds_table_ : totals_table_;
 }
 
+void CallResults::AddMissedHits(uint64_t time_ns) {
+  lower_bound_ = true;
+  builder_.AddLoss(kProbesStage, std::nullopt, time_ns);
+}
+
 void CallResults::AddLoss(std::optional<uint64_t> count, uint64_t time_ns,
                           std::optional<uint32_t> cpu) {
   lower_bound_ = true;

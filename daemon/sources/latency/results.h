@@ -68,6 +68,8 @@ class CallResults {
   void AddCall(const FinishedCall& call);
   // The function's probes were removed before the end.
   void MarkPartial(uint32_t function);
+  // As AddLoss, for calls in a process that lacked its breakpoints.
+  void AddMissedHits(uint64_t time_ns);
   // Calls or records that went unseen. Counts are lower bounds from here on.
   void AddLoss(std::optional<uint64_t> count, uint64_t time_ns,
                std::optional<uint32_t> cpu = std::nullopt);
