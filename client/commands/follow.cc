@@ -65,7 +65,7 @@ class Follower {
     HideStatusLine();
     FollowResult result{.failure = failure_, .interrupted = Interrupts() > 0};
     for (HostStream& stream : streams_) {
-      if (request_.stops_sessions) FinishStopping(stream);
+      if (request_.ends_sessions) FinishStopping(stream);
       result.outcomes.push_back(stream.outcome);
     }
     streams_.clear();
@@ -99,7 +99,7 @@ class Follower {
     if (failure_.ok() && stream.header_ns == 0) {
       stream.session_id = request_.pipeline.progress(stream.index).session_id;
       stream.header_ns = NowNs();
-      if (request_.stops_sessions) eventfd_write(catcher_.wakeup(), 1);
+      if (request_.ends_sessions) eventfd_write(catcher_.wakeup(), 1);
       if (request_.on_header && !std::exchange(had_header_, true)) failure_ = request_.on_header();
     }
     if (failure_.ok()) return;
@@ -132,11 +132,11 @@ class Follower {
       stream.call->Cancel();
     } else if ((Interrupts() == 1 || command_exited_) && can_stop && !stream.stopper.joinable()) {
       // The stream brings the outcome, so this call's own does not matter.
-      stream.stopper = std::jthread([&stream] { Stop(stream).IgnoreError(); });
+      stream.stopper = std::jthread([this, &stream] { Stop(stream).IgnoreError(); });
     }
 
-    if (request_.stops_sessions && stream.header_ns != 0 && !stream.stopper.joinable()) {
-      stream.stopper = std::jthread([&stream] {
+    if (request_.ends_sessions && stream.header_ns != 0 && !stream.stopper.joinable()) {
+      stream.stopper = std::jthread([this, &stream] {
         if (!(stream.stop_outcome = Stop(stream)).ok()) stream.call->Cancel();
       });
     }
@@ -153,20 +153,16 @@ class Follower {
     }
   }
 
-  // The stream of a session that had ended already can be over before Mind sees its header.
-  void FinishStopping(HostStream& stream) const {
-    if (stream.stopper.joinable()) {
-      stream.stopper.join();
-    } else if (stream.header_ns != 0 && failure_.ok()) {
-      stream.stop_outcome = Stop(stream);
-    }
+  static void FinishStopping(HostStream& stream) {
+    if (stream.stopper.joinable()) stream.stopper.join();
     if (!stream.stop_outcome.ok()) stream.outcome = stream.stop_outcome;
   }
 
-  static Status Stop(const HostStream& stream) {
+  Status Stop(const HostStream& stream) const {
     v1::ControlRequest request;
     request.set_session(std::to_string(stream.session_id));
     request.set_action(v1::ControlRequest::STOP);
+    if (request_.ends_sessions) request.set_disposal(v1::ControlRequest::KEEP);
     v1::ControlResponse response;
     const Status status = stream.connection->Call("Control", request, response);
     // Somebody else was quicker.

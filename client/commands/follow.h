@@ -24,8 +24,9 @@ struct FollowRequest {
   pid_t stop_with_pid = 0;
   // If set, it acts as if interrupted after this long.
   uint64_t leave_after_ns = 0;
-  // For "Watch": stops each session as soon as its stream has begun.
-  bool stops_sessions = false;
+  // For "Watch": ends each session's measuring as soon as its stream has begun. A detached one
+  // stays.
+  bool ends_sessions = false;
 };
 
 struct FollowResult {

@@ -1,10 +1,9 @@
 #include <unistd.h>
 
-#include <atomic>
-
 #include "client/cli/terminal.h"
 #include "client/cli/verb.h"
 #include "client/commands/follow.h"
+#include "client/commands/session_stop.h"
 #include "client/connection/each_host.h"
 #include "client/connection/patience.h"
 #include "client/reports/listing.h"
@@ -61,10 +60,7 @@ StatusOr<v1::Cursor> ParseCursor(const std::string& text) {
   return cursor;
 }
 
-enum class Reading { kFollow, kUntilNow, kStop };
-
-StatusOr<int> Attach(const Arguments& arguments, const std::string& name, Reading reading) {
-  const bool until_now = reading == Reading::kUntilNow;
+StatusOr<int> Attach(const Arguments& arguments, const std::string& name, bool until_now) {
   v1::WatchRequest request;
   request.set_session(name);
   request.set_until_now(until_now);
@@ -80,8 +76,7 @@ StatusOr<int> Attach(const Arguments& arguments, const std::string& name, Readin
   ASSIGN_OR_RETURN(const auto pipeline, Pipeline::Create(arguments, {hosts, hosts > 1}));
   FollowRequest follow{connections, "Watch", request, *pipeline, 0, patience_ns};
   // The history alone is due at once.
-  follow.duration_ns = reading == Reading::kFollow ? 0 : 1;
-  follow.stops_sessions = reading == Reading::kStop;
+  follow.duration_ns = until_now ? 1 : 0;
   follow.leave_after_ns = duration_ns;
   auto status = FollowToTheEnd(follow);
   const Progress& progress = pipeline->progress(0);
@@ -113,37 +108,7 @@ StatusOr<int> Control(const Arguments& arguments, const std::string& action,
   ASSIGN_OR_RETURN(const int status,
                    AskEachHost<v1::ControlResponse>(arguments, "Control", request, add));
   RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, saved));
-  if (action == "stop" && !saved.empty()) {
-    PrintNote("the result is saved on the host; `tracerctl recording fetch` gets it for its owner");
-  }
   return status;
-}
-
-// Whether `stop` prints the result unasked. A stream of events may be millions of lines, so the
-// daemon saves that; and an attached or standing session has its own readers.
-bool HasShortResult(const v1::SessionInfo& session) {
-  const auto is_stream = [](const v1::SourceSpec& source) {
-    return source.has_events() || source.has_functions() || source.latency().each() ||
-           source.trigger();
-  };
-  const v1::SessionSpec& spec = session.spec();
-  return !spec.name().empty() && !session.standing() && !spec.sources().empty() &&
-         std::ranges::none_of(spec.sources(), is_stream);
-}
-
-StatusOr<int> Stop(const Arguments& arguments, const std::string& name) {
-  ASSIGN_OR_RETURN(const auto connections, ConnectAll(arguments));
-  std::atomic<bool> any_short = false;
-  // A host that fails here fails again below, and is named then.
-  OnEachHost(connections.size(), [&](size_t i) {
-    v1::ListSessionsResponse response;
-    Status status = connections[i]->Call("ListSessions", v1::ListSessionsRequest(), response);
-    for (const v1::SessionInfo& session : response.sessions()) {
-      if (Matches(session, name) && HasShortResult(session)) any_short = true;
-    }
-    return status;
-  });
-  return any_short ? Attach(arguments, name, Reading::kStop) : Control(arguments, "stop", name);
 }
 
 StatusOr<int> Session(const Arguments& arguments) {
@@ -158,16 +123,13 @@ StatusOr<int> Session(const Arguments& arguments) {
   if (operands.size() != 2)
     return Invalid("give one session, by name or id; `tracerctl session list` shows them");
   const std::string name = Printable(operands[1]);
-  if (action == "attach") {
-    return Attach(arguments, name,
-                  arguments.Has("until-now") ? Reading::kUntilNow : Reading::kFollow);
+  if (action == "stop") return StopSession(arguments, name);
+  if (arguments.Has("discard")) return Invalid("--discard goes with `session stop`");
+  if (action == "attach") return Attach(arguments, name, arguments.Has("until-now"));
+  if (action == "snapshot" && WantsOutput(arguments)) {
+    return Attach(arguments, name, /*until_now=*/true);
   }
-  const bool wants_output =
-      arguments.Has("output") || arguments.Has("format") || arguments.Has("view");
-  if (action == "snapshot" && wants_output) return Attach(arguments, name, Reading::kUntilNow);
-  if (action == "stop")
-    return wants_output ? Attach(arguments, name, Reading::kStop) : Stop(arguments, name);
-  if (wants_output)
+  if (WantsOutput(arguments))
     return Invalid(
         "`session {}` has no output; take that first, with `session snapshot {} -o FILE`", action,
         name);
@@ -178,7 +140,8 @@ std::vector<Option> Options() {
   return JoinOptions({{{"from-now", 0, "", "attach: skip the history"},
                        {"until-now", 0, "", "attach: show the history, and leave"},
                        {"cursor", 0, "CURSOR", "attach: go on from where an earlier attach left"},
-                       {"duration", 0, "TIME", "attach: leave after this long"}},
+                       {"duration", 0, "TIME", "attach: leave after this long"},
+                       {"discard", 0, "", "stop: do not save the history on the host"}},
                       ReportOptions()});
 }
 

@@ -57,8 +57,32 @@ Status Watch(Call& call, Services& services) {
   if (options.until_now && call.caller().scope >= Scope::kOwn) {
     session->Control(v1::ControlRequest::SNAPSHOT).IgnoreError();
   }
-  return session->Watch(call.caller(), options,
-                        [&call](Subscription& stream) { return Forward(stream, call); });
+  return session->Watch(options, [&call](Subscription& stream) { return Forward(stream, call); });
+}
+
+StatusOr<v1::ControlResponse> Stop(Session& session, v1::ControlRequest::Disposal disposal,
+                                   const Caller& caller, Services& services) {
+  v1::ControlResponse response;
+  if (session.detached()) {
+    const v1::Summary summary = session.EndMeasuring();
+    response.set_end_reason(summary.reason());
+    response.set_end_detail(summary.detail());
+    if (disposal == v1::ControlRequest::KEEP) return response;
+    const bool owner_has_it = disposal == v1::ControlRequest::WRITTEN &&
+                              services.recordings.SameFolder(caller, session.owner());
+    if (!owner_has_it && disposal != v1::ControlRequest::DISCARD) {
+      const StatusOr<std::string> saved = session.SaveResult();
+      if (!saved.ok()) {
+        return Exhausted(
+            "the session has ended, and stays, since its result could not be saved: {}. Then stop "
+            "it again; or stop it with -o FILE.tracer to take the result, or --discard to drop it",
+            MessageOf(saved.status()));
+      }
+      response.set_recording(*saved);
+    }
+  }
+  services.sessions.StopAndWait(session, "stopped");
+  return response;
 }
 
 StatusOr<v1::ControlResponse> Control(const v1::ControlRequest& request, const Caller& caller,
@@ -66,18 +90,8 @@ StatusOr<v1::ControlResponse> Control(const v1::ControlRequest& request, const C
   ASSIGN_OR_RETURN(const auto session, services.sessions.Find(caller, request.session()));
   v1::ControlResponse response;
   switch (request.action()) {
-    case v1::ControlRequest::STOP: {
-      const StatusOr<std::string> saved = session->Conclude();
-      if (!saved.ok()) {
-        return Exhausted(
-            "the session has ended, and stays, since its result could not be saved: {0}. "
-            "`tracerctl session stop {1} -o FILE` takes it, and another stop drops it",
-            MessageOf(saved.status()), session->spec().name());
-      }
-      response.set_recording(*saved);
-      services.sessions.StopAndWait(*session, "stopped");
-      return response;
-    }
+    case v1::ControlRequest::STOP:
+      return Stop(*session, request.disposal(), caller, services);
     case v1::ControlRequest::PAUSE:
     case v1::ControlRequest::RESUME:
     case v1::ControlRequest::CLEAR:

@@ -20,7 +20,8 @@ void StandingSessions::Apply(const config::Config& config) {
                              return spec.SerializeAsString() == running;
                            }) > 0;
     if (unchanged) continue;
-    session->LogSaving(session->Conclude());
+    session->EndMeasuring();
+    session->LogSaving(session->SaveResult());
     sessions_.StopAndWait(*session, "stopped");
   }
   retry_delay_ns_ = kFirstRetryNs;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "daemon/host/cgroups.h"
 #include "daemon/host/cpus.h"
 #include "daemon/host/identity.h"
 #include "daemon/tasks/target_resolver.h"
@@ -24,11 +25,26 @@ constexpr uint64_t kReportPeriodNs = kSecond;
 
 Retention RetentionOf(const v1::SessionSpec& spec, HistoryBudget& budget) {
   if (spec.name().empty()) return {.max_bytes = budget.bytes()};
+  std::set<uint32_t> totalled_sources;
+  for (int i = 0; i < spec.sources_size(); ++i) {
+    if (CountsOneTotal(spec.sources(i))) totalled_sources.insert(i);
+  }
   return {.max_bytes = budget.bytes(),
           .keep_ns = spec.keep_ns() != 0 ? spec.keep_ns() : kNever,
           .fit = [&budget](uint64_t bytes) { return budget.Fit(bytes); },
           // Only with a size alone was it asked to let the older rows go.
-          .reports_shortfall = spec.keep_ns() != 0 || spec.keep_bytes() == 0};
+          .reports_shortfall = spec.keep_ns() != 0 || spec.keep_bytes() == 0,
+          .totalled_sources = std::move(totalled_sources)};
+}
+
+// systemd makes a unit's cgroup before its first process, and removes it after the last.
+enum class UnitState { kDown, kEmpty, kUp };
+
+// Any other error counts as kUp, so that arming reports it.
+UnitState StateOfUnit(const v1::Target& spec, const Caller& owner) {
+  const StatusOr<Target> target = ResolveTarget(spec, owner);
+  if (!target.ok()) return absl::IsNotFound(target.status()) ? UnitState::kDown : UnitState::kUp;
+  return ListCgroupThreads(target->cgroup.get()).empty() ? UnitState::kEmpty : UnitState::kUp;
 }
 
 Status CheckBufferCpus(const v1::SessionSpec& spec) {
@@ -108,8 +124,12 @@ void Session::Run(const std::function<void(const Status&)>& on_started,
   const std::string reason = stop ? stop->reason : Linger();
   if (!stop) on_gone();
   trigger_.AwaitSave();
-  if (detached() && reason == "shutdown") LogSaving(result_->SaveIfAny());
-  if (detached() && reason == "expired") LogSaving(result_->SaveIfUnread());
+  if (detached() && reason == "shutdown") LogSaving(result_->SaveAtShutdown());
+  if (detached() && reason == "expired") {
+    Log(LogLevel::kInfo, "session {} of {}: it has reached its time to live", spec().name(),
+        Printable(owner().name));
+    LogSaving(SaveResult());
+  }
   session_allowance_ = {};
 }
 
@@ -125,13 +145,19 @@ Status Session::Arm() {
 
 Status Session::ArmOrWaitForUnit() {
   RETURN_IF_ERROR(CheckBufferCpus(spec()));
-  const auto unit_is_down = [this] {
-    return !spec().target().unit().empty() &&
-           absl::IsNotFound(ResolveTarget(spec().target(), owner()).status());
-  };
-  if (unit_is_down()) return OkStatus();
-  const Status armed = Arm();
-  return armed.ok() || unit_is_down() ? OkStatus() : armed;
+  if (spec().target().unit().empty()) return Arm();
+  const UnitState before = StateOfUnit(spec().target(), owner());
+  if (before == UnitState::kDown || (before == UnitState::kEmpty && needs_threads_in_unit_)) {
+    return OkStatus();
+  }
+  Status armed = Arm();
+  if (armed.ok()) return armed;
+  const UnitState after = StateOfUnit(spec().target(), owner());
+  if (absl::IsNotFound(armed) && (before == UnitState::kEmpty || after == UnitState::kEmpty)) {
+    needs_threads_in_unit_ = true;
+    return OkStatus();
+  }
+  return after == UnitState::kDown ? OkStatus() : armed;
 }
 
 v1::Header Session::MakeHeader() const {
@@ -301,18 +327,19 @@ StatusOr<std::string> Session::Snapshot(const Caller& caller) {
   return result_->Snapshot(caller);
 }
 
-StatusOr<std::string> Session::Conclude() {
-  if (!detached() || !Control(v1::ControlRequest::STOP).ok()) return "";
-  history_->AwaitEnd();
-  return result_->SaveIfUnread();
+v1::Summary Session::EndMeasuring() {
+  // It fails only for a session that is ending already.
+  Control(v1::ControlRequest::STOP).IgnoreError();
+  return history_->AwaitEnd();
 }
 
-Status Session::Watch(const Caller& caller, const SubscribeOptions& options,
+Status Session::Watch(const SubscribeOptions& options,
                       const std::function<Status(Subscription&)>& read) {
-  if (options.until_now) return result_->Read(caller, options, read);
+  const std::unique_ptr<Subscription> subscription = history_->Subscribe(options);
+  if (options.until_now) return read(*subscription);
   ++followers_;
   Wake();
-  Status status = result_->Read(caller, options, read);
+  Status status = read(*subscription);
   --followers_;
   return status;
 }

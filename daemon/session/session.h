@@ -11,6 +11,7 @@
 #include "daemon/store/history.h"
 #include "daemon/store/history_budget.h"
 #include "daemon/store/recording_store.h"
+#include "daemon/store/subscription.h"
 
 namespace tracerd::inline session {
 
@@ -41,12 +42,12 @@ class Session {
   Status Control(v1::ControlRequest::Action action);
   // Saves the history among `caller`'s recordings.
   StatusOr<std::string> Snapshot(const Caller& caller);
-  // Before Stop: ends a detached session's measuring, and saves a result that nobody has read.
-  // Gives the recording's name, if there is one.
-  StatusOr<std::string> Conclude();
-  // Passes a new subscription to `read`. If its owner gets to the summary, the result is read.
-  Status Watch(const Caller& caller, const SubscribeOptions& options,
-               const std::function<Status(Subscription&)>& read);
+  // Ends a detached session's measuring, and gives its summary. The history stays until Stop.
+  v1::Summary EndMeasuring();
+  // After that: saves the history among the owner's recordings. Gives the name, if there is one.
+  StatusOr<std::string> SaveResult() { return result_->SaveAtEnd(); }
+  // Passes a new subscription to `read`.
+  Status Watch(const SubscribeOptions& options, const std::function<Status(Subscription&)>& read);
 
   // Logs what became of the history.
   void LogSaving(const StatusOr<std::string>& name) const;
@@ -112,6 +113,8 @@ class Session {
   bool paused_ = request_.spec.paused();
   bool told_to_end_ = false;
   bool has_had_sources_ = false;
+  // A source could not be armed while the unit's cgroup was empty.
+  bool needs_threads_in_unit_ = false;
   uint64_t next_report_ns_ = 0;
   v1::Summary summary_;
 };

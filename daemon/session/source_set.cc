@@ -14,6 +14,8 @@ StatusOr<std::unique_ptr<SourceSet>> SourceSet::Start(const Request& request, Ta
   for (const v1::SourceSpec& spec : request.spec.sources()) {
     RETURN_IF_ERROR(set->Add(request, spec));
   }
+  // After the sources, which have the first claim on the quota of fds.
+  set->watch_->WatchLaterChildren(request.quotas);
   if (set->target_.has_hidden_descendants) {
     *set->members_.front().grant.add_notes() =
         MakeNote("descendants_skipped",
@@ -75,10 +77,7 @@ void SourceSet::SendGathered() {
 
 void SourceSet::SendRunningCounts() {
   for (Member& member : members_) {
-    const v1::SourceSpec& spec = member.context->spec;
-    if (spec.has_counters() && spec.counters().interval_ns() == 0 && !spec.trigger()) {
-      member.source->SendGathered();
-    }
+    if (CountsOneTotal(member.context->spec)) member.source->SendGathered();
   }
 }
 

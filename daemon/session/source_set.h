@@ -10,6 +10,11 @@
 
 namespace tracerd::inline session {
 
+// Counters without an interval: however often they are read, the result is the sum of all readings.
+inline bool CountsOneTotal(const v1::SourceSpec& spec) {
+  return spec.has_counters() && spec.counters().interval_ns() == 0 && !spec.trigger();
+}
+
 class SourceSet {
  public:
   struct Request {

@@ -79,6 +79,7 @@ void History::Clear() {
   cleared_ns_ = NowNs();
   totals_.cleared_rows = totals_.rows;
   shortfalls_.clear();
+  shortfall_of_totals_ = {};
   Evict();
   changed_.SignalAll();
 }
@@ -89,15 +90,30 @@ void History::End(v1::Summary summary) {
   changed_.SignalAll();
 }
 
-void History::AwaitEnd() {
+v1::Summary History::AwaitEnd() {
   const absl::MutexLock lock(&mutex_);
   while (!summary_ && error_.ok()) changed_.Wait(&mutex_);
+  return summary_.value_or(v1::Summary());
 }
 
-void History::AddShortfall(const Segment& segment) {
-  // Without a time to keep them for, none is ever forgotten, so one sum does.
-  if (shortfalls_.empty() || retention_.keep_ns != kNever) shortfalls_.emplace_back();
-  Shortfall& shortfall = shortfalls_.back();
+bool History::IsPartOfTotal(uint32_t source, const Segment& segment) const {
+  return retention_.totalled_sources.contains(source) &&
+         segment.sequences.back() > cleared_sequence_;
+}
+
+std::optional<uint32_t> History::NextToEvict() const {
+  const auto rank = [this](uint32_t source) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const Segment& oldest = segments_[source].front();
+    return std::pair(IsPartOfTotal(source, oldest), oldest.sequences.back());
+  };
+  std::optional<uint32_t> next;
+  for (uint32_t source = 0; source < segments_.size(); ++source) {
+    if (segments_[source].size() > 1 && (!next || rank(source) < rank(*next))) next = source;
+  }
+  return next;
+}
+
+void History::AddShortfall(const Segment& segment, Shortfall& shortfall) const {
   shortfall.end_ns = segment.end_ns;
   for (const uint64_t sequence : segment.sequences) {
     if (sequence < cleared_sequence_) continue;
@@ -122,22 +138,20 @@ void History::Evict() {
   const auto is_young = [&](uint64_t end_ns) { return now_ns - end_ns < retention_.keep_ns; };
   while (!shortfalls_.empty() && !is_young(shortfalls_.front().end_ns)) shortfalls_.pop_front();
   const uint64_t max_bytes = retention_.fit ? retention_.fit(totals_.bytes) : retention_.max_bytes;
-  while (true) {
-    std::deque<Segment>* oldest = nullptr;
-    for (std::deque<Segment>& segments : segments_) {
-      if (segments.size() > 1 &&
-          (!oldest || segments.front().sequences.back() < oldest->front().sequences.back())) {
-        oldest = &segments;
-      }
+  while (const std::optional<uint32_t> source = NextToEvict()) {
+    const Segment& oldest = segments_[*source].front();
+    const bool is_part_of_total = IsPartOfTotal(*source, oldest);
+    if (totals_.bytes <= max_bytes && (is_part_of_total || Needed(oldest, now_ns))) return;
+    if (is_part_of_total) {
+      AddShortfall(oldest, shortfall_of_totals_);
+    } else if (retention_.reports_shortfall && is_young(oldest.end_ns)) {
+      // Without a time to keep them for, none is ever forgotten, so one sum does.
+      if (shortfalls_.empty() || retention_.keep_ns != kNever) shortfalls_.emplace_back();
+      AddShortfall(oldest, shortfalls_.back());
     }
-    if (oldest == nullptr) return;
-    if (totals_.bytes <= max_bytes && Needed(oldest->front(), now_ns)) return;
-    if (retention_.reports_shortfall && is_young(oldest->front().end_ns)) {
-      AddShortfall(oldest->front());
-    }
-    for (const uint64_t sequence : oldest->front().sequences) entries_.erase(sequence);
-    totals_.bytes -= oldest->front().bytes;
-    oldest->pop_front();
+    for (const uint64_t sequence : oldest.sequences) entries_.erase(sequence);
+    totals_.bytes -= oldest.bytes;
+    segments_[*source].pop_front();
   }
 }
 

@@ -10,6 +10,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -33,6 +34,9 @@ struct Retention {
   // Whether rows that were dropped for room, and are younger than `keep_ns`, are a loss to those
   // who come later.
   bool reports_shortfall = false;
+  // The sources whose rows are parts of one total, which is wrong without any of them. Those never
+  // grow too old, are the last to be dropped for room, and are then always a loss.
+  std::set<uint32_t> totalled_sources;
 };
 
 struct SubscribeOptions {
@@ -73,8 +77,8 @@ class History : public std::enable_shared_from_this<History> {
   void Clear();
   // Each subscriber gets it with its own delivered and lost.
   void End(v1::Summary summary);
-  // Waits for End, or for Fail.
-  void AwaitEnd();
+  // Waits for End, or for Fail, after which the summary is empty.
+  v1::Summary AwaitEnd();
 
   std::unique_ptr<Subscription> Subscribe(const SubscribeOptions& options = {});
   HistoryTotals totals() const;
@@ -105,7 +109,12 @@ class History : public std::enable_shared_from_this<History> {
     LossByStage losses;
   };
 
-  void AddShortfall(const Segment& segment) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool IsPartOfTotal(uint32_t source, const Segment& segment) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // The source whose oldest segment goes next. Nothing if only open segments are left.
+  std::optional<uint32_t> NextToEvict() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void AddShortfall(const Segment& segment, Shortfall& shortfall) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Evict() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool Needed(const Segment& segment, uint64_t now_ns) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
@@ -119,6 +128,7 @@ class History : public std::enable_shared_from_this<History> {
   // For each source, oldest first; the last is open.
   std::vector<std::deque<Segment>> segments_ ABSL_GUARDED_BY(mutex_);
   std::deque<Shortfall> shortfalls_ ABSL_GUARDED_BY(mutex_);
+  Shortfall shortfall_of_totals_ ABSL_GUARDED_BY(mutex_);
   uint64_t sequence_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t cleared_sequence_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t cleared_ns_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -61,9 +61,8 @@ uint64_t RecordingStore::ShareOf(const Caller& owner) const {
   return max_bytes_ / (owner.has_host_scope() ? 1 : kPlainUsersShare);
 }
 
-StatusOr<RecordingStore::Saved> RecordingStore::Save(const Caller& owner,
-                                                     const v1::SessionSpec& spec, History& history,
-                                                     Series* series) {
+StatusOr<std::string> RecordingStore::Save(const Caller& owner, const v1::SessionSpec& spec,
+                                           History& history, Series* series) {
   const uint64_t wanted_bytes = series != nullptr ? spec.snapshots().disk_bytes() : 0;
   const uint64_t largest_bytes =
       std::min(ShareOf(owner), wanted_bytes != 0 ? wanted_bytes : UINT64_MAX);
@@ -88,13 +87,13 @@ StatusOr<RecordingStore::Saved> RecordingStore::Save(const Caller& owner,
   }
   const absl::MutexLock lock(&publishing_);
   RETURN_IF_ERROR(MakeRoom(owner, spec, size, series));
-  const std::string name = NewName(spec);
+  std::string name = NewName(spec);
   if (linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", file.get()).c_str(), AT_FDCWD,
              (folder + "/" + name).c_str(), AT_SYMLINK_FOLLOW) != 0) {
     return ErrnoError(errno, "cannot save {} in {}", name, folder);
   }
   if (series != nullptr) series->names_by_folder_[folder].insert(name);
-  return Saved{name, until_now->rows_at_summary()};
+  return name;
 }
 
 Status RecordingStore::MakeRoom(const Caller& owner, const v1::SessionSpec& spec, uint64_t size,

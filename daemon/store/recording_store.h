@@ -33,15 +33,11 @@ class RecordingStore {
     std::map<std::string, std::set<std::string>> names_by_folder_;
   };
 
-  struct Saved {
-    std::string name;
-    // How many rows the session had made by then.
-    uint64_t rows = 0;
-  };
-  // Writes the history as it is now. The file appears whole or not at all. The oldest of `series`
-  // are deleted to stay under the session's cap and the owner's; with a null `series`, nothing is.
-  StatusOr<Saved> Save(const Caller& owner, const v1::SessionSpec& spec, History& history,
-                       Series* series);
+  // Writes the history as it is now, and gives its name. The file appears whole or not at all. The
+  // oldest of `series` are deleted to stay under the session's cap and the owner's; with a null
+  // `series`, nothing is.
+  StatusOr<std::string> Save(const Caller& owner, const v1::SessionSpec& spec, History& history,
+                             Series* series);
 
   bool SameFolder(const Caller& a, const Caller& b) const { return FolderOf(a) == FolderOf(b); }
   // Oldest first.

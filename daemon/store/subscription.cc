@@ -51,6 +51,8 @@ Subscription::Subscription(std::shared_ptr<History> history, const SubscribeOpti
       shortfall_ += shortfall.rows;
       count_as_own(shortfall.losses);
     }
+    shortfall_ += history_->shortfall_of_totals_.rows;
+    count_as_own(history_->shortfall_of_totals_.losses);
   }
   if (options.after) {
     rows_through_ = std::min(options.after->rows(), history_->totals_.rows);
@@ -180,7 +182,6 @@ void Subscription::QueueSummary(v1::Summary summary, const HistoryTotals& totals
   *message.mutable_summary() = std::move(summary);
   Queue(message);
   sent_summary_ = true;
-  rows_at_summary_ = totals.rows;
 }
 
 }  // namespace tracerd::inline store

@@ -17,8 +17,6 @@ class Subscription {
   StatusOr<SharedMessage> Next();
   // Safe from any thread.
   void Cancel();
-  // Once it has come to the summary, how many rows the session had by then; before that, 0.
-  uint64_t rows_at_summary() const { return rows_at_summary_; }
 
  private:
   // Queues what is to be had now, if anything.
@@ -58,7 +56,6 @@ class Subscription {
   LossByStage losses_before_start_;
   // Of those rows, the ones that the history was asked to keep. They are its loss after all.
   uint64_t shortfall_ = 0;
-  uint64_t rows_at_summary_ = 0;
   uint64_t delivered_ = 0;
   uint64_t missed_ = 0;
 };

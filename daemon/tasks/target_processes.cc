@@ -6,6 +6,7 @@
 
 #include "daemon/host/proc.h"
 #include "daemon/policy/access.h"
+#include "daemon/tasks/target_pipeline.h"
 
 namespace tracerd::inline tasks {
 namespace {
@@ -18,26 +19,37 @@ struct Descendants {
   bool any_denied = false;
 };
 
-// None of `roots` is in the result, even if it descends from another.
-Descendants FindDescendants(const Caller& caller, const std::vector<pid_t>& roots) {
-  // The client and the daemon are left out, with all below them, as when the target is the shell
-  // that started them. Each event that they reported would make them cause more.
-  std::set<pid_t> seen = {caller.pid, getpid()};
-  seen.insert(roots.begin(), roots.end());
-  Descendants found;
+// None of `roots` is in the result, even if it descends from another; nor is any of `left_out`, or
+// anything below those.
+std::vector<pid_t> ListBelow(const std::vector<pid_t>& roots, std::set<pid_t> left_out) {
+  left_out.insert(roots.begin(), roots.end());
   std::vector<pid_t> queue = roots;
   for (size_t i = 0; i < queue.size(); ++i) {
     const pid_t parent = queue[i];
     for (const pid_t tid : ListThreads(parent)) {
       for (const pid_t child : ListChildren(parent, tid)) {
-        if (!seen.insert(child).second) continue;
-        // Below a process that is not the caller's, such as sudo, there may be one that is.
-        queue.push_back(child);
-        const Status verdict = CheckTask(caller, child, /*whole_process=*/true).status();
-        if (verdict.ok()) found.allowed.push_back(child);
-        found.any_denied |= !verdict.ok() && !absl::IsNotFound(verdict);
+        if (left_out.insert(child).second) queue.push_back(child);
       }
     }
+  }
+  return {queue.begin() + std::ssize(roots), queue.end()};
+}
+
+Descendants FindDescendants(const Caller& caller, const std::vector<pid_t>& roots) {
+  // The client, the readers of its output and the daemon are left out, as when the target is the
+  // shell that started them. Each event that they reported would make them cause more.
+  std::set<pid_t> left_out = {caller.pid, getpid()};
+  std::vector<pid_t> below = ListBelow(roots, left_out);
+  if (std::set<pid_t> readers = FindPipeReaders(caller.pid, below); !readers.empty()) {
+    left_out.merge(readers);
+    below = ListBelow(roots, left_out);
+  }
+  Descendants found;
+  // Below a process that is not the caller's, such as sudo, there may be one that is.
+  for (const pid_t pid : below) {
+    const Status verdict = CheckTask(caller, pid, /*whole_process=*/true).status();
+    if (verdict.ok()) found.allowed.push_back(pid);
+    found.any_denied |= !verdict.ok() && !absl::IsNotFound(verdict);
   }
   return found;
 }

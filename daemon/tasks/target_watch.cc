@@ -18,6 +18,10 @@ namespace {
 // Nothing announces PR_SET_DUMPABLE, a thread's exit or a cgroup's removal, so those are polled.
 constexpr uint64_t kRecheckPeriodNs = 200 * kMillisecond;
 
+constexpr char kMayCutOffAChild[] =
+    "the target has exited; not all of its threads could be watched for children, so one that "
+    "lives on may be measured only this far";
+
 }  // namespace
 
 class TargetWatch::Task {
@@ -99,6 +103,11 @@ StatusOr<std::unique_ptr<TargetWatch>> TargetWatch::Create(const Target& target,
   return watch;
 }
 
+void TargetWatch::WatchLaterChildren(Quotas& quotas) {
+  if (target_.children != Target::kAllChildren) return;
+  offspring_.emplace(ListTargetProcesses(caller_, target_), caller_, quotas);
+}
+
 void TargetWatch::AddWakeups(std::vector<int>& fds) const {
   for (const auto& task : tasks_) task->AddWakeups(fds);
 }
@@ -115,7 +124,9 @@ std::optional<Ending> TargetWatch::Check(uint64_t now_ns) {
   }
   std::erase(tasks_, nullptr);
   if (target_.per_task() && tasks_.empty()) {
-    if (!HasLivingDescendant(caller_, target_)) return Ending{"target_exited", ""};
+    if (!HasLivingDescendant(caller_, target_) && !(offspring_ && offspring_->AnyLives())) {
+      return Ending{"target_exited", !offspring_ || offspring_->complete() ? "" : kMayCutOffAChild};
+    }
     polls = true;
   }
   deadline_ns_ = polls ? now_ns + kRecheckPeriodNs : kNever;

@@ -8,6 +8,7 @@
 
 #include "daemon/policy/quotas.h"
 #include "daemon/source/target.h"
+#include "daemon/tasks/target_offspring_watch.h"
 
 namespace tracerd::inline tasks {
 
@@ -23,6 +24,9 @@ class TargetWatch {
                                                        Quotas& quotas);
   ~TargetWatch();
 
+  // For a target with all its descendants: it then lasts as long as those that start from now on.
+  void WatchLaterChildren(Quotas& quotas);
+
   void AddWakeups(std::vector<int>& fds) const;
   // When Check is next due, if no fd is ready before.
   uint64_t deadline_ns() const { return deadline_ns_; }
@@ -36,6 +40,7 @@ class TargetWatch {
   const Caller& caller_;
   Allowance fds_;
   std::vector<std::unique_ptr<Task>> tasks_;
+  std::optional<OffspringWatch> offspring_;
   uint64_t deadline_ns_ = 0;
 };
 

@@ -74,6 +74,7 @@ Status StopSession(Connection& connection, const std::string& session) {
   v1::ControlRequest request;
   request.set_session(session);
   request.set_action(v1::ControlRequest::STOP);
+  request.set_disposal(v1::ControlRequest::DISCARD);
   v1::ControlResponse response;
   return connection.Call("Control", request, response);
 }

@@ -131,6 +131,24 @@ TEST_F(HostDescendants, TheSessionLastsUntilTheDescendantsHaveGoneToo) {
   EXPECT_EQ(OnlyRowOfType(outcome.out, "summary")["reason"], "target_exited");
 }
 
+TEST_F(Descendants, ALaterChildIsFollowedAfterItsParentHasExited) {
+  const std::string daemonise = R"($| = 1; print 'ready'; sysread STDIN, $byte, 1; exit if fork;
+      sysread STDIN, $byte, 1; getppid for 1 .. 5)";
+  for (const auto& [user, verb] : {std::pair(kPlainUser, "stat"), {kRoot, "trace"}}) {
+    Process parent({"perl", "-e", daemonise}, {.user = user, .interactive = true});
+    ASSERT_TRUE(parent.WaitForOut("ready"));
+    const Args detach = {"-p", parent.pid_text(), "--detach", verb};
+    ASSERT_EQ(Ctl(user, Args{verb, "-e", "syscalls:sys_enter_getppid"} + detach).status, 0);
+    parent.Write("x");
+    ASSERT_TRUE(WaitUntil([&] { return ReadTaskStatus(parent.pid())->exited(); }));
+    // The session looks at its target before it takes an order.
+    ASSERT_EQ(Ctl(user, {"session", "resume", verb}).status, 0);
+    const Outcome outcome = Measure(user, {"session", "attach", verb}, parent);
+    EXPECT_EQ(CallsIn(outcome), 5) << verb;
+    EXPECT_EQ(OnlyRowOfType(outcome.out, "summary")["reason"], "target_exited");
+  }
+}
+
 TEST_F(HostDescendants, ThoseOfAnotherUserAreSkippedWithANoteThatNamesNone) {
   const std::string script = R"(
       setpriv --reuid=65533 --regid=65533 --clear-groups sh -c 'echo other; exec sleep 600' &
@@ -151,6 +169,20 @@ TEST_F(HostDescendants, TheClientIsNotMeasuredWithTheShellThatStartedIt) {
   const Outcome outcome = RunProgram(kPlainUser, Args{"sh", "-c", R"("$@" -p $$; exit)", "sh"} +
                                                      daemon().CtlCommand(trace + kJson));
   EXPECT_EQ(CallsIn(outcome), 0) << outcome;
+}
+
+TEST_F(HostDescendants, TheReadersOfTheClientsOutputAreNotMeasured) {
+  // The client starts once its input is closed, which is after the last reader has started.
+  const std::string script =
+      R"({ echo ready; read line; exec "$@" -p $$; } | cat | { cat; true; }; exit)";
+  const Args trace = {"trace", "-e", "syscalls:sys_enter_write", "--duration", "200ms"};
+  Process shell(Args{"sh", "-c", script, "sh"} + daemon().CtlCommand(trace + kJson),
+                {.user = kPlainUser, .interactive = true});
+  ASSERT_TRUE(shell.WaitForOut("ready\n"));
+  shell.CloseInput();
+  Outcome outcome = shell.Wait();
+  outcome.out.erase(0, outcome.out.find('\n') + 1);
+  EXPECT_EQ(OnlyRowOfType(outcome.out, "summary")["delivered"], 0) << outcome.err;
 }
 
 }  // namespace

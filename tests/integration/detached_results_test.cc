@@ -98,13 +98,95 @@ TEST_F(HostDetachedResults, StopWritesATraceWhereItIsToldToAndElseSavesIt) {
   EXPECT_THAT(Sessions(daemon()), IsEmpty());
 }
 
+TEST_F(HostDetachedResults, AResultThatCannotBeWrittenIsSaved) {
+  Detach("counts", kStat, 7);
+  Detach("events", kTrace, 3);
+  for (const Args& stop : {Args{"counts"}, Args{"events", "--discard"}}) {
+    const Outcome outcome = Ctl(kPlainUser, Args{"session", "stop", "-o", "/dev/full"} + stop);
+    EXPECT_EQ(outcome.status, 1) << outcome;
+    EXPECT_THAT(outcome.err, HasSubstr("recording fetch " + stop[0] + "."));
+  }
+  EXPECT_THAT(Sessions(daemon()), IsEmpty());
+  EXPECT_EQ(OnlyRowOfType(Report(Recordings().at(0)), "counter")["value"], 7);
+  EXPECT_EQ(Offsets(Report(Recordings().at(1))), Range(0, 3));
+}
+
+TEST_F(HostDetachedResults, WhatWasReadBeforeDoesNotKeepStopFromSaving) {
+  Detach("events", kTrace, 3);
+  Ctl(kPlainUser, {"session", "snapshot", "events", "--view", "count", "-o", "/dev/full"});
+  Must({"session", "attach", "events", "--until-now", "--cursor", "1000000:3"});
+  Must({"session", "snapshot", "events", "--format", "text"});
+  Must({"session", "stop", "events"});
+  EXPECT_EQ(Offsets(Report(Recordings().at(0))), Range(0, 3));
+}
+
+TEST_F(HostDetachedResults, AReportThatLeavesSomethingOutDoesNotReplaceTheRecording) {
+  Detach("events", kTrace, 3);
+  Must({"session", "stop", "events", "--view", "count"});
+  EXPECT_EQ(Offsets(Report(Recordings().at(0))), Range(0, 3));
+
+  const Process busy({"sh", "-c", "while :; do :; done"}, {.user = kPlainUser});
+  for (const char* name : {"printed", "taken"}) {
+    Must({"profile", "-p", busy.pid_text(), "--detach", name});
+  }
+  ASSERT_TRUE(WaitUntil([&] {
+    return std::ranges::all_of(Sessions(daemon()), [](const Json& one) { return one["rows"] > 0; });
+  }));
+  Must({"session", "stop", "printed", "--comm", "nosuch"});
+  Must({"session", "stop", "taken", "-o", temp_.Path("taken.tracer")});
+  ASSERT_THAT(Recordings(), ElementsAre(StartsWith("events."), StartsWith("printed.")));
+  EXPECT_GT(OnlyRowOfType(Report(Recordings()[1]), "summary")["delivered"], 0);
+}
+
+TEST_F(HostDetachedResults, DiscardSavesNothing) {
+  Detach("counts", kStat, 7);
+  Detach("events", kTrace, 3);
+  EXPECT_EQ(Ctl(kPlainUser, {"session", "pause", "counts", "--discard"}).status, 2);
+  EXPECT_EQ(Must({"session", "stop", "counts", "--discard"}).out, "");
+  EXPECT_THAT(Must({"session", "stop", "events", "--view", "count", "--discard"}).out,
+              HasSubstr("lseek"));
+  EXPECT_THAT(Sessions(daemon()), IsEmpty());
+  EXPECT_THAT(Recordings(), IsEmpty());
+}
+
+TEST_F(HostDetachedResults, EachStopTriesToSaveUntilThereIsRoom) {
+  StartDaemonWithLittleDisk();
+  Detach("early", kStat, 1);
+  for (int i = 0; i < 2; ++i) Must({"session", "snapshot", "early"});
+  Detach("late", kTrace, 3);
+  for (int i = 0; i < 2; ++i) EXPECT_EQ(Ctl(kPlainUser, {"session", "stop", "late"}).status, 1);
+  Must({"recording", "delete", Recordings().at(0)});
+  Must({"session", "stop", "late"});
+  EXPECT_EQ(Offsets(Report(Recordings().at(1))), Range(0, 3));
+}
+
+TEST_F(HostDetachedResults, StopGivesTheErrorOfAStreamOfEvents) {
+  ASSERT_EQ(Ctl(kRoot, kTrace + Args{"--unit", "tracerd-test-absent", "--detach", "u"}).status, 0);
+  const Outcome outcome = Ctl(kRoot, {"session", "stop", "u"});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("was never seen running"));
+  EXPECT_THAT(Sessions(daemon()), IsEmpty());
+}
+
+TEST_F(HostDetachedResults, SnapshotsDoNotChangeTheTotalOfCounters) {
+  Detach("counts", kStat + Args{"--keep", "1ms"}, 7);
+  for (int i = 0; i < 5; ++i) Must(Args{"session", "snapshot", "counts"} + kJson);
+  EXPECT_EQ(OnlyRowOfType(Must(Args{"session", "stop", "counts"} + kJson).out, "counter")["value"],
+            7);
+}
+
+TEST_F(HostDetachedResults, AnExpiryIsLoggedEvenWithNothingToSave) {
+  Must(kTrace + Args{"-p", idle_.pid_text(), "--detach", "brief", "--ttl", "100ms"});
+  EXPECT_TRUE(daemon().process().WaitForErr("session brief of nobody: it has reached its time"));
+}
+
 TEST_F(HostDetachedResults, ItsOwnerKeepsTheResultOfASessionThatRootStops) {
   Detach("counts", kStat, 7);
   ASSERT_EQ(Ctl(kRoot, {"session", "stop", "counts"}).status, 0);
   EXPECT_EQ(OnlyRowOfType(Report(Recordings().at(0)), "counter")["value"], 7);
 }
 
-TEST_F(HostDetachedResults, AnUnreadResultIsSavedAtItsTimeToLive) {
+TEST_F(HostDetachedResults, AResultIsSavedAtItsTimeToLive) {
   Must(kStat + Args{"-p", idle_.pid_text(), "--detach", "brief", "--ttl", "100ms"});
   ASSERT_TRUE(daemon().process().WaitForErr("its history is saved as brief."));
   EXPECT_EQ(OnlyRowOfType(Report(Recordings().at(0)), "summary")["reason"], "expired");
@@ -124,7 +206,7 @@ TEST_F(HostDetachedResults, SnapshotsReplaceOnlyTheirOwnSessions) {
   StartDaemonWithLittleDisk();
   Detach("web", kStat, 1);
   const std::string first = Must({"session", "snapshot", "web"}).out;
-  Must({"session", "stop", "web"});
+  Must({"session", "stop", "web", "--discard"});
   // Its name does not make it the same session.
   Detach("web", kStat, 1);
   std::string last;

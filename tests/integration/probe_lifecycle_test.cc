@@ -107,6 +107,18 @@ TEST_F(GuestProbeLifecycle, APauseUnhooksKernelFunctions) {
   }
 }
 
+TEST_F(GuestProbeLifecycle, AFunctionTracerWaitsForTheFirstProcessOfItsUnit) {
+  const TestCgroup unit("tracerd-test-empty.service");
+  GatedWorkload target(kRoot, "lseek_loop", {"5"});
+  Detach(kRoot, {"trace", "--function", "null_lseek", "--unit", "tracerd-test-empty"});
+  unit.Take(target);
+  // The session looks for its unit before it takes an order.
+  Session(kRoot, "resume");
+  Session(kRoot, "resume");
+  target.RunToEnd();
+  EXPECT_EQ(RowsOfType(Result(kRoot), "event").size(), 5);
+}
+
 TEST_F(ProbeLifecycle, PastTheBudgetTheHottestAreDetachedAndTheRestStayExact) {
   const std::pair<User, std::string> sessions[] = {{kRoot, "latency"}, {kPlainUser, "calls"}};
   for (const auto& [user, verb] : sessions) {

@@ -121,6 +121,18 @@ TEST(Stream, RowsOfSeveralSourcesComeBackExactAndInTimeOrder) {
   EXPECT_EQ(read.summary.delivered(), 20'000);
 }
 
+TEST(Stream, ThePartsOfATotalNeverGrowOldAndAreALossIfTheyDoNotFit) {
+  Producer roomy(1, {.max_bytes = 1 << 30, .keep_ns = 1, .totalled_sources = {0}});
+  roomy.AddMany(20'000);
+  EXPECT_TRUE(Read(UntilNow(roomy)).rows == roomy.added);
+
+  Producer cramped(1, {.max_bytes = 16'384, .keep_ns = 1, .totalled_sources = {0}});
+  cramped.AddMany(20'000);
+  const v1::Summary summary = Read(UntilNow(cramped)).summary;
+  EXPECT_GT(summary.lost(), 0);
+  EXPECT_EQ(summary.delivered() + summary.lost(), 20'000);
+}
+
 TEST(Stream, ALossComesInItsPlace) {
   Producer producer(1);
   producer.Add(0, {10, 0, "a"});
