@@ -5,6 +5,8 @@ pkg_check_modules(PACKAGES REQUIRED IMPORTED_TARGET
                   absl_flat_hash_map absl_flat_hash_set absl_statusor absl_synchronization
                   protobuf spdlog fmt libzstd liblzma zlib libsystemd libbpf libtraceevent libelf
                   libdw libdebuginfod capstone libseccomp openssl)
+# Only their headers: the daemon loads these when it is to serve HTTP.
+pkg_check_modules(HTTP REQUIRED libmicrohttpd gnutls)
 pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET grpc++)
 
 # Every program is offered every library, and --as-needed keeps the ones that it calls.
@@ -12,7 +14,6 @@ add_library(tracerd_dependencies INTERFACE)
 target_include_directories(tracerd_dependencies INTERFACE ${PROJECT_SOURCE_DIR})
 target_include_directories(tracerd_dependencies SYSTEM INTERFACE ${PROJECT_BINARY_DIR}/generated)
 target_link_libraries(tracerd_dependencies INTERFACE
-                      PkgConfig::PACKAGES Threads::Threads deflate iberty pfm Zydis prometheus-cpp-core
-                      microhttpd gnutls)
+                      PkgConfig::PACKAGES Threads::Threads deflate iberty pfm Zydis prometheus-cpp-core)
 
 configure_file(cmake/version.h.in generated/tracerd/version.h)

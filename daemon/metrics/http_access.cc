@@ -1,11 +1,11 @@
 #include "daemon/metrics/http_access.h"
 
-#include <gnutls/gnutls.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 
 #include "daemon/host/accept.h"
+#include "daemon/metrics/http_library.h"
 #include "daemon/metrics/loopback.h"
 #include "lib/base/fd.h"
 #include "lib/base/text.h"
@@ -41,7 +41,7 @@ Status HttpAccess::CheckToken(std::string_view given) const {
   }
   // In constant time, so that the time of a refusal gives nothing away.
   if (given.size() == token->size() &&
-      gnutls_memcmp(given.data(), token->data(), given.size()) == 0) {
+      Http().gnutls_memcmp(given.data(), token->data(), given.size()) == 0) {
     return OkStatus();
   }
   return absl::UnauthenticatedError("that is not the token in http.token_file");

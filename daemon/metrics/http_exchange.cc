@@ -1,12 +1,10 @@
 #include "daemon/metrics/http_exchange.h"
 
-#include <gnutls/gnutls.h>
-#include <gnutls/x509.h>
-#include <microhttpd.h>
 #include <poll.h>
 
 #include <memory>
 
+#include "daemon/metrics/http_library.h"
 #include "daemon/metrics/loopback.h"
 #include "lib/base/clock.h"
 #include "lib/base/fd.h"
@@ -42,7 +40,7 @@ unsigned HttpStatusOf(const Status& status) {
 }
 
 gnutls_session_t TlsOf(MHD_Connection* connection) {
-  const auto* info = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION);
+  const auto* info = Http().MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION);
   return info == nullptr ? nullptr : static_cast<gnutls_session_t>(info->tls_session);
 }
 
@@ -50,8 +48,8 @@ gnutls_session_t TlsOf(MHD_Connection* connection) {
 void RequireClientCertificate(gnutls_session_t session) {
   static unsigned char for_clients[] = GNUTLS_KP_TLS_WWW_CLIENT;
   static gnutls_typed_vdata_st purpose{GNUTLS_DT_KEY_PURPOSE_OID, for_clients, 0};
-  gnutls_certificate_server_set_request(session, GNUTLS_CERT_REQUIRE);
-  gnutls_session_set_verify_cert2(session, &purpose, 1, 0);
+  Http().gnutls_certificate_server_set_request(session, GNUTLS_CERT_REQUIRE);
+  Http().gnutls_session_set_verify_cert2(session, &purpose, 1, 0);
 }
 
 std::vector<std::string> NamesIn(gnutls_x509_crt_t certificate) {
@@ -61,7 +59,8 @@ std::vector<std::string> NamesIn(gnutls_x509_crt_t certificate) {
   bool has_alternatives = false;
   for (unsigned i = 0;; ++i) {
     size = sizeof(name);
-    const int kind = gnutls_x509_crt_get_subject_alt_name(certificate, i, name, &size, nullptr);
+    const int kind =
+        Http().gnutls_x509_crt_get_subject_alt_name(certificate, i, name, &size, nullptr);
     if (kind < 0 && kind != GNUTLS_E_SHORT_MEMORY_BUFFER) break;
     has_alternatives = true;
     if (kind == GNUTLS_SAN_DNSNAME || kind == GNUTLS_SAN_URI || kind == GNUTLS_SAN_RFC822NAME) {
@@ -73,8 +72,8 @@ std::vector<std::string> NamesIn(gnutls_x509_crt_t certificate) {
     }
   }
   size = sizeof(name);
-  if (!has_alternatives && gnutls_x509_crt_get_dn_by_oid(certificate, GNUTLS_OID_X520_COMMON_NAME,
-                                                         0, 0, name, &size) == 0) {
+  if (!has_alternatives && Http().gnutls_x509_crt_get_dn_by_oid(
+                               certificate, GNUTLS_OID_X520_COMMON_NAME, 0, 0, name, &size) == 0) {
     names.emplace_back(name, size);
   }
   return names;
@@ -82,15 +81,15 @@ std::vector<std::string> NamesIn(gnutls_x509_crt_t certificate) {
 
 std::vector<std::string> VerifiedNames(gnutls_session_t session) {
   unsigned count = 0;
-  const gnutls_datum_t* chain = gnutls_certificate_get_peers(session, &count);
+  const gnutls_datum_t* chain = Http().gnutls_certificate_get_peers(session, &count);
   gnutls_x509_crt_t leaf = nullptr;
-  if (count == 0 || gnutls_session_get_verify_cert_status(session) != 0 ||
-      gnutls_x509_crt_init(&leaf) != 0) {
+  if (count == 0 || Http().gnutls_session_get_verify_cert_status(session) != 0 ||
+      Http().gnutls_x509_crt_init(&leaf) != 0) {
     return {};
   }
   std::vector<std::string> names;
-  if (gnutls_x509_crt_import(leaf, chain, GNUTLS_X509_FMT_DER) == 0) names = NamesIn(leaf);
-  gnutls_x509_crt_deinit(leaf);
+  if (Http().gnutls_x509_crt_import(leaf, chain, GNUTLS_X509_FMT_DER) == 0) names = NamesIn(leaf);
+  Http().gnutls_x509_crt_deinit(leaf);
   return names;
 }
 
@@ -107,11 +106,12 @@ class Exchange {
     ASSIGN_OR_RETURN(const SocketAddress peer, SocketAddress::OfPeer(connection_));
     // The library closes what it is given.
     ASSIGN_OR_RETURN(Fd copy, Duplicate(connection_));
-    if (MHD_add_connection(library.get(), copy.Release(), peer.get(), peer.size) != MHD_YES) {
+    if (Http().MHD_add_connection(library.get(), copy.Release(), peer.get(), peer.size) !=
+        MHD_YES) {
       return ErrnoError(errno, "cannot serve HTTP");
     }
     while (!closed_ && NowNs() < deadline_ns_ &&
-           MHD_run_wait(library.get(), TimeoutMs(deadline_ns_)) == MHD_YES) {
+           Http().MHD_run_wait(library.get(), TimeoutMs(deadline_ns_)) == MHD_YES) {
     }
     return OkStatus();
   }
@@ -137,10 +137,11 @@ class Exchange {
     }
     options.push_back({MHD_OPTION_CONNECTION_MEMORY_LIMIT, kMaxConnectionBytes, nullptr});
     options.push_back({MHD_OPTION_END, 0, nullptr});
-    Library library(MHD_start_daemon(flags, 0, nullptr, nullptr, OnRequest, this, MHD_OPTION_ARRAY,
-                                     options.data(), MHD_OPTION_NOTIFY_CONNECTION, OnConnection,
-                                     this, MHD_OPTION_END),
-                    MHD_stop_daemon);
+    Library library(
+        Http().MHD_start_daemon(flags, 0, nullptr, nullptr, OnRequest, this, MHD_OPTION_ARRAY,
+                                options.data(), MHD_OPTION_NOTIFY_CONNECTION, OnConnection, this,
+                                MHD_OPTION_END),
+        Http().MHD_stop_daemon);
     if (library) return library;
     if (tls_.cert.empty() || errno == EMFILE) return ErrnoError(errno, "cannot serve HTTP");
     return Failed("http.cert, key or ca is no longer usable; `tracerd --check-config` says why");
@@ -169,7 +170,7 @@ class Exchange {
   HttpRequest RequestOf(MHD_Connection* connection, const char* path) const {
     HttpRequest request{.connection = connection_, .path = path};
     const auto header = [connection](const char* name) {
-      return MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
+      return Http().MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
     };
     if (const char* host = header(MHD_HTTP_HEADER_HOST)) request.host = host;
     if (const char* value = header(MHD_HTTP_HEADER_AUTHORIZATION)) request.authorization = value;
@@ -177,7 +178,7 @@ class Exchange {
       static_cast<HttpRequest*>(to)->query[key] = value == nullptr ? "" : value;
       return MHD_YES;
     };
-    MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, add, &request);
+    Http().MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, add, &request);
     if (!tls_.ca.empty()) request.certificate_names = VerifiedNames(TlsOf(connection));
     return request;
   }
@@ -187,16 +188,17 @@ class Exchange {
     response_ = answer.ok() ? *std::move(answer)
                             : HttpResponse{"text/plain; charset=utf-8",
                                            Printable(MessageOf(answer.status())) + "\n"};
-    MHD_Response* response = MHD_create_response_from_buffer(
+    MHD_Response* response = Http().MHD_create_response_from_buffer(
         response_.body.size(), response_.body.data(), MHD_RESPMEM_PERSISTENT);
     if (response == nullptr) return MHD_NO;
-    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, response_.content_type.c_str());
-    MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
+    Http().MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE,
+                                   response_.content_type.c_str());
+    Http().MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
     if (status == MHD_HTTP_UNAUTHORIZED) {
-      MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
+      Http().MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
     }
-    const MHD_Result queued = MHD_queue_response(connection, status, response);
-    MHD_destroy_response(response);
+    const MHD_Result queued = Http().MHD_queue_response(connection, status, response);
+    Http().MHD_destroy_response(response);
     deadline_ns_ = NowNs() + kPatienceNs;
     return queued;
   }

@@ -5,6 +5,7 @@
 
 #include "daemon/host/accept.h"
 #include "daemon/host/thread.h"
+#include "daemon/metrics/http_library.h"
 #include "daemon/metrics/loopback.h"
 
 namespace tracerd::inline metrics {
@@ -16,6 +17,7 @@ constexpr size_t kMaxConnections = 32;
 
 StatusOr<std::unique_ptr<HttpServer>> HttpServer::Listen(const std::string& address, TlsPaths tls,
                                                          HttpHandler handler) {
+  RETURN_IF_ERROR(Http().status);
   const size_t colon = address.rfind(':');
   std::string host = address.substr(0, colon);
   if (host.starts_with('[')) host = host.substr(1, host.size() - 2);

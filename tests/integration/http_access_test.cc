@@ -113,6 +113,16 @@ TEST_F(HostHttp, ACertificateHasTheScopeOfItsName) {
   EXPECT_EQ(as(authority, "fleet"), "");
 }
 
+TEST_F(HostHttp, OnlyADaemonThatServesItLoadsItsLibraries) {
+  const auto libraries = [](const Daemon& daemon) {
+    return Contents(fmt::format("/proc/{}/maps", daemon.pid()));
+  };
+  EXPECT_THAT(libraries(Daemon()), Not(ContainsRegex("libmicrohttpd|libgnutls")));
+  StartDaemon({.config = kHttp});
+  ASSERT_THAT(Scrape(kRoot), HasSubstr(kTrusted));
+  EXPECT_THAT(libraries(daemon()), AllOf(HasSubstr("libmicrohttpd"), HasSubstr("libgnutls")));
+}
+
 TEST_F(HostHttp, AnotherNameForLoopbackIsRefused) {
   StartDaemon({.config = kHttp});
   EXPECT_THAT(Scrape(kRoot, {"-H", "Host: localhost:9471"}), HasSubstr(kTrusted));
