@@ -3,14 +3,24 @@ find_program(PROTOC protoc REQUIRED)
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(GLOB_RECURSE protos CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/proto proto/*.proto)
 set(message_sources)
-foreach(proto IN LISTS protos)
-  string(REGEX REPLACE "\\.proto$" "" stem ${generated}/${proto})
-  add_custom_command(
-    OUTPUT ${stem}.pb.cc ${stem}.pb.h
-    COMMAND ${PROTOC} -I${PROJECT_SOURCE_DIR}/proto --cpp_out=${generated} ${proto}
-    DEPENDS proto/${proto})
-  list(APPEND message_sources ${stem}.pb.cc)
-endforeach()
+
+# generate_messages(FOLDER PROTO...) appends to message_sources.
+function(generate_messages folder)
+  foreach(proto IN LISTS ARGN)
+    string(REGEX REPLACE "\\.proto$" "" stem ${generated}/${proto})
+    add_custom_command(
+      OUTPUT ${stem}.pb.cc ${stem}.pb.h
+      COMMAND ${PROTOC} -I${folder} --cpp_out=${generated} ${proto}
+      DEPENDS ${folder}/${proto})
+    list(APPEND message_sources ${stem}.pb.cc)
+  endforeach()
+  set(message_sources ${message_sources} PARENT_SCOPE)
+endfunction()
+
+generate_messages(${PROJECT_SOURCE_DIR}/proto ${protos})
+find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED
+          NO_CMAKE_FIND_ROOT_PATH)
+generate_messages(${GRPC_PROTO_DIR} grpc/health/v1/health.proto grpc/reflection/v1/reflection.proto)
 add_custom_target(tracerd_messages DEPENDS ${message_sources})
 add_dependencies(tracerd_generated tracerd_messages)
 

@@ -1,92 +1,74 @@
 // gRPC's standard health and reflection services. The library's own need its synchronous server,
-// which polls; their few messages are built here by field number.
+// whose threads poll while idle.
 #include <google/protobuf/descriptor.pb.h>
-#include <google/protobuf/empty.pb.h>
+
+#include <set>
 
 #include "daemon/rpc/call.h"
+#include "grpc/health/v1/health.pb.h"
+#include "grpc/reflection/v1/reflection.pb.h"
 
 namespace tracerd::inline rpc {
 namespace {
 
 using google::protobuf::FileDescriptor;
-using google::protobuf::UnknownField;
-using google::protobuf::UnknownFieldSet;
-// A message with no fields of its own keeps every field as an unknown one.
-using RawMessage = google::protobuf::Empty;
+using grpc::health::v1::HealthCheckRequest;
+using grpc::health::v1::HealthCheckResponse;
+// These also serve v1alpha, whose messages are the same on the wire.
+using grpc::reflection::v1::FileDescriptorResponse;
+using grpc::reflection::v1::ServerReflectionRequest;
+using grpc::reflection::v1::ServerReflectionResponse;
 
 constexpr char kTracerService[] = "tracerd.v1.Tracer";
 
-UnknownFieldSet& FieldsOf(RawMessage& message) {
-  return *message.GetReflection()->MutableUnknownFields(&message);
-}
-
-std::optional<std::string> TextField(RawMessage& message, int number) {
-  for (int i = 0; i < FieldsOf(message).field_count(); ++i) {
-    const UnknownField& field = FieldsOf(message).field(i);
-    if (field.number() == number && field.type() == UnknownField::TYPE_LENGTH_DELIMITED) {
-      return field.length_delimited();
-    }
-  }
-  return std::nullopt;
-}
-
 Status AnswerHealth(Call& call, bool watch) {
-  enum { kServiceField = 1, kStatusField = 1, kServing = 1, kServiceUnknown = 3 };
-  RawMessage request;
+  HealthCheckRequest request;
   RETURN_IF_ERROR(call.Read(request));
-  const std::string service = TextField(request, kServiceField).value_or("");
-  const bool known = service.empty() || service == kTracerService;
+  const bool known = request.service().empty() || request.service() == kTracerService;
   if (!known && !watch) return NotFound("there is no such service");
-  RawMessage response;
-  FieldsOf(response).AddVarint(kStatusField, known ? kServing : kServiceUnknown);
+  HealthCheckResponse response;
+  response.set_status(known ? HealthCheckResponse::SERVING : HealthCheckResponse::SERVICE_UNKNOWN);
   if (call.Write(response) && watch) call.SleepUntil(kNever);
   return OkStatus();
 }
 
 void AddFileWithImports(const FileDescriptor& file, std::set<std::string>& added,
-                        RawMessage& files) {
+                        FileDescriptorResponse& files) {
   if (!added.insert(file.name()).second) return;
   google::protobuf::FileDescriptorProto proto;
   file.CopyTo(&proto);
   file.CopyJsonNameTo(&proto);
-  FieldsOf(files).AddLengthDelimited(1, proto.SerializeAsString());
+  files.add_file_descriptor_proto(proto.SerializeAsString());
   for (int i = 0; i < file.dependency_count(); ++i) {
     AddFileWithImports(*file.dependency(i), added, files);
   }
 }
 
-RawMessage AnswerReflection(RawMessage& request) {
-  enum { kFileByName = 3, kFileBySymbol = 4, kListServices = 7 };
-  enum { kOriginalRequest = 2, kFiles = 4, kServices = 6, kError = 7 };
-  const auto& pool = *v1::RunRequest::descriptor()->file()->pool();
-  const FileDescriptor* file = nullptr;
-  if (const auto name = TextField(request, kFileByName)) file = pool.FindFileByName(*name);
-  if (const auto name = TextField(request, kFileBySymbol))
-    file = pool.FindFileContainingSymbol(*name);
+const FileDescriptor* RequestedFile(const ServerReflectionRequest& request) {
+  const auto& pool = *google::protobuf::DescriptorPool::generated_pool();
+  if (request.has_file_by_filename()) return pool.FindFileByName(request.file_by_filename());
+  if (!request.has_file_containing_symbol()) return nullptr;
+  return pool.FindFileContainingSymbol(request.file_containing_symbol());
+}
 
-  RawMessage body;
-  int kind = kError;
-  if (file != nullptr) {
-    kind = kFiles;
+ServerReflectionResponse AnswerReflection(const ServerReflectionRequest& request) {
+  ServerReflectionResponse response;
+  *response.mutable_original_request() = request;
+  if (const FileDescriptor* file = RequestedFile(request)) {
     std::set<std::string> added;
-    AddFileWithImports(*file, added, body);
-  } else if (TextField(request, kListServices)) {
-    kind = kServices;
-    RawMessage service;
-    FieldsOf(service).AddLengthDelimited(1, kTracerService);
-    FieldsOf(body).AddLengthDelimited(1, service.SerializeAsString());
+    AddFileWithImports(*file, added, *response.mutable_file_descriptor_response());
+  } else if (request.has_list_services()) {
+    response.mutable_list_services_response()->add_service()->set_name(kTracerService);
   } else {
-    FieldsOf(body).AddVarint(1, static_cast<int>(absl::StatusCode::kNotFound));
-    FieldsOf(body).AddLengthDelimited(2, "there is no such file, symbol or extension");
+    auto& error = *response.mutable_error_response();
+    error.set_error_code(static_cast<int>(absl::StatusCode::kNotFound));
+    error.set_error_message("there is no such file, symbol or extension");
   }
-  RawMessage response;
-  FieldsOf(response).AddLengthDelimited(kOriginalRequest, request.SerializeAsString());
-  FieldsOf(response).AddLengthDelimited(kind, body.SerializeAsString());
   return response;
 }
 
 Status Reflect(Call& call, Services& /*services*/) {
-  RawMessage request;
+  ServerReflectionRequest request;
   while (call.Read(request).ok() && call.Write(AnswerReflection(request))) {
   }
   return OkStatus();
