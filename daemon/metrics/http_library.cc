@@ -9,9 +9,8 @@ HttpLibrary Load() {
   HttpLibrary library;
   // A look-up here also searches the libraries that it links, so it finds the GnuTLS that it uses.
   SharedLibrary shared("libmicrohttpd.so.12");
-#define TRACERD_FIND(function) shared.Find(#function, library.function);
-  TRACERD_MICROHTTPD_FUNCTIONS(TRACERD_FIND)
-  TRACERD_GNUTLS_FUNCTIONS(TRACERD_FIND)
+#define TRACERD_FIND(function) shared.Find(#function, library.function)
+  TRACERD_HTTP_FUNCTIONS(TRACERD_FIND)
 #undef TRACERD_FIND
   if (!shared.status().ok()) {
     library.status =
