@@ -3,6 +3,7 @@ project(tracerd VERSION 0.1.0 LANGUAGES C CXX)
 
 include(cmake/Toolchain.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Precompile.cmake)
 include(cmake/Folders.cmake)
 include(cmake/Proto.cmake)
 

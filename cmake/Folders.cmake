@@ -1,7 +1,7 @@
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/empty.cc CONTENT "")
 add_library(tracerd_precompiled OBJECT ${PROJECT_BINARY_DIR}/generated/empty.cc)
 target_link_libraries(tracerd_precompiled PUBLIC tracerd_dependencies)
-target_precompile_headers(tracerd_precompiled PRIVATE cmake/precompiled.h)
+precompile(tracerd_precompiled cmake/precompiled.h)
 
 # Code that is generated from other sources, and must exist before anything compiles.
 add_custom_target(tracerd_generated)

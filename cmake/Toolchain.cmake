@@ -6,8 +6,23 @@ set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
 
 set(TRACERD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+option(TRACERD_PRECOMPILE "Use precompiled headers" ON)
 
-add_compile_options(-O2 -g1 -fPIE -Wall -Wextra -Werror -Wno-missing-field-initializers
+# A newer compiler's new warning must not stop a packager's build from a source archive.
+set(is_checkout OFF)
+if(EXISTS ${PROJECT_SOURCE_DIR}/.git)
+  set(is_checkout ON)
+endif()
+option(TRACERD_WERROR "Treat warnings as errors" ${is_checkout})
+
+if(TRACERD_WERROR)
+  set(werror -Werror)
+endif()
+if(NOT TRACERD_PRECOMPILE)
+  set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
+endif()
+
+add_compile_options(-O2 -g1 -fPIE -Wall -Wextra ${werror} -Wno-missing-field-initializers
                     -fstack-protector-strong -ffunction-sections -fdata-sections)
 add_link_options(-pie -Wl,--gc-sections,--as-needed,--build-id,-z,relro,-z,now)
 

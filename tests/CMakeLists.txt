@@ -11,7 +11,7 @@ target_compile_definitions(test_settings INTERFACE TRACERD_SOURCE_DIR="${PROJECT
 
 add_library(test_precompiled OBJECT ${PROJECT_BINARY_DIR}/generated/empty.cc)
 target_link_libraries(test_precompiled PUBLIC test_settings)
-target_precompile_headers(test_precompiled PRIVATE precompiled.h)
+precompile(test_precompiled precompiled.h)
 
 function(use_test_headers target)
   target_link_libraries(${target} PRIVATE test_settings)

@@ -19,7 +19,7 @@ foreach(source IN LISTS bpf_sources)
   # -mcpu=v2 avoids instructions that 5.10 lacks. `gen object` drops the DWARF and keeps the BTF.
   add_custom_command(
     OUTPUT ${stem}.skel.h
-    COMMAND ${BPF_CLANG} -target bpf -mcpu=v2 -O2 -g -Wall -Werror
+    COMMAND ${BPF_CLANG} -target bpf -mcpu=v2 -O2 -g -Wall ${werror}
             -D__TARGET_ARCH_${bpf_architecture} -I${PROJECT_SOURCE_DIR}
             --sysroot=${CMAKE_SYSROOT}/
             -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}

@@ -36,7 +36,7 @@ function(add_workload name source flags)
   add_custom_command(
     OUTPUT ${folder}/${name}
     COMMAND ${compiler} ${source} -o ${folder}/${name} -MD -MF ${depfile} -I${PROJECT_SOURCE_DIR}
-            -O2 -g -fno-omit-frame-pointer -pthread -Wall -Wextra -Werror -Wl,--build-id ${flags}
+            -O2 -g -fno-omit-frame-pointer -pthread -Wall -Wextra ${werror} -Wl,--build-id ${flags}
     DEPENDS ${source}
     DEPFILE ${depfile}
     COMMENT "Building workload ${name}"
