@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,10 +16,6 @@ import sanitizer_reports
 
 HOST_LIMIT_S = 15 * 60
 GUEST_LIMIT_S = 25 * 60
-# More failures than this in one place are no accident, and get no second try.
-MAX_RETRIES = 5
-# These look for races, which a second try would hide.
-NO_SECOND_TRY = ("Kills.", "HostSoak.", "HostLoad.", "Scopes.")
 GUESTS_AT_ONCE = 2
 BOOT_TRACE = "trace_event=initcall:initcall_level,sched:sched_process_exec"
 
@@ -37,6 +34,8 @@ class Suite:
     env: tuple[str, ...] = ()
     # In place of one prefix: any of these, whichever other places run them too.
     prefixes: tuple[str, ...] = ()
+    # A pattern of tests to leave out.
+    without: str = ""
 
 
 def on_host(build: str) -> list[Suite]:
@@ -69,6 +68,9 @@ FLAVOURS = {
         Suite("guest-6.12", "build-asan/integration_tests", ("-k", "6.12"),
               prefixes=("Guest", "Scopes")),
     ],
+    # The package is made only of the plain build.
+    "gcc": [Suite("unit", "build-gcc/unit_tests"),
+            Suite("host", "build-gcc/integration_tests", without="HostPackage.*")],
     "tsan": [
         Suite("host", "build/integration_tests", env=("TRACERD_TEST_SANITIZED_DAEMON=build-tsan",)),
     ],
@@ -93,7 +95,6 @@ class Result:
     state: str
     milliseconds: int = 0
     reason: str = ""
-    flaky: bool = False
 
 
 def read_journal(place: str, journal: Path) -> tuple[list[Result], bool]:
@@ -148,19 +149,21 @@ def run_suite(suite: Suite, logs: Path) -> list[Result]:
     return results
 
 
-def run_with_retry(suite: Suite, logs: Path) -> list[Result]:
-    """Real kernels on a shared machine sometimes upset a test, so a failure gets one more try."""
-    results = run_suite(suite, logs)
-    failed = [result for result in results if result.state == "failed"]
-    if not 0 < len(failed) <= MAX_RETRIES or suite.program.endswith("unit_tests"):
-        return results
-    if any(name in result.test for result in failed for name in NO_SECOND_TRY):
-        return results
-    again = replace(suite, place=f"{suite.place}-again",
-                    pattern=":".join(result.test for result in failed))
-    passed = {result.test for result in run_suite(again, logs) if result.state == "passed"}
-    return [replace(result, state="passed", flaky=True) if result.test in passed else result
-            for result in results]
+def fetch_kernels_ahead() -> None:
+    """A guest waits for this if it is not done, and tries for itself and reports if it failed."""
+    for series in ("6.1", "6.12"):
+        subprocess.Popen(["scripts/in-spare-time", "tests/guest/fetch-kernel", series],
+                         stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
+                         stderr=subprocess.DEVNULL)
+
+
+def lint_failures() -> list[Result]:
+    """Waits for scripts/lint, which has been running beside the tests, and shows what it wrote."""
+    output = sys.stdin.buffer.read().decode(errors="replace")
+    print(output, end="")
+    if re.search(r"^Linted \d+ files: clean\n\Z", output, re.MULTILINE):
+        return []
+    return [Result("host", "lint", "failed", reason="see above")]
 
 
 def output_of_test(output: str, test: str) -> str:
@@ -170,8 +173,13 @@ def output_of_test(output: str, test: str) -> str:
     return f"{start}{test}\n{text[:20000].rstrip()}\n"
 
 
+def excluding(pattern: str, unwanted: str) -> str:
+    return pattern + (":" if "-" in pattern else "-") + unwanted if unwanted else pattern
+
+
 def narrowed(suite: Suite, pattern: str, suites: list[Suite]) -> Suite:
     """With the pattern that selects its tests, which is empty if it has none."""
+    pattern = excluding(pattern, suite.without)
     if not suite.prefix and not suite.prefixes:
         return replace(suite, pattern=pattern)
     taken = tuple(other.prefix for other in suites
@@ -192,7 +200,7 @@ def narrowed(suite: Suite, pattern: str, suites: list[Suite]) -> Suite:
 
 
 def sanitizer_failures(logs: Path, build: Path) -> list[Result]:
-    """Apart from the tests' own results, so that neither a pass nor a second try hides one."""
+    """Apart from the tests' own results, so that a test that passes does not hide one."""
     failures = []
     for folder in sorted(logs.iterdir()):
         for report in sanitizer_reports.collect(folder, build):
@@ -209,9 +217,6 @@ def summarise(results: list[Result]) -> None:
         for result in results:
             if result.state == state:
                 print(f"{state.upper()} {result.test} ({result.place}): {result.reason}")
-    for result in results:
-        if result.flaky:
-            print(f"FLAKY {result.test} ({result.place}): failed, then passed; see above")
     ran = {result.test for result in results if result.state != "skipped"}
     for test in sorted({result.test for result in results} - ran):
         print(f"GAP {test}: skipped everywhere, so what it covers is untested")
@@ -222,27 +227,30 @@ def main() -> int:
     parser.add_argument("--flavour", choices=FLAVOURS, default="plain")
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--filter", default="*")
-    parser.add_argument("--failed", action="append", default=[], help="a step that failed before")
+    parser.add_argument("--lint-from-stdin", action="store_true",
+                        help="count the output of scripts/lint as one more result")
     options = parser.parse_args()
     os.chdir(Path(__file__).resolve().parent.parent)
     logs = Path(tempfile.mkdtemp(prefix="tracerd-test-logs."))
     # Every user's processes must be able to leave a sanitizer's report.
     logs.chmod(0o711)
-    pattern = options.filter
-    if options.quick:
-        pattern += (":" if "-" in pattern else "-") + "Host*:*/Host*.*"
+    pattern = excluding(options.filter, "Host*:*/Host*.*" if options.quick else "")
 
-    results = [Result("host", step, "failed", reason="see above") for step in options.failed]
+    results = []
     flavour = FLAVOURS[options.flavour]
     suites = [narrowed(suite, pattern, flavour) for suite in flavour]
+    guests = [suite for suite in suites if suite.guest and suite.pattern and not options.quick]
+    if guests and options.flavour == "plain":
+        fetch_kernels_ahead()
     for suite in suites:
         if not suite.guest:
-            results += run_with_retry(suite, logs)
-    guests = [suite for suite in suites if suite.guest and suite.pattern and not options.quick]
+            results += run_suite(suite, logs)
     with ThreadPoolExecutor(GUESTS_AT_ONCE) as pool:
-        for more in pool.map(lambda suite: run_with_retry(suite, logs), guests):
+        for more in pool.map(lambda suite: run_suite(suite, logs), guests):
             results += more
     results += sanitizer_failures(logs, Path(f"build-{options.flavour}"))
+    if options.lint_from_stdin:
+        results += lint_failures()
 
     summarise(results)
     passed, failed, skipped = (sum(result.state == state for result in results)
