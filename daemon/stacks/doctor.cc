@@ -1,4 +1,5 @@
 // What `tracerctl doctor` says about names.
+#include "daemon/policy/permissions.h"
 #include "daemon/source/catalog.h"
 #include "daemon/stacks/messages.h"
 #include "daemon/stacks/symbolizer.h"
@@ -37,7 +38,7 @@ v1::Finding CheckKernelSymbols() {
 
 const Registered<DoctorCheck> kCheck({.order = 60, .run = [](const Caller& caller) {
                                         std::vector<v1::Finding> findings = {CheckHelper(caller)};
-                                        if (caller.has_host_scope()) {
+                                        if (PermissionsOf(caller).see_kernel_addresses) {
                                           findings.push_back(CheckKernelSymbols());
                                         }
                                         return findings;

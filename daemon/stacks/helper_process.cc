@@ -10,6 +10,7 @@
 
 #include "daemon/host/settings.h"
 #include "daemon/host/thread.h"
+#include "daemon/policy/permissions.h"
 #include "daemon/stacks/channel.h"
 #include "daemon/stacks/reply.h"
 #include "daemon/stacks/sandbox.h"
@@ -65,10 +66,10 @@ Status HelperFailure(const Status& cause) {
 std::shared_ptr<HelperProcess> HelperProcess::For(const Caller& caller) {
   ABSL_CONST_INIT static absl::Mutex mutex(absl::kConstInit);
   static auto& helpers =
-      *new std::map<std::tuple<uid_t, gid_t, Scope>, std::weak_ptr<HelperProcess>>;
+      *new std::map<std::tuple<uid_t, gid_t, Permissions>, std::weak_ptr<HelperProcess>>;
   const absl::MutexLock lock(&mutex);
   std::erase_if(helpers, [](const auto& entry) { return entry.second.expired(); });
-  std::weak_ptr<HelperProcess>& known = helpers[{caller.uid, caller.gid, caller.scope}];
+  std::weak_ptr<HelperProcess>& known = helpers[{caller.uid, caller.gid, PermissionsOf(caller)}];
   std::shared_ptr<HelperProcess> helper = known.lock();
   if (!helper) {
     const bool is_root = caller.uid == 0;

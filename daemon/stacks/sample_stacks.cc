@@ -5,6 +5,7 @@
 #include "daemon/host/proc.h"
 #include "daemon/host/spare_fds.h"
 #include "daemon/kernel/perf/perf_open.h"
+#include "daemon/policy/permissions.h"
 #include "daemon/stacks/code_file.h"
 #include "daemon/stacks/helper_client.h"
 
@@ -60,7 +61,7 @@ CodeFileRef SampleStacks::OpenJitMap(const AddressSpace& space) {
   // The map is named for the id that the process sees, which only /proc knows.
   const auto status = ReadTaskStatus(space.pid());
   const bool usable = status.ok() && !status->namespace_ids.empty() &&
-                      (caller_.has_host_scope() || status->uids[1] == caller_.uid);
+                      (PermissionsOf(caller_).see_other_tasks || status->uids[1] == caller_.uid);
   if (!usable) return symbolizer_.AddJitMap(space.pid(), caller_.uid, space.root());
   // While fds are scarce no root is kept ahead of need, and the host's /tmp has other maps.
   const RootDirectory root = space.root() ? space.root() : OpenRootOf(space.pid());

@@ -3,6 +3,7 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
+#include "daemon/policy/permissions.h"
 #include "daemon/stacks/file_cache.h"
 #include "daemon/stacks/kernel_namer.h"
 #include "daemon/stacks/stack_walker.h"
@@ -67,7 +68,7 @@ class Symbolizer::Implementation {
  public:
   Implementation(const Caller& caller, SymbolizerOptions options)
       : options(options),
-        sees_kernel(caller.has_host_scope()),
+        sees_kernel(PermissionsOf(caller).see_kernel_addresses),
         client(caller, options.lines),
         files([this](uint64_t key) { client.Forget(key); }),
         sites(client) {}

@@ -7,6 +7,7 @@
 #include "daemon/host/cgroups.h"
 #include "daemon/host/cpus.h"
 #include "daemon/host/proc.h"
+#include "daemon/policy/permissions.h"
 #include "daemon/tasks/target_processes.h"
 
 namespace tracerd::inline tasks {
@@ -62,7 +63,8 @@ Status ResolveTasks(const v1::Target& spec, const Caller& caller, Target& target
 }
 
 Status ResolveCgroup(const v1::Target& spec, const Caller& caller, Target& target) {
-  RETURN_IF_ERROR(RequireHostScope(caller, "measuring a cgroup, unit or container"));
+  RETURN_IF_ERROR(RequirePermission(caller, &Permissions::use_cpu_wide_events,
+                                    "measuring a cgroup, unit or container"));
   target.kind = Target::kCgroup;
   ASSIGN_OR_RETURN(target.cgroup_path, !spec.unit().empty() ? FindUnitCgroup(spec.unit())
                                        : !spec.container().empty()
@@ -81,7 +83,8 @@ StatusOr<Target> ResolveTarget(const v1::Target& spec, const Caller& caller) {
   } else if (!spec.cgroup().empty() || !spec.unit().empty() || !spec.container().empty()) {
     RETURN_IF_ERROR(ResolveCgroup(spec, caller, target));
   } else if (spec.all() || !spec.cpus().empty()) {
-    RETURN_IF_ERROR(RequireHostScope(caller, "measuring the whole host (-a, or -C alone)"));
+    RETURN_IF_ERROR(RequirePermission(caller, &Permissions::use_cpu_wide_events,
+                                      "measuring the whole host (-a, or -C alone)"));
     target.kind = Target::kHost;
   }
   if (spec.cpus().empty()) return target;

@@ -7,6 +7,7 @@
 #include "daemon/host/cgroups.h"
 #include "daemon/host/proc.h"
 #include "daemon/policy/access.h"
+#include "daemon/policy/permissions.h"
 #include "daemon/tasks/target_exec_watch.h"
 #include "daemon/tasks/target_processes.h"
 #include "lib/base/clock.h"
@@ -97,8 +98,8 @@ StatusOr<std::unique_ptr<TargetWatch>> TargetWatch::Create(const Target& target,
   std::unique_ptr<TargetWatch> watch(new TargetWatch(target, caller));
   ASSIGN_OR_RETURN(watch->fds_, quotas.Acquire(caller, Resource::kFds, 2 * target.named().size()));
   for (const pid_t id : target.named()) {
-    watch->tasks_.push_back(
-        std::make_unique<Task>(id, target.kind == Target::kProcesses, !caller.has_host_scope()));
+    watch->tasks_.push_back(std::make_unique<Task>(id, target.kind == Target::kProcesses,
+                                                   !PermissionsOf(caller).see_other_tasks));
   }
   return watch;
 }
@@ -116,10 +117,10 @@ std::optional<Ending> TargetWatch::Check(uint64_t now_ns) {
   bool polls = target_.kind == Target::kCgroup;
   for (auto& task : tasks_) {
     const bool exited = task->Exited();
-    if (!caller_.has_host_scope()) {
+    if (!PermissionsOf(caller_).see_other_tasks) {
       if (auto ending = task->CheckAccess(caller_)) return ending;
     }
-    polls = polls || !caller_.has_host_scope() || task->needs_polling();
+    polls = polls || !PermissionsOf(caller_).see_other_tasks || task->needs_polling();
     if (exited) task.reset();
   }
   std::erase(tasks_, nullptr);

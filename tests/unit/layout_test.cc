@@ -1,4 +1,5 @@
-// Holds the includes to the order of the folders in CMakeLists.txt.
+// Holds the includes to the order of the folders in CMakeLists.txt, and keeps scopes out of the
+// sources and mechanisms.
 #include <gmock/gmock.h>
 
 #include <filesystem>
@@ -86,6 +87,22 @@ TEST(Layout, AFolderIncludesOnlyEarlierFolders) {
       ++files;
       EXPECT_THAT(Violations(path.lexically_relative(rig::SourcePath("")), rig::Contents(path)),
                   testing::IsEmpty());
+    }
+  }
+  EXPECT_GT(files, 0);
+}
+
+TEST(Layout, SourcesAndMechanismsAskForPermissionsAndNeverForTheScope) {
+  int files = 0;
+  for (const char* folder : {"daemon/sources", "daemon/kernel", "daemon/stacks"}) {
+    for (const auto& entry : fs::recursive_directory_iterator(rig::SourcePath(folder))) {
+      if (!entry.is_regular_file()) continue;
+      ++files;
+      const std::string source = rig::Contents(entry.path());
+      for (const char* question : {"has_host_scope", "RequireHostScope", "RequireScope", "Scope::k",
+                                   "caller.scope", "caller_.scope"}) {
+        EXPECT_EQ(source.find(question), std::string::npos) << entry.path() << " has " << question;
+      }
     }
   }
   EXPECT_GT(files, 0);

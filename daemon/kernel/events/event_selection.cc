@@ -3,6 +3,7 @@
 #include "daemon/kernel/probes/kprobe_plan.h"
 #include "daemon/kernel/tracefs/tracefs.h"
 #include "daemon/kernel/tracefs/tracepoint_scope.h"
+#include "daemon/policy/permissions.h"
 #include "daemon/source/wording.h"
 #include "lib/tracefmt/filter.h"
 
@@ -59,8 +60,9 @@ class Selector {
     const bool kernel_only =
         absl::IsUnimplemented(status) ||
         (absl::IsInvalidArgument(status) && filter.find("CPUS{") != std::string::npos);
-    return kernel_only && context_.caller.has_host_scope() && !event.user_event ? OkStatus()
-                                                                                : status;
+    return kernel_only && PermissionsOf(context_.caller).use_kernel_filters && !event.user_event
+               ? OkStatus()
+               : status;
   }
 
   StatusOr<std::vector<SelectedEvent>> FindTracepoints(const std::string& pattern) const {
@@ -163,7 +165,7 @@ StatusOr<EventSelection> SelectEvents(const SourceContext& context,
 
 DecoderOptions DecoderOptionsFor(const Caller& caller, bool stack, bool user_stack) {
   DecoderOptions options{.stack = stack, .user_stack = user_stack};
-  if (caller.has_host_scope()) {
+  if (PermissionsOf(caller).see_kernel_addresses) {
     options.read_kernel_strings = [] { return ReadTracefs("printk_formats").value_or(""); };
   }
   return options;

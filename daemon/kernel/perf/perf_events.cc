@@ -9,6 +9,7 @@
 #include "daemon/kernel/perf/perf_plan.h"
 #include "daemon/kernel/perf/side_band.h"
 #include "daemon/policy/access.h"
+#include "daemon/policy/permissions.h"
 #include "daemon/tasks/target_processes.h"
 #include "lib/stream/schema.h"
 
@@ -39,7 +40,9 @@ Status ExplainLockedMemory(const Status& status) {
 Status PerfEvents::Open(TaskTable& tasks) {
   const Target& target = context_.target;
   if (target.kind == Target::kNone) return Invalid("sampling needs a target");
-  if (!target.per_task()) RETURN_IF_ERROR(RequireHostScope(context_.caller, "a CPU-wide event"));
+  if (!target.per_task())
+    RETURN_IF_ERROR(
+        RequirePermission(context_.caller, &Permissions::use_cpu_wide_events, "a CPU-wide event"));
   if (context_.Cpus().empty()) return Failed("none of the target's CPUs is online");
   ASSIGN_OR_RETURN(allowances_.emplace_back(),
                    context_.quotas.Acquire(context_.caller, Resource::kSampleRate,
@@ -76,7 +79,8 @@ bool PerfEvents::HasUprobes() const {
 
 bool PerfEvents::ChoosePerTask() const {
   const Target& target = context_.target;
-  if (!target.per_task() || !context_.caller.has_host_scope()) return target.per_task();
+  if (!target.per_task() || !PermissionsOf(context_.caller).use_cpu_wide_events)
+    return target.per_task();
   if (request_.cpu_wide || !request_.may_widen) return !request_.cpu_wide;
   if (target.kind == Target::kThreads) return true;
   size_t threads = 0;
@@ -94,7 +98,7 @@ RingSizes PerfEvents::SizesFor(uint32_t cpu, int halvings) const {
   sizes.side_band_bytes = std::max<uint64_t>(side_band >> halvings, 2 * getpagesize());
   sizes.prompt_side_band = request_.wants_changes_at_once ||
                            request_.mappings != TaskTable::kNoMappings ||
-                           !context_.caller.has_host_scope();
+                           !PermissionsOf(context_.caller).see_other_tasks;
   if (request_.events.empty() || !(HasUprobes() || context_.target.HasCpu(cpu))) return sizes;
 
   const uint64_t chosen = context_.BufferBytes(cpu, 0, 0, 0);
@@ -201,7 +205,7 @@ Status PerfEvents::AttachPerTask() {
   perf_event_attr side_band = MakeSideBandAttr(request_.mappings);
   side_band.inherit = true;
   // An exec that no mapping follows is how a detachment is told from an exit.
-  if (!context_.caller.has_host_scope()) side_band.mmap = true;
+  if (!PermissionsOf(context_.caller).see_other_tasks) side_band.mmap = true;
   const AttachSteps follow{
       .begin =
           [&](size_t threads) {

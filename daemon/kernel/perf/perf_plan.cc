@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "daemon/policy/permissions.h"
 #include "lib/perf/perf_attr.h"
 #include "lib/spec/sample_rate.h"
 #include "lib/stream/schema.h"
@@ -68,7 +69,7 @@ Status PrepareEvents(const SourceContext& context, std::vector<PerfEventRequest>
     attr.inherit = target.kind == Target::kProcesses && !event.no_inherit;
     attr.enable_on_exec = attr.disabled && target.from_exec && !context.session.paused();
     if (KernelCountsLostSamples()) attr.read_format |= PERF_FORMAT_LOST;
-    if (!context.caller.has_host_scope()) KeepToOwnScope(attr);
+    if (!PermissionsOf(context.caller).see_kernel_addresses) KeepToOwnScope(attr);
     ClampRate(event, context.grant);
   }
   return OkStatus();

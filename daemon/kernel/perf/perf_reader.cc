@@ -4,6 +4,7 @@
 #include "daemon/kernel/perf/perf_plan.h"
 #include "daemon/kernel/perf/side_band.h"
 #include "daemon/kernel/perf/task_filter.h"
+#include "daemon/policy/permissions.h"
 #include "daemon/source/cpu_merge.h"
 #include "lib/perf/ring_loss.h"
 
@@ -29,7 +30,7 @@ struct Cursor {
 class RingReader final : public PerfReader {
  public:
   RingReader(const SourceContext& context, PerfRequest request)
-      : own_scope_(!context.caller.has_host_scope()),
+      : hides_kernel_(!PermissionsOf(context.caller).see_kernel_addresses),
         tasks_(context.caller, request.mappings),
         side_band_(tasks_),
         filter_(context.caller, context.target,
@@ -192,7 +193,7 @@ class RingReader final : public PerfReader {
     if (!filter_.Allows(sample_.pid, sample_.tid, sample_.time_ns)) return;
     sample_.cpu = cursor.cpu;
     sample_.late = late;
-    if (own_scope_) {
+    if (hides_kernel_) {
       // Even a user-mode event can skid into the kernel.
       if (sample_.in_kernel || IsKernelAddress(sample_.ip)) sample_.ip = 0;
       if (IsKernelAddress(sample_.address)) sample_.address = 0;
@@ -284,7 +285,7 @@ class RingReader final : public PerfReader {
     }
   }
 
-  const bool own_scope_;
+  const bool hides_kernel_;
   TaskTable tasks_;
   SideBand side_band_;
   TaskFilter filter_;

@@ -3,6 +3,7 @@
 #include "daemon/host/proc.h"
 #include "daemon/kernel/perf/attach.h"
 #include "daemon/policy/access.h"
+#include "daemon/policy/permissions.h"
 #include "daemon/tasks/target_processes.h"
 
 namespace tracerd::inline perf {
@@ -51,7 +52,7 @@ void TaskFilter::Follow(const TaskChange& change) {
 
 void TaskFilter::OnChange(const TaskChange& change, PerfSink& sink) {
   if (followed_) Follow(change);
-  if (caller_.has_host_scope()) return;
+  if (PermissionsOf(caller_).see_other_tasks) return;
   if (change.kind == TaskChange::kFork && change.pid != change.parent_pid) {
     denied_.erase(change.pid);
     const auto parent = denied_.find(change.parent_pid);
@@ -101,7 +102,7 @@ void TaskFilter::Recheck(const TaskTable& tasks, PerfSink& sink) {
   if (followed_) {
     absl::erase_if(*followed_, [&](pid_t id) { return !tasks.HasProcess(id) && !IsRoot(id); });
   }
-  if (caller_.has_host_scope()) return;
+  if (PermissionsOf(caller_).see_other_tasks) return;
   // A round later, the last of its records have been read.
   for (auto denial = denied_.begin(); denial != denied_.end();) {
     const bool gone = !TaskExists(denial->first);

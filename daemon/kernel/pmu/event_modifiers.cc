@@ -1,5 +1,6 @@
 #include "daemon/kernel/pmu/event_modifiers.h"
 
+#include "daemon/policy/permissions.h"
 #include "lib/base/text.h"
 #include "lib/perf/perf_attr.h"
 #include "lib/spec/event_list.h"
@@ -72,9 +73,10 @@ void ApplyModifiers(std::string_view own, std::string_view group, bool leads_gro
 
 Status ApplyScope(const Caller& caller, const std::vector<Pmu>& pmus, std::string_view modifiers,
                   PerfEvent& event) {
-  if (caller.has_host_scope()) return OkStatus();
+  if (PermissionsOf(caller).count_kernel) return OkStatus();
   const auto refuse = [&](std::string_view why) {
-    return RequireHostScope(caller, fmt::format("the event {}, {},", Printable(event.name), why));
+    return RequirePermission(caller, &Permissions::count_kernel,
+                             fmt::format("the event {}, {},", Printable(event.name), why));
   };
   bool narrowed = false;
   for (EventEncoding& encoding : event.encodings) {

@@ -2,13 +2,13 @@
 
 #include <map>
 
-#include "daemon/policy/scope_check.h"
+#include "daemon/policy/permissions.h"
 #include "daemon/stacks/kernel_symbols.h"
 
 namespace tracerd::inline probes {
 
 StatusOr<std::vector<PlannedKprobe>> KprobePlanner::Plan(const ProbeName& probe) {
-  RETURN_IF_ERROR(RequireHostScope(caller_, "a kprobe"));
+  RETURN_IF_ERROR(RequirePermission(caller_, &Permissions::trace_kernel, "a kprobe"));
   ASSIGN_OR_RETURN(const auto symbols, KernelSymbols::Get());
   const FunctionName& target = probe.target;
   const KernelFunctionMatches matches = symbols->FindFunctions(target.function, target.module);

@@ -8,6 +8,7 @@
 #include "daemon/host/proc.h"
 #include "daemon/kernel/probes/probed_processes.h"
 #include "daemon/policy/access.h"
+#include "daemon/policy/permissions.h"
 #include "daemon/stacks/binary_search_path.h"
 #include "daemon/tasks/copied_text.h"
 #include "lib/stream/schema.h"
@@ -30,7 +31,8 @@ Status CheckProbedFile(const Caller& caller, const UserBinary& binary) {
   // The kernel would plant the breakpoints in the privileged process too.
   if ((about.st_mode & (S_ISUID | S_ISGID)) != 0 ||
       fgetxattr(binary.fd(), "security.capability", nullptr, 0) >= 0) {
-    return RequireHostScope(caller, fmt::format("a probe in {}, which gains privileges,", path));
+    return RequirePermission(caller, &Permissions::probe_privileged_files,
+                             fmt::format("a probe in {}, which gains privileges,", path));
   }
   return OkStatus();
 }

@@ -9,6 +9,7 @@
 #include "daemon/host/cpus.h"
 #include "daemon/host/proc.h"
 #include "daemon/kernel/tracefs/target_threads.h"
+#include "daemon/policy/permissions.h"
 #include "lib/base/units.h"
 #include "lib/stream/schema.h"
 #include "lib/tracefmt/filter.h"
@@ -61,7 +62,8 @@ Recorder::Recorder(const SourceContext& context, const RecorderOptions& options)
 StatusOr<std::unique_ptr<Recorder>> Recorder::Create(const SourceContext& context,
                                                      const RecorderOptions& options,
                                                      std::unique_ptr<Instance> instance) {
-  RETURN_IF_ERROR(RequireHostScope(context.caller, "tracing through tracefs"));
+  RETURN_IF_ERROR(
+      RequirePermission(context.caller, &Permissions::use_tracefs, "tracing through tracefs"));
   if (!InFirstPidNamespace()) {
     return Unsupported(
         "tracefs knows tasks only by the host's ids, and tracerd is in a pid "

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/kernel/tracefs/tracepoints.h"
-#include "daemon/policy/scope_check.h"
+#include "daemon/policy/permissions.h"
 
 namespace tracerd::inline tracefs {
 
@@ -12,7 +12,8 @@ inline StatusOr<std::vector<Tracepoint>> MatchTracepointsFor(const Caller& calle
   ASSIGN_OR_RETURN(std::vector<Tracepoint> matches, MatchTracepoints(pattern));
   for (const Tracepoint& tracepoint : matches) {
     if (tracepoint.is_syscall()) continue;
-    RETURN_IF_ERROR(RequireHostScope(caller, "the kernel tracepoint " + tracepoint.name()));
+    RETURN_IF_ERROR(RequirePermission(caller, &Permissions::trace_kernel,
+                                      "the kernel tracepoint " + tracepoint.name()));
   }
   return matches;
 }

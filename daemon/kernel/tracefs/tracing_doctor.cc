@@ -5,6 +5,7 @@
 #include "daemon/kernel/tracefs/function_filters.h"
 #include "daemon/kernel/tracefs/tracefs.h"
 #include "daemon/kernel/tracefs/tracepoints.h"
+#include "daemon/policy/permissions.h"
 #include "daemon/source/catalog.h"
 #include "lib/base/units.h"
 
@@ -40,7 +41,7 @@ std::vector<v1::Finding> CheckTracing(const Caller& caller) {
   }
   const int root = TracefsRoot().value_or(-1);
   const auto for_host = [&](Status status) {
-    return status.ok() ? RequireHostScope(caller, "this") : status;
+    return status.ok() ? RequirePermission(caller, &Permissions::use_tracefs, "this") : status;
   };
   const auto syscalls = static_cast<size_t>(std::ranges::count_if(*all, &Tracepoint::is_syscall));
   std::vector<v1::Finding> findings = {

@@ -5,6 +5,7 @@
 
 #include "daemon/host/cgroups.h"
 #include "daemon/kernel/bpf/libbpf_calls.h"
+#include "daemon/policy/permissions.h"
 #include "daemon/stacks/user_binary.h"
 
 namespace tracerd::sources::attachments {
@@ -89,7 +90,7 @@ std::string AttachmentNamer::TracedFunction(const Link& link, const LoadedProgra
 }
 
 std::string AttachmentNamer::KernelFunction(uint64_t address) {
-  if (!caller_.has_host_scope()) return "";
+  if (!PermissionsOf(caller_).see_kernel_addresses) return "";
   if (!kernel_symbols_) kernel_symbols_ = KernelSymbols::Get().value_or(nullptr);
   const auto symbol = kernel_symbols_ ? kernel_symbols_->Find(address) : std::nullopt;
   return symbol ? WithOffset(symbol->name, address - symbol->address) : "";

@@ -1,6 +1,7 @@
 // The attachments source: a listing, then its changes and the programs' run times if asked for.
 #include <bpf/bpf.h>
 
+#include "daemon/policy/permissions.h"
 #include "daemon/source/catalog.h"
 #include "daemon/source/source.h"
 #include "daemon/source/wording.h"
@@ -206,7 +207,8 @@ StatusOr<std::unique_ptr<Source>> CreateAttachments(const SourceContext& context
   const v1::AttachmentsSpec& spec = context.spec.attachments();
   RETURN_IF_ERROR(CheckInterval(spec.interval_ns()));
   if (spec.stats()) {
-    RETURN_IF_ERROR(RequireHostScope(context.caller, "timing BPF programs, which slows them all,"));
+    RETURN_IF_ERROR(RequirePermission(context.caller, &Permissions::use_bpf,
+                                      "timing BPF programs, which slows them all,"));
   }
   ASSIGN_OR_RETURN(auto lister,
                    AttachmentLister::Create(context.caller,

@@ -7,6 +7,7 @@
 
 #include "daemon/host/proc.h"
 #include "daemon/policy/access.h"
+#include "daemon/policy/permissions.h"
 #include "daemon/sources/attachments/fd_query.h"
 #include "daemon/sources/attachments/fixed_attachments.h"
 #include "daemon/sources/attachments/perf_fds.h"
@@ -47,7 +48,7 @@ class Listing {
       const auto now = QueryFd(event.fd);
       return !now || now->program.id != event.attachment.program.id;
     });
-    if (caller_.has_host_scope() && !programs_.empty()) pins_ = FindPins();
+    if (PermissionsOf(caller_).see_other_tasks && !programs_.empty()) pins_ = FindPins();
     return OkStatus();
   }
 
@@ -87,7 +88,7 @@ class Listing {
     std::stable_sort(inventory.attachments.begin(), inventory.attachments.end(),
                      [](const auto& a, const auto& b) { return a.program.id < b.program.id; });
     for (Attachment& fd : answers_) {
-      if (!caller_.has_host_scope()) fd.point.address = 0;
+      if (!PermissionsOf(caller_).see_kernel_addresses) fd.point.address = 0;
       if (Recheck(fd.holders.front().pid)) inventory.fds.push_back(std::move(fd));
     }
     AddNotes(inventory.notes);
@@ -95,7 +96,7 @@ class Listing {
   }
 
  private:
-  bool is_whole() const { return caller_.has_host_scope() && !target_; }
+  bool is_whole() const { return PermissionsOf(caller_).see_other_tasks && !target_; }
 
   bool InTarget(pid_t pid) const {
     if (!target_) return true;
@@ -204,7 +205,7 @@ class Listing {
   void MarkUnavailable(Attachment& attachment) const {
     AttachPoint& point = attachment.point;
     auto& unavailable = attachment.unavailable;
-    if (!caller_.has_host_scope() && std::exchange(point.address, 0) != 0) {
+    if (!PermissionsOf(caller_).see_kernel_addresses && std::exchange(point.address, 0) != 0) {
       unavailable.emplace_back("address");
     }
     if (point.kind == kUnattached) return;
@@ -217,7 +218,7 @@ class Listing {
   }
 
   void AddNotes(std::vector<v1::Note>& notes) const {
-    if (!caller_.has_host_scope()) {
+    if (!PermissionsOf(caller_).see_other_tasks) {
       notes.push_back(
           MakeNote("partial_list", "scope own lists only what your own processes hold"));
     } else if (!InFirstPidNamespace()) {

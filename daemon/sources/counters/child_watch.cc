@@ -2,6 +2,7 @@
 
 #include "daemon/host/cpus.h"
 #include "daemon/host/proc.h"
+#include "daemon/policy/permissions.h"
 #include "lib/stream/schema.h"
 
 namespace tracerd::sources::counters {
@@ -18,7 +19,8 @@ constexpr char kMayMissAChild[] =
 }  // namespace
 
 std::unique_ptr<ChildWatch> ChildWatch::Create(const SourceContext& context) {
-  if (context.caller.has_host_scope() || !context.target.follows_children()) return nullptr;
+  if (PermissionsOf(context.caller).see_other_tasks || !context.target.follows_children())
+    return nullptr;
   size_t threads = 0;
   for (const pid_t pid : context.target.ids) threads += ListThreads(pid).size();
   if (threads * PresentCpus().size() > kMaxEvents) return nullptr;

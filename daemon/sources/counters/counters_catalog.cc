@@ -2,6 +2,7 @@
 #include "daemon/kernel/pmu/generic_events.h"
 #include "daemon/kernel/pmu/model_events.h"
 #include "daemon/kernel/pmu/pmu.h"
+#include "daemon/policy/permissions.h"
 #include "daemon/source/catalog.h"
 #include "daemon/sources/counters/counter_set.h"
 #include "lib/base/text.h"
@@ -60,7 +61,7 @@ StatusOr<std::vector<v1::ListItem>> ListCounters(const Caller& caller, const std
   if (CorePmuNames(pmus).empty()) return items;
   for (const ModelEvent& event : ListModelEvents()) {
     const bool is_core = event.name.find("::") == std::string::npos;
-    if (is_core || caller.has_host_scope()) {
+    if (is_core || PermissionsOf(caller).count_kernel) {
       items.push_back(MakeListItem(event.name, "model", event.description));
     }
   }
@@ -76,10 +77,10 @@ std::vector<v1::Finding> CheckCounters(const Caller& caller) {
                                                  MessageOf(software),
                                                  "run tracerd as root, outside any container"));
   if (TryEvent(caller, "cycles").ok()) {
-    findings.push_back(
-        MakeFinding("hardware counters", v1::Finding::WORKS,
-                    fmt::format("PMU {}{}", fmt::join(CorePmuNames(HostPmus()), ", "),
-                                caller.has_host_scope() ? "" : "; user mode only in scope own")));
+    findings.push_back(MakeFinding(
+        "hardware counters", v1::Finding::WORKS,
+        fmt::format("PMU {}{}", fmt::join(CorePmuNames(HostPmus()), ", "),
+                    PermissionsOf(caller).count_kernel ? "" : "; user mode only in scope own")));
   } else {
     findings.push_back(MakeFinding(
         "hardware counters", v1::Finding::UNAVAILABLE,

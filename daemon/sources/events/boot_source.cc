@@ -4,6 +4,7 @@
 
 #include "daemon/kernel/tracefs/tracefs.h"
 #include "daemon/kernel/tracefs/tracepoints.h"
+#include "daemon/policy/permissions.h"
 #include "lib/stream/schema.h"
 #include "lib/tracefmt/trace_line.h"
 
@@ -167,7 +168,7 @@ class BootSource final : public Source {
 }  // namespace
 
 StatusOr<std::unique_ptr<Source>> CreateBootSource(const SourceContext& context) {
-  RETURN_IF_ERROR(RequireHostScope(context.caller, "the boot trace"));
+  RETURN_IF_ERROR(RequirePermission(context.caller, &Permissions::use_tracefs, "the boot trace"));
   const v1::EventsSpec& spec = context.spec.events();
   if (spec.stack() || spec.user_stack() || context.target.per_task() ||
       context.target.kind == Target::kCgroup || !context.target.cpus.empty()) {

@@ -5,6 +5,7 @@
 #include "daemon/kernel/probes/kprobe_plan.h"
 #include "daemon/kernel/tracefs/function_filters.h"
 #include "daemon/kernel/tracefs/tracefs.h"
+#include "daemon/policy/permissions.h"
 #include "daemon/sources/events/user_events.h"
 #include "lib/spec/trace_options.h"
 
@@ -22,7 +23,7 @@ StatusOr<Items> ListEvents(const Caller& caller, const std::string& /*pattern*/)
   ASSIGN_OR_RETURN(const std::vector<Tracepoint> all, AllTracepoints());
   Items items;
   for (const Tracepoint& tracepoint : all) {
-    if (caller.has_host_scope() || tracepoint.is_syscall()) {
+    if (PermissionsOf(caller).trace_kernel || tracepoint.is_syscall()) {
       items.push_back(MakeListItem(tracepoint.name(), "tracepoint"));
     }
   }
@@ -67,8 +68,8 @@ std::string PathIn(std::string_view pattern) {
 
 StatusOr<Items> ListKernelFunctions(const Caller& caller, std::string_view prefix,
                                     std::string_view kind) {
-  RETURN_IF_ERROR(
-      RequireHostScope(caller, "a list of kernel functions (for a program's, give its path)"));
+  RETURN_IF_ERROR(RequirePermission(caller, &Permissions::trace_kernel,
+                                    "a list of kernel functions (for a program's, give its path)"));
   StatusOr<std::vector<FunctionName>> functions = TraceableFunctions();
   if (!functions.ok()) {
     return Unsupported(

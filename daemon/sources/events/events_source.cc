@@ -6,6 +6,7 @@
 
 #include "daemon/host/proc.h"
 #include "daemon/kernel/events/instance_source.h"
+#include "daemon/policy/permissions.h"
 #include "daemon/sources/events/boot_source.h"
 #include "daemon/sources/events/cgroup_scheduling.h"
 #include "daemon/sources/events/user_events.h"
@@ -89,7 +90,7 @@ class PerfEventsSource final : public Source, private UprobeSink {
   // The kernel's string filters follow pointers, which a caller chooses as syscall arguments. And
   // the daemon must see every hit of a uprobe, to pair it and to charge for it.
   bool KernelFilters(const SelectedEvent& event) const {
-    return context_.caller.has_host_scope() && !event.user_event;
+    return PermissionsOf(context_.caller).use_kernel_filters && !event.user_event;
   }
 
   Status OpenReader() {
@@ -232,15 +233,16 @@ StatusOr<std::unique_ptr<Source>> Create(const SourceContext& context) {
   options.stacktrace |= spec.stack();
   options.userstacktrace |= spec.user_stack();
   if (options.stacktrace) {
-    RETURN_IF_ERROR(RequireHostScope(context.caller, "a kernel stack (unlike --user-stack)"));
+    RETURN_IF_ERROR(RequirePermission(context.caller, &Permissions::see_kernel_addresses,
+                                      "a kernel stack (unlike --user-stack)"));
   }
-  if (context.caller.has_host_scope() && context.target.kind == Target::kProcesses &&
+  if (PermissionsOf(context.caller).see_other_tasks && context.target.kind == Target::kProcesses &&
       !std::ranges::equal(context.target.ids, context.session.target().pids(),
                           [](pid_t id, uint32_t named) { return std::cmp_equal(id, named); })) {
     SetProperty(context.grant.mutable_properties(), kTargetPidsProperty,
                 fmt::format("{}", fmt::join(context.target.ids, ",")));
   }
-  if (context.caller.has_host_scope() && context.target.kind != Target::kCgroup &&
+  if (PermissionsOf(context.caller).use_tracefs && context.target.kind != Target::kCgroup &&
       !options.userstacktrace && !SelectsUserProbes(spec) && InFirstPidNamespace()) {
     return CreateInstanceEventsSource(context, options);
   }

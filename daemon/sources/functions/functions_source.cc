@@ -4,6 +4,7 @@
 #include "daemon/kernel/events/instance_source.h"
 #include "daemon/kernel/tracefs/function_filters.h"
 #include "daemon/kernel/tracefs/tracefs.h"
+#include "daemon/policy/permissions.h"
 
 namespace tracerd::sources::functions {
 namespace {
@@ -93,7 +94,8 @@ Status SetUpGraph(const v1::FunctionsSpec& spec, const FunctionsRequest& request
 StatusOr<std::unique_ptr<Source>> Create(const SourceContext& context) {
   const v1::FunctionsSpec& spec = context.spec.functions();
   const std::string_view tracer = spec.graph() ? "function_graph" : "function";
-  RETURN_IF_ERROR(RequireHostScope(context.caller, fmt::format("the {} tracer", tracer)));
+  RETURN_IF_ERROR(RequirePermission(context.caller, &Permissions::use_tracefs,
+                                    fmt::format("the {} tracer", tracer)));
   ASSIGN_OR_RETURN(const FunctionsRequest request, ParseRequest(spec));
   RETURN_IF_ERROR(CheckTracer(tracer));
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "daemon/host/proc.h"
+#include "daemon/policy/permissions.h"
 #include "daemon/source/wording.h"
 #include "daemon/sources/latency/kernel_plan.h"
 #include "daemon/sources/latency/kernel_signatures.h"
@@ -39,7 +40,7 @@ StatusOr<std::unique_ptr<Source>> MakeKernelSource(const std::shared_ptr<CallSet
 }
 
 StatusOr<std::unique_ptr<Source>> MakeUserSource(const std::shared_ptr<CallSetup>& setup) {
-  if (setup->context.caller.has_host_scope() && BpfCanTime(*setup) && InFirstPidNamespace()) {
+  if (PermissionsOf(setup->context.caller).use_bpf && BpfCanTime(*setup) && InFirstPidNamespace()) {
     StatusOr<std::unique_ptr<Source>> source = MakeBpfCallSource(setup, false);
     if (source.ok()) return source;
     SetProperty(setup->context.grant.mutable_properties(), "why_not_bpf",

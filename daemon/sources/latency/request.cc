@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "daemon/policy/permissions.h"
 #include "daemon/source/wording.h"
 
 namespace tracerd::sources::latency {
@@ -44,14 +45,15 @@ Status CheckPlace(const Caller& caller, const CallRequest& request) {
   }
   if (!request.is_user()) {
     if (request.uretprobe) return Invalid("uretprobe is for user functions, named PATH:FUNC");
-    return RequireHostScope(caller,
-                            fmt::format("the kernel function {} (a program's is named PATH:FUNC)",
-                                        request.functions.front().ToString()));
+    return RequirePermission(caller, &Permissions::trace_kernel,
+                             fmt::format("the kernel function {} (a program's is named PATH:FUNC)",
+                                         request.functions.front().ToString()));
   }
   if (request.method != CallRequest::kAuto) {
     return Invalid("a method can be chosen only for kernel functions");
   }
-  return request.uretprobe ? RequireHostScope(caller, "a uretprobe") : OkStatus();
+  return request.uretprobe ? RequirePermission(caller, &Permissions::use_uretprobes, "a uretprobe")
+                           : OkStatus();
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "daemon/host/cpus.h"
 #include "daemon/host/kernel_files.h"
 #include "daemon/kernel/perf/guest_fallback.h"
+#include "daemon/policy/permissions.h"
 #include "daemon/source/catalog.h"
 #include "daemon/sources/memory/memory_plan.h"
 #include "lib/base/open_files.h"
@@ -36,8 +37,9 @@ v1::Finding CheckMethods(const Caller& caller) {
   }
   StatusOr<MemoryPlan> plan = PlanPmu(caller, {});
   const Status pmu = plan.ok() ? OpenAtBestPrecision(*plan, TryPlan) : plan.status();
-  const std::string_view addresses =
-      caller.has_host_scope() ? "with physical addresses" : "without physical addresses";
+  const std::string_view addresses = PermissionsOf(caller).see_physical_addresses
+                                         ? "with physical addresses"
+                                         : "without physical addresses";
   return MakeFinding(
       kName, v1::Finding::WORKS,
       pmu.ok() ? fmt::format("by pmu, timer or faults, {}", addresses)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "daemon/kernel/pmu/pmu.h"
+#include "daemon/policy/permissions.h"
 #include "lib/base/kernel_release.h"
 #include "lib/binary/architecture.h"
 #include "lib/perf/perf_attr.h"
@@ -28,7 +29,7 @@ void SetRate(const v1::MemorySpec& spec, bool each_by_default, perf_event_attr& 
 // A sample in the kernel is put down to the user code that went there.
 void RequestAddresses(const Caller& caller, perf_event_attr& attr) {
   attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_ADDR;
-  if (caller.has_host_scope()) attr.sample_type |= PERF_SAMPLE_PHYS_ADDR;
+  if (PermissionsOf(caller).see_physical_addresses) attr.sample_type |= PERF_SAMPLE_PHYS_ADDR;
   if (attr.exclude_kernel) return;
   const Architecture& host = HostArchitecture();
   const auto bit = std::ranges::find(host.perf_registers, host.program_counter);
@@ -92,7 +93,8 @@ class PmuPlanner {
     if (!KernelIsAtLeast(kernel_, 6, 1)) {
       return Unsupported("AMD IBS gives no addresses before Linux 6.1");
     }
-    RETURN_IF_ERROR(RequireHostScope(caller_, "AMD IBS, which cannot leave out the kernel,"));
+    RETURN_IF_ERROR(RequirePermission(caller_, &Permissions::count_kernel,
+                                      "AMD IBS, which cannot leave out the kernel,"));
     plan_.meaning =
         "Each sample is an operation in user mode; loads and stores give an address. A load's "
         "weight is the latency of its cache miss in cycles.";

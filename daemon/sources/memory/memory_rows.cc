@@ -1,5 +1,6 @@
 #include "daemon/sources/memory/memory_rows.h"
 
+#include "daemon/policy/permissions.h"
 #include "lib/analysis/memory/memory_sample.h"
 #include "lib/stream/schema.h"
 
@@ -25,7 +26,7 @@ uint64_t DataSourceOf(const OperandRecipe& recipe) {
 MemoryRows::MemoryRows(const Caller& caller, const MemoryPlan& plan, TaskTable& tasks,
                        BatchBuilder& builder)
     : method_(plan.method),
-      sees_physical_(caller.has_host_scope()),
+      sees_physical_(PermissionsOf(caller).see_physical_addresses),
       tasks_(tasks),
       builder_(builder),
       stacks_(caller, {.lines = false}) {

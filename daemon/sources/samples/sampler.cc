@@ -4,6 +4,7 @@
 #include "daemon/kernel/perf/perf_ring.h"
 #include "daemon/kernel/pmu/event_spec.h"
 #include "daemon/kernel/pmu/event_speed.h"
+#include "daemon/policy/permissions.h"
 #include "lib/analysis/cpu_time.h"
 #include "lib/perf/perf_attr.h"
 #include "lib/stream/schema.h"
@@ -113,7 +114,7 @@ bool LacksHardware(const Status& status) {
 StatusOr<Sampler> OpenOnCpu(const SourceContext& context, const StackOptions& stacks) {
   const std::string& asked = context.spec.samples().event();
   // For scope `own` hardware events see user mode alone, and would miss system calls.
-  const bool clock_by_default = !context.caller.has_host_scope();
+  const bool clock_by_default = !PermissionsOf(context.caller).count_kernel;
   const std::string name = !asked.empty() ? asked : clock_by_default ? "cpu-clock" : "cycles";
   ASSIGN_OR_RETURN(const PerfEvent event, ResolveEvent(context.caller, name));
   auto sampler = OpenEvent(context, event, stacks);

@@ -1,5 +1,6 @@
 // What `tracerctl doctor` says of perf events and sampling.
 #include "daemon/kernel/perf/perf_ring.h"
+#include "daemon/policy/permissions.h"
 #include "daemon/source/catalog.h"
 #include "lib/base/units.h"
 
@@ -20,12 +21,13 @@ v1::Finding CheckEvent(const Caller& caller) {
                        "run tracerd as root, outside any seccomp filter on perf_event_open");
   }
   const bool has_cycles = TrySampling(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES).ok();
-  const std::string_view event = !has_cycles               ? "cpu-clock (no PMU can sample cycles)"
-                                 : caller.has_host_scope() ? "cycles"
-                                                           : "cpu-clock, or on cycles:u with -e";
-  const std::string detail =
-      fmt::format("on {}, up to {} Hz, with {}", event, FormatCount(MaxSampleRate()),
-                  caller.has_host_scope() ? "kernel frames" : "the kernel as one frame");
+  const std::string_view event = !has_cycles ? "cpu-clock (no PMU can sample cycles)"
+                                 : PermissionsOf(caller).count_kernel
+                                     ? "cycles"
+                                     : "cpu-clock, or on cycles:u with -e";
+  const std::string detail = fmt::format(
+      "on {}, up to {} Hz, with {}", event, FormatCount(MaxSampleRate()),
+      PermissionsOf(caller).see_kernel_addresses ? "kernel frames" : "the kernel as one frame");
   constexpr uint64_t kUsualFrequency = 1000;
   if (MaxSampleRate() >= kUsualFrequency)
     return MakeFinding("sampling", v1::Finding::WORKS, detail);
