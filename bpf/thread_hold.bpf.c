@@ -11,6 +11,8 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 // An answer takes well under a millisecond. This is for a daemon that is stopped or starved.
 #define MAX_WAIT_NS 500000000
 #define MAX_LOOPS (1 << 23)
+#define SMALL_PAGE 4096ULL
+#define HUGE_PAGE (2ULL << 20)
 
 struct mm_struct___code {
   unsigned long start_code, end_code;
@@ -64,11 +66,31 @@ static __always_inline int hold_if_code(__u64 address, __u64 source, __u64 desti
 SEC("uprobe.s")
 int tracerd_hold(struct probe_registers* registers) { return hold(registers->ip, 0, 0, 0, 0); }
 
+// Reads without a page fault, which memory that was just copied does not need.
+static __always_inline int starts_alike(__u64 one, __u64 other) {
+  __u64 a[4], b[4];
+  return bpf_probe_read_user(a, sizeof(a), (void*)one) == 0 &&
+         bpf_probe_read_user(b, sizeof(b), (void*)other) == 0 &&
+         ((a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2]) | (a[3] ^ b[3])) == 0;
+}
+
 SEC("uprobe.s")
 int tracerd_protect(struct probe_registers* registers) {
   const __u64 arguments[] = PROBE_ARGUMENTS(registers);
-  if ((arguments[2] & PROT_EXEC) == 0) return 0;
-  return hold_if_code(registers->ip, arguments[0], arguments[0], arguments[1]);
+  const struct task_struct___code* task = (void*)bpf_get_current_task();
+  const __u64 start = BPF_CORE_READ(task, mm, start_code);
+  const __u64 first_page = start & ~(SMALL_PAGE - 1);
+  const __u64 first_huge_page = (start + HUGE_PAGE - 1) & ~(HUGE_PAGE - 1);
+  // The daemon cannot write to a copy once it is read-only, so a copy that has yet to be moved is
+  // recognised by its first bytes.
+  __u64 destination = arguments[0];
+  if (starts_alike(arguments[0], first_page)) {
+    destination = first_page;
+  } else if (starts_alike(arguments[0], first_huge_page)) {
+    destination = first_huge_page;
+  }
+  if ((arguments[2] & PROT_WRITE) != 0 && (arguments[2] & PROT_EXEC) == 0) return 0;
+  return hold_if_code(registers->ip, arguments[0], destination, arguments[1]);
 }
 
 SEC("uprobe.s")

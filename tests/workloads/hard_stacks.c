@@ -93,11 +93,11 @@ static void MoveText(void) {
   while ((unsigned long)spin >= end)
     Require(fscanf(maps, "%lx-%lx%*[^\n]", &start, &end) == 2, "maps");
   const size_t size = end - start;
-  char* copy = mmap(NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANON, -1, 0);
+  char* copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
   memcpy(copy, (void*)start, size);
   __builtin___clear_cache(copy, copy + size);
-  Require(mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, start) == (void*)start &&
-              mprotect((void*)start, size, PROT_READ | PROT_EXEC) == 0,
+  Require(mprotect(copy, size, PROT_READ | PROT_EXEC) == 0 &&
+              mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, start) == (void*)start,
           "mremap");
 }
 
