@@ -16,7 +16,7 @@ constexpr uint64_t kBareWatermarkPeriodNs = 200 * kMillisecond;
 
 size_t SampleRow::words() const {
   return sample.kernel_chain.size() + sample.user_chain.size() + sample.user_registers.size() +
-         (sample.user_stack.size() + 7) / 8;
+         (sample.user_stack.size() + sample.raw.size() + 7) / 8;
 }
 
 void SampleRow::MoveInto(uint64_t* storage) {
@@ -26,6 +26,8 @@ void SampleRow::MoveInto(uint64_t* storage) {
   }
   char* const stack = reinterpret_cast<char*>(storage);
   sample.user_stack = {stack, sample.user_stack.copy(stack, sample.user_stack.size())};
+  char* const raw = stack + sample.user_stack.size();
+  sample.raw = {raw, sample.raw.copy(raw, sample.raw.size())};
 }
 
 void SampleRow::Shed() {

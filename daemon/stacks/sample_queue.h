@@ -67,6 +67,7 @@ class SampleQueue {
   void Send(uint64_t watermark_ns);
   // Hands over the rest.
   void Close(uint64_t watermark_ns);
+  size_t capacity_bytes() const { return capacity_bytes_; }
   uint64_t dropped() const { return dropped_; }
 
   // For the thread that unwinds. Take waits, and gives null once the queue is closed and empty.

@@ -16,6 +16,9 @@ namespace tracerd::inline tasks {
 
 class Task {
  public:
+  Task() = default;
+  Task(pid_t pid, std::string comm) : pid_(pid), comm_(std::move(comm)) {}
+
   // 0 for the idle task, and for a thread that was gone before anything was known of it.
   pid_t pid() const { return pid_; }
   // Empty if unknown.

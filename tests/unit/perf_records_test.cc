@@ -7,7 +7,7 @@
 #include "daemon/kernel/perf/side_band.h"
 #include "daemon/source/cpu_merge.h"
 #include "daemon/sources/samples/blocked_threads.h"
-#include "daemon/stacks/sample_worker.h"
+#include "daemon/sources/samples/sample_writer.h"
 
 namespace tracerd::sources::samples {
 namespace {
@@ -269,7 +269,7 @@ TEST(SampleQueue, CutsStacksAndThenDropsSamplesAndCountsBoth) {
   EXPECT_LT(bytes, 4 * kMiB + 1024);
 }
 
-TEST(SampleWorker, VeryManyDistinctStacksArriveWholeInBoundedBatches) {
+TEST(StackWorker, VeryManyDistinctStacksArriveWholeInBoundedBatches) {
   constexpr uint64_t kStacks = 200'000;
   uint64_t rows = 0, stacks = 0, largest_bytes = 0;
   BatchBuilder builder(0, [&](const v1::Batch& batch, uint64_t batch_rows) {
@@ -281,18 +281,17 @@ TEST(SampleWorker, VeryManyDistinctStacksArriveWholeInBoundedBatches) {
   const Target target;
   Quotas quotas;
   v1::Grant grant;
-  SampleWorker worker({caller, v1::SessionSpec::default_instance(),
-                       v1::SourceSpec::default_instance(), target, quotas, builder, grant},
-                      MakeSampleSchema("cpu-clock", "ns", false),
-                      {.unwind = StackOptions::kFramePointers}, kGiB);
+  sources::samples::SampleWriter writer(builder, "cpu-clock", "ns", false);
+  StackWorker worker({caller, v1::SessionSpec::default_instance(),
+                      v1::SourceSpec::default_instance(), target, quotas, builder, grant},
+                     {.unwind = StackOptions::kFramePointers}, writer, kGiB);
   ASSERT_EQ(worker.Start(), OkStatus());
   const auto space = std::make_shared<AddressSpace>(7, nullptr);
   for (uint64_t address = 1; address <= kStacks; ++address) {
     worker.queue().Add(
         {.sample = {.time_ns = address, .user_chain = {&address, 1}}, .space = space});
   }
-  v1::Totals totals;
-  worker.Finish(kStacks, totals);
+  worker.Finish(kStacks);
   EXPECT_EQ(rows, kStacks);
   EXPECT_EQ(stacks, kStacks);
   EXPECT_LT(largest_bytes, kMiB);

@@ -70,6 +70,7 @@ class UserProbes final : private PerfSink {
   void OnSample(const PerfSample& sample) override;
   void OnChange(const TaskChange& change) override;
   void OnLoss(std::optional<uint64_t> count, uint64_t time_ns, uint32_t cpu) override;
+  void OnNote(std::string_view code, std::string_view text) override { sink_.OnNote(code, text); }
 
   const SourceContext& context_;
   UprobeLayout layout_;

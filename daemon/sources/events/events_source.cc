@@ -9,16 +9,14 @@
 #include "daemon/policy/permissions.h"
 #include "daemon/sources/events/boot_source.h"
 #include "daemon/sources/events/cgroup_scheduling.h"
+#include "daemon/sources/events/event_writer.h"
 #include "daemon/sources/events/user_events.h"
-#include "daemon/stacks/sample_stacks.h"
 #include "lib/stream/target_side.h"
 #include "lib/tracefmt/filter.h"
 
 namespace tracerd::sources::events {
 namespace {
 
-// Each event takes this much of its ring, so it is less than a profile's.
-constexpr StackOptions kUserStacks = {.stack_bytes = 16 << 10, .kernel = false};
 constexpr uint32_t kUnselected = UINT32_MAX;
 
 class PerfEventsSource final : public Source, private UprobeSink {
@@ -28,8 +26,8 @@ class PerfEventsSource final : public Source, private UprobeSink {
         context_(context),
         options_(options),
         user_events_(context_),
-        decoder_(context.builder,
-                 DecoderOptionsFor(context.caller, options.stacktrace, options.userstacktrace)) {}
+        writer_(context,
+                DecoderOptionsFor(context.caller, options.stacktrace, options.userstacktrace)) {}
 
   Status Open() {
     ASSIGN_OR_RETURN(selection_, SelectEvents(context_, [this](const ProbeName& probe) {
@@ -41,15 +39,14 @@ class PerfEventsSource final : public Source, private UprobeSink {
     selected_of_.resize(user_events_.size(), kUnselected);
     for (const SelectedEvent& event : selection_.events) {
       if (event.user_event) selected_of_[*event.user_event] = filters_.size();
-      scheduling_.AddEvent(event.name, event.format, decoder_);
+      scheduling_.AddEvent(event.name, event.format, writer_.decoder());
       Filter& filter = filters_.emplace_back();
       if (!KernelFilters(event)) {
         ASSIGN_OR_RETURN(filter, Filter::Parse(event.filter, event.format));
       }
     }
-    if (options_.userstacktrace) user_stacks_.emplace(context_.caller, kUserStacks);
     RETURN_IF_ERROR(OpenReader());
-    decoder_.Prepare();
+    RETURN_IF_ERROR(writer_.Start());
     SetProperty(context_.grant.mutable_properties(), "method", "perf");
     SetProperty(context_.grant.mutable_properties(), "events", selection_.events.size());
     return OkStatus();
@@ -73,12 +70,13 @@ class PerfEventsSource final : public Source, private UprobeSink {
   StatusOr<uint64_t> Drain(uint64_t now_ns) override {
     StatusOr<uint64_t> next_ns =
         probes_ != nullptr ? probes_->Drain(now_ns) : reader_->Drain(now_ns, *this);
-    context_.builder.Flush(reader().watermark_ns());
+    writer_.Flush(now_ns, reader().watermark_ns());
     return next_ns;
   }
 
   void Stop(v1::Totals& totals) override {
     probes_ != nullptr ? probes_->Stop(totals) : reader_->Stop(*this, totals);
+    writer_.Finish(reader().watermark_ns());
     selection_.ReportMissedHits(context_.builder, totals);
     if (filtered_out_ != 0) AddTotal(totals, "filtered_out", filtered_out_);
     context_.builder.Flush(NowNs());
@@ -156,7 +154,7 @@ class PerfEventsSource final : public Source, private UprobeSink {
   void OnChange(const TaskChange& change) override { user_events_.OnChange(change); }
   void OnDetached(size_t /*owner*/) override { OnHitsMissed(NowNs()); }
   void OnHitsMissed(uint64_t time_ns) override {
-    context_.builder.AddLoss(kProbesStage, std::nullopt, time_ns);
+    writer_.AddLoss(kProbesStage, std::nullopt, time_ns);
   }
 
   void OnSample(const PerfSample& sample) override {
@@ -170,33 +168,15 @@ class PerfEventsSource final : public Source, private UprobeSink {
       ++filtered_out_;
       return;
     }
-    if (sample.late) context_.builder.CountLateRow();
-    if (options_.stacktrace || user_stacks_) {
-      DecodeWithStacks(*plan, sample);
-    } else {
-      decoder_.Decode(*plan, {sample.time_ns, sample.cpu, static_cast<uint32_t>(sample.tid), task},
-                      sample.raw);
-    }
-    context_.builder.FlushIfFull();
+    writer_.Add(*plan, sample, task, reader().tasks());
   }
 
-  void DecodeWithStacks(EventDecoder::PlanId plan, PerfSample sample) {
-    const uint32_t stack = decoder_.AddKernelStack(
-        reinterpret_cast<const char*>(sample.kernel_chain.data()), sample.kernel_chain.size());
-    uint32_t user_stack = 0;
-    if (user_stacks_ && sample.user_abi != PERF_SAMPLE_REGS_ABI_NONE) {
-      sample.kernel_chain = {};
-      user_stack =
-          user_stacks_->StackOf(context_.builder, sample, reader().tasks().Space(sample.pid));
-    }
-    decoder_.Decode(plan,
-                    {sample.time_ns, sample.cpu, static_cast<uint32_t>(sample.tid),
-                     reader().tasks().Find(sample.tid, sample.pid), stack, user_stack},
-                    sample.raw);
+  void OnNote(std::string_view code, std::string_view text) override {
+    writer_.AddNote(code, text);
   }
 
   void OnLoss(std::optional<uint64_t> count, uint64_t time_ns, uint32_t cpu) override {
-    PerfSink::OnLoss(count, time_ns, cpu);
+    writer_.AddLoss(kKernelStage, count, time_ns, cpu);
     user_events_.Forget();
     const bool filters =
         std::ranges::any_of(filters_, [](const Filter& f) { return !f.tests().empty(); });
@@ -214,14 +194,14 @@ class PerfEventsSource final : public Source, private UprobeSink {
   EventSelection selection_;
   // By a user event's number: its index in the selection.
   std::vector<uint32_t> selected_of_;
-  EventDecoder decoder_;
   CgroupScheduling scheduling_{context_};
   // For each event: what the kernel has not applied.
   std::vector<Filter> filters_;
-  std::optional<SampleStacks> user_stacks_;
   // With probes in user code the second is set, and has the reader.
   std::unique_ptr<PerfReader> reader_;
   std::unique_ptr<UserProbes> probes_;
+  // After the reader, since its queue holds the mappings of the reader's tasks.
+  EventWriter writer_;
   uint64_t filtered_out_ = 0;
   bool noted_unfiltered_loss_ = false;
 };

@@ -1,0 +1,95 @@
+#include "daemon/stacks/stack_worker.h"
+
+#include "daemon/host/thread.h"
+#include "lib/stream/schema.h"
+
+namespace tracerd::inline stacks {
+namespace {
+
+// Room for the samples that come while a large binary's symbols are first read.
+constexpr uint64_t kMaxQueueBytes = 48 * kMiB;
+constexpr uint64_t kMinQueueBytes = 2 * kMiB;
+constexpr uint64_t kSendPeriodNs = 200 * kMillisecond;
+constexpr uint64_t kLateNamePeriodNs = 1 * kSecond;
+
+}  // namespace
+
+StatusOr<std::unique_ptr<StackWorker>> StackWorker::Create(const SourceContext& context,
+                                                           const StackOptions& options,
+                                                           StackRowWriter& writer) {
+  const uint64_t ring_bytes = FindNumber(context.grant.properties(), "buffer_bytes").value_or(0);
+  const uint64_t spare_bytes = context.quotas.Available(context.caller, Resource::kBuffer) / 4;
+  const uint64_t queue_bytes =
+      std::clamp(std::min(4 * ring_bytes, spare_bytes), kMinQueueBytes, kMaxQueueBytes);
+  auto worker = std::make_unique<StackWorker>(context, options, writer, queue_bytes);
+  // The smallest queue is not charged, so that it is never the reason to refuse a session.
+  ASSIGN_OR_RETURN(
+      worker->queue_allowance_,
+      context.quotas.Acquire(context.caller, Resource::kBuffer, queue_bytes - kMinQueueBytes));
+  SetProperty(context.grant.mutable_properties(), "queue_bytes", queue_bytes);
+  RETURN_IF_ERROR(worker->Start());
+  return worker;
+}
+
+StackWorker::StackWorker(const SourceContext& context, const StackOptions& options,
+                         StackRowWriter& writer, size_t queue_bytes)
+    : builder_(context.builder),
+      writer_(writer),
+      stacks_(context.caller, options),
+      queue_(queue_bytes) {}
+
+StackWorker::~StackWorker() {
+  if (!thread_.joinable()) return;
+  abandoned_ = true;
+  Finish(0);
+}
+
+Status StackWorker::Start() {
+  ASSIGN_OR_RETURN(thread_, StartThread("unwind", [this] { Run(); }));
+  return OkStatus();
+}
+
+void StackWorker::SendIfDue(uint64_t now_ns, uint64_t watermark_ns) {
+  if (now_ns < next_send_ns_) return;
+  queue_.Send(watermark_ns);
+  next_send_ns_ = now_ns + kSendPeriodNs;
+}
+
+void StackWorker::Finish(uint64_t watermark_ns) {
+  queue_.Close(watermark_ns);
+  thread_.join();
+}
+
+void StackWorker::Run() {
+  uint64_t watermark_ns = 0, next_late_names_ns = 0;
+  while (std::unique_ptr<Parcel> parcel = queue_.Take()) {
+    if (abandoned_) return;
+    Write(*parcel);
+    watermark_ns = std::max(watermark_ns, parcel->watermark_ns);
+    queue_.Recycle(std::move(parcel));
+    if (NowNs() < next_late_names_ns) continue;
+    next_late_names_ns = NowNs() + kLateNamePeriodNs;
+    writer_.WriteLateNames(stacks_, watermark_ns);
+  }
+  // A runtime may write its map only as it exits.
+  if (!abandoned_) writer_.WriteLateNames(stacks_, watermark_ns);
+}
+
+void StackWorker::Write(const Parcel& parcel) {
+  for (const Parcel::Loss& loss : parcel.losses) {
+    builder_.AddLoss(loss.stage, loss.count, loss.time_ns, loss.cpu);
+  }
+  for (const v1::Note& note : parcel.notes) builder_.AddNote(note.code(), note.text());
+  for (const SampleRow& row : parcel.rows) stacks_.Add(row.sample, *row.space, row.quirks);
+  stacks_.Resolve();
+  for (size_t i = 0; i < parcel.rows.size(); ++i) {
+    if (parcel.rows[i].sample.late) builder_.CountLateRow();
+    const uint32_t stack = stacks_.StackId(builder_, i);
+    writer_.WriteRow(parcel.rows[i], stack, stacks_.end(i));
+    builder_.FlushIfFull();
+  }
+  stacks_.Clear();
+  builder_.Flush(parcel.watermark_ns);
+}
+
+}  // namespace tracerd::inline stacks

@@ -1,0 +1,57 @@
+// Unwinds and names a source's samples on a thread of its own, so that the thread that drains the
+// kernel's buffers never waits for a symbol. From Start to Finish only this thread may use the
+// builder: the source sends its samples, losses and notes through the queue.
+#pragma once
+
+#include <thread>
+
+#include "daemon/source/source.h"
+#include "daemon/stacks/sample_queue.h"
+
+namespace tracerd::inline stacks {
+
+// What a source does with its unwound samples. It is called on the worker's thread.
+class StackRowWriter {
+ public:
+  virtual ~StackRowWriter() = default;
+  // `stack` is an id in the builder.
+  virtual void WriteRow(const SampleRow& row, uint32_t stack, v1::Stack::End end) = 0;
+  // Called between batches about once a second, and after the last.
+  virtual void WriteLateNames(SampleStacks& /*stacks*/, uint64_t /*watermark_ns*/) {}
+};
+
+class StackWorker {
+ public:
+  // Sizes the queue by the grant's buffer_bytes and the caller's quota, and starts the thread.
+  static StatusOr<std::unique_ptr<StackWorker>> Create(const SourceContext& context,
+                                                       const StackOptions& options,
+                                                       StackRowWriter& writer);
+
+  StackWorker(const SourceContext& context, const StackOptions& options, StackRowWriter& writer,
+              size_t queue_bytes);
+  // Without Finish, what is queued is thrown away.
+  ~StackWorker();
+
+  Status Start();
+  SampleQueue& queue() { return queue_; }
+  // Call it after each drain. It wakes the worker a few times a second, as larger batches cost
+  // less.
+  void SendIfDue(uint64_t now_ns, uint64_t watermark_ns);
+  // Waits until every queued sample is a row.
+  void Finish(uint64_t watermark_ns);
+
+ private:
+  void Run();
+  void Write(const Parcel& parcel);
+
+  BatchBuilder& builder_;
+  StackRowWriter& writer_;
+  Allowance queue_allowance_;
+  SampleStacks stacks_;
+  SampleQueue queue_;
+  uint64_t next_send_ns_ = 0;
+  std::atomic<bool> abandoned_{false};
+  std::thread thread_;
+};
+
+}  // namespace tracerd::inline stacks
