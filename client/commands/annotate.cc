@@ -16,8 +16,6 @@ namespace fs = std::filesystem;
 // Starts each file of --output-dir, and tells it from a source that must not be overwritten.
 constexpr std::string_view kFileMark = "# tracerctl annotate: ";
 
-std::vector<std::string> Formats() { return {"text", "json", "csv"}; }
-
 std::vector<Option> AnnotateOptions() {
   return JoinOptions(
       {{{"source", 0, "", "show source lines (the default, where they can be found)"},
@@ -27,7 +25,7 @@ std::vector<Option> AnnotateOptions() {
         {"base-dirs", 0, "DIR,...", "take these off the front of the recorded source paths"},
         {"output-dir", 0, "DIR", "write whole annotated source files under here"}},
        SelectionOptions(),
-       RecordedProfileOptions(Formats()),
+       RecordedProfileOptions(TableFormats()),
        BinarySearch::Options()});
 }
 
@@ -139,12 +137,12 @@ StatusOr<int> RunAnnotate(const Arguments& arguments) {
     warnings.insert(listing.warnings.begin(), listing.warnings.end());
     annotations.push_back({function.function, function.cost, std::move(listing)});
   }
-  const auto write = [&](const std::string& format, Output& out) {
+  const auto write = [&](Format format, Output& out) {
     WriteAnnotations(profile, annotations, format, out);
-    if (format == "text" && !arguments.Has("output")) return;
+    if (format == Format::kText && !arguments.Has("output")) return;
     for (const std::string& warning : std::exchange(warnings, {})) PrintNote("warning: " + warning);
   };
-  RETURN_IF_ERROR(WriteOutputs(arguments, Formats(), {&recorded}, write));
+  RETURN_IF_ERROR(WriteOutputs(arguments, TableFormats(), {&recorded}, write));
   return 0;
 }
 

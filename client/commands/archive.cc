@@ -95,7 +95,7 @@ Option ArchiveOption() {
 
 StatusOr<std::unique_ptr<Archiver>> MakeArchiver(const Arguments& arguments) {
   if (!arguments.Has("archive")) return nullptr;
-  if (!WritesFormat(arguments, kRecordingFormat)) {
+  if (!WritesFormat(arguments, Format::kRecording)) {
     return Invalid("--archive adds to a recording: name one with -o FILE.tracer");
   }
   ASSIGN_OR_RETURN(BinarySearch search, BinarySearch::Parse(arguments, false));

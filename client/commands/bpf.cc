@@ -1,5 +1,6 @@
 // tracerctl bpf: lists what BPF programs are attached to.
 #include "client/commands/measure.h"
+#include "client/reports/output_names.h"
 #include "lib/base/clock.h"
 
 namespace tracerd::inline commands {
@@ -30,7 +31,7 @@ StatusOr<int> Run(const Arguments& arguments) {
 
   const bool goes_on = spec.watch() || spec.stats();
   if (arguments.Has("interval") && !goes_on) return Invalid("-I needs --watch or --stats");
-  if (goes_on && arguments.Text("format").starts_with("bpftool")) {
+  if (goes_on && IsBpftool(ChosenFormat(arguments))) {
     return Invalid("bpftool's formats hold one listing; for --watch and --stats use text or json");
   }
   return Measure(arguments, std::move(measurement));

@@ -12,8 +12,6 @@ namespace {
 
 using Events = std::vector<v1::EventDescription>;
 
-std::vector<std::string> Formats() { return {"text", "json", "csv"}; }
-
 std::string KindOf(const v1::Field& field) { return Lowercase(v1::Field::Type_Name(field.type())); }
 
 void WriteText(Output& out, const Events& events) {
@@ -73,8 +71,10 @@ StatusOr<int> RunDescribe(const Arguments& arguments) {
     events.insert(events.end(), response.events().begin(), response.events().end());
   }
 
-  RETURN_IF_ERROR(WriteResult(arguments, Formats(), [&](const std::string& format, Output& out) {
-    const auto write = format == "json" ? WriteJson : format == "csv" ? WriteCsv : WriteText;
+  RETURN_IF_ERROR(WriteResult(arguments, TableFormats(), [&](Format format, Output& out) {
+    const auto write = format == Format::kJson  ? WriteJson
+                       : format == Format::kCsv ? WriteCsv
+                                                : WriteText;
     write(out, events);
   }));
   return 0;
@@ -84,7 +84,7 @@ const Registered<Verb> kDescribe({
     .name = "describe",
     .summary = "show an event's fields, with their types and offsets",
     .operands = "EVENT...",
-    .options = [] { return OutputOptions(Formats()); },
+    .options = [] { return OutputOptions(TableFormats()); },
     .run = RunDescribe,
 });
 

@@ -8,13 +8,13 @@
 namespace tracerd::inline commands {
 namespace {
 
-std::vector<std::string> Formats() { return {"text", "json", "csv", "html", "svg"}; }
+Formats DiffFormats() { return TableFormats({Format::kHtml, Format::kSvg}); }
 
 std::vector<Option> DiffOptions() {
   return JoinOptions({{{"sort", 0, "KEY", "compare self (default) or total costs"}},
                       SelectionOptions(),
                       StackOptions(),
-                      RecordedProfileOptions(Formats()),
+                      RecordedProfileOptions(DiffFormats()),
                       BinarySearch::Options()});
 }
 
@@ -45,10 +45,10 @@ StatusOr<int> RunDiff(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const RecordedProfile before, load(arguments.operands[0]));
   ASSIGN_OR_RETURN(const RecordedProfile after, load(arguments.operands[1]));
   WarnIfEventsDiffer(before, after);
-  RETURN_IF_ERROR(WriteOutputs(arguments, Formats(), {&before, &after},
-                               [&](const std::string& format, Output& out) {
-                                 WriteDiff(before.profile, after.profile, settings, format, out);
-                               }));
+  RETURN_IF_ERROR(
+      WriteOutputs(arguments, DiffFormats(), {&before, &after}, [&](Format format, Output& out) {
+        WriteDiff(before.profile, after.profile, settings, format, out);
+      }));
   return 0;
 }
 

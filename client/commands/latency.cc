@@ -6,6 +6,7 @@
 #include "client/commands/measure.h"
 #include "client/commands/probe_options.h"
 #include "client/commands/sampling_options.h"
+#include "client/reports/latency/latency_writers.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/spec/function_name.h"
@@ -31,20 +32,12 @@ StatusOr<Functions> ReadFunctions(const Arguments& arguments) {
   return functions;
 }
 
-// The daemon keeps tasks and callers apart, and the report hosts.
+// The key of --by that is the daemon's to honour, or "".
 StatusOr<std::string> ReadGrouping(const Arguments& arguments) {
-  const std::vector<std::string> keys = {"comm", "pid", "caller", "host"};
-  std::string by;
-  for (const std::string& key : arguments.List("by")) {
-    if (std::ranges::find(keys, key) == keys.end()) {
-      return Invalid("--by takes comm, pid, caller or host, and not '{}'{}", Printable(key),
-                     DidYouMean(key, keys));
-    }
-    if (key == "host") continue;
-    if (!by.empty() && by != key) return Invalid("--by takes only one of comm, pid and caller");
-    by = key;
-  }
-  return by;
+  ASSIGN_OR_RETURN(Grouping by, Grouping::Parse(arguments, LatencyGroupingKeys()));
+  std::erase(by.keys, kByHost);
+  if (by.keys.size() > 1) return Invalid("--by takes only one of comm, pid and caller");
+  return by.keys.empty() ? "" : by.keys.front();
 }
 
 StatusOr<v1::LatencySpec> ReadLatencyOptions(const Arguments& arguments) {
@@ -87,14 +80,25 @@ StatusOr<int> RunLatency(const Arguments& arguments) {
   return Measure(arguments, std::move(measurement));
 }
 
-StatusOr<int> RunCalls(const Arguments& arguments) {
+// `calls` takes the keys of `latency`, so that one command line serves both.
+Arguments WithoutLatencyGrouping(const Arguments& given) {
+  Arguments arguments = given;
+  std::erase_if(arguments.options, [](const auto& option) { return option.name == "by"; });
+  for (const std::string& key : given.List("by")) {
+    if (key == kByHost) {
+      arguments.options.push_back({"by", key});
+    } else {
+      PrintNote(
+          fmt::format("--by {} is ignored: counts are kept apart only by host", Printable(key)));
+    }
+  }
+  return arguments;
+}
+
+StatusOr<int> RunCalls(const Arguments& given) {
+  const Arguments arguments = WithoutLatencyGrouping(given);
   ASSIGN_OR_RETURN(const Functions functions, ReadFunctions(arguments));
   ASSIGN_OR_RETURN(const uint64_t interval_ns, arguments.DurationNs("interval", 0, kMillisecond));
-  for (const std::string& key : arguments.List("by")) {
-    if (key == "host") continue;
-    PrintNote(
-        fmt::format("--by {} is ignored: counts are kept apart only by host", Printable(key)));
-  }
   Measurement measurement;
   RETURN_IF_ERROR(ApplyMaxOverhead(arguments, measurement.spec));
   for (const std::vector<std::string>* names : {&functions.kernel, &functions.user}) {
@@ -122,7 +126,6 @@ Option IntervalOption() {
 std::vector<Option> LatencyOptions() {
   return JoinOptions(
       {{IntervalOption(),
-        {"by", 0, "KEY", "keep histograms apart by comm, pid or caller, and by host"},
         {"each", 0, "", "also list each call, with its duration, caller and return value"},
         {"slower-than", 0, "TIME", "keep only calls that take this long, and list them"},
         {"stack", 0, "", "list each call with its stack"},

@@ -1,6 +1,7 @@
 // tracerctl mem: sample data addresses, and find the hot pages.
 #include "client/commands/measure.h"
 #include "client/commands/sampling_options.h"
+#include "client/reports/output_names.h"
 #include "lib/base/text.h"
 
 namespace tracerd::inline commands {
@@ -34,8 +35,8 @@ StatusOr<int> RunMem(const Arguments& given) {
   // These views are CSV even as text, so a command's own output must be kept out of them.
   Arguments arguments = given;
   const std::string view = arguments.Text("view");
-  if ((view == "samples" || view == "growth") && arguments.Text("format", "text") == "text") {
-    arguments.options.push_back({"format", "csv"});
+  if ((view == "samples" || view == "growth") && ChosenFormat(arguments) == Format::kText) {
+    arguments.options.push_back({"format", FormatName(Format::kCsv)});
   }
   return Measure(arguments, std::move(measurement));
 }

@@ -41,10 +41,10 @@ StatusOr<int> Fetch(Arguments arguments, const v1::RecordingRequest& request) {
                     request.name());
     arguments.options.push_back({"output", request.name()});
   }
-  arguments.options.push_back({"format", std::string(kRecordingFormat)});
+  arguments.options.push_back({"format", FormatName(Format::kRecording)});
   ASSIGN_OR_RETURN(const auto destinations, Destination::OpenAll(arguments));
   Destination& file = *destinations.front();
-  if (file.format() != kRecordingFormat)
+  if (file.format() != Format::kRecording)
     return Invalid("fetch writes a .tracer file, which `tracerctl report` converts");
   RETURN_IF_ERROR(file.Begin(Readers::kOwner));
   v1::Chunk chunk;

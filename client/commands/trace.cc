@@ -169,7 +169,7 @@ StatusOr<v1::SessionSpec> TraceSpec(const Arguments& arguments) {
   events.set_boot(arguments.Has("boot"));
   const bool names_nothing = events.select().empty() && !traces_functions;
   if (!events.boot() && (arguments.Text("view") == "sched" ||
-                         (names_nothing && WritesFormat(arguments, "pftrace")))) {
+                         (names_nothing && WritesFormat(arguments, Format::kPerfetto)))) {
     AddSchedulingEvents(events);
   }
   events.set_stack(arguments.Has("stack"));

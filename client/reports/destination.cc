@@ -2,19 +2,15 @@
 
 #include <unistd.h>
 
-#include "lib/base/text.h"
-
 namespace tracerd::inline reports {
 namespace {
 
 StatusOr<std::unique_ptr<Destination>> OpenOne(const std::string& path,
                                                const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const std::string format, FormatOfPath(path, arguments));
+  ASSIGN_OR_RETURN(const Format format, FormatOfPath(path, arguments));
   if (path == kStdoutPath) {
-    const bool binary =
-        format == kRecordingFormat || format == "pprof" || format == "pftrace" || format == "gmon";
-    if (binary && isatty(STDOUT_FILENO))
-      return Invalid("the format {} is not for a terminal; give -o FILE", format);
+    if (IsBinary(format) && isatty(STDOUT_FILENO))
+      return Invalid("the format {} is not for a terminal; give -o FILE", FormatName(format));
     return std::make_unique<Destination>("stdout", format, nullptr);
   }
   ASSIGN_OR_RETURN(auto file, OutputFile::Open(path));
@@ -32,11 +28,8 @@ StatusOr<Destinations> Destination::OpenAll(const Arguments& arguments) {
   return destinations;
 }
 
-Destination::Destination(std::string name, std::string format, std::unique_ptr<OutputFile> file)
-    : name_(std::move(name)),
-      format_(std::move(format)),
-      file_(std::move(file)),
-      out_(fd(), name_) {}
+Destination::Destination(std::string name, Format format, std::unique_ptr<OutputFile> file)
+    : name_(std::move(name)), format_(format), file_(std::move(file)), out_(fd(), name_) {}
 
 int Destination::fd() const { return file_ ? file_->fd() : STDOUT_FILENO; }
 
@@ -65,24 +58,25 @@ Status OutcomeOf(const Destinations& destinations) {
   return all_closed ? destinations.front()->status() : OkStatus();
 }
 
-std::vector<Option> OutputOptions(const std::vector<std::string>& formats) {
-  return {{"format", 0, "FORMAT", fmt::format("one of {}", fmt::join(formats, ", "))},
+std::vector<Option> OutputOptions(const Formats& formats) {
+  return {{"format", 0, "FORMAT", fmt::format("one of {}", fmt::join(FormatNames(formats), ", "))},
           {"output", 'o', "FILE", "write there, in the format of its extension; may be repeated"}};
 }
 
-bool WritesFormat(const Arguments& arguments, std::string_view format) {
+bool WritesFormat(const Arguments& arguments, Format format) {
   return std::ranges::any_of(OutputPaths(arguments), [&](const std::string& path) {
-    return FormatOfPath(path, arguments).value_or("") == format;
+    return FormatOfPath(path, arguments).value_or(Format::kUnknown) == format;
   });
 }
 
-Status WriteResult(const Arguments& arguments, const std::vector<std::string>& formats,
-                   const ResultWriter& write, Readers readers) {
+Status WriteResult(const Arguments& arguments, const Formats& formats, const WriteInFormat& write,
+                   Readers readers) {
   ASSIGN_OR_RETURN(const Destinations destinations, Destination::OpenAll(arguments));
   for (const auto& destination : destinations) {
     if (std::ranges::find(formats, destination->format()) == formats.end()) {
-      return Invalid("this cannot be written as {}, only as {}", Printable(destination->format()),
-                     fmt::join(formats, ", "));
+      return Invalid("this cannot be written as {}, only as {}",
+                     NameAsGiven(destination->format(), arguments),
+                     fmt::join(FormatNames(formats), ", "));
     }
   }
   for (const auto& destination : destinations) RETURN_IF_ERROR(destination->Begin(readers));

@@ -19,7 +19,7 @@ class Destination {
   static StatusOr<std::vector<std::unique_ptr<Destination>>> OpenAll(const Arguments& arguments);
 
   // Without a `file` it is stdout.
-  Destination(std::string name, std::string format, std::unique_ptr<OutputFile> file);
+  Destination(std::string name, Format format, std::unique_ptr<OutputFile> file);
 
   // Call it before the first result is flushed.
   Status Begin(Readers readers);
@@ -33,7 +33,7 @@ class Destination {
 
   const Status& status() const { return status_; }
   const std::string& name() const { return name_; }
-  const std::string& format() const { return format_; }
+  Format format() const { return format_; }
   bool is_stdout() const { return file_ == nullptr; }
   bool older_remains() const { return file_ && file_->older_remains(); }
   // Whether nothing has been flushed to its file.
@@ -43,7 +43,7 @@ class Destination {
 
  private:
   std::string name_;
-  std::string format_;
+  Format format_;
   std::unique_ptr<OutputFile> file_;
   Output out_;
   Status status_;
@@ -55,15 +55,15 @@ using Destinations = std::vector<std::unique_ptr<Destination>>;
 Status OutcomeOf(const Destinations& destinations);
 
 // --format and -o.
-std::vector<Option> OutputOptions(const std::vector<std::string>& formats);
+std::vector<Option> OutputOptions(const Formats& formats);
 
 // Whether any of the destinations will have that format.
-bool WritesFormat(const Arguments& arguments, std::string_view format);
+bool WritesFormat(const Arguments& arguments, Format format);
 
 // For a result that is whole already: calls `write` for each destination, unless one of them has a
 // format that is not among `formats`. The default is for answers that do not tell their scope.
-using ResultWriter = std::function<void(const std::string& format, Output& out)>;
-Status WriteResult(const Arguments& arguments, const std::vector<std::string>& formats,
-                   const ResultWriter& write, Readers readers = Readers::kOwner);
+using WriteInFormat = std::function<void(Format format, Output& out)>;
+Status WriteResult(const Arguments& arguments, const Formats& formats, const WriteInFormat& write,
+                   Readers readers = Readers::kOwner);
 
 }  // namespace tracerd::inline reports

@@ -8,8 +8,6 @@
 namespace tracerd::inline reports {
 namespace {
 
-std::vector<std::string> Formats() { return {"text", "json", "csv"}; }
-
 std::string Title(std::string key) {
   if (key.ends_with("_ns") || key.ends_with("_bytes")) key.resize(key.rfind('_'));
   for (char& c : key) c = c == '_' ? ' ' : static_cast<char>(std::toupper(c));
@@ -25,7 +23,7 @@ std::string CellText(const std::string& key, const Listing::Cell& cell) {
 
 }  // namespace
 
-std::vector<Option> Listing::Options() { return OutputOptions(Formats()); }
+std::vector<Option> Listing::Options() { return OutputOptions(TableFormats()); }
 
 void Listing::WriteText(Output& out) const {
   if (rows_.empty()) return;
@@ -62,8 +60,8 @@ void Listing::WriteRecords(Output& out, bool csv) const {
 }
 
 Status Listing::Write(const Arguments& arguments) const {
-  return WriteResult(arguments, Formats(), [this](const std::string& format, Output& out) {
-    format == "text" ? WriteText(out) : WriteRecords(out, format == "csv");
+  return WriteResult(arguments, TableFormats(), [this](Format format, Output& out) {
+    format == Format::kText ? WriteText(out) : WriteRecords(out, format == Format::kCsv);
   });
 }
 

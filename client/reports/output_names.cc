@@ -15,24 +15,26 @@ namespace {
 
 namespace fs = std::filesystem;
 
+template <typename Meaning>
 struct NamePatterns {
   // Globs, in lower case, for a name without its folder.
   std::string_view globs;
-  std::string_view meaning;
+  Meaning meaning;
 };
 
-constexpr NamePatterns kOwnFormats[] = {{"*.txt", "text"},
-                                        {"*.json *.jsonl *.ndjson", "json"},
-                                        {"*.csv", "csv"},
-                                        {"*.folded *.collapsed", "folded"},
-                                        {"*.html *.htm", "html"},
-                                        {"*.svg", "svg"},
-                                        {"*.pprof *.pb.gz *.pprof.gz", "pprof"},
-                                        {"*.pftrace *.perfetto-trace *.perfetto", "pftrace"},
-                                        {"gmon.out *.gmon", "gmon"},
-                                        {"*.tracer", kRecordingFormat}};
+constexpr NamePatterns<Format> kOwnFormats[] = {
+    {"*.txt", Format::kText},
+    {"*.json *.jsonl *.ndjson", Format::kJson},
+    {"*.csv", Format::kCsv},
+    {"*.folded *.collapsed", Format::kFolded},
+    {"*.html *.htm", Format::kHtml},
+    {"*.svg", Format::kSvg},
+    {"*.pprof *.pb.gz *.pprof.gz", Format::kPprof},
+    {"*.pftrace *.perfetto-trace *.perfetto", Format::kPerfetto},
+    {"gmon.out *.gmon", Format::kGmon},
+    {"*.tracer", Format::kRecording}};
 
-constexpr NamePatterns kOtherFormats[] = {
+constexpr NamePatterns<std::string_view> kOtherFormats[] = {
     {"perf.data perf.data.old perf.data.[0-9]* *.perf.data", "perf's format"},
     {"trace.dat *.trace.dat", "trace-cmd's format"},
     {"*.speedscope.json *.speedscope *.cpuprofile *.jfr *.etl *.nettrace *.ctf *.pcap *.pcapng "
@@ -54,12 +56,13 @@ bool MatchesAny(std::string_view globs, const std::string& name) {
                              [&](std::string_view glob) { return GlobMatches(glob, name); });
 }
 
-// Empty if no entry fits.
-std::string_view MeaningOf(std::span<const NamePatterns> table, const std::string& name) {
+template <typename Meaning>
+std::optional<Meaning> MeaningOf(std::span<const NamePatterns<Meaning>> table,
+                                 const std::string& name) {
   for (const auto& [globs, meaning] : table) {
     if (MatchesAny(globs, name)) return meaning;
   }
-  return {};
+  return std::nullopt;
 }
 
 using FileId = std::pair<dev_t, ino_t>;
@@ -117,16 +120,23 @@ std::vector<std::string> OutputPaths(const Arguments& arguments) {
   return {std::string(kStdoutPath)};
 }
 
-StatusOr<std::string> FormatOfPath(const std::string& path, const Arguments& arguments) {
+Format ChosenFormat(const Arguments& arguments) {
+  return FormatNamed(arguments.Text("format", "text"));
+}
+
+std::string NameAsGiven(Format format, const Arguments& arguments) {
+  return format == Format::kUnknown ? Printable(arguments.Text("format")) : FormatName(format);
+}
+
+StatusOr<Format> FormatOfPath(const std::string& path, const Arguments& arguments) {
   const std::string name = Lowercase(fs::path(path).filename().native());
-  const std::string_view own = MeaningOf(kOwnFormats, name);
-  const std::string format = own.empty() ? arguments.Text("format", "text") : std::string(own);
-  const std::string_view other = MeaningOf(kOtherFormats, name);
-  if (!other.empty() && !(format == "pprof" && name.ends_with(".gz"))) {
+  const Format format = MeaningOf<Format>(kOwnFormats, name).value_or(ChosenFormat(arguments));
+  const auto other = MeaningOf<std::string_view>(kOtherFormats, name);
+  if (other && !(format == Format::kPprof && name.ends_with(".gz"))) {
     return Invalid(
         "-o {}: that name promises {}, which tracerctl does not write; FILE.tracer keeps "
         "everything, and --help lists the other formats",
-        Printable(path), other);
+        Printable(path), *other);
   }
   if (!arguments.Has("format") && MatchesAny(kAmbiguousNames, name)) {
     return Invalid(

@@ -29,7 +29,7 @@ StatusOr<std::unique_ptr<Pipeline>> Pipeline::Create(const Arguments& arguments,
   std::unique_ptr<Pipeline> pipeline(new Pipeline(arguments, shape));
   ASSIGN_OR_RETURN(pipeline->destinations_, Destination::OpenAll(arguments));
   for (const auto& destination : pipeline->destinations_) {
-    if (destination->format() == kRecordingFormat)
+    if (destination->format() == Format::kRecording)
       pipeline->recorders_.push_back({destination.get()});
   }
   return pipeline;
@@ -39,7 +39,7 @@ Status Pipeline::Prepare(const v1::SessionSpec& spec,
                          const std::function<std::unique_ptr<Consumer>(Output&)>& make_view) {
   spec_ = spec;
   for (const auto& destination : destinations_) {
-    if (destination->format() == kRecordingFormat) continue;
+    if (destination->format() == Format::kRecording) continue;
     if (make_view) {
       consumers_.push_back(make_view(destination->out()));
       continue;
@@ -48,7 +48,8 @@ Status Pipeline::Prepare(const v1::SessionSpec& spec,
                                                 arguments_.Text("view"), destination->out(),
                                                 shape_.many_hosts, shape_.streams, is_recording_}));
     for (auto& report : reports) consumers_.push_back(std::move(report));
-    if (destination->format() == "json") consumers_.push_back(MakeJsonEnvelope(destination->out()));
+    if (destination->format() == Format::kJson)
+      consumers_.push_back(MakeJsonEnvelope(destination->out()));
   }
   consumers_.push_back(MakeNotices(arguments_.Has("verbose")));
   for (const auto& consumer : consumers_) fanout_.Add(*consumer);
@@ -74,8 +75,9 @@ Status Pipeline::SetWindow(uint64_t since_ns, uint64_t until_ns) {
 }
 
 bool Pipeline::stdout_is_machine_readable() const {
-  return std::any_of(destinations_.begin(), destinations_.end(),
-                     [](const auto& one) { return one->is_stdout() && one->format() != "text"; });
+  return std::any_of(destinations_.begin(), destinations_.end(), [](const auto& one) {
+    return one->is_stdout() && one->format() != Format::kText;
+  });
 }
 
 Status Pipeline::Begin(const v1::Header& header) {

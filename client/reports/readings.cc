@@ -51,25 +51,8 @@ void RestoreIntervals(const v1::SessionSpec& wanted, v1::Header& header) {
   }
 }
 
-uint64_t IntervalBounds::ClosesNs(const Segment& segment, uint64_t time_ns) {
-  const v1::Header& header = segment.stream().header;
-  const auto source = static_cast<int>(segment.source());
-  if (source >= header.grants_size()) return time_ns;
-  const auto reading_ns = FindNumber(header.grants(source).properties(), kReadingProperty);
-  if (!reading_ns) return time_ns;
-  const uint64_t interval_ns = IntervalOf(segment.spec()).value_or(0);
-  if (interval_ns == 0) return kNever;
-  // A reading is never quite on time, so the line is drawn halfway between two of them.
-  const uint64_t origin_ns = header.start_ns() + *reading_ns / 2;
-  uint64_t closes_ns =
-      origin_ns + ((time_ns - std::min(time_ns, origin_ns)) / interval_ns + 1) * interval_ns;
-  Reading& last = last_[{segment.stream().index, segment.source()}];
-  if (last.time_ns == time_ns) return last.closes_ns;
-  const bool ends_interval = time_ns + *reading_ns >= closes_ns;
-  // The session's last reading can come before the line, after the one that ended the interval.
-  if (last.ends_interval) closes_ns = std::max(closes_ns, last.closes_ns + 1);
-  last = {time_ns, closes_ns, ends_interval};
-  return closes_ns;
+std::optional<uint64_t> ReadingPeriodNs(const Segment& segment) {
+  return FindNumber(segment.grant().properties(), kReadingProperty);
 }
 
 }  // namespace tracerd::inline reports

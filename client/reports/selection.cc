@@ -29,23 +29,27 @@ std::vector<const ReportKind*> KindsFor(const SourceKinds& sources) {
   return kinds;
 }
 
-std::vector<std::string> Union(const std::vector<const ReportKind*>& kinds,
-                               std::vector<std::string> ReportKind::* list) {
-  std::vector<std::string> names;
+template <typename List>
+List Union(const std::vector<const ReportKind*>& kinds, List ReportKind::* list) {
+  List all;
   for (const ReportKind* kind : kinds) {
-    for (const std::string& name : kind->*list) {
-      if (!Contains(names, name)) names.push_back(name);
+    for (const auto& item : kind->*list) {
+      if (!Contains(all, item)) all.push_back(item);
     }
   }
-  return names;
+  return all;
 }
 
-// Keeps the kinds that have `wanted` in `list`.
-Status Narrow(std::vector<const ReportKind*>& kinds, std::vector<std::string> ReportKind::* list,
-              std::string_view what, const std::string& wanted) {
-  const std::vector<std::string> known = Union(kinds, list);
+// Keeps the kinds that have `wanted` in `list`; false if none is left.
+template <typename Item>
+bool Narrow(std::vector<const ReportKind*>& kinds, std::vector<Item> ReportKind::* list,
+            const Item& wanted) {
   std::erase_if(kinds, [&](const ReportKind* kind) { return !Contains(kind->*list, wanted); });
-  if (!kinds.empty()) return OkStatus();
+  return !kinds.empty();
+}
+
+Status HaveNo(std::string_view what, const std::string& wanted,
+              const std::vector<std::string>& known) {
   if (known.empty()) return Invalid("these results have no {}s", what);
   return Invalid("these results have no {} '{}', only {}{}", what, wanted, fmt::join(known, ", "),
                  DidYouMean(wanted, known));
@@ -59,27 +63,34 @@ std::vector<Option> ReportOptions(const SourceKinds& sources) {
   if (const auto views = Union(kinds, &ReportKind::views); !views.empty()) {
     options.push_back({"view", 0, "VIEW", fmt::format("one of {}", fmt::join(views, ", "))});
   }
+  if (const auto keys = Union(kinds, &ReportKind::by); !keys.empty())
+    options.push_back(Grouping::OptionFor(keys));
   for (const ReportKind* kind : kinds) options = JoinOptions({options, kind->options});
-  std::vector<std::string> formats = Union(kinds, &ReportKind::formats);
-  formats.emplace_back(kRecordingFormat);
+  Formats formats = Union(kinds, &ReportKind::formats);
+  formats.emplace_back(Format::kRecording);
   return JoinOptions(
       {options, OutputOptions(formats), {{"verbose", 'v', "", "print what the kernel granted"}}});
 }
 
-StatusOr<std::vector<std::unique_ptr<Consumer>>> MakeReports(const ReportRequest& request) {
+StatusOr<std::vector<std::unique_ptr<Consumer>>> MakeReports(ReportRequest request) {
   SourceKinds sources;
   for (const v1::SourceSpec& source : request.spec.sources()) sources.push_back(source.kind_case());
   std::vector<const ReportKind*> kinds = KindsFor(sources);
   if (kinds.empty())
     return Unsupported("this tracerctl has no report on these sources; use a newer one");
-  RETURN_IF_ERROR(Narrow(kinds, &ReportKind::formats, "format", request.format));
-  if (!request.view.empty())
-    RETURN_IF_ERROR(Narrow(kinds, &ReportKind::views, "view", request.view));
+  // Beside other sources, a key of --by may be meant for one report alone.
+  ASSIGN_OR_RETURN(request.by, Grouping::Parse(request.arguments, Union(kinds, &ReportKind::by)));
+  const Formats formats = Union(kinds, &ReportKind::formats);
+  if (!Narrow(kinds, &ReportKind::formats, request.format))
+    return HaveNo("format", NameAsGiven(request.format, request.arguments), FormatNames(formats));
+  const std::vector<std::string> views = Union(kinds, &ReportKind::views);
+  if (!request.view.empty() && !Narrow(kinds, &ReportKind::views, request.view))
+    return HaveNo("view", request.view, views);
   // One text or JSON report can follow another, but two of any other format make no valid file.
-  if (kinds.size() > 1 && request.format != "text" && request.format != "json") {
+  if (kinds.size() > 1 && request.format != Format::kText && request.format != Format::kJson) {
     return Invalid(
         "the format {} holds one report, and these sources give several; choose with --view: {}",
-        request.format, fmt::join(Union(kinds, &ReportKind::views), ", "));
+        FormatName(request.format), fmt::join(Union(kinds, &ReportKind::views), ", "));
   }
   std::vector<std::unique_ptr<Consumer>> reports;
   for (const ReportKind* kind : kinds) {

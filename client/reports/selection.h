@@ -6,6 +6,6 @@
 namespace tracerd::inline reports {
 
 // Refuses a format or view that no report on these sources has.
-StatusOr<std::vector<std::unique_ptr<Consumer>>> MakeReports(const ReportRequest& request);
+StatusOr<std::vector<std::unique_ptr<Consumer>>> MakeReports(ReportRequest request);
 
 }  // namespace tracerd::inline reports

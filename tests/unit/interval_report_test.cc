@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "client/reports/readings.h"
 #include "lib/stream/late_names.h"
 #include "lib/stream/reader.h"
 #include "lib/stream/schema.h"
@@ -48,7 +49,8 @@ TEST(IntervalReport, AnIntervalIsWrittenWhenItEndsWhicheverHostAnsweredFirst) {
   spec.add_sources()->mutable_calls()->set_interval_ns(kSecond);
   Output out;
   for (const size_t first : {0, 1}) {
-    IntervalEnds report({arguments, spec, "text", "", out, /*many_hosts=*/true, /*streams=*/2});
+    IntervalEnds report(
+        {arguments, spec, Format::kText, "", out, /*many_hosts=*/true, /*streams=*/2});
     StreamReader reader(report, 2, /*label_hosts=*/true);
     for (const size_t host : {first, 1 - first}) {
       for (const auto& message : hosts[host]) ASSERT_EQ(reader.Add(host, message), OkStatus());
@@ -84,7 +86,7 @@ TEST(IntervalReport, TheEndOfASessionIsNoPartOfTheWholeIntervalBeforeIt) {
   RestoreIntervals(wanted, header);
   const Arguments arguments;
   Output out;
-  IntervalEnds report({arguments, wanted, "text", "", out});
+  IntervalEnds report({arguments, wanted, Format::kText, "", out});
   StreamReader reader(report);
   for (const auto& message : messages) ASSERT_EQ(reader.Add(0, message), OkStatus());
   ASSERT_EQ(reader.Finish(), OkStatus());

@@ -62,7 +62,7 @@ class MemoryStory : public EventStory {
   std::string Report(const std::string& view, const std::string& format, Options options = {}) {
     const Arguments arguments{std::move(options)};
     Output out;
-    const auto reports = MakeReports({arguments, header().spec(), format, view, out});
+    const auto reports = MakeReports({arguments, header().spec(), FormatNamed(format), view, out});
     if (!reports.ok()) return MessageOf(reports.status());
     Play(*reports->front());
     return std::string(out.contents());
@@ -290,9 +290,9 @@ TEST(MemoryReports, HostsAreLabelledAndNeverAddedUp) {
   second.Touch(kSmallTable, 0);
   const Arguments arguments;
   Output out;
-  EventStory::Play(
-      {&first, &second},
-      *MakeReports({arguments, first.header().spec(), "csv", "pages", out, true, 2})->front());
+  EventStory::Play({&first, &second}, *MakeReports({arguments, first.header().spec(), Format::kCsv,
+                                                    "pages", out, true, 2})
+                                           ->front());
   EXPECT_THAT(Lines(out.contents()),
               ElementsAre(testing::StartsWith("host,pid,"),
                           "web1,7,0x7f0000000000,4096,1,1,0,gups,[anon],update",

@@ -187,7 +187,8 @@ class MemoryRecordTest : public MemoryPlanTest {
     rows.Write();
     const Arguments arguments{{{"fields", "time,event,addr,phys_addr,weight,data_source,mapping"}}};
     Output out;
-    story.Play(*MakeReports({arguments, story.header().spec(), "csv", "samples", out})->front());
+    story.Play(
+        *MakeReports({arguments, story.header().spec(), Format::kCsv, "samples", out})->front());
     return std::string(out.contents());
   }
 };

@@ -26,8 +26,8 @@ void WriteTitle(const Profile& profile, const Annotation& annotation, Output& ou
   out.Append('\n');
 }
 
-void WriteRecords(const Profile& profile, std::span<const Annotation> annotations,
-                  std::string_view format, Output& out) {
+void WriteRecords(const Profile& profile, std::span<const Annotation> annotations, Format format,
+                  Output& out) {
   RecordWriter records =
       MakeRecords(out, format, "annotation",
                   {{"event", "function", "module", "kind", "file", "line", "address", "text"},
@@ -89,8 +89,8 @@ void WriteListingText(const Profile& profile, const CostListing& listing, Output
 }
 
 void WriteAnnotations(const Profile& profile, std::span<const Annotation> annotations,
-                      std::string_view format, Output& out) {
-  if (format != "text") return WriteRecords(profile, annotations, format, out);
+                      Format format, Output& out) {
+  if (format != Format::kText) return WriteRecords(profile, annotations, format, out);
   WriteHeading(profile, out);
   for (const Annotation& annotation : annotations) {
     if (&annotation != annotations.data()) out.Append('\n');

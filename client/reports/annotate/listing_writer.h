@@ -4,6 +4,7 @@
 #include <span>
 
 #include "client/reports/annotate/listing.h"
+#include "lib/formats/format.h"
 
 namespace tracerd::inline reports::inline annotate {
 
@@ -13,9 +14,9 @@ struct Annotation {
   CostListing listing;
 };
 
-// `format` is "text", "json" or "csv". Only the text holds the warnings.
+// Only the text holds the warnings.
 void WriteAnnotations(const Profile& profile, std::span<const Annotation> annotations,
-                      std::string_view format, Output& out);
+                      Format format, Output& out);
 
 void WriteListingText(const Profile& profile, const CostListing& listing, Output& out);
 

@@ -1,6 +1,6 @@
 // The report on BPF attachments: the listing, its changes, and the programs' run times.
 #include "client/reports/attachments/attachment_formats.h"
-#include "client/reports/readings.h"
+#include "client/reports/interval_aligner.h"
 #include "client/reports/report.h"
 #include "lib/base/units.h"
 #include "lib/formats/record_writer.h"
@@ -49,79 +49,74 @@ class AttachmentsReport final : public Consumer {
         format_(request.format),
         is_live_(Asks(request.spec, &v1::AttachmentsSpec::watch)),
         // A CSV file holds one table.
-        csv_of_stats_(format_ == "csv" && Asks(request.spec, &v1::AttachmentsSpec::stats)) {}
+        csv_of_stats_(format_ == Format::kCsv && Asks(request.spec, &v1::AttachmentsSpec::stats)) {}
 
-  void OnHeader(const StreamInfo& /*stream*/) override {
+  void OnHeader(const StreamInfo& stream) override {
+    aligner_.OnHeader(stream);
     if (std::exchange(has_header_, true)) return;
-    if (format_ == "json" || csv_of_stats_) {
+    if (format_ == Format::kJson || csv_of_stats_) {
       stats_writer_.emplace(
           out_, csv_of_stats_ ? RecordWriter::kCsv : RecordWriter::kJson,
           std::string(kProgramStatsRow),
           std::vector<std::string>{"time_ns", "prog_id", "prog_name", "runs", "run_time_ns",
                                    "elapsed_ns", "runs_per_second", "ns_per_run"});
-    } else if (format_ == "csv") {
+    } else if (format_ == Format::kCsv) {
       WriteAttachmentCsvHeader(out_);
     }
   }
 
   void OnRows(const Rows& rows) override {
-    const bool is_bpftool = format_.starts_with("bpftool");
+    const bool is_bpftool = IsBpftool(format_);
     const std::string& type = rows.schema.type();
-    for (size_t row = rows.begin; row < rows.end; ++row) {
-      if (type == (is_bpftool ? kAttachmentFdRow : kAttachmentRow)) {
-        Add({&rows.segment.stream(), rows.time_ns(row), ReadAttachmentRow(rows, row)});
-      } else if (type == kProgramStatsRow && !is_bpftool) {
-        Gather(rows.segment, ReadStats(rows, row));
-      }
+    if (type == kProgramStatsRow && !is_bpftool) {
+      aligner_.Add(rows);
+      aligner_.WriteSingleReadings();
     }
+    if (type != (is_bpftool ? kAttachmentFdRow : kAttachmentRow)) return;
+    for (size_t row = rows.begin; row < rows.end; ++row)
+      Add({&rows.segment.stream(), rows.time_ns(row), ReadAttachmentRow(rows, row)});
   }
 
-  void OnWatermark(uint64_t /*time_ns*/) override {
-    if (format_ == "text" && is_live_) WriteTables();
+  void OnWatermark(uint64_t time_ns) override {
+    aligner_.OnWatermark(time_ns);
+    if (format_ == Format::kText && is_live_) WriteTables();
   }
 
   Status Finish() override {
     if (!has_header_) return OkStatus();
-    for (auto& [source, open] : open_intervals_) End(open);
+    aligner_.Finish();
     std::stable_sort(lines_.begin(), lines_.end(), [](const auto& a, const auto& b) {
       return a.stream->index < b.stream->index;
     });
-    if (format_ == "bpftool") WriteBpftoolText(lines_, out_);
-    if (format_ == "bpftool-json") WriteBpftoolJson(lines_, out_);
-    if (format_ == "text") WriteTables();
+    if (format_ == Format::kBpftool) WriteBpftoolText(lines_, out_);
+    if (format_ == Format::kBpftoolJson) WriteBpftoolJson(lines_, out_);
+    if (format_ == Format::kText) WriteTables();
     return OkStatus();
   }
 
  private:
-  struct OpenInterval {
-    uint64_t closes_ns = 0;
-    std::map<uint64_t, ProgramStats> programs;
-  };
-
   void Add(AttachmentLine line) {
-    if (format_ == "json") return WriteAttachmentJson(line, out_);
+    if (format_ == Format::kJson) return WriteAttachmentJson(line, out_);
     if (csv_of_stats_) return;
-    if (format_ == "csv") return WriteAttachmentCsv(line, out_);
+    if (format_ == Format::kCsv) return WriteAttachmentCsv(line, out_);
     if (line.attachment.change.empty()) return lines_.push_back(std::move(line));
     WriteTables();
     WriteAttachmentChangeText(line, out_);
   }
 
-  // Adds up the readings that make one interval.
-  void Gather(const Segment& segment, ProgramStats stats) {
-    const uint64_t closes_ns = bounds_.ClosesNs(segment, stats.time_ns);
-    if (closes_ns == stats.time_ns) return Add(std::move(stats));
-    OpenInterval& open = open_intervals_[{segment.stream().index, segment.source()}];
-    if (std::exchange(open.closes_ns, closes_ns) != closes_ns) End(open);
-    ProgramStats& sum = open.programs[stats.id];
-    stats.runs += sum.runs;
-    stats.run_time_ns += sum.run_time_ns;
-    stats.elapsed_ns += sum.elapsed_ns;
-    sum = std::move(stats);
+  void Gather(const Rows& reading) {
+    for (size_t row = reading.begin; row < reading.end; ++row) {
+      ProgramStats stats = ReadStats(reading, row);
+      ProgramStats& sum = sums_[IntervalAligner::SourceOf(reading)][stats.id];
+      stats.runs += sum.runs;
+      stats.run_time_ns += sum.run_time_ns;
+      stats.elapsed_ns += sum.elapsed_ns;
+      sum = std::move(stats);
+    }
   }
 
-  void End(OpenInterval& open) {
-    for (auto& [id, stats] : std::exchange(open.programs, {})) Add(std::move(stats));
+  void EndInterval(const IntervalAligner::End& end) {
+    for (auto& [id, stats] : std::exchange(sums_[end.source], {})) Add(std::move(stats));
   }
 
   void Add(ProgramStats stats) {
@@ -159,7 +154,7 @@ class AttachmentsReport final : public Consumer {
   }
 
   Output& out_;
-  const std::string format_;
+  const Format format_;
   const bool is_live_;
   const bool csv_of_stats_;
   bool has_header_ = false;
@@ -168,14 +163,16 @@ class AttachmentsReport final : public Consumer {
   // Held until their table can be laid out.
   std::vector<AttachmentLine> lines_;
   std::vector<ProgramStats> stats_;
-  IntervalBounds bounds_;
-  // By stream and source.
-  std::map<std::pair<size_t, uint32_t>, OpenInterval> open_intervals_;
+  // Of each source's open interval, by program.
+  std::map<IntervalAligner::SourceId, std::map<uint64_t, ProgramStats>> sums_;
+  IntervalAligner aligner_{[this](const Rows& reading) { Gather(reading); },
+                           [this](const IntervalAligner::End& end) { EndInterval(end); }};
 };
 
 StatusOr<std::unique_ptr<Consumer>> MakeReport(const ReportRequest& request) {
-  if (request.format.starts_with("bpftool") && request.many_hosts) {
-    return Invalid("--format {} has no place for a host's name; use json", request.format);
+  if (IsBpftool(request.format) && request.many_hosts) {
+    return Invalid("--format {} has no place for a host's name; use json",
+                   FormatName(request.format));
   }
   return std::make_unique<AttachmentsReport>(request);
 }
@@ -183,7 +180,7 @@ StatusOr<std::unique_ptr<Consumer>> MakeReport(const ReportRequest& request) {
 const Registered<ReportKind> kAttachments({
     .name = "attachments",
     .sources = {v1::SourceSpec::kAttachments},
-    .formats = {"text", "json", "csv", "bpftool", "bpftool-json"},
+    .formats = TableFormats({Format::kBpftool, Format::kBpftoolJson}),
     .make = MakeReport,
 });
 

@@ -16,7 +16,7 @@ using Value = EventCounts::Value;
 class CountView : public EventCounts {
  public:
   CountView(const ReportRequest& request, uint64_t limit)
-      : EventCounts(request.arguments.List("by"), SIZE_MAX,
+      : EventCounts(request.by.keys, SIZE_MAX,
                     [this](const auto&... absence) { NoteAbsent(absence...); }),
         out_(request.out),
         format_(request.format),
@@ -25,9 +25,9 @@ class CountView : public EventCounts {
   Status Finish() override {
     const Counts all = Sorted();
     const Counts shown(all.begin(), all.begin() + std::min<uint64_t>(all.size(), limit_));
-    if (format_ == "json") {
+    if (format_ == Format::kJson) {
       WriteJson(shown);
-    } else if (format_ == "csv") {
+    } else if (format_ == Format::kCsv) {
       WriteCsv(shown);
     } else {
       WriteText(shown);
@@ -93,7 +93,7 @@ class CountView : public EventCounts {
   }
 
   Output& out_;
-  std::string format_;
+  Format format_;
   uint64_t limit_;
   std::set<std::string> noted_;
 };
@@ -102,10 +102,6 @@ class CountView : public EventCounts {
 
 StatusOr<std::unique_ptr<Consumer>> MakeCountView(const ReportRequest& request) {
   ASSIGN_OR_RETURN(const uint64_t limit, request.arguments.Number("limit", UINT64_MAX));
-  std::set<std::string> names;
-  for (const std::string& name : request.arguments.List("by")) {
-    if (!names.insert(name).second) return Invalid("--by names '{}' twice", Printable(name));
-  }
   return std::make_unique<CountView>(request, limit);
 }
 

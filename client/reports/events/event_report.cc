@@ -26,29 +26,31 @@ bool HasOnlyEvents(const v1::SessionSpec& spec) {
 
 StatusOr<std::unique_ptr<Consumer>> MakeEventReport(const ReportRequest& request) {
   ASSIGN_OR_RETURN(const TraceOptions options, OptionsFor(request));
-  if (request.format == "pftrace") return MakePerfettoTrace(request.out);
+  if (request.format == Format::kPerfetto) return MakePerfettoTrace(request.out);
   // Beside other sources, these may be meant for another report.
   if (HasOnlyEvents(request.spec)) {
     const Arguments& arguments = request.arguments;
-    if (arguments.Has("by") && request.view != "count") return Invalid("--by needs --view count");
+    if (!request.by.keys.empty() && request.view != "count")
+      return Invalid("--by needs --view count");
     if (arguments.Has("limit") && request.view != "count" && request.view != "sched") {
       return Invalid("--limit needs --view count or --view sched");
     }
   }
   if (request.view == "count") return MakeCountView(request);
   if (request.view == "sched") return MakeSchedView(request);
-  if (request.format == "json") return MakeEventJson(request.out);
-  if (request.format == "csv") return MakeEventCsv(request.out, request.spec, request.many_hosts);
+  if (request.format == Format::kJson) return MakeEventJson(request.out);
+  if (request.format == Format::kCsv)
+    return MakeEventCsv(request.out, request.spec, request.many_hosts);
   return MakeEventText(request.out, options);
 }
 
 const Registered<ReportKind> kEvents({
     .name = "events",
     .sources = {v1::SourceSpec::kEvents, v1::SourceSpec::kFunctions},
-    .formats = {"text", "json", "csv", "pftrace"},
+    .formats = TableFormats({Format::kPerfetto}),
     .views = {"events", "count", "sched"},
+    .by = {"comm", kByHost, kByAnyField},
     .options = {{"option", 0, "NAME,...", "an ftrace option; see `tracerctl list options`"},
-                {"by", 0, "FIELD,...", "keep counts apart by these, such as comm or host"},
                 {"limit", 0, "N", "show at most this many rows"}},
     .make = MakeEventReport,
 });

@@ -116,9 +116,9 @@ class SchedView : public Scheduling {
           "each thread slept or kept its CPU all the time");
     }
     const Threads shown(threads().data(), std::min<uint64_t>(threads().size(), limit_));
-    if (format_ == "json") {
+    if (format_ == Format::kJson) {
       WriteJson(out_, shown);
-    } else if (format_ == "csv") {
+    } else if (format_ == Format::kCsv) {
       WriteCsv(out_, shown, many_hosts_);
     } else {
       WriteText(out_, shown, many_hosts_);
@@ -131,7 +131,7 @@ class SchedView : public Scheduling {
 
  private:
   Output& out_;
-  std::string format_;
+  Format format_;
   bool many_hosts_;
   uint64_t limit_;
 };

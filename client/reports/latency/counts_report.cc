@@ -49,7 +49,7 @@ class CountsReport : public IntervalReport {
 
   void OnHeader(const StreamInfo& stream) override {
     IntervalReport::OnHeader(stream);
-    if (format_ != "csv" || std::exchange(wrote_columns_, true)) return;
+    if (format_ != Format::kCsv || std::exchange(wrote_columns_, true)) return;
     CsvWriter(out_)
         .Texts({"host", "time_ns", "function", "module", "caller", "count", "lower_bound"})
         .EndRow();
@@ -83,15 +83,15 @@ class CountsReport : public IntervalReport {
   }
 
   void Write(std::optional<Interval> interval) override {
-    if (format_ == "text") {
+    if (format_ == Format::kText) {
       WriteText(interval);
     } else {
       for (const auto* entry : MostFirst(counts_, &Counts::total)) {
         const auto& [callee, counts] = *entry;
-        if (format_ == "json") WriteJson(interval, *entry, nullptr, counts.total);
+        if (format_ == Format::kJson) WriteJson(interval, *entry, nullptr, counts.total);
         for (const auto* arc : MostFirst(counts.by_caller, std::identity())) {
-          format_ == "json" ? WriteJson(interval, *entry, &arc->first, arc->second)
-                            : WriteCsv(interval, *entry, arc->first, arc->second);
+          format_ == Format::kJson ? WriteJson(interval, *entry, &arc->first, arc->second)
+                                   : WriteCsv(interval, *entry, arc->first, arc->second);
         }
       }
     }
@@ -143,7 +143,7 @@ class CountsReport : public IntervalReport {
   }
 
   Output& out_;
-  const std::string format_;
+  const Format format_;
   std::map<Callee, Counts> counts_;
   bool lower_bound_ = false;
   bool wrote_columns_ = false;
@@ -152,9 +152,9 @@ class CountsReport : public IntervalReport {
 const Registered<ReportKind> kCountsReport(
     {.name = "calls",
      .sources = {v1::SourceSpec::kCalls},
-     .formats = {"text", "json", "csv"},
+     .formats = TableFormats(),
      .views = {"arcs"},
-     .options = {{"by", 0, "KEY", "keep results apart by host"}},
+     .by = {kByHost},
      .make = [](const ReportRequest& request) -> StatusOr<std::unique_ptr<Consumer>> {
        return std::make_unique<CountsReport>(request);
      }});

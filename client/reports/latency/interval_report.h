@@ -2,10 +2,9 @@
 // written, and goes on to the next; without an interval in the spec, it writes once, at the end.
 #pragma once
 
-#include <map>
 #include <optional>
 
-#include "client/reports/readings.h"
+#include "client/reports/interval_aligner.h"
 #include "client/reports/report.h"
 
 namespace tracerd::inline reports::inline latency {
@@ -15,7 +14,7 @@ class IntervalReport : public Consumer {
   bool wants_order() const override { return true; }
   void OnHeader(const StreamInfo& stream) override;
   void OnRows(const Rows& rows) override;
-  void OnWatermark(uint64_t time_ns) override;
+  void OnWatermark(uint64_t time_ns) override { aligner_.OnWatermark(time_ns); }
   Status Finish() override;
 
  protected:
@@ -37,23 +36,17 @@ class IntervalReport : public Consumer {
   virtual void Write(std::optional<Interval> interval) = 0;
 
  private:
-  void EndInterval();
+  void WriteInterval(const IntervalAligner::End& end);
 
   std::string_view row_type_;
   bool has_intervals_ = false;
   bool by_host_;
   // How many sources, over all streams, add to an interval.
-  size_t producers_ = 0;
-  // For each (stream, source) that has added to this interval, when its own interval closes.
-  std::map<std::pair<size_t, uint32_t>, uint64_t> gathered_;
-  IntervalBounds bounds_;
-  Interval interval_;
-  uint64_t closes_ns_ = 0;
+  const size_t sources_;
+  IntervalAligner aligner_;
   // Times are written in the clock of the host that was named first.
   uint64_t start_ns_ = 0;
   int64_t wall_offset_ns_ = 0;
-  // Watermarks come in that of the host that answered first.
-  std::optional<int64_t> watermark_wall_offset_ns_;
 };
 
 }  // namespace tracerd::inline reports::inline latency

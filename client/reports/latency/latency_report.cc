@@ -26,21 +26,21 @@ class LatencyReport : public IntervalReport {
     });
     shows_calls_ = request.view == "each" || (request.view.empty() && has_calls);
     // A CSV file has one set of columns.
-    shows_histograms_ = request.view != "each" && !(shows_calls_ && format_ == "csv");
+    shows_histograms_ = request.view != "each" && !(shows_calls_ && format_ == Format::kCsv);
   }
 
   void OnHeader(const StreamInfo& stream) override {
     IntervalReport::OnHeader(stream);
-    if (format_ == "text") WriteMethods(stream);
-    if (format_ != "csv" || std::exchange(wrote_columns_, true)) return;
+    if (format_ == Format::kText) WriteMethods(stream);
+    if (format_ != Format::kCsv || std::exchange(wrote_columns_, true)) return;
     shows_calls_ ? WriteCallsCsvHeader(out_) : WriteLatencyCsvHeader(out_);
   }
 
   void OnRows(const Rows& rows) override {
     if (rows.schema.type() != "call") return IntervalReport::OnRows(rows);
     if (!shows_calls_) return;
-    if (format_ == "json") return WriteCallsJson(out_, rows);
-    if (format_ == "csv") return WriteCallsCsv(out_, rows);
+    if (format_ == Format::kJson) return WriteCallsJson(out_, rows);
+    if (format_ == Format::kCsv) return WriteCallsCsv(out_, rows);
     if (!std::exchange(wrote_columns_, true)) {
       out_.Append('\n');
       WriteCallsTextHeader(out_);
@@ -68,9 +68,11 @@ class LatencyReport : public IntervalReport {
 
   void Write(std::optional<Interval> interval) override {
     const auto time_ns = interval ? std::optional(interval->end_ns) : std::nullopt;
-    if (shows_histograms_ && format_ == "json") WriteLatencyJson(out_, fold_.series(), time_ns);
-    if (shows_histograms_ && format_ == "csv") WriteLatencyCsv(out_, fold_.series(), time_ns);
-    if (shows_histograms_ && format_ == "text") {
+    if (shows_histograms_ && format_ == Format::kJson)
+      WriteLatencyJson(out_, fold_.series(), time_ns);
+    if (shows_histograms_ && format_ == Format::kCsv)
+      WriteLatencyCsv(out_, fold_.series(), time_ns);
+    if (shows_histograms_ && format_ == Format::kText) {
       out_.Append('\n');
       if (interval) out_.Print("At {}:\n", FormatDuration(interval->elapsed_ns));
       WriteLatencyText(out_, fold_.series(), histograms_);
@@ -80,7 +82,7 @@ class LatencyReport : public IntervalReport {
   }
 
   Output& out_;
-  const std::string format_;
+  const Format format_;
   const size_t histograms_;
   LatencyFold fold_;
   bool shows_calls_ = false;
@@ -97,10 +99,10 @@ StatusOr<std::unique_ptr<Consumer>> MakeReport(const ReportRequest& request) {
 const Registered<ReportKind> kLatencyReport(
     {.name = "latency",
      .sources = {v1::SourceSpec::kLatency},
-     .formats = {"text", "json", "csv"},
+     .formats = TableFormats(),
      .views = {"latency", "each"},
-     .options = {{"by", 0, "KEY", "keep results apart by host"},
-                 {"histograms", 0, "N", "draw this many histograms, by total time (default 8)"}},
+     .by = LatencyGroupingKeys(),
+     .options = {{"histograms", 0, "N", "draw this many histograms, by total time (default 8)"}},
      .make = MakeReport});
 
 }  // namespace

@@ -3,10 +3,14 @@
 
 #include <optional>
 
+#include "client/reports/grouping.h"
 #include "lib/analysis/latency_fold.h"
 #include "lib/base/output.h"
 
 namespace tracerd::inline reports::inline latency {
+
+// For --by. The daemon keeps tasks and callers apart, and the report hosts.
+inline std::vector<std::string> LatencyGroupingKeys() { return {"comm", "pid", "caller", kByHost}; }
 
 // A table with the most total time first, then the histograms of its first `histograms` rows.
 void WriteLatencyText(Output& out, const LatencyFold::Series& series, size_t histograms);

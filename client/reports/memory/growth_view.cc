@@ -13,7 +13,7 @@ class GrowthView final : public MemoryView {
       : settings_(settings), csv_(out), json_(out) {}
 
   void Begin() override {
-    if (settings_.format != "csv") return;
+    if (settings_.format != Format::kCsv) return;
     BeginHeader(settings_, csv_).Texts({"seconds", "samples", "hot_samples", "hot_sample_ratio"});
     csv_.Texts({"hot_pages", "hot_page_ratio", "hot_page_coverage"}).EndRow();
   }
@@ -46,7 +46,7 @@ class GrowthView final : public MemoryView {
     const double page_ratio = growth.hot_pages / samples;
     const double coverage =
         static_cast<double>(growth.hot_pages) / settings_.range->Pages(run.page_shift());
-    if (settings_.format == "csv") {
+    if (settings_.format == Format::kCsv) {
       run.BeginRow(csv_);
       seconds ? csv_.Number(*seconds) : csv_.Text("overall");
       csv_.Number(growth.samples).Number(growth.hot_samples).Real(sample_ratio);

@@ -13,10 +13,10 @@ class MemoryReport final : public Consumer {
   MemoryReport(MemorySettings settings, Output& out) : settings_(std::move(settings)), out_(out) {}
 
   Status ChooseView(std::string_view name) {
-    if (settings_.format == "text" && (name == "samples" || name == "growth")) {
-      settings_.format = "csv";
+    if (settings_.format == Format::kText && (name == "samples" || name == "growth")) {
+      settings_.format = Format::kCsv;
     }
-    if (settings_.format == "html") {
+    if (settings_.format == Format::kHtml) {
       view_ = MakeHeatMapView(settings_, out_);
     } else if (name == "samples") {
       ASSIGN_OR_RETURN(view_, MakeMemorySamplesView(settings_, out_));
@@ -60,7 +60,7 @@ class MemoryReport final : public Consumer {
 
   Status Finish() override {
     for (const auto& [key, run] : runs_) {
-      if (settings_.format == "text" && key != runs_.begin()->first) out_.Append('\n');
+      if (settings_.format == Format::kText && key != runs_.begin()->first) out_.Append('\n');
       Introduce(run);
       view_->End(run);
     }
@@ -70,11 +70,11 @@ class MemoryReport final : public Consumer {
 
  private:
   void Introduce(const MemoryRun& run) {
-    if (settings_.format == "text") {
+    if (settings_.format == Format::kText) {
       for (const std::string& line : run.Describe()) out_.Print("# {}\n", line);
-    } else if (settings_.format == "csv") {
+    } else if (settings_.format == Format::kCsv) {
       PrintNote(fmt::format("{}", fmt::join(run.Describe(), " ")));
-    } else if (settings_.format == "json") {
+    } else if (settings_.format == Format::kJson) {
       JsonWriter json(out_);
       run.BeginLine(json, "memory");
       for (const std::string_view key : {"method", "event", "meaning"}) {
@@ -109,7 +109,7 @@ Status CheckScope(const Arguments& arguments, const v1::Header& header) {
 const Registered<HeaderCheck> kScopeCheck({.check = CheckScope});
 const Registered<ReportKind> kMemoryReport({.name = "memory",
                                             .sources = {v1::SourceSpec::kMemory},
-                                            .formats = {"text", "json", "csv", "html"},
+                                            .formats = TableFormats({Format::kHtml}),
                                             .views = {"regions", "pages", "samples", "growth"},
                                             .options = MemorySettings::Options(),
                                             .make = MakeMemoryReport});

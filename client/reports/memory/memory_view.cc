@@ -59,8 +59,9 @@ StatusOr<MemorySettings> MemorySettings::Parse(const ReportRequest& request) {
   if (arguments.Has("page-size") && !std::has_single_bit(settings.page_bytes)) {
     return Invalid("--page-size must be a power of two, such as 4K, 2M or 1G");
   }
-  ASSIGN_OR_RETURN(settings.limit,
-                   arguments.Number("limit", request.format == "text" ? kDefaultTextRows : 0));
+  ASSIGN_OR_RETURN(
+      settings.limit,
+      arguments.Number("limit", request.format == Format::kText ? kDefaultTextRows : 0));
   if (settings.limit == 0) settings.limit = SIZE_MAX;
   return settings;
 }

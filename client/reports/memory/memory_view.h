@@ -17,7 +17,7 @@ struct MemorySettings {
   static StatusOr<MemorySettings> Parse(const ReportRequest& request);
   static std::vector<Option> Options();
 
-  std::string format;
+  Format format;
   std::optional<AddressRange> range;
   std::optional<AddressRange> hot;
   // 0: the host's own.

@@ -39,7 +39,7 @@ class RankingView final : public MemoryView {
       : settings_(settings), of_pages_(of_pages), out_(out), csv_(out), json_(out) {}
 
   void Begin() override {
-    if (settings_.format != "csv") return;
+    if (settings_.format != Format::kCsv) return;
     BeginHeader(settings_, csv_).Texts({"pid", "start", "length", "samples", "share"});
     if (!of_pages_) csv_.Texts({"hot", "sampled_pages"});
     csv_.Texts({"weight", "comm", "mapping", "functions"}).EndRow();
@@ -62,11 +62,11 @@ class RankingView final : public MemoryView {
       const Line line{region, DetailOf(region, fold), region.first_page << shift,
                       region.pages() << shift,
                       static_cast<double>(region.samples) / fold.samples()};
-      if (settings_.format == "text") table.AddRow(Cells(line));
-      if (settings_.format == "csv") WriteCsv(run, line);
-      if (settings_.format == "json") WriteJson(run, line);
+      if (settings_.format == Format::kText) table.AddRow(Cells(line));
+      if (settings_.format == Format::kCsv) WriteCsv(run, line);
+      if (settings_.format == Format::kJson) WriteJson(run, line);
     }
-    if (settings_.format != "text") return;
+    if (settings_.format != Format::kText) return;
     out_.Print("# {}\n\n", doubt ? *doubt : Verdict(regions, fold));
     table.Write(out_);
     if (regions.size() > settings_.limit) {

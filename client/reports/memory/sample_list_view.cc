@@ -54,7 +54,7 @@ class SampleListView final : public MemoryView {
       : settings_(settings), columns_(std::move(columns)), csv_(out), json_(out) {}
 
   void Begin() override {
-    if (settings_.format != "csv") return;
+    if (settings_.format != Format::kCsv) return;
     BeginHeader(settings_, csv_);
     for (const Column column : columns_) csv_.Text(kColumnNames[column]);
     csv_.EndRow();
@@ -63,7 +63,7 @@ class SampleListView final : public MemoryView {
   void Add(const MemoryRun& run, const Rows& rows) override {
     const MemoryFields& fields = MemoryFields::Of(rows);
     const AddressRange range = settings_.range.value_or(AddressRange());
-    const bool is_csv = settings_.format == "csv";
+    const bool is_csv = settings_.format == Format::kCsv;
     for (size_t row = rows.begin; row < rows.end; ++row) {
       if (!range.Holds(rows.value(row, fields.address))) continue;
       if (is_csv) {
@@ -150,7 +150,7 @@ StatusOr<std::unique_ptr<MemoryView>> MakeMemorySamplesView(const MemorySettings
     }
     columns.push_back(static_cast<Column>(name - names.begin()));
   }
-  if (columns.empty() && settings.format == "json") {
+  if (columns.empty() && settings.format == Format::kJson) {
     columns = {kTimeNs,          kCpu,    kPid,        kTid,  kComm,     kEvent,  kAddress,
                kPhysicalAddress, kWeight, kDataSource, kNode, kFunction, kMapping};
   } else if (columns.empty()) {

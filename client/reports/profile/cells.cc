@@ -40,11 +40,11 @@ std::string PerCallCell(const Profile& profile, const Cost& cost, std::optional<
   return fmt::format("{:.2f}", static_cast<double>(cost.weight) / static_cast<double>(*calls));
 }
 
-RecordWriter MakeRecords(Output& out, std::string_view format, std::string type,
+RecordWriter MakeRecords(Output& out, Format format, std::string type,
                          std::initializer_list<std::vector<std::string>> keys) {
   std::vector<std::string> all;
   for (const auto& some : keys) all.insert(all.end(), some.begin(), some.end());
-  return {out, format == "csv" ? RecordWriter::kCsv : RecordWriter::kJson, std::move(type),
+  return {out, format == Format::kCsv ? RecordWriter::kCsv : RecordWriter::kJson, std::move(type),
           std::move(all)};
 }
 

@@ -27,7 +27,7 @@ std::optional<uint64_t> NsPerCall(const Profile& profile, const Cost& cost,
                                   std::optional<uint64_t> calls);
 
 // `format` is "json" or "csv".
-RecordWriter MakeRecords(Output& out, std::string_view format, std::string type,
+RecordWriter MakeRecords(Output& out, Format format, std::string type,
                          std::initializer_list<std::vector<std::string>> keys);
 // PREFIXsamples, PREFIXweight, PREFIXns and PREFIXshare, and their values.
 std::vector<std::string> CostKeys(const std::string& prefix);

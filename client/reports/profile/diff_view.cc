@@ -67,7 +67,7 @@ class DiffTable {
     WriteLeftOut(left_out_, out);
   }
 
-  void WriteRecords(std::string_view format, Output& out) const {
+  void WriteRecords(Format format, Output& out) const {
     RecordWriter records = MakeRecords(out, format, "function_change",
                                        {{"function", "module"},
                                         CostKeys("before_self_"),
@@ -111,12 +111,12 @@ class DiffTable {
 }  // namespace
 
 void WriteDiff(const Profile& before, const Profile& after, const ProfileSettings& settings,
-               std::string_view format, Output& out) {
-  if (format == "html" || format == "svg") {
-    const auto write = format == "html" ? WriteFlameGraphDiff : WriteFlameSvgDiff;
+               Format format, Output& out) {
+  if (format == Format::kHtml || format == Format::kSvg) {
+    const auto write = format == Format::kHtml ? WriteFlameGraphDiff : WriteFlameSvgDiff;
     write(before, after,
           {settings.title, settings.inlining.value_or(Inlining::kShow), settings.invert}, out);
-  } else if (format == "text") {
+  } else if (format == Format::kText) {
     DiffTable(before, after, settings, true).WriteText(out);
   } else {
     DiffTable(before, after, settings, false).WriteRecords(format, out);

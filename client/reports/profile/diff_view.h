@@ -3,11 +3,12 @@
 
 #include "client/reports/profile/settings.h"
 #include "lib/base/output.h"
+#include "lib/formats/format.h"
 
 namespace tracerd::inline reports::inline profile {
 
-// `format` is "text", "json", "csv", "html" or "svg".
+// As a table, or as a flame graph in HTML or SVG.
 void WriteDiff(const Profile& before, const Profile& after, const ProfileSettings& settings,
-               std::string_view format, Output& out);
+               Format format, Output& out);
 
 }  // namespace tracerd::inline reports::inline profile

@@ -90,7 +90,7 @@ void WriteFlatText(const Profile& profile, const ProfileSettings& settings, Outp
 }
 
 void WriteFlatRecords(std::span<const Profile> profiles, const ProfileSettings& settings,
-                      std::string_view format, Output& out) {
+                      Format format, Output& out) {
   RecordWriter records = MakeRecords(out, format, "function",
                                      {{"event", "function", "module", "inlined"},
                                       CostKeys("self_"),
@@ -196,7 +196,7 @@ void WriteCallersText(const Profile& profile, const ProfileSettings& settings, O
 }
 
 void WriteCallersRecords(std::span<const Profile> profiles, const ProfileSettings& settings,
-                         std::string_view format, Output& out) {
+                         Format format, Output& out) {
   RecordWriter records = MakeRecords(out, format, "arc",
                                      {{"event", "caller", "caller_module", "function", "module"},
                                       CostKeys("self_"),

@@ -44,7 +44,7 @@ void WriteImagesText(const Profile& profile, const ProfileSettings& settings, Ou
 }
 
 void WriteImagesRecords(std::span<const Profile> profiles, const ProfileSettings& settings,
-                        std::string_view format, Output& out) {
+                        Format format, Output& out) {
   RecordWriter records =
       MakeRecords(out, format, "image",
                   {{"event", "module", "build_id"}, CostKeys("self_"), CostKeys("total_")});
@@ -90,7 +90,7 @@ void WriteTasksText(const Profile& profile, const ProfileSettings& settings, Out
 
 template <bool kThreads>
 void WriteTasksRecords(std::span<const Profile> profiles, const ProfileSettings& settings,
-                       std::string_view format, Output& out) {
+                       Format format, Output& out) {
   std::vector<std::string> keys = {"event", "pid"};
   if (kThreads) keys.emplace_back("tid");
   keys.emplace_back("comm");

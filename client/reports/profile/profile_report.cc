@@ -53,17 +53,17 @@ class ProfileReport : public ProfileFold {
   Status Finish() override {
     const std::vector<Profile> profiles = Profiles();
     const Inlining inlining = settings_.inlining.value_or(Inlining::kShow);
-    if (format_ == "gmon") return ExportGmon(profiles, out_);
-    if (format_ == "folded") {
+    if (format_ == Format::kGmon) return ExportGmon(profiles, out_);
+    if (format_ == Format::kFolded) {
       WriteFolded(profiles, inlining, out_);
-    } else if (format_ == "html") {
+    } else if (format_ == Format::kHtml) {
       WriteFlameGraph(profiles, {settings_.title, inlining, settings_.invert}, out_);
-    } else if (format_ == "svg") {
+    } else if (format_ == Format::kSvg) {
       WriteFlameSvg(profiles, {settings_.title, inlining, settings_.invert}, out_);
-    } else if (format_ == "pprof") {
+    } else if (format_ == Format::kPprof) {
       ASSIGN_OR_RETURN(const std::string bytes, EncodePprof(profiles, inlining));
       out_.Append(bytes);
-    } else if (format_ == "text") {
+    } else if (format_ == Format::kText) {
       WriteText(profiles);
     } else {
       view_.write_records(profiles, settings_, format_, out_);
@@ -90,14 +90,13 @@ class ProfileReport : public ProfileFold {
 
   ProfileSettings settings_;
   const ProfileView& view_;
-  std::string format_;
+  Format format_;
   Output& out_;
 };
 
-// Beside other sources, a value of --by or --sort may be meant for another report.
-StatusOr<std::string> SharedChoice(const ReportRequest& request, std::string_view option,
-                                   const std::vector<std::string>& choices) {
-  StatusOr<std::string> choice = request.arguments.Choice(option, choices);
+// Beside other sources, a value of --sort may be meant for another report.
+StatusOr<std::string> SortKey(const ReportRequest& request) {
+  StatusOr<std::string> choice = request.arguments.Choice("sort", {"self", "total", "calls"});
   const bool only_samples =
       std::ranges::all_of(request.spec.sources(), &v1::SourceSpec::has_samples);
   return choice.ok() || only_samples ? choice : std::string();
@@ -107,19 +106,19 @@ bool IsOffCpu(const v1::SourceSpec& source) { return source.samples().off_cpu();
 
 StatusOr<std::unique_ptr<Consumer>> MakeWriter(const ReportRequest& request) {
   ASSIGN_OR_RETURN(ProfileSettings settings, ParseProfileSettings(request.arguments));
-  ASSIGN_OR_RETURN(const std::string by, SharedChoice(request, "by", {"host"}));
-  ASSIGN_OR_RETURN(const std::string sort,
-                   SharedChoice(request, "sort", {"self", "total", "calls"}));
-  if (request.format == "gmon" && std::ranges::all_of(request.spec.sources(), IsOffCpu)) {
+  ASSIGN_OR_RETURN(const std::string sort, SortKey(request));
+  if (request.format == Format::kGmon && std::ranges::all_of(request.spec.sources(), IsOffCpu)) {
     return Invalid("gprof cannot show time off CPU; use -o FILE.html or -o FILE.pprof");
   }
   if (!sort.empty()) settings.sort = sort;
-  settings.fold.by_host = by == "host";
-  settings.fold.by_thread = ViewNamed(request.view).needs_threads || request.format == "pprof";
+  settings.fold.by_host = request.by.by_host();
+  settings.fold.by_thread =
+      ViewNamed(request.view).needs_threads || request.format == Format::kPprof;
 
-  const bool has_views =
-      request.format == "text" || request.format == "json" || request.format == "csv";
-  if (request.view.empty() ? request.format == "json" : request.view == "samples" && has_views) {
+  const bool has_views = request.format == Format::kText || request.format == Format::kJson ||
+                         request.format == Format::kCsv;
+  if (request.view.empty() ? request.format == Format::kJson
+                           : request.view == "samples" && has_views) {
     return MakeSamplesView(settings.fold.filter, request.format, request.out);
   }
   return std::make_unique<ProfileReport>(request, std::move(settings));
@@ -134,18 +133,19 @@ StatusOr<std::unique_ptr<Consumer>> MakeProfileReport(const ReportRequest& reque
 }
 
 std::vector<Option> ProfileReportOptions() {
-  return JoinOptions({SelectionOptions(),
-                      StackOptions(),
-                      BinarySearch::Options(),
-                      {{"sort", 0, "KEY", "order a flat profile by self (default), total or calls"},
-                       {"by", 0, "KEY", "host: keep the profiles of several hosts apart"}}});
+  return JoinOptions(
+      {SelectionOptions(),
+       StackOptions(),
+       BinarySearch::Options(),
+       {{"sort", 0, "KEY", "order a flat profile by self (default), total or calls"}}});
 }
 
 const Registered<ReportKind> kProfileReport(
     {.name = "profile",
      .sources = {v1::SourceSpec::kSamples},
-     .formats = {"text", "json", "csv", "folded", "html", "svg", "pprof"},
+     .formats = TableFormats({Format::kFolded, Format::kHtml, Format::kSvg, Format::kPprof}),
      .views = {"flat", "callers", "tree", "images", "processes", "threads", "samples"},
+     .by = {kByHost},
      .options = ProfileReportOptions(),
      .make = MakeProfileReport});
 
@@ -153,7 +153,7 @@ const Registered<ReportKind> kProfileReport(
 const Registered<ReportKind> kGmonReport({.name = "gmon",
                                           .sources = {v1::SourceSpec::kSamples,
                                                       v1::SourceSpec::kCalls},
-                                          .formats = {"gmon"},
+                                          .formats = {Format::kGmon},
                                           .options = SelectionOptions(),
                                           .make = MakeProfileReport});
 

@@ -96,18 +96,18 @@ StatusOr<RecordedProfile> RecordedProfile::Load(const std::string& path, const F
   return recorded;
 }
 
-std::vector<Option> RecordedProfileOptions(const std::vector<std::string>& formats) {
+std::vector<Option> RecordedProfileOptions(const Formats& formats) {
   return JoinOptions(
       {{{"event", 'e', "EVENT", "which samples, if there are those of several events"}},
        OutputOptions(formats)});
 }
 
-Status WriteOutputs(const Arguments& arguments, const std::vector<std::string>& formats,
-                    const std::vector<const RecordedProfile*>& inputs, const ResultWriter& write) {
-  const auto write_whole = [&](const std::string& format, Output& out) {
-    if (format == "json") WriteJsonHeader(inputs, out);
+Status WriteOutputs(const Arguments& arguments, const Formats& formats,
+                    const std::vector<const RecordedProfile*>& inputs, const WriteInFormat& write) {
+  const auto write_whole = [&](Format format, Output& out) {
+    if (format == Format::kJson) WriteJsonHeader(inputs, out);
     write(format, out);
-    if (format == "json") WriteJsonSummary(inputs, out);
+    if (format == Format::kJson) WriteJsonSummary(inputs, out);
   };
   Readers readers = Readers::kUsual;
   for (const RecordedProfile* input : inputs) readers = std::max(readers, input->readers);

@@ -29,10 +29,10 @@ struct RecordedProfile {
 };
 
 // --event, --format and -o.
-std::vector<Option> RecordedProfileOptions(const std::vector<std::string>& formats);
+std::vector<Option> RecordedProfileOptions(const Formats& formats);
 
 // Calls `write` for stdout, or for each -o. JSON gets a header and a summary line about `inputs`.
-Status WriteOutputs(const Arguments& arguments, const std::vector<std::string>& formats,
-                    const std::vector<const RecordedProfile*>& inputs, const ResultWriter& write);
+Status WriteOutputs(const Arguments& arguments, const Formats& formats,
+                    const std::vector<const RecordedProfile*>& inputs, const WriteInFormat& write);
 
 }  // namespace tracerd::inline reports::inline profile

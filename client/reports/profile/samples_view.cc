@@ -35,13 +35,13 @@ std::string MethodName(const v1::Stack& stack) {
 
 class SamplesView : public Consumer {
  public:
-  SamplesView(SampleFilter filter, std::string format, Output& out)
-      : filter_(std::move(filter)), format_(std::move(format)), out_(out) {}
+  SamplesView(SampleFilter filter, Format format, Output& out)
+      : filter_(std::move(filter)), format_(format), out_(out) {}
 
   bool wants_order() const override { return true; }
 
   void OnHeader(const StreamInfo& /*stream*/) override {
-    if (format_ != "csv" || csv_) return;
+    if (format_ != Format::kCsv || csv_) return;
     csv_.emplace(out_, RecordWriter::kCsv, "sample",
                  std::vector<std::string>{"event", "time_ns", "cpu", "pid", "tid", "comm", "period",
                                           "stack_end", "stack"});
@@ -66,7 +66,7 @@ class SamplesView : public Consumer {
       if (!Accepts(sample)) continue;
       if (csv_) {
         WriteCsv(sample);
-      } else if (format_ == "json") {
+      } else if (format_ == Format::kJson) {
         WriteJson(sample);
       } else {
         WriteText(sample);
@@ -127,15 +127,15 @@ class SamplesView : public Consumer {
   }
 
   SampleFilter filter_;
-  std::string format_;
+  Format format_;
   Output& out_;
   std::optional<RecordWriter> csv_;
 };
 
 }  // namespace
 
-std::unique_ptr<Consumer> MakeSamplesView(SampleFilter filter, std::string format, Output& out) {
-  return std::make_unique<SamplesView>(std::move(filter), std::move(format), out);
+std::unique_ptr<Consumer> MakeSamplesView(SampleFilter filter, Format format, Output& out) {
+  return std::make_unique<SamplesView>(std::move(filter), format, out);
 }
 
 }  // namespace tracerd::inline reports::inline profile

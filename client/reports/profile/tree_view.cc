@@ -38,7 +38,7 @@ void WriteTreeText(const Profile& profile, const ProfileSettings& settings, Outp
 }
 
 void WriteTreeRecords(std::span<const Profile> profiles, const ProfileSettings& settings,
-                      std::string_view format, Output& out) {
+                      Format format, Output& out) {
   RecordWriter records = MakeRecords(out, format, "tree_node",
                                      {{"event", "id", "parent", "depth", "function", "module"},
                                       CostKeys("self_"),

@@ -6,6 +6,7 @@
 
 #include "client/reports/profile/settings.h"
 #include "lib/base/output.h"
+#include "lib/formats/format.h"
 
 namespace tracerd::inline reports::inline profile {
 
@@ -13,7 +14,7 @@ struct ProfileView {
   // The table for one profile, without its heading.
   void (*write_text)(const Profile& profile, const ProfileSettings& settings, Output& out);
   void (*write_records)(std::span<const Profile> profiles, const ProfileSettings& settings,
-                        std::string_view format, Output& out);
+                        Format format, Output& out);
   bool needs_threads = false;
 };
 
@@ -25,6 +26,6 @@ extern const ProfileView kProcessesView;
 extern const ProfileView kThreadsView;
 
 // Writes each sample as it comes, in "text", "json" or "csv".
-std::unique_ptr<Consumer> MakeSamplesView(SampleFilter filter, std::string format, Output& out);
+std::unique_ptr<Consumer> MakeSamplesView(SampleFilter filter, Format format, Output& out);
 
 }  // namespace tracerd::inline reports::inline profile
