@@ -2,9 +2,7 @@
 #include "client/connection/connection.h"
 #include "client/reports/destination.h"
 #include "lib/base/text.h"
-#include "lib/formats/csv.h"
-#include "lib/formats/json.h"
-#include "lib/formats/text_table.h"
+#include "lib/formats/result_writer.h"
 #include "tracerd/v1/service.pb.h"
 
 namespace tracerd::inline commands {
@@ -14,21 +12,26 @@ using Events = std::vector<v1::EventDescription>;
 
 std::string KindOf(const v1::Field& field) { return Lowercase(v1::Field::Type_Name(field.type())); }
 
-void WriteText(Output& out, const Events& events) {
+// Text and CSV have a row for each field, and JSON has a line for each event.
+void WriteFields(Output& out, Format format, const Events& events) {
+  ResultWriter result(out, format,
+                      {.columns = {"event", "field", "c_type", "offset", "size", "kind"},
+                       .table = {{"field", "FIELD"},
+                                 {"c_type", "TYPE"},
+                                 {"offset", "OFFSET", Style::kRight},
+                                 {"size", "SIZE", Style::kRight},
+                                 {"kind", "KIND"}}});
+  result.WriteHeader();
   for (const v1::EventDescription& event : events) {
-    if (&event != &events.front()) out.Append('\n');
-    out.Print("{} (id {})\n", Printable(event.name()), event.id());
-    TextTable table({{"FIELD"},
-                     {"TYPE"},
-                     {"OFFSET", TextTable::kRight},
-                     {"SIZE", TextTable::kRight},
-                     {"KIND"}});
+    if (result.is_text())
+      out.Print("{}{} (id {})\n", &event == events.data() ? "" : "\n", Printable(event.name()),
+                event.id());
     for (const v1::FieldLayout& layout : event.fields()) {
-      table.AddRow({layout.field().name(), layout.field().c_type(), std::to_string(layout.offset()),
-                    std::to_string(layout.size()), KindOf(layout.field())});
+      const v1::Field& field = layout.field();
+      result.Row(event.name(), field.name(), field.c_type(), layout.offset(), layout.size(),
+                 KindOf(field));
     }
-    table.Write(out);
-    out.Print("print fmt: {}\n", Printable(event.print_format()));
+    result.EndTable(fmt::format("print fmt: {}\n", Printable(event.print_format())));
   }
 }
 
@@ -43,17 +46,6 @@ void WriteJson(Output& out, const Events& events) {
       json.Key("size").Number(layout.size()).Key("kind").String(KindOf(layout.field())).EndObject();
     }
     json.EndArray().Key("print_format").String(event.print_format()).EndLine();
-  }
-}
-
-void WriteCsv(Output& out, const Events& events) {
-  CsvWriter csv(out);
-  csv.Texts({"event", "field", "c_type", "offset", "size", "kind"}).EndRow();
-  for (const v1::EventDescription& event : events) {
-    for (const v1::FieldLayout& layout : event.fields()) {
-      csv.Texts({event.name(), layout.field().name(), layout.field().c_type()});
-      csv.Number(layout.offset()).Number(layout.size()).Text(KindOf(layout.field())).EndRow();
-    }
   }
 }
 
@@ -72,10 +64,7 @@ StatusOr<int> RunDescribe(const Arguments& arguments) {
   }
 
   RETURN_IF_ERROR(WriteResult(arguments, TableFormats(), [&](Format format, Output& out) {
-    const auto write = format == Format::kJson  ? WriteJson
-                       : format == Format::kCsv ? WriteCsv
-                                                : WriteText;
-    write(out, events);
+    format == Format::kJson ? WriteJson(out, events) : WriteFields(out, format, events);
   }));
   return 0;
 }

@@ -25,7 +25,7 @@ void WriteSessions(Connection& connection, Output& out) {
                 {session.id(), session.spec().name(), session.state(), session.owner(),
                  session.rows(), session.lost(), DescribeTarget(session.spec().target())});
   }
-  listing.WriteText(out);
+  listing.Write(Format::kText, out);
   if (const size_t all = response.sessions_size(); all > kMaxSessionsShown)
     out.Print("and {} more\n", all - kMaxSessionsShown);
 }

@@ -2,8 +2,7 @@
 
 #include "client/reports/destination.h"
 #include "lib/base/units.h"
-#include "lib/formats/record_writer.h"
-#include "lib/formats/text_table.h"
+#include "lib/formats/result_writer.h"
 
 namespace tracerd::inline reports {
 namespace {
@@ -25,44 +24,37 @@ std::string CellText(const std::string& key, const Listing::Cell& cell) {
 
 std::vector<Option> Listing::Options() { return OutputOptions(TableFormats()); }
 
-void Listing::WriteText(Output& out) const {
-  if (rows_.empty()) return;
-  const size_t beside = keys_.size() - (last_goes_below_ ? 1 : 0);
-  std::vector<TextTable::Column> columns = {{rows_.front().host.empty() ? "" : "HOST"}};
-  for (size_t i = 0; i < beside; ++i) {
-    const bool is_number = std::holds_alternative<uint64_t>(rows_.front().cells[i]);
-    columns.push_back({Title(keys_[i]), is_number ? TextTable::kRight : TextTable::kLeft});
+void Listing::Write(Format format, Output& out) const {
+  if (rows_.empty() && format == Format::kText) return;
+  const bool moves_last = last_goes_below_ && format == Format::kText;
+  ResultShape shape{type_, {"host"}, {Optional("host", "HOST")}};
+  for (size_t i = 0; i < keys_.size() - moves_last; ++i) {
+    const bool is_number =
+        !rows_.empty() && std::holds_alternative<uint64_t>(rows_.front().cells[i]);
+    shape.columns.emplace_back(keys_[i]);
+    shape.table.push_back({keys_[i], Title(keys_[i]), is_number ? Style::kRight : Style::kLeft});
   }
-  TextTable table(std::move(columns));
+  const size_t width = shape.table.size() - 1;
+  ResultWriter result(out, format, std::move(shape));
+  result.WriteHeader();
   for (const Row& row : rows_) {
-    std::vector<std::string> cells = {row.host};
-    for (size_t i = 0; i < beside; ++i) cells.push_back(CellText(keys_[i], row.cells[i]));
-    table.AddRow(std::move(cells));
-    const std::string last = last_goes_below_ ? CellText(keys_.back(), row.cells.back()) : "";
-    if (last.empty()) continue;
-    std::vector<std::string> below(beside);
-    below.push_back(keys_.back() + ": " + last);
-    table.AddRow(std::move(below));
-  }
-  table.Write(out);
-}
-
-void Listing::WriteRecords(Output& out, bool csv) const {
-  RecordWriter records(out, csv ? RecordWriter::kCsv : RecordWriter::kJson, type_, keys_);
-  for (const Row& row : rows_) {
-    records.Begin(row.host);
-    for (const Cell& cell : row.cells) {
-      const auto* number = std::get_if<uint64_t>(&cell);
-      number ? records.Number(*number) : records.Text(std::get<std::string>(cell));
+    result.Put(NonEmpty(row.host));
+    for (size_t i = 0; i < width; ++i) {
+      std::visit([&](const auto& value) { result.Put(ShownAs{value, CellText(keys_[i], value)}); },
+                 row.cells[i]);
     }
-    records.End();
+    result.Row();
+    const std::string last = moves_last ? CellText(keys_.back(), row.cells.back()) : "";
+    if (last.empty()) continue;
+    for (size_t i = 0; i < width; ++i) result.Put(NonEmpty(""));
+    result.Row(keys_.back() + ": " + last);
   }
+  result.EndTable();
 }
 
 Status Listing::Write(const Arguments& arguments) const {
-  return WriteResult(arguments, TableFormats(), [this](Format format, Output& out) {
-    format == Format::kText ? WriteText(out) : WriteRecords(out, format == Format::kCsv);
-  });
+  return WriteResult(arguments, TableFormats(),
+                     [this](Format format, Output& out) { Write(format, out); });
 }
 
 }  // namespace tracerd::inline reports

@@ -7,6 +7,7 @@
 
 #include "client/cli/arguments.h"
 #include "lib/base/output.h"
+#include "lib/formats/format.h"
 
 namespace tracerd::inline reports {
 
@@ -28,15 +29,13 @@ class Listing {
   // --format and -o.
   static std::vector<Option> Options();
   Status Write(const Arguments& arguments) const;
-  void WriteText(Output& out) const;
+  void Write(Format format, Output& out) const;
 
  private:
   struct Row {
     std::string host;
     std::vector<Cell> cells;
   };
-
-  void WriteRecords(Output& out, bool csv) const;
 
   std::string type_;
   std::vector<std::string> keys_;

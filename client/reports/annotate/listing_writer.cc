@@ -4,7 +4,6 @@
 
 #include "client/reports/profile/cells.h"
 #include "lib/base/units.h"
-#include "lib/formats/text_table.h"
 #include "lib/stream/frame_names.h"
 
 namespace tracerd::inline reports::inline annotate {
@@ -28,21 +27,22 @@ void WriteTitle(const Profile& profile, const Annotation& annotation, Output& ou
 
 void WriteRecords(const Profile& profile, std::span<const Annotation> annotations, Format format,
                   Output& out) {
-  RecordWriter records =
-      MakeRecords(out, format, "annotation",
-                  {{"event", "function", "module", "kind", "file", "line", "address", "text"},
-                   CostKeys("self_"),
-                   CostKeys("total_"),
-                   {"calls"}});
+  ResultWriter result(out, format,
+                      {"annotation", JoinColumns({{"host", "event", "function", "module", "kind",
+                                                   "file", "line", "address", "text"},
+                                                  CostColumns("self_"),
+                                                  CostColumns("total_"),
+                                                  {"calls"}})});
+  result.WriteHeader();
   for (const Annotation& annotation : annotations) {
     const auto write = [&](std::string_view kind, const CostRow& row) {
-      records.Begin("").Text(profile.event).Text(profile.table->function(annotation.function).name);
-      records.Text(profile.table->module_of(annotation.function).path()).Text(kind).Text(row.file);
-      records.Number(row.line == 0 ? std::nullopt : std::optional<uint64_t>(row.line));
-      row.kind == CostRow::kInstruction ? records.Address(row.address) : records.Number({});
-      PutCost(records.Text(row.text), profile, row.cost.self);
-      PutCost(records, profile, row.cost.total);
-      records.Number(row.cost.calls).End();
+      result.Put(NonEmpty(""), profile.event, profile.table->function(annotation.function).name,
+                 profile.table->module_of(annotation.function).path(), kind, row.file,
+                 NullUnless(row.line != 0, row.line),
+                 NullUnless(row.kind == CostRow::kInstruction, AddressCell{row.address}), row.text);
+      PutCost(result, profile, row.cost.self);
+      PutCost(result, profile, row.cost.total);
+      result.Row(row.cost.calls);
     };
     write("function", {.cost = annotation.cost});
     for (const CostRow& row : annotation.listing.rows) {
@@ -62,30 +62,26 @@ void WriteListingText(const Profile& profile, const CostListing& listing, Output
   const bool has_calls = !profile.calls.empty();
   const bool is_code = std::ranges::any_of(
       listing.rows, [](const CostRow& row) { return row.kind == CostRow::kInstruction; });
-  constexpr auto kRight = TextTable::kRight;
-  std::vector<TextTable::Column> columns = {
-      {"Self%", kRight}, {"Samples", kRight}, {"Total%", kRight}};
-  if (has_calls) columns.push_back({"Calls", kRight});
-  columns.push_back({is_code ? "Address" : "Line", kRight});
-  columns.push_back({is_code ? "Instruction" : "Source"});
-  TextTable table(std::move(columns));
-
-  const auto share = [&](const Cost& cost) {
-    return cost.samples == 0 ? "" : Percent(profile.Share(cost));
-  };
+  using enum Style;
+  ResultWriter result(out, Format::kText,
+                      {.columns = {"self", "samples", "total", "calls", "place", "text"},
+                       .table = {{"self", "Self%", kPercent},
+                                 {"samples", "Samples", kCount},
+                                 {"total", "Total%", kPercent},
+                                 Optional("calls", "Calls", kRight),
+                                 {"place", is_code ? "Address" : "Line", kRight},
+                                 {"text", is_code ? "Instruction" : "Source"}}});
   for (const CostRow& row : listing.rows) {
-    const uint64_t samples = row.cost.self.samples;
-    std::vector<std::string> cells = {share(row.cost.self), samples ? FormatCount(samples) : "",
-                                      share(row.cost.total)};
-    if (has_calls) cells.push_back(CallsCell(profile, row.cost.calls));
-    if (row.kind == CostRow::kInstruction) {
-      cells.insert(cells.end(), {fmt::format("{:x}", row.address), "  " + row.text});
-    } else {
-      cells.insert(cells.end(), {row.line == 0 ? "" : std::to_string(row.line), row.text});
-    }
-    table.AddRow(std::move(cells));
+    const SpotCost& cost = row.cost;
+    result.Put(OnlyIf{cost.self.samples != 0, profile.Share(cost.self)},
+               OnlyIf{cost.self.samples != 0, cost.self.samples},
+               OnlyIf{cost.total.samples != 0, profile.Share(cost.total)},
+               OnlyIf{has_calls, CallsCell(profile, cost.calls)});
+    row.kind == CostRow::kInstruction
+        ? result.Row(fmt::format("{:x}", row.address), "  " + row.text)
+        : result.Row(OnlyIf{row.line != 0, row.line}, row.text);
   }
-  table.Write(out);
+  result.EndTable();
 }
 
 void WriteAnnotations(const Profile& profile, std::span<const Annotation> annotations,

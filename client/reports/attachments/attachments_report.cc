@@ -3,8 +3,7 @@
 #include "client/reports/interval_aligner.h"
 #include "client/reports/report.h"
 #include "lib/base/units.h"
-#include "lib/formats/record_writer.h"
-#include "lib/formats/text_table.h"
+#include "lib/formats/result_writer.h"
 
 namespace tracerd::inline reports::inline attachments {
 namespace {
@@ -36,6 +35,27 @@ ProgramStats ReadStats(const Rows& rows, size_t row) {
           number("elapsed_ns")};
 }
 
+ResultShape StatsShape() {
+  using enum Style;
+  return {.type = std::string(kProgramStatsRow),
+          .columns = {"host", "time_ns", "prog_id", "prog_name", "runs", "run_time_ns",
+                      "elapsed_ns", "runs_per_second", "ns_per_run", TextOnly("cpus_used")},
+          .table = {{"prog_id", "PROG", kRight},
+                    {"prog_name", "NAME"},
+                    {"runs_per_second", "RUNS/S", kRight},
+                    {"ns_per_run", "TIME/RUN", kRight},
+                    {"cpus_used", "CPU", kPercent},
+                    Optional("host", "HOST")}};
+}
+
+void AddRow(const ProgramStats& stats, ResultWriter& result) {
+  const std::string per_run =
+      stats.runs == 0 ? "-" : FormatDuration(stats.run_time_ns / stats.runs);
+  result.Row(NonEmpty(stats.host), stats.time_ns, stats.id, stats.name, stats.runs,
+             stats.run_time_ns, stats.elapsed_ns, stats.runs_per_second(),
+             ShownAs{stats.ns_per_run(), per_run}, stats.cpus_used());
+}
+
 bool Asks(const v1::SessionSpec& spec, bool (v1::AttachmentsSpec::*option)() const) {
   return std::any_of(
       spec.sources().begin(), spec.sources().end(),
@@ -54,12 +74,8 @@ class AttachmentsReport final : public Consumer {
   void OnHeader(const StreamInfo& stream) override {
     aligner_.OnHeader(stream);
     if (std::exchange(has_header_, true)) return;
-    if (format_ == Format::kJson || csv_of_stats_) {
-      stats_writer_.emplace(
-          out_, csv_of_stats_ ? RecordWriter::kCsv : RecordWriter::kJson,
-          std::string(kProgramStatsRow),
-          std::vector<std::string>{"time_ns", "prog_id", "prog_name", "runs", "run_time_ns",
-                                   "elapsed_ns", "runs_per_second", "ns_per_run"});
+    if (csv_of_stats_) {
+      stats_result_.WriteHeader();
     } else if (format_ == Format::kCsv) {
       WriteAttachmentCsvHeader(out_);
     }
@@ -120,10 +136,7 @@ class AttachmentsReport final : public Consumer {
   }
 
   void Add(ProgramStats stats) {
-    if (!stats_writer_) return stats_.push_back(std::move(stats));
-    stats_writer_->Begin(stats.host).Number(stats.time_ns).Number(stats.id).Text(stats.name);
-    stats_writer_->Number(stats.runs).Number(stats.run_time_ns).Number(stats.elapsed_ns);
-    stats_writer_->Real(stats.runs_per_second()).Real(stats.ns_per_run()).End();
+    stats_result_.is_text() ? stats_.push_back(std::move(stats)) : AddRow(stats, stats_result_);
   }
 
   void WriteTables() {
@@ -134,23 +147,9 @@ class AttachmentsReport final : public Consumer {
 
     std::stable_sort(stats_.begin(), stats_.end(),
                      [](const auto& a, const auto& b) { return a.run_time_ns > b.run_time_ns; });
-    constexpr auto kRight = TextTable::kRight;
-    std::vector<TextTable::Column> columns = {
-        {"PROG", kRight}, {"NAME"}, {"RUNS/S", kRight}, {"TIME/RUN", kRight}, {"CPU", kRight}};
-    const bool has_host = !stats_.front().host.empty();
-    if (has_host) columns.push_back({"HOST"});
-    TextTable table(std::move(columns));
-    for (const ProgramStats& stats : stats_) {
-      std::vector<std::string> cells = {
-          std::to_string(stats.id), stats.name, fmt::format("{:.1f}", stats.runs_per_second()),
-          stats.runs == 0 ? "-" : FormatDuration(stats.run_time_ns / stats.runs),
-          fmt::format("{:.2f}%", 100 * stats.cpus_used())};
-      if (has_host) cells.push_back(stats.host);
-      table.AddRow(std::move(cells));
-    }
     out_.Append('\n');
-    table.Write(out_);
-    stats_.clear();
+    for (const ProgramStats& stats : std::exchange(stats_, {})) AddRow(stats, stats_result_);
+    stats_result_.EndTable();
   }
 
   Output& out_;
@@ -159,7 +158,7 @@ class AttachmentsReport final : public Consumer {
   const bool csv_of_stats_;
   bool has_header_ = false;
   bool has_listed_ = false;
-  std::optional<RecordWriter> stats_writer_;
+  ResultWriter stats_result_{out_, format_, StatsShape()};
   // Held until their table can be laid out.
   std::vector<AttachmentLine> lines_;
   std::vector<ProgramStats> stats_;

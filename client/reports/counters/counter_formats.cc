@@ -5,9 +5,6 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
-#include "lib/formats/csv.h"
-#include "lib/formats/json.h"
-#include "lib/formats/text_table.h"
 
 namespace tracerd::inline reports::inline counters {
 namespace {
@@ -69,116 +66,92 @@ std::string PlaceText(const CounterLine& line) {
   return fmt::format("{}-{}", line.total.comm, *place.tid);
 }
 
-void WriteElapsed(const CounterSheet& sheet, Output& out) {
+std::string ElapsedText(const CounterSheet& sheet) {
   const auto longest = std::max_element(
       sheet.lines.begin(), sheet.lines.end(),
       [](const auto& a, const auto& b) { return a.total.elapsed_ns < b.total.elapsed_ns; });
   const uint64_t elapsed_ns = longest->total.elapsed_ns;
-  if (elapsed_ns == 0) return;
-  out.Print("\n{:.6f} s elapsed", static_cast<double>(elapsed_ns) / kSecond);
-  if (const auto& spread = longest->elapsed_spread) {
-    out.Print(" {}; means of {} runs", SpreadText(*spread), spread->runs);
-  }
-  out.Append('\n');
+  if (elapsed_ns == 0) return "";
+  const auto& spread = longest->elapsed_spread;
+  return fmt::format(
+      "\n{:.6f} s elapsed{}\n", static_cast<double>(elapsed_ns) / kSecond,
+      spread ? fmt::format(" {}; means of {} runs", SpreadText(*spread), spread->runs) : "");
+}
+
+void AddRow(const CounterSheet& sheet, const CounterLine& line, double median,
+            ResultWriter& result) {
+  const StreamInfo& stream = StreamOf(sheet, line);
+  const CounterTotal& total = line.total;
+  const CounterReading& reading = total.reading;
+  const CounterPlace& place = line.key.place;
+  const uint64_t time_ns = sheet.time_ns.value_or(0);
+  const auto since_ns = static_cast<int64_t>(time_ns - stream.header.start_ns());
+  const std::string since = fmt::format("{:10.3f}", static_cast<double>(since_ns) / kSecond);
+  result.Put(NonEmpty(stream.host), OnlyIf{sheet.time_ns.has_value(), ShownAs{time_ns, since}},
+             NonEmpty(stream.host));
+  const bool has_task = place.tid.has_value();
+  result.Put(OnlyIf{place.cpu.has_value(), place.cpu}, OnlyIf{has_task, place.pid},
+             OnlyIf{has_task, place.tid}, OnlyIf{has_task, total.comm});
+  // A least width keeps the columns of one interval under those of the last.
+  result.Put(total.event, CounterStatusName(total.status()),
+             ShownAs{NullUnless(total.has_value(), reading.value),
+                     fmt::format("{:>16}", ValueText(total))},
+             NullUnless(total.has_value(), reading.raw));
+  result.Put(reading.enabled_ns, reading.running_ns,
+             OnlyIf{reading.elsewhere_ns != 0, reading.elsewhere_ns},
+             OnlyIf{total.unsupported.empty(), total.elapsed_ns}, NonEmpty(total.unsupported));
+  result.Put(NonEmpty(total.unit), OnlyIf{total.scale != 1, total.scale}, total.scale);
+  const auto derived = line.derived.value_or(decltype(line.derived)::value_type());
+  result.Put(NonEmpty(derived.name), OnlyIf{line.derived.has_value(), derived.value});
+  const Spread spread = line.spread.value_or(Spread());
+  const bool repeats = line.spread.has_value();
+  result.Put(OnlyIf{repeats, spread.runs}, OnlyIf{repeats, spread.deviation},
+             OnlyIf{repeats, spread.least}, OnlyIf{repeats, spread.most});
+  result.Row(PlaceText(line), Remarks(line, median));
 }
 
 }  // namespace
 
-void WriteCountersText(const CounterSheet& sheet, Output& out) {
-  if (sheet.lines.empty()) return;
-  const bool has_host = !StreamOf(sheet, sheet.lines.front()).host.empty();
-  const bool has_place = std::any_of(sheet.lines.begin(), sheet.lines.end(), [](const auto& line) {
-    return line.key.place != CounterPlace();
-  });
-  std::vector<TextTable::Column> columns(sheet.time_ns.has_value() + has_host + has_place);
-  columns.insert(columns.end(), {{"", TextTable::kRight}, {}, {}});
-  TextTable table(std::move(columns));
+ResultShape CounterShape() {
+  return {
+      .type = "counter",
+      .columns = {JsonOnly("host"),
+                  "time_ns",
+                  CsvOnly("host"),
+                  "cpu",
+                  "pid",
+                  "tid",
+                  "comm",
+                  "event",
+                  "status",
+                  "value",
+                  "raw",
+                  "enabled_ns",
+                  "running_ns",
+                  JsonOnly("elsewhere_ns"),
+                  "elapsed_ns",
+                  JsonOnly("reason"),
+                  "unit",
+                  JsonOnly("scale"),
+                  CsvOnly("scale"),
+                  "metric",
+                  "metric_value",
+                  "runs",
+                  "stddev",
+                  JsonOnly("min"),
+                  JsonOnly("max"),
+                  TextOnly("place"),
+                  TextOnly("remarks")},
+      .table = {
+          {"time_ns"}, {"host"}, {"place"}, {"value", "", Style::kRight}, {"event"}, {"remarks"}}};
+}
 
+void WriteCounters(const CounterSheet& sheet, ResultWriter& result) {
   std::map<std::string, double> medians;
   if (sheet.compares_hosts) medians = MediansByEvent(sheet.lines);
-  for (const CounterLine& line : sheet.lines) {
-    const StreamInfo& stream = StreamOf(sheet, line);
-    std::vector<std::string> cells;
-    if (sheet.time_ns) {
-      const auto since_ns = static_cast<int64_t>(*sheet.time_ns - stream.header.start_ns());
-      cells.push_back(fmt::format("{:10.3f}", static_cast<double>(since_ns) / kSecond));
-    }
-    if (has_host) cells.push_back(stream.host);
-    if (has_place) cells.push_back(PlaceText(line));
-    // A least width keeps the columns of one interval under those of the last.
-    cells.push_back(fmt::format("{:>16}", ValueText(line.total)));
-    cells.push_back(line.total.event);
-    cells.push_back(Remarks(line, medians[line.total.event]));
-    table.AddRow(std::move(cells));
-  }
-  table.Write(out);
-  if (!sheet.time_ns) WriteElapsed(sheet, out);
-}
-
-void WriteCountersJson(const CounterSheet& sheet, Output& out) {
-  JsonWriter json(out);
-  for (const CounterLine& line : sheet.lines) {
-    const CounterTotal& total = line.total;
-    const CounterReading& reading = total.reading;
-    const CounterPlace& place = line.key.place;
-    json.BeginLine("counter", StreamOf(sheet, line));
-    if (sheet.time_ns) json.Key("time_ns").Number(*sheet.time_ns);
-    if (place.cpu) json.Key("cpu").Number(*place.cpu);
-    if (place.tid) {
-      json.Key("pid").Number(place.pid).Key("tid").Number(*place.tid);
-      json.Key("comm").String(total.comm);
-    }
-    json.Key("event").String(total.event).Key("status").String(CounterStatusName(total.status()));
-    json.Key("value").NumberIf(total.has_value(), reading.value);
-    json.Key("raw").NumberIf(total.has_value(), reading.raw);
-    json.Key("enabled_ns").Number(reading.enabled_ns).Key("running_ns").Number(reading.running_ns);
-    if (reading.elsewhere_ns != 0) json.Key("elsewhere_ns").Number(reading.elsewhere_ns);
-    if (total.unsupported.empty()) {
-      json.Key("elapsed_ns").Number(total.elapsed_ns);
-    } else {
-      json.Key("reason").String(total.unsupported);
-    }
-    if (!total.unit.empty()) json.Key("unit").String(total.unit);
-    if (total.scale != 1) json.Key("scale").Real(total.scale);
-    if (line.derived) {
-      json.Key("metric").String(line.derived->name).Key("metric_value").Real(line.derived->value);
-    }
-    if (line.spread) {
-      json.Key("runs").Number(line.spread->runs).Key("stddev").Real(line.spread->deviation);
-      json.Key("min").Number(line.spread->least).Key("max").Number(line.spread->most);
-    }
-    json.EndLine();
-  }
-}
-
-void WriteCountersCsvHeader(Output& out) {
-  CsvWriter(out)
-      .Texts({"time_ns", "host", "cpu", "pid", "tid", "comm", "event", "status", "value", "raw",
-              "enabled_ns", "running_ns", "elapsed_ns", "unit", "scale", "metric", "metric_value",
-              "runs", "stddev"})
-      .EndRow();
-}
-
-void WriteCountersCsv(const CounterSheet& sheet, Output& out) {
-  CsvWriter csv(out);
-  for (const CounterLine& line : sheet.lines) {
-    const CounterTotal& total = line.total;
-    const CounterPlace& place = line.key.place;
-    csv.NumberIf(sheet.time_ns.has_value(), sheet.time_ns.value_or(0));
-    csv.Text(StreamOf(sheet, line).host);
-    csv.NumberIf(place.cpu.has_value(), place.cpu.value_or(0));
-    csv.NumberIf(place.tid.has_value(), place.pid);
-    csv.NumberIf(place.tid.has_value(), place.tid.value_or(0));
-    csv.Texts({total.comm, total.event, CounterStatusName(total.status())});
-    csv.NumberIf(total.has_value(), total.reading.value);
-    csv.NumberIf(total.has_value(), total.reading.raw);
-    csv.Number(total.reading.enabled_ns).Number(total.reading.running_ns);
-    csv.NumberIf(total.unsupported.empty(), total.elapsed_ns);
-    csv.Text(total.unit).Real(total.scale);
-    line.derived ? csv.Text(line.derived->name).Real(line.derived->value) : csv.Empty().Empty();
-    line.spread ? csv.Number(line.spread->runs).Real(line.spread->deviation) : csv.Empty().Empty();
-    csv.EndRow();
-  }
+  for (const CounterLine& line : sheet.lines)
+    AddRow(sheet, line, medians[line.total.event], result);
+  result.EndTable(sheet.time_ns || sheet.lines.empty() ? "" : ElapsedText(sheet));
 }
 
 }  // namespace tracerd::inline reports::inline counters

@@ -1,10 +1,10 @@
-// Counter readings as text, JSON Lines and CSV.
+// Counter readings as the columns and rows of a result.
 #pragma once
 
 #include <span>
 
 #include "lib/analysis/counter_table.h"
-#include "lib/base/output.h"
+#include "lib/formats/result_writer.h"
 
 namespace tracerd::inline reports::inline counters {
 
@@ -19,10 +19,7 @@ struct CounterSheet {
   bool compares_hosts = false;
 };
 
-void WriteCountersText(const CounterSheet& sheet, Output& out);
-void WriteCountersJson(const CounterSheet& sheet, Output& out);
-
-void WriteCountersCsvHeader(Output& out);
-void WriteCountersCsv(const CounterSheet& sheet, Output& out);
+ResultShape CounterShape();
+void WriteCounters(const CounterSheet& sheet, ResultWriter& result);
 
 }  // namespace tracerd::inline reports::inline counters

@@ -11,16 +11,14 @@ class CountersReport final : public Consumer {
  public:
   explicit CountersReport(const ReportRequest& request)
       : out_(request.out),
-        format_(request.format),
+        result_(request.out, request.format, CounterShape()),
         repeats_(!request.many_hosts && request.streams > 1),
         by_host_(request.many_hosts && request.by.by_host()),
         wants_summary_(request.arguments.Has("summary")) {}
 
   void OnHeader(const StreamInfo& stream) override {
-    if (streams_.empty()) {
-      first_ = &stream;
-      if (format_ == Format::kCsv) WriteCountersCsvHeader(out_);
-    }
+    if (streams_.empty()) first_ = &stream;
+    result_.WriteHeader();
     streams_[stream.index] = &stream;
     aligner_.OnHeader(stream);
   }
@@ -37,8 +35,7 @@ class CountersReport final : public Consumer {
 
   Status Finish() override {
     aligner_.Finish();
-    if (format_ == Format::kText && !intervals_.empty() && !totals_.totals().empty())
-      out_.Append('\n');
+    if (result_.is_text() && !intervals_.empty() && !totals_.totals().empty()) out_.Append('\n');
     std::vector<CounterLine> lines =
         repeats_ ? AverageCounterLines(totals_) : ListCounterLines(totals_);
     if (repeats_) streams_.try_emplace(0, first_);
@@ -57,14 +54,11 @@ class CountersReport final : public Consumer {
                std::tie(b.key.source, b.key.index, a.total.reading.value);
       });
     }
-    const auto write = format_ == Format::kJson  ? WriteCountersJson
-                       : format_ == Format::kCsv ? WriteCountersCsv
-                                                 : WriteCountersText;
-    write({lines, streams_, time_ns, compares_hosts}, out_);
+    WriteCounters({lines, streams_, time_ns, compares_hosts}, result_);
   }
 
   Output& out_;
-  const Format format_;
+  ResultWriter result_;
   const bool repeats_;
   const bool by_host_;
   const bool wants_summary_;

@@ -2,10 +2,7 @@
 #include "client/reports/events/views.h"
 #include "lib/analysis/event_counts.h"
 #include "lib/base/text.h"
-#include "lib/base/units.h"
-#include "lib/formats/csv.h"
-#include "lib/formats/json.h"
-#include "lib/formats/text_table.h"
+#include "lib/formats/result_writer.h"
 
 namespace tracerd::inline reports::inline events {
 namespace {
@@ -24,15 +21,11 @@ class CountView : public EventCounts {
 
   Status Finish() override {
     const Counts all = Sorted();
-    const Counts shown(all.begin(), all.begin() + std::min<uint64_t>(all.size(), limit_));
-    if (format_ == Format::kJson) {
-      WriteJson(shown);
-    } else if (format_ == Format::kCsv) {
-      WriteCsv(shown);
-    } else {
-      WriteText(shown);
-      if (shown.size() < all.size()) out_.Print("({} more rows)\n", all.size() - shown.size());
-    }
+    const size_t shown = std::min<uint64_t>(all.size(), limit_);
+    ResultWriter result(out_, format_, Shape());
+    result.WriteHeader();
+    for (const auto& [key, count] : std::span(all).first(shown)) AddRow(*key, count, result);
+    result.EndTable(shown == all.size() ? "" : fmt::format("({} more rows)\n", all.size() - shown));
     return OkStatus();
   }
 
@@ -45,51 +38,38 @@ class CountView : public EventCounts {
         fmt::format("--by: {} has no field '{}'{}", event, name, DidYouMean(name, names))));
   }
 
-  void WriteText(const Counts& counts) {
-    std::vector<TextTable::Column> columns = {{"COUNT", TextTable::kRight}, {"EVENT"}};
-    for (const std::string& name : by()) columns.push_back({name});
-    TextTable table(std::move(columns));
-    for (const auto& [key, count] : counts) {
-      std::vector<std::string> cells = {FormatCount(count), key->event};
-      for (const Value& value : key->values) {
-        cells.push_back(value.kind == Value::kAbsent ? "-" : value.text);
-      }
-      table.AddRow(std::move(cells));
+  // JSON has the values of --by in one object, and the other formats have a column for each.
+  ResultShape Shape() const {
+    ResultShape shape{
+        .type = "event_count",
+        .columns = {JsonOnly("host"), CsvOnly("count"), "event", JsonOnly("by"), JsonOnly("count")},
+        .table = {{"count", "COUNT", Style::kCount}, {"event", "EVENT"}}};
+    for (const std::string& name : by()) {
+      shape.columns.push_back(
+          CsvOnly(name == "count" || name == "event" ? "fields." + name : name));
+      shape.table.push_back({shape.columns.back().key, name});
     }
-    table.Write(out_);
+    return shape;
   }
 
-  void WriteJson(const Counts& counts) {
-    for (const auto& [key, count] : counts) {
-      JsonWriter json(out_);
-      json.BeginLine("event_count");
-      if (const auto host = std::ranges::find(by(), "host"); host != by().end()) {
-        json.Key("host").String(key->values[host - by().begin()].text);
-      }
-      json.Key("event").String(key->event).Key("by").BeginObject();
-      for (size_t i = 0; i < by().size(); ++i) {
-        const Value& value = key->values[i];
-        json.Key(by()[i]);
+  void AddRow(const Key& key, uint64_t count, ResultWriter& result) const {
+    const auto write_values = [&](JsonWriter& json) {
+      json.BeginObject();
+      for (size_t i = 0; const Value& value : key.values) {
+        json.Key(by()[i++]);
         value.kind == Value::kAbsent   ? json.Null()
         : value.kind == Value::kNumber ? json.Raw(value.text)
                                        : json.String(value.text);
       }
-      json.EndObject().Key("count").Number(count).EndLine();
-    }
-  }
-
-  void WriteCsv(const Counts& counts) {
-    CsvWriter csv(out_);
-    csv.Texts({"count", "event"});
-    for (const std::string& name : by()) {
-      csv.Text(name == "count" || name == "event" ? "fields." + name : name);
-    }
-    csv.EndRow();
-    for (const auto& [key, count] : counts) {
-      csv.Number(count).Text(key->event);
-      for (const Value& value : key->values) csv.Text(value.text);
-      csv.EndRow();
-    }
+      json.EndObject();
+    };
+    const size_t host = std::ranges::find(by(), kByHost) - by().begin();
+    const bool has_host = host < by().size();
+    result.Put(OnlyIf{has_host, has_host ? key.values[host].text : ""}, count, key.event,
+               Nested{write_values}, count);
+    for (const Value& value : key.values)
+      result.Put(NullUnless(value.kind != Value::kAbsent, value.text));
+    result.Row();
   }
 
   Output& out_;

@@ -2,10 +2,7 @@
 #include "client/reports/events/views.h"
 #include "client/reports/header_check.h"
 #include "lib/analysis/scheduling.h"
-#include "lib/base/units.h"
-#include "lib/formats/csv.h"
-#include "lib/formats/json.h"
-#include "lib/formats/text_table.h"
+#include "lib/formats/result_writer.h"
 #include "lib/spec/session_spec.h"
 #include "lib/stream/schema.h"
 #include "lib/stream/target_side.h"
@@ -13,18 +10,8 @@
 namespace tracerd::inline reports::inline events {
 namespace {
 
-using Threads = std::span<const ThreadSchedule>;
-
 constexpr size_t kWakersInText = 3;
 constexpr size_t kWakersInJson = 10;
-
-// p50, p99 and the maximum; nothing for a thread that was never seen to wait.
-std::array<std::optional<uint64_t>, 3> Delays(const ThreadSchedule& thread) {
-  const Histogram& delays = thread.delays_ns;
-  if (delays.count() == 0) return {};
-  return {delays.Percentile(50), delays.Percentile(99), delays.max()};
-}
-constexpr std::string_view kDelayKeys[] = {"delay_p50_ns", "delay_p99_ns", "delay_max_ns"};
 
 std::string WakersText(const ThreadSchedule& thread) {
   std::string text;
@@ -35,77 +22,50 @@ std::string WakersText(const ThreadSchedule& thread) {
   return text;
 }
 
-void WriteText(Output& out, Threads threads, bool many_hosts) {
-  std::vector<TextTable::Column> columns;
-  if (many_hosts) columns.push_back({"HOST"});
-  columns.push_back({"THREAD"});
-  for (const char* title :
-       {"TID", "RUN", "WAIT", "SWITCHES", "PREEMPTED", "WAKEUPS", "DELAY P50", "P99", "MAX"}) {
-    columns.push_back({title, TextTable::kRight});
-  }
-  columns.push_back({"WOKEN BY"});
-  TextTable table(std::move(columns));
-  for (const ThreadSchedule& thread : threads) {
-    std::vector<std::string> cells = {thread.comm,
-                                      std::to_string(thread.tid),
-                                      FormatDuration(thread.run_ns),
-                                      FormatDuration(thread.wait_ns),
-                                      FormatCount(thread.switches),
-                                      FormatCount(thread.preemptions),
-                                      FormatCount(thread.wakeups)};
-    if (many_hosts) cells.insert(cells.begin(), thread.stream->host);
-    for (const auto& delay : Delays(thread)) cells.push_back(delay ? FormatDuration(*delay) : "-");
-    cells.push_back(WakersText(thread));
-    table.AddRow(std::move(cells));
-  }
-  table.Write(out);
+ResultShape Shape(bool many_hosts) {
+  using enum Style;
+  // In CSV wait_ns comes last, since programs may read the older columns by position.
+  return {.type = "sched_thread",
+          .columns = {InCsvIf(many_hosts, "host"), "pid", "tid", "comm", "run_ns",
+                      JsonOnly("wait_ns"), "switches", "preemptions", "wakeups", "delay_p50_ns",
+                      "delay_p99_ns", "delay_max_ns", "wakers", CsvOnly("wait_ns")},
+          .table = {{"host", many_hosts ? "HOST" : ""},
+                    {"comm", "THREAD"},
+                    {"tid", "TID", kRight},
+                    {"run_ns", "RUN", kDuration},
+                    {"wait_ns", "WAIT", kDuration},
+                    {"switches", "SWITCHES", kCount},
+                    {"preemptions", "PREEMPTED", kCount},
+                    {"wakeups", "WAKEUPS", kCount},
+                    {"delay_p50_ns", "DELAY P50", kDuration},
+                    {"delay_p99_ns", "P99", kDuration},
+                    {"delay_max_ns", "MAX", kDuration},
+                    {"wakers", "WOKEN BY"}}};
 }
 
-void WriteJson(Output& out, Threads threads) {
-  for (const ThreadSchedule& thread : threads) {
-    JsonWriter json(out);
-    json.BeginLine("sched_thread", *thread.stream).Key("pid").NumberIf(thread.pid != 0, thread.pid);
-    json.Key("tid").Number(thread.tid).Key("comm").String(thread.comm);
-    json.Key("run_ns").Number(thread.run_ns).Key("wait_ns").Number(thread.wait_ns);
-    json.Key("switches").Number(thread.switches);
-    json.Key("preemptions").Number(thread.preemptions);
-    json.Key("wakeups").Number(thread.wakeups);
-    for (size_t i = 0; const auto& delay : Delays(thread)) {
-      json.Key(kDelayKeys[i++]);
-      delay ? json.Number(*delay) : json.Null();
-    }
-    json.Key("wakers").BeginArray();
+void AddRow(const ThreadSchedule& thread, ResultWriter& result) {
+  result.Put(NonEmpty(thread.stream->host), NullUnless(thread.pid != 0, thread.pid), thread.tid,
+             thread.comm, thread.run_ns, thread.wait_ns, thread.switches, thread.preemptions,
+             thread.wakeups);
+  const Histogram& delays = thread.delays_ns;
+  for (const uint64_t delay_ns : {delays.Percentile(50), delays.Percentile(99), delays.max()})
+    result.Put(NullUnless(delays.count() != 0, delay_ns));
+  const auto write_wakers = [&](JsonWriter& json) {
+    json.BeginArray();
     for (const Waker& waker : thread.TopWakers(kWakersInJson)) {
       json.BeginObject().Key("comm").String(waker.comm).Key("tid").Number(waker.tid);
       json.Key("count").Number(waker.count).EndObject();
     }
-    json.EndArray().EndLine();
-  }
-}
-
-void WriteCsv(Output& out, Threads threads, bool many_hosts) {
-  CsvWriter csv(out);
-  if (many_hosts) csv.Text("host");
-  csv.Texts({"pid", "tid", "comm", "run_ns", "switches", "preemptions", "wakeups"});
-  for (const std::string_view key : kDelayKeys) csv.Text(key);
-  csv.Texts({"wakers", "wait_ns"}).EndRow();
-  for (const ThreadSchedule& thread : threads) {
-    if (many_hosts) csv.Text(thread.stream->host);
-    csv.NumberIf(thread.pid != 0, thread.pid);
-    csv.Number(thread.tid).Text(thread.comm).Number(thread.run_ns).Number(thread.switches);
-    csv.Number(thread.preemptions).Number(thread.wakeups);
-    for (const auto& delay : Delays(thread)) delay ? csv.Number(*delay) : csv.Empty();
-    csv.Text(WakersText(thread)).Number(thread.wait_ns).EndRow();
-  }
+    json.EndArray();
+  };
+  result.Row(Nested{write_wakers, WakersText(thread)}, thread.wait_ns);
 }
 
 class SchedView : public Scheduling {
  public:
   SchedView(const ReportRequest& request, uint64_t limit)
       : Scheduling(request.arguments.Has("since") || request.arguments.Has("until")),
-        out_(request.out),
-        format_(request.format),
-        many_hosts_(request.many_hosts),
+        result_(request.out, request.format, Shape(request.many_hosts)),
         limit_(limit) {}
 
   Status Finish() override {
@@ -115,24 +75,16 @@ class SchedView : public Scheduling {
           "--view sched needs sched:sched_switch events, and none came: they were not traced, or "
           "each thread slept or kept its CPU all the time");
     }
-    const Threads shown(threads().data(), std::min<uint64_t>(threads().size(), limit_));
-    if (format_ == Format::kJson) {
-      WriteJson(out_, shown);
-    } else if (format_ == Format::kCsv) {
-      WriteCsv(out_, shown, many_hosts_);
-    } else {
-      WriteText(out_, shown, many_hosts_);
-      if (shown.size() < threads().size()) {
-        out_.Print("({} more threads)\n", threads().size() - shown.size());
-      }
-    }
+    const size_t shown = std::min<uint64_t>(threads().size(), limit_);
+    result_.WriteHeader();
+    for (const ThreadSchedule& thread : std::span(threads()).first(shown)) AddRow(thread, result_);
+    const size_t more = threads().size() - shown;
+    result_.EndTable(more == 0 ? "" : fmt::format("({} more threads)\n", more));
     return OkStatus();
   }
 
  private:
-  Output& out_;
-  Format format_;
-  bool many_hosts_;
+  ResultWriter result_;
   uint64_t limit_;
 };
 

@@ -2,8 +2,6 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
-#include "lib/formats/csv.h"
-#include "lib/formats/json.h"
 #include "lib/stream/frame_names.h"
 #include "lib/stream/schema.h"
 
@@ -57,6 +55,13 @@ std::string FormatValue(int64_t value) {
              : fmt::format("{:#x}", static_cast<uint64_t>(value));
 }
 
+std::string JoinedFrames(const Segment& segment, const v1::Stack& stack) {
+  std::vector<std::string> frames;
+  for (const uint32_t id : stack.frames()) frames.push_back(FrameName(segment, segment.frame(id)));
+  if (stack.end() != v1::Stack::COMPLETE) frames.emplace_back("[truncated]");
+  return fmt::format("{}", fmt::join(frames, ";"));
+}
+
 void WriteStackText(Output& out, const Segment& segment, const v1::Stack& stack) {
   for (const uint32_t id : stack.frames()) {
     const v1::Frame& frame = segment.frame(id);
@@ -92,46 +97,23 @@ void WriteCallsText(Output& out, const Rows& rows) {
   }
 }
 
-void WriteCallsJson(Output& out, const Rows& rows) {
-  for (size_t row = rows.begin; row < rows.end; ++row) {
-    const Call call = ReadCall(rows, row);
-    JsonWriter json(out);
-    json.BeginLine("call", rows.segment.stream()).Key("function").String(call.function);
-    json.Key("time_ns").Number(call.time_ns).Key("cpu").Number(call.cpu);
-    json.Key("pid").Number(call.pid).Key("tid").Number(call.tid).Key("comm").String(call.comm);
-    json.Key("duration_ns").Number(call.duration_ns).Key("caller").String(call.caller);
-    json.Key("return_value");
-    call.return_value ? json.Signed(*call.return_value) : json.Null();
-    if (call.stack != 0) {
-      json.Key("stack").Stack(rows.segment, call.stack);
-      json.Key("stack_end").String(StackEndName(rows.segment.stack(call.stack).end()));
-    }
-    json.EndLine();
-  }
+ResultShape CallShape() {
+  return {
+      "call",
+      {"host", JsonOnly("function"), "time_ns", "cpu", "pid", "tid", "comm", CsvOnly("function"),
+       "duration_ns", "caller", "return_value", "stack", JsonOnly("stack_end")}};
 }
 
-void WriteCallsCsvHeader(Output& out) {
-  CsvWriter(out)
-      .Texts({"host", "time_ns", "cpu", "pid", "tid", "comm", "function", "duration_ns", "caller",
-              "return_value", "stack"})
-      .EndRow();
-}
-
-void WriteCallsCsv(Output& out, const Rows& rows) {
-  CsvWriter csv(out);
+void WriteCalls(const Rows& rows, ResultWriter& result) {
+  const Segment& segment = rows.segment;
   for (size_t row = rows.begin; row < rows.end; ++row) {
     const Call call = ReadCall(rows, row);
-    const v1::Stack& stack = rows.segment.stack(call.stack);
-    std::vector<std::string> frames;
-    for (const uint32_t id : stack.frames()) {
-      frames.push_back(FrameName(rows.segment, rows.segment.frame(id)));
-    }
-    if (stack.end() != v1::Stack::COMPLETE) frames.push_back("[truncated]");
-    csv.Text(rows.segment.stream().host).Number(call.time_ns).Number(call.cpu).Number(call.pid);
-    csv.Number(call.tid).Text(call.comm).Text(call.function).Number(call.duration_ns);
-    csv.Text(call.caller);
-    call.return_value ? csv.Signed(*call.return_value) : csv.Empty();
-    csv.Text(fmt::format("{}", fmt::join(frames, ";"))).EndRow();
+    const v1::Stack& stack = segment.stack(call.stack);
+    const Nested frames{[&](JsonWriter& json) { json.Stack(segment, call.stack); },
+                        result.is_csv() ? JoinedFrames(segment, stack) : ""};
+    result.Row(NonEmpty(segment.stream().host), call.function, call.time_ns, call.cpu, call.pid,
+               call.tid, call.comm, call.function, call.duration_ns, call.caller, call.return_value,
+               OnlyIf{call.stack != 0, frames}, OnlyIf{call.stack != 0, StackEndName(stack.end())});
   }
 }
 

@@ -3,9 +3,7 @@
 
 #include "client/reports/latency/interval_report.h"
 #include "lib/base/units.h"
-#include "lib/formats/csv.h"
-#include "lib/formats/json.h"
-#include "lib/formats/text_table.h"
+#include "lib/formats/result_writer.h"
 #include "lib/stream/batch_builder.h"
 #include "lib/stream/frame_names.h"
 #include "lib/stream/schema.h"
@@ -49,10 +47,7 @@ class CountsReport : public IntervalReport {
 
   void OnHeader(const StreamInfo& stream) override {
     IntervalReport::OnHeader(stream);
-    if (format_ != Format::kCsv || std::exchange(wrote_columns_, true)) return;
-    CsvWriter(out_)
-        .Texts({"host", "time_ns", "function", "module", "caller", "count", "lower_bound"})
-        .EndRow();
+    if (!std::exchange(wrote_columns_, true)) ResultWriter(out_, format_, Shape()).WriteHeader();
   }
 
   // A subscriber that fell behind, or came too late, has missed some of the deltas.
@@ -82,64 +77,44 @@ class CountsReport : public IntervalReport {
     }
   }
 
+  ResultShape Shape() const {
+    return {.columns = {"host", "time_ns", "function", "module", "caller", "count", "lower_bound",
+                        JsonOnly("partial"), TextOnly("total")},
+            .table = {{"total", lower_bound_ ? "calls, at least" : "calls", Style::kCount},
+                      {"function", "function"},
+                      {"count", "from caller", Style::kCount},
+                      {"caller", "caller"}}};
+  }
+
   void Write(std::optional<Interval> interval) override {
-    if (format_ == Format::kText) {
-      WriteText(interval);
-    } else {
-      for (const auto* entry : MostFirst(counts_, &Counts::total)) {
-        const auto& [callee, counts] = *entry;
-        if (format_ == Format::kJson) WriteJson(interval, *entry, nullptr, counts.total);
-        for (const auto* arc : MostFirst(counts.by_caller, std::identity())) {
-          format_ == Format::kJson ? WriteJson(interval, *entry, &arc->first, arc->second)
-                                   : WriteCsv(interval, *entry, arc->first, arc->second);
-        }
-      }
-    }
+    ResultWriter result(out_, format_, Shape());
+    if (result.is_text() && interval)
+      out_.Print("\nAt {}:\n", FormatDuration(interval->elapsed_ns));
+    if (result.is_text() && counts_.empty()) return out_.Append("No calls.\n");
+    for (const auto* entry : MostFirst(counts_, &Counts::total)) AddRows(*entry, interval, result);
+    result.EndTable();
     counts_.clear();
   }
 
-  void WriteText(std::optional<Interval> interval) {
-    if (interval) out_.Print("\nAt {}:\n", FormatDuration(interval->elapsed_ns));
-    if (counts_.empty()) return out_.Append("No calls.\n");
-    TextTable table({{lower_bound_ ? "calls, at least" : "calls", TextTable::kRight},
-                     {"function"},
-                     {"from caller", TextTable::kRight},
-                     {"caller"}});
-    for (const auto* entry : MostFirst(counts_, &Counts::total)) {
-      const auto& [callee, counts] = *entry;
-      std::string total = FormatCount(counts.total);
-      std::string name = callee.function + (callee.host.empty() ? "" : " on " + callee.host);
-      if (counts.partial) name += " (partial)";
-      if (counts.by_caller.empty()) table.AddRow({total, name, "", ""});
-      for (const auto* arc : MostFirst(counts.by_caller, std::identity())) {
-        table.AddRow({std::exchange(total, ""), std::exchange(name, ""), FormatCount(arc->second),
-                      arc->first});
-      }
-    }
-    table.Write(out_);
-  }
-
-  // Without a caller it is the function's total.
-  void WriteJson(std::optional<Interval> interval, const Entry& entry, const std::string* caller,
-                 uint64_t count) {
+  // JSON has a line for the function's total, and text has the total beside its first caller.
+  void AddRows(const Entry& entry, std::optional<Interval> interval, ResultWriter& result) const {
     const auto& [callee, counts] = entry;
-    JsonWriter json(out_);
-    json.BeginLine(caller ? "call_count" : "call_total", callee.host);
-    if (interval) json.Key("time_ns").Number(interval->end_ns);
-    json.Key("function").String(callee.function).Key("module").String(callee.module);
-    if (caller) json.Key("caller").String(*caller);
-    json.Key("count").Number(count).Key("lower_bound").Bool(lower_bound_ || counts.partial);
-    json.Key("partial").Bool(counts.partial).EndLine();
-  }
-
-  void WriteCsv(std::optional<Interval> interval, const Entry& entry, const std::string& caller,
-                uint64_t count) {
-    const auto& [callee, counts] = entry;
-    CsvWriter csv(out_);
-    csv.Text(callee.host);
-    interval ? csv.Number(interval->end_ns) : csv.Empty();
-    csv.Texts({callee.function, callee.module, caller}).Number(count);
-    csv.Number(lower_bound_ || counts.partial).EndRow();
+    std::string label = callee.function + (callee.host.empty() ? "" : " on " + callee.host) +
+                        (counts.partial ? " (partial)" : "");
+    bool is_first = true;
+    const auto add = [&](OnlyIf<std::string_view> caller, uint64_t count) {
+      result.SetType(caller.present ? "call_count" : "call_total");
+      result.Row(NonEmpty(callee.host),
+                 OnlyIf{interval.has_value(), interval.value_or(Interval()).end_ns},
+                 ShownAs{callee.function, std::exchange(label, "")}, callee.module, caller,
+                 OnlyIf{caller.present || !result.is_text(), count},
+                 BitCell{lower_bound_ || counts.partial}, counts.partial,
+                 OnlyIf{std::exchange(is_first, false), counts.total});
+    };
+    if (format_ == Format::kJson || (result.is_text() && counts.by_caller.empty()))
+      add({}, counts.total);
+    for (const auto* arc : MostFirst(counts.by_caller, std::identity()))
+      add({true, arc->first}, arc->second);
   }
 
   Output& out_;

@@ -3,9 +3,6 @@
 #include "client/reports/latency/latency_writers.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
-#include "lib/formats/csv.h"
-#include "lib/formats/json.h"
-#include "lib/formats/text_table.h"
 
 namespace tracerd::inline reports::inline latency {
 namespace {
@@ -13,6 +10,8 @@ namespace {
 using Entry = LatencyFold::Series::value_type;
 
 constexpr size_t kMaxBars = 16;
+// A longer table leaves out the functions that had no calls.
+constexpr size_t kMaxRowsWithIdle = 8;
 constexpr size_t kBarWidth = 40;
 
 bool IsEmpty(const Latencies& latencies) {
@@ -36,51 +35,34 @@ std::vector<const Entry*> Sorted(const LatencyFold::Series& series) {
   return entries;
 }
 
-struct Figure {
-  std::string_view key;
-  uint64_t value;
-};
-
-std::array<Figure, 6> Figures(const Histogram& histogram) {
-  return {{{"min_ns", histogram.min()},
-           {"mean_ns", histogram.mean()},
-           {"p50_ns", histogram.Percentile(50)},
-           {"p90_ns", histogram.Percentile(90)},
-           {"p99_ns", histogram.Percentile(99)},
-           {"max_ns", histogram.max()}}};
-}
-
-void WriteTable(Output& out, const std::vector<const Entry*>& entries) {
-  std::string by;
-  bool hosts = false;
-  for (const Entry* entry : entries) {
-    if (by.empty()) by = entry->first.by;
-    hosts |= !entry->first.host.empty();
-  }
-  std::vector<TextTable::Column> columns = {{"function"}};
-  if (hosts) columns.push_back({"host"});
-  if (!by.empty()) columns.push_back({by});
-  for (const char* title :
-       {"count", "min", "mean", "p50", "p90", "p99", "max", "total", "unfinished"}) {
-    columns.push_back({title, TextTable::kRight});
-  }
-  TextTable table(std::move(columns));
-  for (const Entry* entry : entries) {
-    const auto& [key, latencies] = *entry;
-    const Histogram& histogram = latencies.durations_ns;
-    const auto time = [&](uint64_t ns) {
-      return histogram.count() == 0 ? "-" : FormatDuration(ns);
-    };
-    std::vector<std::string> cells = {key.function + (latencies.partial ? " (partial)" : "")};
-    if (hosts) cells.push_back(key.host);
-    if (!by.empty()) cells.push_back(IsEmpty(latencies) ? "-" : key.group);
-    cells.push_back(FormatCount(histogram.count()));
-    for (const Figure& figure : Figures(histogram)) cells.push_back(time(figure.value));
-    cells.push_back(time(histogram.sum()));
-    cells.push_back(FormatCount(latencies.unfinished));
-    table.AddRow(std::move(cells));
-  }
-  table.Write(out);
+void AddRow(const Entry& entry, std::optional<uint64_t> time_ns, ResultWriter& result) {
+  const auto& [key, latencies] = entry;
+  const Histogram& histogram = latencies.durations_ns;
+  result.Put(NonEmpty(key.host), OnlyIf{time_ns.has_value(), time_ns},
+             ShownAs{key.function, key.function + (latencies.partial ? " (partial)" : "")});
+  const auto put_group = [&](std::string_view by, const auto& value) {
+    result.Put(OnlyIf{key.by == by, ShownAs{OnlyIf{!IsEmpty(latencies), value},
+                                            IsEmpty(latencies) ? "-" : key.group}});
+  };
+  put_group("comm", key.group);
+  put_group("pid", ParseInteger<uint64_t>(key.group).value_or(0));
+  put_group("caller", key.group);
+  result.Put(histogram.count(), latencies.unfinished, latencies.partial);
+  const bool has_calls = histogram.count() != 0;
+  for (const uint64_t figure_ns :
+       {histogram.min(), histogram.mean(), histogram.Percentile(50), histogram.Percentile(90),
+        histogram.Percentile(99), histogram.max()})
+    result.Put(NullUnless(has_calls, figure_ns));
+  const auto write_buckets = [&](JsonWriter& json) {
+    json.BeginArray();
+    for (const Histogram::Bar& bucket : histogram.Buckets()) {
+      json.BeginObject().Key("low_ns").Number(bucket.low).Key("high_ns").Number(bucket.high);
+      json.Key("count").Number(bucket.count).EndObject();
+    }
+    json.EndArray();
+  };
+  result.Row(ShownAs{histogram.sum(), has_calls ? FormatDuration(histogram.sum()) : "-"},
+             Nested{write_buckets}, BitCell{latencies.partial});
 }
 
 void WriteBars(Output& out, const LatencyKey& key, const Histogram& histogram) {
@@ -101,13 +83,38 @@ void WriteBars(Output& out, const LatencyKey& key, const Histogram& histogram) {
 
 }  // namespace
 
-void WriteLatencyText(Output& out, const LatencyFold::Series& series, size_t histograms) {
+ResultShape LatencyShape() {
+  using enum Style;
+  return {.type = "latency",
+          .columns = {"host", "time_ns", "function", "comm", "pid", "caller", "count", "unfinished",
+                      JsonOnly("partial"), "min_ns", "mean_ns", "p50_ns", "p90_ns", "p99_ns",
+                      "max_ns", "sum_ns", JsonOnly("buckets"), CsvOnly("partial")},
+          .table = {{"function", "function"},
+                    Optional("host", "host"),
+                    Optional("comm", "comm"),
+                    Optional("pid", "pid"),
+                    Optional("caller", "caller"),
+                    {"count", "count", kCount},
+                    {"min_ns", "min", kDuration},
+                    {"mean_ns", "mean", kDuration},
+                    {"p50_ns", "p50", kDuration},
+                    {"p90_ns", "p90", kDuration},
+                    {"p99_ns", "p99", kDuration},
+                    {"max_ns", "max", kDuration},
+                    {"sum_ns", "total", kDuration},
+                    {"unfinished", "unfinished", kCount}}};
+}
+
+void WriteLatencies(const LatencyFold::Series& series, std::optional<uint64_t> time_ns,
+                    size_t histograms, ResultWriter& result, Output& out) {
   std::vector<const Entry*> entries = Sorted(series);
   size_t idle = 0;
-  if (entries.size() > 8) {
+  if (result.is_text() && entries.size() > kMaxRowsWithIdle) {
     idle = std::erase_if(entries, [](const Entry* entry) { return IsEmpty(entry->second); });
   }
-  if (!entries.empty()) WriteTable(out, entries);
+  for (const Entry* entry : entries) AddRow(*entry, time_ns, result);
+  if (!result.is_text()) return;
+  if (!entries.empty()) result.EndTable();
   if (idle != 0) out.Print("{} functions had no calls.\n", idle);
 
   std::erase_if(entries,
@@ -118,61 +125,6 @@ void WriteLatencyText(Output& out, const LatencyFold::Series& series, size_t his
   if (histograms != 0 && entries.size() > histograms) {
     out.Print("\n--histograms {} draws the other {} too.\n", entries.size(),
               entries.size() - histograms);
-  }
-}
-
-void WriteLatencyJson(Output& out, const LatencyFold::Series& series,
-                      std::optional<uint64_t> time_ns) {
-  for (const Entry* entry : Sorted(series)) {
-    const auto& [key, latencies] = *entry;
-    const Histogram& histogram = latencies.durations_ns;
-    JsonWriter json(out);
-    json.BeginLine("latency", key.host);
-    if (time_ns) json.Key("time_ns").Number(*time_ns);
-    json.Key("function").String(key.function);
-    if (key.by == "pid" && !IsEmpty(latencies)) {
-      json.Key("pid").Number(ParseInteger<uint64_t>(key.group).value_or(0));
-    } else if (!key.by.empty() && !IsEmpty(latencies)) {
-      json.Key(key.by).String(key.group);
-    }
-    json.Key("count").Number(histogram.count()).Key("unfinished").Number(latencies.unfinished);
-    json.Key("partial").Bool(latencies.partial);
-    for (const Figure& figure : Figures(histogram)) {
-      json.Key(figure.key).NumberIf(histogram.count() != 0, figure.value);
-    }
-    json.Key("sum_ns").Number(histogram.sum()).Key("buckets").BeginArray();
-    for (const Histogram::Bar& bucket : histogram.Buckets()) {
-      json.BeginObject().Key("low_ns").Number(bucket.low).Key("high_ns").Number(bucket.high);
-      json.Key("count").Number(bucket.count).EndObject();
-    }
-    json.EndArray().EndLine();
-  }
-}
-
-void WriteLatencyCsvHeader(Output& out) {
-  CsvWriter csv(out);
-  csv.Texts({"host", "time_ns", "function", "comm", "pid", "caller", "count", "unfinished"});
-  for (const Figure& figure : Figures({})) csv.Text(figure.key);
-  csv.Texts({"sum_ns", "partial"}).EndRow();
-}
-
-void WriteLatencyCsv(Output& out, const LatencyFold::Series& series,
-                     std::optional<uint64_t> time_ns) {
-  CsvWriter csv(out);
-  for (const Entry* entry : Sorted(series)) {
-    const auto& [key, latencies] = *entry;
-    const Histogram& histogram = latencies.durations_ns;
-    csv.Text(key.host);
-    time_ns ? csv.Number(*time_ns) : csv.Empty();
-    csv.Text(key.function);
-    for (const std::string_view by : {"comm", "pid", "caller"}) {
-      key.by == by && !IsEmpty(latencies) ? csv.Text(key.group) : csv.Empty();
-    }
-    csv.Number(histogram.count()).Number(latencies.unfinished);
-    for (const Figure& figure : Figures(histogram)) {
-      csv.NumberIf(histogram.count() != 0, figure.value);
-    }
-    csv.Number(histogram.sum()).Number(latencies.partial).EndRow();
   }
 }
 

@@ -17,7 +17,8 @@ class LatencyReport : public IntervalReport {
   LatencyReport(const ReportRequest& request, size_t histograms)
       : IntervalReport(request, v1::SourceSpec::kLatency, kHistogramRows),
         out_(request.out),
-        format_(request.format),
+        calls_(out_, request.format, CallShape()),
+        latencies_(out_, request.format, LatencyShape()),
         histograms_(histograms),
         fold_({.by_host = by_host()}) {
     const bool has_calls = std::ranges::any_of(request.spec.sources(), [](const auto& source) {
@@ -26,21 +27,19 @@ class LatencyReport : public IntervalReport {
     });
     shows_calls_ = request.view == "each" || (request.view.empty() && has_calls);
     // A CSV file has one set of columns.
-    shows_histograms_ = request.view != "each" && !(shows_calls_ && format_ == Format::kCsv);
+    shows_histograms_ = request.view != "each" && !(shows_calls_ && calls_.is_csv());
   }
 
   void OnHeader(const StreamInfo& stream) override {
     IntervalReport::OnHeader(stream);
-    if (format_ == Format::kText) WriteMethods(stream);
-    if (format_ != Format::kCsv || std::exchange(wrote_columns_, true)) return;
-    shows_calls_ ? WriteCallsCsvHeader(out_) : WriteLatencyCsvHeader(out_);
+    if (latencies_.is_text()) WriteMethods(stream);
+    (shows_calls_ ? calls_ : latencies_).WriteHeader();
   }
 
   void OnRows(const Rows& rows) override {
     if (rows.schema.type() != "call") return IntervalReport::OnRows(rows);
     if (!shows_calls_) return;
-    if (format_ == Format::kJson) return WriteCallsJson(out_, rows);
-    if (format_ == Format::kCsv) return WriteCallsCsv(out_, rows);
+    if (!calls_.is_text()) return WriteCalls(rows, calls_);
     if (!std::exchange(wrote_columns_, true)) {
       out_.Append('\n');
       WriteCallsTextHeader(out_);
@@ -68,21 +67,18 @@ class LatencyReport : public IntervalReport {
 
   void Write(std::optional<Interval> interval) override {
     const auto time_ns = interval ? std::optional(interval->end_ns) : std::nullopt;
-    if (shows_histograms_ && format_ == Format::kJson)
-      WriteLatencyJson(out_, fold_.series(), time_ns);
-    if (shows_histograms_ && format_ == Format::kCsv)
-      WriteLatencyCsv(out_, fold_.series(), time_ns);
-    if (shows_histograms_ && format_ == Format::kText) {
+    if (shows_histograms_ && latencies_.is_text()) {
       out_.Append('\n');
       if (interval) out_.Print("At {}:\n", FormatDuration(interval->elapsed_ns));
-      WriteLatencyText(out_, fold_.series(), histograms_);
       wrote_columns_ = false;
     }
+    if (shows_histograms_) WriteLatencies(fold_.series(), time_ns, histograms_, latencies_, out_);
     fold_.Clear();
   }
 
   Output& out_;
-  const Format format_;
+  ResultWriter calls_;
+  ResultWriter latencies_;
   const size_t histograms_;
   LatencyFold fold_;
   bool shows_calls_ = false;

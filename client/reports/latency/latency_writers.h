@@ -6,25 +6,22 @@
 #include "client/reports/grouping.h"
 #include "lib/analysis/latency_fold.h"
 #include "lib/base/output.h"
+#include "lib/formats/result_writer.h"
 
 namespace tracerd::inline reports::inline latency {
 
 // For --by. The daemon keeps tasks and callers apart, and the report hosts.
 inline std::vector<std::string> LatencyGroupingKeys() { return {"comm", "pid", "caller", kByHost}; }
 
-// A table with the most total time first, then the histograms of its first `histograms` rows.
-void WriteLatencyText(Output& out, const LatencyFold::Series& series, size_t histograms);
-void WriteLatencyJson(Output& out, const LatencyFold::Series& series,
-                      std::optional<uint64_t> time_ns);
-void WriteLatencyCsvHeader(Output& out);
-void WriteLatencyCsv(Output& out, const LatencyFold::Series& series,
-                     std::optional<uint64_t> time_ns);
+// A row for each histogram, with the most total time first. Text then draws the first `histograms`.
+ResultShape LatencyShape();
+void WriteLatencies(const LatencyFold::Series& series, std::optional<uint64_t> time_ns,
+                    size_t histograms, ResultWriter& result, Output& out);
 
-// These take rows of type "call".
+// These take rows of type "call". Their text is no table, since each is shown as it comes.
+ResultShape CallShape();
+void WriteCalls(const Rows& rows, ResultWriter& result);
 void WriteCallsTextHeader(Output& out);
 void WriteCallsText(Output& out, const Rows& rows);
-void WriteCallsJson(Output& out, const Rows& rows);
-void WriteCallsCsvHeader(Output& out);
-void WriteCallsCsv(Output& out, const Rows& rows);
 
 }  // namespace tracerd::inline reports::inline latency

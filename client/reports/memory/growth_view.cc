@@ -10,13 +10,14 @@ namespace {
 class GrowthView final : public MemoryView {
  public:
   GrowthView(const MemorySettings& settings, Output& out)
-      : settings_(settings), csv_(out), json_(out) {}
+      : settings_(settings),
+        result_(MakeMemoryResult(
+            settings, out,
+            {"growth",
+             {"seconds", JsonOnly("overall"), "samples", "hot_samples", "hot_sample_ratio",
+              "hot_pages", "hot_page_ratio", "hot_page_coverage"}})) {}
 
-  void Begin() override {
-    if (settings_.format != Format::kCsv) return;
-    BeginHeader(settings_, csv_).Texts({"seconds", "samples", "hot_samples", "hot_sample_ratio"});
-    csv_.Texts({"hot_pages", "hot_page_ratio", "hot_page_coverage"}).EndRow();
-  }
+  void Begin() override { result_.WriteHeader(); }
 
   void Add(const MemoryRun& run, const Rows& rows) override {
     GrowthFold& fold = FoldOf(run);
@@ -46,24 +47,14 @@ class GrowthView final : public MemoryView {
     const double page_ratio = growth.hot_pages / samples;
     const double coverage =
         static_cast<double>(growth.hot_pages) / settings_.range->Pages(run.page_shift());
-    if (settings_.format == Format::kCsv) {
-      run.BeginRow(csv_);
-      seconds ? csv_.Number(*seconds) : csv_.Text("overall");
-      csv_.Number(growth.samples).Number(growth.hot_samples).Real(sample_ratio);
-      csv_.Number(growth.hot_pages).Real(page_ratio).Real(coverage).EndRow();
-      return;
-    }
-    run.BeginLine(json_, "growth").Key("seconds");
-    seconds ? json_.Number(*seconds) : json_.Null();
-    json_.Key("overall").Bool(!seconds).Key("samples").Number(growth.samples);
-    json_.Key("hot_samples").Number(growth.hot_samples).Key("hot_sample_ratio").Real(sample_ratio);
-    json_.Key("hot_pages").Number(growth.hot_pages).Key("hot_page_ratio").Real(page_ratio);
-    json_.Key("hot_page_coverage").Real(coverage).EndLine();
+    run.BeginRow(result_);
+    !seconds&& result_.is_csv() ? result_.Put("overall") : result_.Put(seconds);
+    result_.Row(!seconds, growth.samples, growth.hot_samples, sample_ratio, growth.hot_pages,
+                page_ratio, coverage);
   }
 
   const MemorySettings& settings_;
-  CsvWriter csv_;
-  JsonWriter json_;
+  ResultWriter result_;
   std::map<const MemoryRun*, GrowthFold> folds_;
 };
 

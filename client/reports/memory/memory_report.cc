@@ -75,15 +75,15 @@ class MemoryReport final : public Consumer {
     } else if (settings_.format == Format::kCsv) {
       PrintNote(fmt::format("{}", fmt::join(run.Describe(), " ")));
     } else if (settings_.format == Format::kJson) {
-      JsonWriter json(out_);
-      run.BeginLine(json, "memory");
-      for (const std::string_view key : {"method", "event", "meaning"}) {
-        json.Key(key).String(run.Granted(key));
-      }
-      json.Key("samples").Number(run.samples).Key("with_address").Number(run.with_address);
-      json.Key("address_share").Real(static_cast<double>(run.with_address) / run.samples);
-      json.Key("in_range").Number(run.in_range);
-      json.Key("page_size").Number(uint64_t{1} << run.page_shift()).EndLine();
+      ResultWriter result =
+          MakeMemoryResult(settings_, out_,
+                           {"memory",
+                            {"method", "event", "meaning", "samples", "with_address",
+                             "address_share", "in_range", "page_size"}});
+      run.BeginRow(result).Row(run.Granted("method"), run.Granted("event"), run.Granted("meaning"),
+                               run.samples, run.with_address,
+                               static_cast<double>(run.with_address) / run.samples, run.in_range,
+                               uint64_t{1} << run.page_shift());
     }
   }
 

@@ -132,19 +132,15 @@ std::optional<std::string> MemoryRun::WhyInconclusive(const PageFold& fold) cons
                      fold.samples());
 }
 
-JsonWriter& MemoryRun::BeginLine(JsonWriter& json, std::string_view type) const {
-  json.BeginLine(type, stream);
-  return settings.many_sources ? json.Key("source").Number(source) : json;
+ResultWriter& MemoryRun::BeginRow(ResultWriter& result) const {
+  return result.Put(NonEmpty(stream.host), OnlyIf{settings.many_sources, source});
 }
 
-CsvWriter& MemoryRun::BeginRow(CsvWriter& csv) const {
-  if (settings.many_hosts) csv.Text(stream.host);
-  return settings.many_sources ? csv.Number(source) : csv;
-}
-
-CsvWriter& BeginHeader(const MemorySettings& settings, CsvWriter& csv) {
-  if (settings.many_hosts) csv.Text("host");
-  return settings.many_sources ? csv.Text("source") : csv;
+ResultWriter MakeMemoryResult(const MemorySettings& settings, Output& out, ResultShape shape) {
+  shape.columns =
+      JoinColumns({{InCsvIf(settings.many_hosts, "host"), InCsvIf(settings.many_sources, "source")},
+                   shape.columns});
+  return {out, settings.format, std::move(shape)};
 }
 
 }  // namespace tracerd::inline reports::inline memory

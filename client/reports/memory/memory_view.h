@@ -8,8 +8,7 @@
 
 #include "client/reports/report.h"
 #include "lib/analysis/memory/page_fold.h"
-#include "lib/formats/csv.h"
-#include "lib/formats/json.h"
+#include "lib/formats/result_writer.h"
 
 namespace tracerd::inline reports::inline memory {
 
@@ -50,15 +49,14 @@ struct MemoryRun {
   std::vector<std::string> Describe() const;
   // A sentence, if the addresses in `fold` are too few to say whether there is a hot set.
   std::optional<std::string> WhyInconclusive(const PageFold& fold) const;
-  // Opens a JSON line, or writes the cells that start a CSV row.
-  JsonWriter& BeginLine(JsonWriter& json, std::string_view type) const;
-  CsvWriter& BeginRow(CsvWriter& csv) const;
+  // Puts the cells of the columns that MakeMemoryResult starts with.
+  ResultWriter& BeginRow(ResultWriter& result) const;
 };
 
-// The titles of the cells that BeginRow writes.
-CsvWriter& BeginHeader(const MemorySettings& settings, CsvWriter& csv);
+// With columns that tell the runs apart before those of `shape`.
+ResultWriter MakeMemoryResult(const MemorySettings& settings, Output& out, ResultShape shape);
 
-// The settings, the output and the runs outlive it.
+// One way to show memory samples. Keeps references to the settings, the output and the runs.
 class MemoryView {
  public:
   virtual ~MemoryView() = default;

@@ -4,7 +4,6 @@
 #include "client/reports/memory/memory_view.h"
 #include "lib/analysis/memory/regions.h"
 #include "lib/base/units.h"
-#include "lib/formats/text_table.h"
 
 namespace tracerd::inline reports::inline memory {
 namespace {
@@ -36,14 +35,12 @@ std::string FunctionsText(const Line& line, size_t most) {
 class RankingView final : public MemoryView {
  public:
   RankingView(const MemorySettings& settings, bool of_pages, Output& out)
-      : settings_(settings), of_pages_(of_pages), out_(out), csv_(out), json_(out) {}
+      : settings_(settings),
+        of_pages_(of_pages),
+        out_(out),
+        result_(MakeMemoryResult(settings, out, Shape())) {}
 
-  void Begin() override {
-    if (settings_.format != Format::kCsv) return;
-    BeginHeader(settings_, csv_).Texts({"pid", "start", "length", "samples", "share"});
-    if (!of_pages_) csv_.Texts({"hot", "sampled_pages"});
-    csv_.Texts({"weight", "comm", "mapping", "functions"}).EndRow();
-  }
+  void Begin() override { result_.WriteHeader(); }
 
   void Add(const MemoryRun& run, const Rows& rows) override { FoldOf(run).Add(rows); }
   void Clear(const MemoryRun& run) override { folds_.erase(&run); }
@@ -56,19 +53,16 @@ class RankingView final : public MemoryView {
         of_pages_ ? RankPages(areas) : FindRegions(areas, /*seeks_hot_set=*/!doubt);
     if (regions.empty()) return;
     const int shift = run.page_shift();
-    TextTable table = MakeTable();
     for (const Region& region :
          std::span(regions).first(std::min(regions.size(), settings_.limit))) {
       const Line line{region, DetailOf(region, fold), region.first_page << shift,
                       region.pages() << shift,
                       static_cast<double>(region.samples) / fold.samples()};
-      if (settings_.format == Format::kText) table.AddRow(Cells(line));
-      if (settings_.format == Format::kCsv) WriteCsv(run, line);
-      if (settings_.format == Format::kJson) WriteJson(run, line);
+      AddRow(run, line);
     }
-    if (settings_.format != Format::kText) return;
+    if (!result_.is_text()) return;
     out_.Print("# {}\n\n", doubt ? *doubt : Verdict(regions, fold));
-    table.Write(out_);
+    result_.EndTable();
     if (regions.size() > settings_.limit) {
       out_.Print("# and {} more; --limit 0 shows all\n",
                  FormatCount(regions.size() - settings_.limit));
@@ -106,65 +100,49 @@ class RankingView final : public MemoryView {
                        100.0 * hot_samples / fold.samples());
   }
 
-  // A column with no title and no cells takes no room.
-  TextTable MakeTable() const {
-    return TextTable({{""},
-                      {"SHARE", TextTable::kRight},
-                      {"SAMPLES", TextTable::kRight},
-                      {of_pages_ ? "PAGE" : "START"},
-                      {of_pages_ ? "" : "LENGTH", TextTable::kRight},
-                      {of_pages_ ? "" : "PER MiB", TextTable::kRight},
-                      {settings_.physical ? "" : "PROCESS"},
-                      {settings_.physical ? "NODE" : "MAPPING"},
-                      {"FUNCTIONS"}});
+  ResultShape Shape() const {
+    using enum Style;
+    return {.type = of_pages_ ? "page" : "region",
+            .columns = {"pid", "start", "length", "samples", "share", InCsvIf(!of_pages_, "hot"),
+                        InCsvIf(!of_pages_, "sampled_pages"), "weight", "comm", "mapping",
+                        "functions", TextOnly("per_mib"), TextOnly("process")},
+            .table = {{"hot"},
+                      {"share", "SHARE", kPercent},
+                      {"samples", "SAMPLES", kCount},
+                      {"start", of_pages_ ? "PAGE" : "START"},
+                      {"length", of_pages_ ? "" : "LENGTH", kRight},
+                      Optional("per_mib", "PER MiB", kRight),
+                      Optional("process", "PROCESS"),
+                      {"mapping", settings_.physical ? "NODE" : "MAPPING"},
+                      {"functions", "FUNCTIONS"}}};
   }
 
-  std::vector<std::string> Cells(const Line& line) const {
+  void AddRow(const MemoryRun& run, const Line& line) {
     const Region& region = line.region;
-    const double per_mib = static_cast<double>(region.samples) * kMiB / line.length;
-    return {region.hot ? "hot" : "",
-            fmt::format("{:.2f}%", 100 * line.share),
-            FormatCount(region.samples),
-            fmt::format("{:#x}", line.start),
-            of_pages_ ? "" : FormatSize(line.length),
-            of_pages_ ? "" : fmt::format("{:.1f}", per_mib),
-            settings_.physical ? "" : fmt::format("{}/{}", region.area->comm, region.area->pid),
-            region.area->mapping,
-            FunctionsText(line, kMaxFunctionsInText)};
-  }
-
-  void WriteCsv(const MemoryRun& run, const Line& line) {
-    const Region& region = line.region;
-    run.BeginRow(csv_).NumberIf(!settings_.physical, region.area->pid);
-    csv_.Address(line.start).Number(line.length).Number(region.samples).Real(line.share);
-    if (!of_pages_) csv_.Text(region.hot ? "true" : "false").Number(line.detail.sampled_pages);
-    csv_.Number(line.detail.weight).Text(region.area->comm).Text(region.area->mapping);
-    csv_.Text(FunctionsText(line, kMaxFunctions)).EndRow();
-  }
-
-  void WriteJson(const MemoryRun& run, const Line& line) {
-    const Region& region = line.region;
-    run.BeginLine(json_, of_pages_ ? "page" : "region");
-    json_.Key("pid").NumberIf(!settings_.physical, region.area->pid);
-    json_.Key("start").Address(line.start).Key("length").Number(line.length);
-    json_.Key("samples").Number(region.samples).Key("share").Real(line.share);
-    if (!of_pages_) {
-      json_.Key("hot").Bool(region.hot).Key("sampled_pages").Number(line.detail.sampled_pages);
-    }
-    json_.Key("weight").Number(line.detail.weight).Key("comm").String(region.area->comm);
-    json_.Key("mapping").String(region.area->mapping).Key("functions").BeginArray();
-    const std::span functions(line.detail.functions);
-    for (const auto& [name, samples] : functions.first(std::min(functions.size(), kMaxFunctions))) {
-      json_.BeginObject().Key("function").String(name).Key("samples").Number(samples).EndObject();
-    }
-    json_.EndArray().EndLine();
+    const MemoryArea& area = *region.area;
+    run.BeginRow(result_).Put(NullUnless(!settings_.physical, area.pid), AddressCell{line.start},
+                              ShownAs{line.length, of_pages_ ? "" : FormatSize(line.length)},
+                              region.samples, line.share);
+    result_.Put(OnlyIf{!of_pages_, ShownAs{region.hot, region.hot ? "hot" : ""}},
+                OnlyIf{!of_pages_, line.detail.sampled_pages}, line.detail.weight, area.comm,
+                area.mapping);
+    const auto write_functions = [&](JsonWriter& json) {
+      json.BeginArray();
+      const std::span all(line.detail.functions);
+      for (const auto& [name, samples] : all.first(std::min(all.size(), kMaxFunctions)))
+        json.BeginObject().Key("function").String(name).Key("samples").Number(samples).EndObject();
+      json.EndArray();
+    };
+    result_.Row(Nested{write_functions, FunctionsText(line, result_.is_text() ? kMaxFunctionsInText
+                                                                              : kMaxFunctions)},
+                OnlyIf{!of_pages_, static_cast<double>(region.samples) * kMiB / line.length},
+                OnlyIf{!settings_.physical, fmt::format("{}/{}", area.comm, area.pid)});
   }
 
   const MemorySettings& settings_;
   const bool of_pages_;
   Output& out_;
-  CsvWriter csv_;
-  JsonWriter json_;
+  ResultWriter result_;
   std::map<const MemoryRun*, PageFold> folds_;
 };
 

@@ -29,98 +29,73 @@ constexpr std::string_view kColumnNames[] = {
     "pid",  "tid",     "time", "event", "addr",     "phys_addr", "weight",         "data_source",
     "node", "time_ns", "cpu",  "comm",  "function", "mapping",   "data_source_raw"};
 
-// Both encoders behind the same calls.
-struct CsvCells {
-  CsvWriter& csv;
-  void Number(uint64_t value) { csv.Number(value); }
-  void Address(uint64_t value) { csv.Address(value); }
-  void Text(std::string_view text) { csv.Text(text); }
-  void Decimal(std::string_view digits) { csv.Text(digits); }
-  void Nothing() { csv.Empty(); }
-};
-
-struct JsonCells {
-  JsonWriter& json;
-  void Number(uint64_t value) { json.Number(value); }
-  void Address(uint64_t value) { json.Address(value); }
-  void Text(std::string_view text) { json.String(text); }
-  void Decimal(std::string_view digits) { json.Raw(digits); }
-  void Nothing() { json.Null(); }
-};
+ResultShape ShapeOf(const std::vector<Column>& columns) {
+  ResultShape shape{std::string(kMemorySampleType)};
+  for (const Column column : columns) shape.columns.emplace_back(std::string(kColumnNames[column]));
+  return shape;
+}
 
 class SampleListView final : public MemoryView {
  public:
   SampleListView(const MemorySettings& settings, std::vector<Column> columns, Output& out)
-      : settings_(settings), columns_(std::move(columns)), csv_(out), json_(out) {}
+      : settings_(settings),
+        columns_(std::move(columns)),
+        result_(MakeMemoryResult(settings, out, ShapeOf(columns_))) {}
 
-  void Begin() override {
-    if (settings_.format != Format::kCsv) return;
-    BeginHeader(settings_, csv_);
-    for (const Column column : columns_) csv_.Text(kColumnNames[column]);
-    csv_.EndRow();
-  }
+  void Begin() override { result_.WriteHeader(); }
 
   void Add(const MemoryRun& run, const Rows& rows) override {
     const MemoryFields& fields = MemoryFields::Of(rows);
     const AddressRange range = settings_.range.value_or(AddressRange());
-    const bool is_csv = settings_.format == Format::kCsv;
     for (size_t row = rows.begin; row < rows.end; ++row) {
       if (!range.Holds(rows.value(row, fields.address))) continue;
-      if (is_csv) {
-        run.BeginRow(csv_);
-        for (const Column column : columns_) Write(column, rows, fields, row, CsvCells{csv_});
-        csv_.EndRow();
-        continue;
-      }
-      run.BeginLine(json_, kMemorySampleType);
-      for (const Column column : columns_) {
-        Write(column, rows, fields, row, JsonCells{json_.Key(kColumnNames[column])});
-      }
-      json_.EndLine();
+      run.BeginRow(result_);
+      for (const Column column : columns_) Put(column, rows, fields, row);
+      result_.Row();
     }
   }
 
  private:
-  template <typename Cells>
-  void Write(Column column, const Rows& rows, const MemoryFields& fields, size_t row, Cells cell) {
+  ResultWriter& Put(Column column, const Rows& rows, const MemoryFields& fields, size_t row) {
     const auto value = [&](int field) { return rows.value(row, field); };
     switch (column) {
       case kPid:
-        return cell.Number(value(fields.pid));
+        return result_.Put(value(fields.pid));
       case kTid:
-        return cell.Number(value(fields.tid));
+        return result_.Put(value(fields.tid));
       case kTime: {
         char text[32];
         const uint64_t time_ns = rows.time_ns(row);
-        return cell.Decimal(
-            {text, fmt::format_to(text, "{}.{:09}", time_ns / kSecond, time_ns % kSecond)});
+        return result_.Put(DecimalCell{
+            {text, fmt::format_to(text, "{}.{:09}", time_ns / kSecond, time_ns % kSecond)}});
       }
       case kEvent:
-        return cell.Text(rows.schema.name());
+        return result_.Put(rows.schema.name());
       case kAddress:
-        return cell.Address(value(fields.address));
+        return result_.Put(AddressCell{value(fields.address)});
       case kPhysicalAddress:
-        return value(fields.physical_address) != 0 ? cell.Address(value(fields.physical_address))
-                                                   : cell.Nothing();
+        return result_.Put(NullUnless(value(fields.physical_address) != 0,
+                                      AddressCell{value(fields.physical_address)}));
       case kWeight:
-        return value(fields.weight) != 0 ? cell.Number(value(fields.weight)) : cell.Nothing();
+        return result_.Put(NullUnless(value(fields.weight) != 0, value(fields.weight)));
       case kDataSource:
-        return cell.Text(DataSourceText(value(fields.data_source)));
+        return result_.Put(DataSourceText(value(fields.data_source)));
       case kNode:
-        return value(fields.node) != kNoNode ? cell.Number(value(fields.node)) : cell.Nothing();
+        return result_.Put(NullUnless(value(fields.node) != kNoNode, value(fields.node)));
       case kTimeNs:
-        return cell.Number(rows.time_ns(row));
+        return result_.Put(rows.time_ns(row));
       case kCpu:
-        return cell.Number(value(fields.cpu));
+        return result_.Put(value(fields.cpu));
       case kComm:
-        return cell.Text(rows.text(row, fields.comm));
+        return result_.Put(rows.text(row, fields.comm));
       case kFunction:
-        return cell.Text(FrameName(rows.segment, rows.segment.frame(value(fields.frame))));
+        return result_.Put(FrameName(rows.segment, rows.segment.frame(value(fields.frame))));
       case kMapping:
-        return cell.Text(rows.text(row, fields.mapping));
+        return result_.Put(rows.text(row, fields.mapping));
       case kRawDataSource:
-        return cell.Address(value(fields.data_source));
+        return result_.Put(AddressCell{value(fields.data_source)});
     }
+    return result_;
   }
 
   const std::string& DataSourceText(uint64_t data_source) {
@@ -131,8 +106,7 @@ class SampleListView final : public MemoryView {
 
   const MemorySettings& settings_;
   const std::vector<Column> columns_;
-  CsvWriter csv_;
-  JsonWriter json_;
+  ResultWriter result_;
   absl::flat_hash_map<uint64_t, std::string> data_sources_;
 };
 

@@ -10,8 +10,9 @@ void WriteHeading(const Profile& profile, Output& out) {
   out.Append('\n');
 }
 
-void WriteLeftOut(size_t rows, Output& out) {
-  if (rows != 0) out.Print("# and {} more; --threshold 0 shows all\n", FormatCount(rows));
+std::string LeftOutText(size_t rows) {
+  return rows == 0 ? ""
+                   : fmt::format("# and {} more; --threshold 0 shows all\n", FormatCount(rows));
 }
 
 std::string Percent(double share) { return fmt::format("{:.2f}%", 100 * share); }
@@ -40,21 +41,43 @@ std::string PerCallCell(const Profile& profile, const Cost& cost, std::optional<
   return fmt::format("{:.2f}", static_cast<double>(cost.weight) / static_cast<double>(*calls));
 }
 
-RecordWriter MakeRecords(Output& out, Format format, std::string type,
-                         std::initializer_list<std::vector<std::string>> keys) {
-  std::vector<std::string> all;
-  for (const auto& some : keys) all.insert(all.end(), some.begin(), some.end());
-  return {out, format == Format::kCsv ? RecordWriter::kCsv : RecordWriter::kJson, std::move(type),
-          std::move(all)};
-}
-
-std::vector<std::string> CostKeys(const std::string& prefix) {
+ResultColumns CostColumns(const std::string& prefix) {
   return {prefix + "samples", prefix + "weight", prefix + "ns", prefix + "share"};
 }
 
-void PutCost(RecordWriter& records, const Profile& profile, const Cost& cost) {
-  records.Number(cost.samples).Number(cost.weight).Number(profile.TimeNs(cost));
-  records.Real(profile.Share(cost));
+void PutCost(ResultWriter& result, const Profile& profile, const Cost& cost) {
+  result.Put(cost.samples, ShownAs{cost.weight, profile.FormatWeight(cost)}, profile.TimeNs(cost),
+             profile.Share(cost));
+}
+
+std::vector<TableColumn> SelfAndTotalTable(std::initializer_list<TableColumn> more) {
+  using enum Style;
+  std::vector<TableColumn> table = {{"self_share", "Self%", kPercent},
+                                    {"self_weight", "Self", kRight},
+                                    {"total_share", "Total%", kPercent},
+                                    {"total_weight", "Total", kRight},
+                                    {"self_samples", "Samples", kCount}};
+  table.insert(table.end(), more);
+  return table;
+}
+
+void WriteProfiles(std::span<const Profile> profiles, ResultShape shape, Format format, Output& out,
+                   const AddProfileRows& add_rows) {
+  ResultWriter result(out, format, std::move(shape));
+  result.WriteHeader();
+  for (const Profile& profile : profiles) {
+    if (result.is_text() && &profile != profiles.data()) out.Append('\n');
+    if (result.is_text()) WriteHeading(profile, out);
+    if (!result.is_text() || !profile.entries.empty() || !profile.calls.empty()) {
+      result.EndTable(add_rows(profile, result));
+    } else if (profile.filtered_out.samples != 0) {
+      out.Append("No sample passed the filters: see --view threads and --view images.\n");
+    } else if (profile.off_cpu) {
+      out.Append("No samples: nothing blocked.\n");
+    } else {
+      out.Append("No samples: run for longer, raise -F, or try --off-cpu if it was waiting.\n");
+    }
+  }
 }
 
 }  // namespace tracerd::inline reports::inline profile

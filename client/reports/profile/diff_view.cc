@@ -7,7 +7,6 @@
 #include "lib/base/units.h"
 #include "lib/formats/flame_graph.h"
 #include "lib/formats/flame_svg.h"
-#include "lib/formats/text_table.h"
 
 namespace tracerd::inline reports::inline profile {
 namespace {
@@ -36,7 +35,7 @@ class DiffTable {
     left_out_ = all - rows_.size();
   }
 
-  void WriteText(Output& out) const {
+  void WriteHeading(Output& out) const {
     for (const auto& [name, profile] : {std::pair("before", &before_), {"after", &after_}}) {
       out.Print("# {}: {}\n", name, Printable(profile->Describe()));
       for (const std::string& caveat : profile->Caveats()) out.Print("#   {}\n", caveat);
@@ -45,43 +44,41 @@ class DiffTable {
       out.Print("# change: {}\n", AmountChange(before_.total, after_.total));
     }
     out.Print("# {} costs, the largest change first\n\n", by_total_ ? "total" : "self");
-
-    constexpr auto kRight = TextTable::kRight;
-    TextTable table({{"Before%", kRight},
-                     {"After%", kRight},
-                     {"Points", kRight},
-                     {"Before", kRight},
-                     {"After", kRight},
-                     {"Change", kRight},
-                     {"Image"},
-                     {"Function"}});
-    for (const FunctionChange& row : rows_) {
-      const Cost& was = CostOf(row.before);
-      const Cost& is = CostOf(row.after);
-      table.AddRow({Percent(before_.Share(was)), Percent(after_.Share(is)),
-                    fmt::format("{:+.2f}", 100 * (after_.Share(is) - before_.Share(was))),
-                    before_.FormatWeight(was), after_.FormatWeight(is), AmountChange(was, is),
-                    row.module.substr(row.module.rfind('/') + 1), row.name});
-    }
-    table.Write(out);
-    WriteLeftOut(left_out_, out);
   }
 
-  void WriteRecords(Format format, Output& out) const {
-    RecordWriter records = MakeRecords(out, format, "function_change",
-                                       {{"function", "module"},
-                                        CostKeys("before_self_"),
-                                        CostKeys("after_self_"),
-                                        CostKeys("before_total_"),
-                                        CostKeys("after_total_")});
+  void Write(Format format, Output& out) const {
+    using enum Style;
+    const std::string cost = by_total_ ? "total_" : "self_";
+    ResultWriter result(out, format,
+                        {.type = "function_change",
+                         .columns = JoinColumns({{"host", "function", "module"},
+                                                 CostColumns("before_self_"),
+                                                 CostColumns("after_self_"),
+                                                 CostColumns("before_total_"),
+                                                 CostColumns("after_total_"),
+                                                 {TextOnly("points"), TextOnly("change")}}),
+                         .table = {{"before_" + cost + "share", "Before%", kPercent},
+                                   {"after_" + cost + "share", "After%", kPercent},
+                                   {"points", "Points", kRight},
+                                   {"before_" + cost + "weight", "Before", kRight},
+                                   {"after_" + cost + "weight", "After", kRight},
+                                   {"change", "Change", kRight},
+                                   {"module", "Image"},
+                                   {"function", "Function"}}});
+    result.is_text() ? WriteHeading(out) : result.WriteHeader();
     for (const FunctionChange& row : rows_) {
-      records.Begin("").Text(row.name).Text(row.module);
-      PutCost(records, before_, row.before.self);
-      PutCost(records, after_, row.after.self);
-      PutCost(records, before_, row.before.total);
-      PutCost(records, after_, row.after.total);
-      records.End();
+      result.Put(NonEmpty(""), row.name,
+                 ShownAs{row.module, row.module.substr(row.module.rfind('/') + 1)});
+      PutCost(result, before_, row.before.self);
+      PutCost(result, after_, row.after.self);
+      PutCost(result, before_, row.before.total);
+      PutCost(result, after_, row.after.total);
+      const Cost& was = CostOf(row.before);
+      const Cost& is = CostOf(row.after);
+      result.Row(fmt::format("{:+.2f}", 100 * (after_.Share(is) - before_.Share(was))),
+                 AmountChange(was, is));
     }
+    result.EndTable(LeftOutText(left_out_));
   }
 
  private:
@@ -116,10 +113,8 @@ void WriteDiff(const Profile& before, const Profile& after, const ProfileSetting
     const auto write = format == Format::kHtml ? WriteFlameGraphDiff : WriteFlameSvgDiff;
     write(before, after,
           {settings.title, settings.inlining.value_or(Inlining::kShow), settings.invert}, out);
-  } else if (format == Format::kText) {
-    DiffTable(before, after, settings, true).WriteText(out);
   } else {
-    DiffTable(before, after, settings, false).WriteRecords(format, out);
+    DiffTable(before, after, settings, format == Format::kText).Write(format, out);
   }
 }
 

@@ -5,14 +5,13 @@
 #include "client/reports/profile/cells.h"
 #include "client/reports/profile/views.h"
 #include "lib/analysis/profile_views.h"
-#include "lib/base/units.h"
-#include "lib/formats/text_table.h"
 #include "lib/stream/frame_names.h"
 
 namespace tracerd::inline reports::inline profile {
 namespace {
 
-constexpr auto kRight = TextTable::kRight;
+using enum Style;
+
 constexpr double kCallerThreshold = 0.01;
 
 // Calls are made to real functions, so tables count inlined code as theirs unless asked not to.
@@ -56,58 +55,39 @@ Selection SelectFunctions(const Profile& profile, const ProfileSettings& setting
   return {std::move(rows), left_out};
 }
 
-void WriteFlatText(const Profile& profile, const ProfileSettings& settings, Output& out) {
-  const bool has_calls = !profile.calls.empty();
-  std::vector<TextTable::Column> columns = {{"Self%", kRight},
-                                            {"Self", kRight},
-                                            {"Total%", kRight},
-                                            {"Total", kRight},
-                                            {"Samples", kRight}};
-  if (has_calls) {
-    columns.insert(columns.end(),
-                   {{"Calls", kRight}, {"Self/call", kRight}, {"Total/call", kRight}});
-  }
-  columns.insert(columns.end(), {{"Image"}, {"Function"}});
-  TextTable table(std::move(columns));
-
-  const Selection selection = SelectFunctions(profile, settings, settings.sort, true);
-  for (const FunctionCost& row : selection.rows) {
-    std::vector<std::string> cells = {
-        Percent(profile.Share(row.self)), profile.FormatWeight(row.self),
-        Percent(profile.Share(row.total)), profile.FormatWeight(row.total),
-        FormatCount(row.self.samples)};
-    if (has_calls) {
-      cells.push_back(CallsCell(profile, row.calls));
-      cells.push_back(PerCallCell(profile, row.self, row.calls));
-      cells.push_back(PerCallCell(profile, row.total, row.calls));
-    }
-    cells.emplace_back(ModuleName(profile.table->module_of(row.function)));
-    cells.push_back(FunctionLabel(*profile.table, row.function));
-    table.AddRow(std::move(cells));
-  }
-  table.Write(out);
-  WriteLeftOut(selection.left_out, out);
-}
-
-void WriteFlatRecords(std::span<const Profile> profiles, const ProfileSettings& settings,
-                      Format format, Output& out) {
-  RecordWriter records = MakeRecords(out, format, "function",
-                                     {{"event", "function", "module", "inlined"},
-                                      CostKeys("self_"),
-                                      CostKeys("total_"),
-                                      {"calls", "self_ns_per_call", "total_ns_per_call"}});
-  for (const Profile& profile : profiles) {
-    const Selection selection = SelectFunctions(profile, settings, settings.sort, false);
+void WriteFlat(std::span<const Profile> profiles, const ProfileSettings& settings, Format format,
+               Output& out) {
+  const ResultShape shape{
+      .type = "function",
+      .columns = JoinColumns({{"host", "event", "function", "module", "inlined"},
+                              CostColumns("self_"),
+                              CostColumns("total_"),
+                              {"calls", "self_ns_per_call", "total_ns_per_call"}}),
+      .table = SelfAndTotalTable({Optional("calls", "Calls", kRight),
+                                  Optional("self_ns_per_call", "Self/call", kRight),
+                                  Optional("total_ns_per_call", "Total/call", kRight),
+                                  {"module", "Image"},
+                                  {"function", "Function"}})};
+  WriteProfiles(profiles, shape, format, out, [&](const Profile& profile, ResultWriter& result) {
+    const Selection selection = SelectFunctions(profile, settings, settings.sort, result.is_text());
+    const bool has_calls = !result.is_text() || !profile.calls.empty();
     for (const FunctionCost& row : selection.rows) {
       const FrameTable::Function& function = profile.table->function(row.function);
-      records.Begin(profile.host).Text(profile.event).Text(function.name);
-      records.Text(profile.table->module(function.module).path()).Bool(function.only_inlined);
-      PutCost(records, profile, row.self);
-      PutCost(records, profile, row.total);
-      records.Number(row.calls).Number(NsPerCall(profile, row.self, row.calls));
-      records.Number(NsPerCall(profile, row.total, row.calls)).End();
+      const v1::Module& module = profile.table->module(function.module);
+      result.Put(NonEmpty(profile.host), profile.event,
+                 ShownAs{function.name, FunctionLabel(*profile.table, row.function)},
+                 ShownAs{module.path(), std::string(ModuleName(module))}, function.only_inlined);
+      PutCost(result, profile, row.self);
+      PutCost(result, profile, row.total);
+      result.Put(OnlyIf{has_calls, ShownAs{row.calls, CallsCell(profile, row.calls)}});
+      for (const Cost& cost : {row.self, row.total}) {
+        result.Put(OnlyIf{has_calls, ShownAs{NsPerCall(profile, cost, row.calls),
+                                             PerCallCell(profile, cost, row.calls)}});
+      }
+      result.Row();
     }
-  }
+    return LeftOutText(selection.left_out);
+  });
 }
 
 std::vector<ArcCost> SelectArcs(const Profile& profile, const ProfileSettings& settings,
@@ -134,32 +114,34 @@ class CallGraphText {
     }
   }
 
-  void Write(Output& out) {
-    std::vector<TextTable::Column> columns = {
-        {"Index"}, {"Total%", kRight}, {"Total", kRight}, {"Self", kRight}, {"Children", kRight}};
-    if (has_calls()) columns.insert(columns.end(), {{"Calls", kRight}, {"Total/call", kRight}});
-    columns.push_back({"Function"});
-    const size_t width = columns.size();
-    TextTable table(std::move(columns));
+  static ResultShape Shape() {
+    return {.columns = {"index", "share", "total", "self", "children", "calls", "per_call", "name"},
+            .table = {{"index", "Index"},
+                      {"share", "Total%", kPercent},
+                      {"total", "Total", kRight},
+                      {"self", "Self", kRight},
+                      {"children", "Children", kRight},
+                      Optional("calls", "Calls", kRight),
+                      Optional("per_call", "Total/call", kRight),
+                      {"name", "Function"}}};
+  }
+
+  // Returns the footer.
+  std::string AddRows(ResultWriter& result) {
     for (const FunctionCost& row : selection_.rows) {
-      if (!table.empty()) table.AddRow(std::vector<std::string>(width));
+      if (&row != selection_.rows.data()) result.Row("");
       // The costliest caller is next to the function, as the costliest callee is.
       const std::vector<const ArcCost*>& callers = callers_[row.function];
-      for (auto arc = callers.rbegin(); arc != callers.rend(); ++arc) {
-        table.AddRow(Cells("", **arc, "    " + Label((*arc)->caller)));
-      }
-      table.AddRow(Cells(Index(row.function), row, Label(row.function)));
-      for (const ArcCost* arc : callees_[row.function]) {
-        table.AddRow(Cells("", *arc, "    " + Label(arc->callee)));
-      }
+      for (auto arc = callers.rbegin(); arc != callers.rend(); ++arc)
+        AddRow("", **arc, "    " + Label((*arc)->caller), result);
+      AddRow(Index(row.function), row, Label(row.function), result);
+      for (const ArcCost* arc : callees_[row.function])
+        AddRow("", *arc, "    " + Label(arc->callee), result);
     }
-    table.Write(out);
-    WriteLeftOut(selection_.left_out, out);
+    return LeftOutText(selection_.left_out);
   }
 
  private:
-  bool has_calls() const { return !profile_.calls.empty(); }
-
   std::string Index(FunctionId function) const {
     const auto found = indexes_.find(function);
     return found == indexes_.end() ? "" : fmt::format("[{}]", found->second + 1);
@@ -171,16 +153,13 @@ class CallGraphText {
   }
 
   template <typename Row>
-  std::vector<std::string> Cells(std::string index, const Row& row, std::string label) const {
-    std::vector<std::string> cells = {
-        std::move(index), Percent(profile_.Share(row.total)), profile_.FormatWeight(row.total),
-        profile_.FormatWeight(row.self), profile_.FormatWeight(row.total - row.self)};
-    if (has_calls()) {
-      cells.push_back(CallsCell(profile_, row.calls));
-      cells.push_back(PerCallCell(profile_, row.total, row.calls));
-    }
-    cells.push_back(std::move(label));
-    return cells;
+  void AddRow(std::string_view index, const Row& row, std::string_view label,
+              ResultWriter& result) const {
+    const bool has_calls = !profile_.calls.empty();
+    result.Row(index, profile_.Share(row.total), profile_.FormatWeight(row.total),
+               profile_.FormatWeight(row.self), profile_.FormatWeight(row.total - row.self),
+               OnlyIf{has_calls, CallsCell(profile_, row.calls)},
+               OnlyIf{has_calls, PerCallCell(profile_, row.total, row.calls)}, label);
   }
 
   const Profile& profile_;
@@ -191,35 +170,37 @@ class CallGraphText {
   absl::flat_hash_map<FunctionId, std::vector<const ArcCost*>> callees_;
 };
 
-void WriteCallersText(const Profile& profile, const ProfileSettings& settings, Output& out) {
-  CallGraphText(profile, settings).Write(out);
-}
-
-void WriteCallersRecords(std::span<const Profile> profiles, const ProfileSettings& settings,
-                         Format format, Output& out) {
-  RecordWriter records = MakeRecords(out, format, "arc",
-                                     {{"event", "caller", "caller_module", "function", "module"},
-                                      CostKeys("self_"),
-                                      CostKeys("total_"),
-                                      {"calls"}});
-  for (const Profile& profile : profiles) {
+// For programs there is a row for each arc.
+void WriteCallers(std::span<const Profile> profiles, const ProfileSettings& settings, Format format,
+                  Output& out) {
+  const ResultShape shape =
+      format == Format::kText
+          ? CallGraphText::Shape()
+          : ResultShape{
+                "arc",
+                JoinColumns({{"host", "event", "caller", "caller_module", "function", "module"},
+                             CostColumns("self_"),
+                             CostColumns("total_"),
+                             {"calls"}})};
+  WriteProfiles(profiles, shape, format, out, [&](const Profile& profile, ResultWriter& result) {
+    if (result.is_text()) return CallGraphText(profile, settings).AddRows(result);
     std::vector<ArcCost> arcs = SelectArcs(profile, settings, false);
     arcs.resize(std::min(arcs.size(), settings.Limit(false)));
     for (const ArcCost& arc : arcs) {
-      records.Begin(profile.host).Text(profile.event);
-      for (const FunctionId id : {arc.caller, arc.callee}) {
-        records.Text(profile.table->function(id).name).Text(profile.table->module_of(id).path());
-      }
-      PutCost(records, profile, arc.self);
-      PutCost(records, profile, arc.total);
-      records.Number(arc.calls).End();
+      result.Put(NonEmpty(profile.host), profile.event);
+      for (const FunctionId id : {arc.caller, arc.callee})
+        result.Put(profile.table->function(id).name, profile.table->module_of(id).path());
+      PutCost(result, profile, arc.self);
+      PutCost(result, profile, arc.total);
+      result.Row(arc.calls);
     }
-  }
+    return std::string();
+  });
 }
 
 }  // namespace
 
-const ProfileView kFlatView = {WriteFlatText, WriteFlatRecords};
-const ProfileView kCallersView = {WriteCallersText, WriteCallersRecords};
+const ProfileView kFlatView = {WriteFlat};
+const ProfileView kCallersView = {WriteCallers};
 
 }  // namespace tracerd::inline reports::inline profile

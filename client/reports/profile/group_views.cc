@@ -4,13 +4,9 @@
 #include "client/reports/profile/cells.h"
 #include "client/reports/profile/views.h"
 #include "lib/analysis/profile_views.h"
-#include "lib/base/units.h"
-#include "lib/formats/text_table.h"
 
 namespace tracerd::inline reports::inline profile {
 namespace {
-
-constexpr auto kRight = TextTable::kRight;
 
 // Returns how many rows it removed.
 template <typename Row>
@@ -24,94 +20,62 @@ size_t Shorten(std::vector<Row>& rows, Cost Row::* cost, const Profile& profile,
   return all - rows.size();
 }
 
-void WriteImagesText(const Profile& profile, const ProfileSettings& settings, Output& out) {
-  std::vector<ImageCost> rows = ImageCosts(profile);
-  const size_t left_out = Shorten(rows, &ImageCost::total, profile, settings, true);
-  TextTable table({{"Self%", kRight},
-                   {"Self", kRight},
-                   {"Total%", kRight},
-                   {"Total", kRight},
-                   {"Samples", kRight},
-                   {"Image"}});
-  for (const ImageCost& row : rows) {
-    const std::string& path = profile.table->module(row.module).path();
-    table.AddRow({Percent(profile.Share(row.self)), profile.FormatWeight(row.self),
-                  Percent(profile.Share(row.total)), profile.FormatWeight(row.total),
-                  FormatCount(row.self.samples), path.empty() ? "[unknown]" : path});
-  }
-  table.Write(out);
-  WriteLeftOut(left_out, out);
-}
-
-void WriteImagesRecords(std::span<const Profile> profiles, const ProfileSettings& settings,
-                        Format format, Output& out) {
-  RecordWriter records =
-      MakeRecords(out, format, "image",
-                  {{"event", "module", "build_id"}, CostKeys("self_"), CostKeys("total_")});
-  for (const Profile& profile : profiles) {
+void WriteImages(std::span<const Profile> profiles, const ProfileSettings& settings, Format format,
+                 Output& out) {
+  const ResultShape shape{
+      .type = "image",
+      .columns = JoinColumns(
+          {{"host", "event", "module", "build_id"}, CostColumns("self_"), CostColumns("total_")}),
+      .table = SelfAndTotalTable({{"module", "Image"}})};
+  WriteProfiles(profiles, shape, format, out, [&](const Profile& profile, ResultWriter& result) {
     std::vector<ImageCost> rows = ImageCosts(profile);
-    Shorten(rows, &ImageCost::total, profile, settings, false);
+    const size_t left_out = Shorten(rows, &ImageCost::total, profile, settings, result.is_text());
     for (const ImageCost& row : rows) {
       const v1::Module& module = profile.table->module(row.module);
-      records.Begin(profile.host).Text(profile.event);
-      records.Text(module.path()).Text(HexBytes(module.build_id()));
-      PutCost(records, profile, row.self);
-      PutCost(records, profile, row.total);
-      records.End();
+      const std::string& path = module.path();
+      result.Put(NonEmpty(profile.host), profile.event,
+                 ShownAs{path, path.empty() ? "[unknown]" : path}, HexBytes(module.build_id()));
+      PutCost(result, profile, row.self);
+      PutCost(result, profile, row.total);
+      result.Row();
     }
-  }
+    return LeftOutText(left_out);
+  });
 }
 
 template <bool kThreads>
-void WriteTasksText(const Profile& profile, const ProfileSettings& settings, Output& out) {
-  std::vector<TaskCost> rows = kThreads ? ThreadCosts(profile) : ProcessCosts(profile);
-  const size_t left_out = Shorten(rows, &TaskCost::cost, profile, settings, true);
-  const bool with_hosts = profile.host.empty() && !rows.empty() && !rows[0].task.host.empty();
-  std::vector<TextTable::Column> columns = {
-      {"Total%", kRight}, {"Total", kRight}, {"Samples", kRight}};
-  if (with_hosts) columns.push_back({"Host"});
-  columns.push_back({"PID", kRight});
-  if (kThreads) columns.push_back({"TID", kRight});
-  columns.push_back({"Command"});
-  TextTable table(std::move(columns));
-  for (const TaskCost& row : rows) {
-    std::vector<std::string> cells = {Percent(profile.Share(row.cost)),
-                                      profile.FormatWeight(row.cost),
-                                      FormatCount(row.cost.samples)};
-    if (with_hosts) cells.push_back(row.task.host);
-    cells.push_back(std::to_string(row.task.pid));
-    if (kThreads) cells.push_back(std::to_string(row.task.tid));
-    cells.push_back(row.task.comm);
-    table.AddRow(std::move(cells));
-  }
-  table.Write(out);
-  WriteLeftOut(left_out, out);
-}
-
-template <bool kThreads>
-void WriteTasksRecords(std::span<const Profile> profiles, const ProfileSettings& settings,
-                       Format format, Output& out) {
-  std::vector<std::string> keys = {"event", "pid"};
-  if (kThreads) keys.emplace_back("tid");
-  keys.emplace_back("comm");
-  RecordWriter records =
-      MakeRecords(out, format, kThreads ? "thread" : "process", {keys, CostKeys("total_")});
-  for (const Profile& profile : profiles) {
+void WriteTasks(std::span<const Profile> profiles, const ProfileSettings& settings, Format format,
+                Output& out) {
+  using enum Style;
+  const ResultShape shape{
+      .type = kThreads ? "thread" : "process",
+      .columns = JoinColumns(
+          {{"host", "event", "pid", {"tid", kThreads, kThreads}, "comm"}, CostColumns("total_")}),
+      .table = {{"total_share", "Total%", kPercent},
+                {"total_weight", "Total", kRight},
+                {"total_samples", "Samples", kCount},
+                Optional("host", "Host"),
+                {"pid", "PID", kRight},
+                {"tid", kThreads ? "TID" : "", kRight},
+                {"comm", "Command"}}};
+  WriteProfiles(profiles, shape, format, out, [&](const Profile& profile, ResultWriter& result) {
     std::vector<TaskCost> rows = kThreads ? ThreadCosts(profile) : ProcessCosts(profile);
-    Shorten(rows, &TaskCost::cost, profile, settings, false);
-    for (const TaskCost& row : rows) {
-      records.Begin(row.task.host).Text(profile.event).Number(row.task.pid);
-      if (kThreads) records.Number(row.task.tid);
-      PutCost(records.Text(row.task.comm), profile, row.cost);
-      records.End();
+    const size_t left_out = Shorten(rows, &TaskCost::cost, profile, settings, result.is_text());
+    const bool heading_names_host = result.is_text() && !profile.host.empty();
+    for (const auto& row : rows) {
+      result.Put(NonEmpty(heading_names_host ? "" : row.task.host), profile.event, row.task.pid,
+                 OnlyIf{kThreads, row.task.tid}, row.task.comm);
+      PutCost(result, profile, row.cost);
+      result.Row();
     }
-  }
+    return LeftOutText(left_out);
+  });
 }
 
 }  // namespace
 
-const ProfileView kImagesView = {WriteImagesText, WriteImagesRecords};
-const ProfileView kProcessesView = {WriteTasksText<false>, WriteTasksRecords<false>, true};
-const ProfileView kThreadsView = {WriteTasksText<true>, WriteTasksRecords<true>, true};
+const ProfileView kImagesView = {WriteImages};
+const ProfileView kProcessesView = {WriteTasks<false>, true};
+const ProfileView kThreadsView = {WriteTasks<true>, true};
 
 }  // namespace tracerd::inline reports::inline profile

@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "client/cli/terminal.h"
-#include "client/reports/profile/cells.h"
 #include "client/reports/profile/views.h"
 #include "client/reports/report.h"
 #include "client/reports/symbols/later_names.h"
@@ -63,31 +62,13 @@ class ProfileReport : public ProfileFold {
     } else if (format_ == Format::kPprof) {
       ASSIGN_OR_RETURN(const std::string bytes, EncodePprof(profiles, inlining));
       out_.Append(bytes);
-    } else if (format_ == Format::kText) {
-      WriteText(profiles);
     } else {
-      view_.write_records(profiles, settings_, format_, out_);
+      view_.write(profiles, settings_, format_, out_);
     }
     return OkStatus();
   }
 
  private:
-  void WriteText(std::span<const Profile> profiles) {
-    for (const Profile& profile : profiles) {
-      if (&profile != profiles.data()) out_.Append('\n');
-      WriteHeading(profile, out_);
-      if (!profile.entries.empty() || !profile.calls.empty()) {
-        view_.write_text(profile, settings_, out_);
-      } else if (profile.filtered_out.samples != 0) {
-        out_.Append("No sample passed the filters: see --view threads and --view images.\n");
-      } else if (profile.off_cpu) {
-        out_.Append("No samples: nothing blocked.\n");
-      } else {
-        out_.Append("No samples: run for longer, raise -F, or try --off-cpu if it was waiting.\n");
-      }
-    }
-  }
-
   ProfileSettings settings_;
   const ProfileView& view_;
   Format format_;
@@ -115,8 +96,7 @@ StatusOr<std::unique_ptr<Consumer>> MakeWriter(const ReportRequest& request) {
   settings.fold.by_thread =
       ViewNamed(request.view).needs_threads || request.format == Format::kPprof;
 
-  const bool has_views = request.format == Format::kText || request.format == Format::kJson ||
-                         request.format == Format::kCsv;
+  const bool has_views = std::ranges::count(TableFormats(), request.format) != 0;
   if (request.view.empty() ? request.format == Format::kJson
                            : request.view == "samples" && has_views) {
     return MakeSamplesView(settings.fold.filter, request.format, request.out);

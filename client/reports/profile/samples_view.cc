@@ -33,19 +33,28 @@ std::string MethodName(const v1::Stack& stack) {
   return Lowercase(v1::Stack::Method_Name(stack.method()));
 }
 
+std::string FoldedStack(const Sample& sample) {
+  std::string stack;
+  for (const uint32_t id : sample.stack().frames()) {
+    if (!stack.empty()) stack += ';';
+    stack += FoldedName(FrameName(sample.segment, sample.segment.frame(id)));
+  }
+  return stack;
+}
+
 class SamplesView : public Consumer {
  public:
   SamplesView(SampleFilter filter, Format format, Output& out)
-      : filter_(std::move(filter)), format_(format), out_(out) {}
+      : filter_(std::move(filter)),
+        out_(out),
+        result_(out, format,
+                {"sample",
+                 {"host", CsvOnly("event"), "time_ns", "cpu", "pid", "tid", "comm",
+                  JsonOnly("event"), "period", JsonOnly("stack"), JsonOnly("truncated"),
+                  "stack_end", JsonOnly("stack_method"), CsvOnly("stack")}}) {}
 
   bool wants_order() const override { return true; }
-
-  void OnHeader(const StreamInfo& /*stream*/) override {
-    if (format_ != Format::kCsv || csv_) return;
-    csv_.emplace(out_, RecordWriter::kCsv, "sample",
-                 std::vector<std::string>{"event", "time_ns", "cpu", "pid", "tid", "comm", "period",
-                                          "stack_end", "stack"});
-  }
+  void OnHeader(const StreamInfo& /*stream*/) override { result_.WriteHeader(); }
 
   void OnRows(const Rows& rows) override {
     if (rows.schema.type() != "sample") return;
@@ -64,13 +73,7 @@ class SamplesView : public Consumer {
                           .stack_id = rows.value(row, fields.stack),
                           .comm = idle.NameOf(row, idleness)};
       if (!Accepts(sample)) continue;
-      if (csv_) {
-        WriteCsv(sample);
-      } else if (format_ == Format::kJson) {
-        WriteJson(sample);
-      } else {
-        WriteText(sample);
-      }
+      result_.is_text() ? WriteText(sample) : AddRow(sample);
     }
   }
 
@@ -82,26 +85,14 @@ class SamplesView : public Consumer {
            filter_.AcceptsImage(sample.segment.module(leaf.module()));
   }
 
-  void WriteJson(const Sample& sample) {
-    JsonWriter json(out_);
-    json.BeginLine("sample", sample.segment.stream()).Key("time_ns").Number(sample.time_ns);
-    json.Key("cpu").Number(sample.cpu).Key("pid").Number(sample.pid).Key("tid").Number(sample.tid);
-    json.Key("comm").String(sample.comm).Key("event").String(sample.event);
-    json.Key("period").Number(sample.period).Key("stack").Stack(sample.segment, sample.stack_id);
-    json.Key("truncated").Bool(IsCut(sample.stack().end()));
-    json.Key("stack_end").String(StackEndName(sample.stack().end()));
-    json.Key("stack_method").String(MethodName(sample.stack())).EndLine();
-  }
-
-  void WriteCsv(const Sample& sample) {
-    std::string stack;
-    for (const uint32_t id : sample.stack().frames()) {
-      if (!stack.empty()) stack += ';';
-      stack += FoldedName(FrameName(sample.segment, sample.segment.frame(id)));
-    }
-    csv_->Begin(sample.segment.stream().host).Text(sample.event).Number(sample.time_ns);
-    csv_->Number(sample.cpu).Number(sample.pid).Number(sample.tid).Text(sample.comm);
-    csv_->Number(sample.period).Text(StackEndName(sample.stack().end())).Text(stack).End();
+  void AddRow(const Sample& sample) {
+    const Segment& segment = sample.segment;
+    const v1::Stack& stack = sample.stack();
+    const auto write_stack = [&](JsonWriter& json) { json.Stack(segment, sample.stack_id); };
+    result_.Row(NonEmpty(segment.stream().host), sample.event, sample.time_ns, sample.cpu,
+                sample.pid, sample.tid, sample.comm, sample.event, sample.period,
+                Nested{write_stack}, IsCut(stack.end()), StackEndName(stack.end()),
+                MethodName(stack), result_.is_csv() ? FoldedStack(sample) : "");
   }
 
   // As `perf script` has it, which many viewers import.
@@ -127,9 +118,8 @@ class SamplesView : public Consumer {
   }
 
   SampleFilter filter_;
-  Format format_;
   Output& out_;
-  std::optional<RecordWriter> csv_;
+  ResultWriter result_;
 };
 
 }  // namespace

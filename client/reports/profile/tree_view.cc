@@ -2,7 +2,6 @@
 #include "client/reports/profile/cells.h"
 #include "client/reports/profile/views.h"
 #include "lib/analysis/profile_views.h"
-#include "lib/formats/text_table.h"
 
 namespace tracerd::inline reports::inline profile {
 namespace {
@@ -19,49 +18,45 @@ std::vector<TreeNode> SelectNodes(const Profile& profile, const ProfileSettings&
   return nodes;
 }
 
-void WriteTreeText(const Profile& profile, const ProfileSettings& settings, Output& out) {
-  TextTable table({{"Total%", TextTable::kRight},
-                   {"Total", TextTable::kRight},
-                   {"Self%", TextTable::kRight},
-                   {"Self", TextTable::kRight},
-                   {"Function"}});
-  for (const TreeNode& node : SelectNodes(profile, settings, kTextThreshold)) {
-    table.AddRow(
-        {Percent(profile.Share(node.total)), profile.FormatWeight(node.total),
-         Percent(profile.Share(node.self)), profile.FormatWeight(node.self),
-         std::string(size_t{2} * node.depth, ' ') + FunctionLabel(*profile.table, node.function)});
-  }
-  table.Write(out);
-  if (!settings.threshold) {
-    out.Print("# without branches under {}; --threshold 0 shows all\n", Percent(kTextThreshold));
-  }
-}
-
-void WriteTreeRecords(std::span<const Profile> profiles, const ProfileSettings& settings,
-                      Format format, Output& out) {
-  RecordWriter records = MakeRecords(out, format, "tree_node",
-                                     {{"event", "id", "parent", "depth", "function", "module"},
-                                      CostKeys("self_"),
-                                      CostKeys("total_")});
+void WriteTree(std::span<const Profile> profiles, const ProfileSettings& settings, Format format,
+               Output& out) {
+  using enum Style;
+  const ResultShape shape{
+      .type = "tree_node",
+      .columns = JoinColumns({{"host", "event", "id", "parent", "depth", "function", "module"},
+                              CostColumns("self_"),
+                              CostColumns("total_")}),
+      .table = {{"total_share", "Total%", kPercent},
+                {"total_weight", "Total", kRight},
+                {"self_share", "Self%", kPercent},
+                {"self_weight", "Self", kRight},
+                {"function", "Function"}}};
   uint64_t id = 0;
-  for (const Profile& profile : profiles) {
+  WriteProfiles(profiles, shape, format, out, [&](const Profile& profile, ResultWriter& result) {
+    const FrameTable& table = *profile.table;
     std::vector<uint64_t> ancestors;
-    for (const TreeNode& node : SelectNodes(profile, settings, 0)) {
+    for (const TreeNode& node :
+         SelectNodes(profile, settings, result.is_text() ? kTextThreshold : 0)) {
       ancestors.resize(node.depth);
-      records.Begin(profile.host).Text(profile.event).Number(++id);
-      records.Number(ancestors.empty() ? std::nullopt : std::optional(ancestors.back()));
-      records.Number(node.depth).Text(profile.table->function(node.function).name);
-      records.Text(profile.table->module_of(node.function).path());
-      PutCost(records, profile, node.self);
-      PutCost(records, profile, node.total);
-      records.End();
+      const std::string label =
+          std::string(size_t{2} * node.depth, ' ') + FunctionLabel(table, node.function);
+      result.Put(NonEmpty(profile.host), profile.event, ++id,
+                 ancestors.empty() ? std::nullopt : std::optional(ancestors.back()), node.depth,
+                 ShownAs{table.function(node.function).name, label},
+                 table.module_of(node.function).path());
+      PutCost(result, profile, node.self);
+      PutCost(result, profile, node.total);
+      result.Row();
       ancestors.push_back(id);
     }
-  }
+    if (settings.threshold) return std::string();
+    return fmt::format("# without branches under {}; --threshold 0 shows all\n",
+                       Percent(kTextThreshold));
+  });
 }
 
 }  // namespace
 
-const ProfileView kTreeView = {WriteTreeText, WriteTreeRecords};
+const ProfileView kTreeView = {WriteTree};
 
 }  // namespace tracerd::inline reports::inline profile

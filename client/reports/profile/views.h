@@ -1,4 +1,4 @@
-// The views of a profile, each as text for people and as JSON or CSV records for programs.
+// The views of a profile. Each writes text, JSON and CSV.
 #pragma once
 
 #include <memory>
@@ -11,10 +11,8 @@
 namespace tracerd::inline reports::inline profile {
 
 struct ProfileView {
-  // The table for one profile, without its heading.
-  void (*write_text)(const Profile& profile, const ProfileSettings& settings, Output& out);
-  void (*write_records)(std::span<const Profile> profiles, const ProfileSettings& settings,
-                        Format format, Output& out);
+  void (*write)(std::span<const Profile> profiles, const ProfileSettings& settings, Format format,
+                Output& out);
   bool needs_threads = false;
 };
 
@@ -25,7 +23,7 @@ extern const ProfileView kImagesView;
 extern const ProfileView kProcessesView;
 extern const ProfileView kThreadsView;
 
-// Writes each sample as it comes, in "text", "json" or "csv".
+// Writes each sample as it comes.
 std::unique_ptr<Consumer> MakeSamplesView(SampleFilter filter, Format format, Output& out);
 
 }  // namespace tracerd::inline reports::inline profile
