@@ -193,9 +193,11 @@ std::vector<TaskCost> ThreadCosts(const Profile& profile) {
 }
 
 std::vector<TaskCost> ProcessCosts(const Profile& profile) {
-  std::map<std::pair<std::string, uint32_t>, TaskCost> processes;
+  std::map<std::tuple<std::string, uint32_t, std::string>, TaskCost> processes;
   for (const TaskCost& thread : TaskCosts(profile)) {
-    const auto [entry, is_new] = processes.try_emplace({thread.task.host, thread.task.pid});
+    // Interrupts and the tasks outside a pid namespace share the id 0, and only their names differ.
+    const std::string name = thread.task.pid == 0 ? thread.task.comm : "";
+    const auto [entry, is_new] = processes.try_emplace({thread.task.host, thread.task.pid, name});
     TaskCost& process = entry->second;
     if (is_new || thread.task.tid == thread.task.pid) process.task = thread.task;
     process.cost += thread.cost;

@@ -9,6 +9,7 @@
 #include "daemon/kernel/pmu/event_speed.h"
 #include "daemon/metrics/session_metrics.h"
 #include "lib/analysis/profile_fold.h"
+#include "lib/analysis/profile_views.h"
 #include "lib/formats/folded.h"
 #include "lib/stream/reader.h"
 #include "lib/stream/schema.h"
@@ -60,9 +61,10 @@ TEST(IdleSamples, TasksOutsideThePidNamespaceAreNotIdle) {
   std::vector<v1::StreamMessage> messages = stream.Messages();
   SetProperty(messages.front().mutable_header()->mutable_grants(0)->mutable_properties(),
               kInPidNamespaceProperty, 1);
-  ProfileFold fold;
+  ProfileFold fold({.by_thread = true});
   StreamReader reader(fold);
   for (const auto& message : messages) ASSERT_EQ(reader.Add(0, message), OkStatus());
+  EXPECT_EQ(ProcessCosts(fold.Profiles().front()).size(), 3);
   Output out;
   WriteFolded(fold.Profiles(), Inlining::kShow, out);
   EXPECT_THAT(
