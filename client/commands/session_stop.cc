@@ -33,12 +33,13 @@ bool HasShortResult(const v1::SessionInfo& session) {
 // Only a recording holds all of a profile. For counters and events, unfiltered text or JSON does
 // too.
 bool WritesEverything(const Arguments& arguments, const v1::SessionSpec& spec) {
-  if (WritesFormat(arguments, kRecordingFormat)) return true;
+  if (WritesFormat(arguments, Format::kRecording)) return true;
   const bool narrows = std::ranges::any_of(ReportOptions(), [&](const Option& option) {
     return option.name != "output" && option.name != "format" && option.name != "verbose" &&
            arguments.Has(option.name);
   });
-  return !narrows && (WritesFormat(arguments, "text") || WritesFormat(arguments, "json")) &&
+  return !narrows &&
+         (WritesFormat(arguments, Format::kText) || WritesFormat(arguments, Format::kJson)) &&
          EverySourceIs(spec, [](const v1::SourceSpec& source) {
            return source.has_counters() || source.has_events() || source.has_functions();
          });

@@ -101,7 +101,8 @@ class CounterFoldTest : public testing::Test {
   std::string Text(std::vector<CounterLine> lines, bool compares_hosts = false) {
     DeriveFigures(lines, false);
     Output out;
-    WriteCountersText({lines, streams_, std::nullopt, compares_hosts}, out);
+    ResultWriter result(out, Format::kText, CounterShape());
+    WriteCounters({lines, streams_, std::nullopt, compares_hosts}, result);
     return std::string(out.contents());
   }
 

@@ -40,14 +40,14 @@ std::string WriteEverything(const RecordedProfile& recorded, BinaryFinder& finde
   Output other;
   for (const ProfileView* view :
        {&kFlatView, &kCallersView, &kTreeView, &kImagesView, &kProcessesView, &kThreadsView}) {
-    view->write_text(profile, {}, other);
-    view->write_records(profiles, {}, "json", json);
+    view->write(profiles, {}, Format::kText, other);
+    view->write(profiles, {}, Format::kJson, json);
   }
   WriteFolded(profiles, Inlining::kShow, other);
   WriteFlameGraph(profiles, {}, other);
   EXPECT_TRUE(EncodePprof(profiles).ok());
   if (const auto image = MainImage(profile)) WriteGmon(profile, *image, other);
-  WriteDiff(profile, profile, {}, "json", json);
+  WriteDiff(profile, profile, {}, Format::kJson, json);
 
   Materials materials(recorded, finder, {});
   const auto functions = SelectForAnnotation(profile, {}, {}, true).value();
@@ -56,7 +56,7 @@ std::string WriteEverything(const RecordedProfile& recorded, BinaryFinder& finde
         {detail.function, detail.cost, ListSource(*profile.table, detail, materials)},
         {detail.function, detail.cost,
          ListCode(*profile.table, detail, materials, X86Syntax::kAtt, true)}};
-    WriteAnnotations(profile, annotations, "json", json);
+    WriteAnnotations(profile, annotations, Format::kJson, json);
   }
   return std::string(json.contents());
 }

@@ -58,7 +58,7 @@ std::vector<Command> CommandsFor(const v1::SessionSpec& spec) {
         })) {
       continue;
     }
-    for (const std::string& format : kind.formats) {
+    for (const std::string& format : FormatNames(kind.formats)) {
       commands.push_back({"report", format, ""});
       if (format != "text" && format != "json" && format != "csv") continue;
       for (const std::string& view : kind.views) commands.push_back({"report", format, view});
