@@ -1,8 +1,5 @@
 #include "client/reports/attachments/attachment_formats.h"
 
-#include "lib/formats/csv.h"
-#include "lib/formats/json.h"
-#include "lib/formats/text_table.h"
 #include "lib/formats/utc_time.h"
 
 namespace tracerd::inline reports::inline attachments {
@@ -54,50 +51,110 @@ std::string Remarks(const Attachment& attachment) {
   return Joined(remarks, "; ");
 }
 
-void WriteList(JsonWriter& json, std::string_view key, const std::vector<std::string>& items) {
-  if (items.empty()) return;
-  json.Key(key).BeginArray();
-  for (const std::string& item : items) json.String(item);
-  json.EndArray();
+// An array in JSON, and words elsewhere.
+auto ListCell(const std::vector<std::string>& items) {
+  const auto write = [&items](JsonWriter& json) {
+    json.BeginArray();
+    for (const std::string& item : items) json.String(item);
+    json.EndArray();
+  };
+  return OnlyIf{!items.empty(), Nested{write, Joined(items)}};
+}
+
+// An OnlyIf that text shows as "-" if it is absent or empty.
+template <typename Value>
+ShownAs<OnlyIf<Value>> OrDash(bool present, const Value& value) {
+  const std::string text = present ? fmt::to_string(value) : "";
+  return {{present, value}, text.empty() ? "-" : text};
 }
 
 }  // namespace
 
-void WriteAttachmentsText(std::span<const AttachmentLine> lines, Output& out) {
-  if (lines.empty()) return out.Append("No BPF attachments or programs were found.\n");
-  constexpr auto kRight = TextTable::kRight;
-  std::vector<TextTable::Column> columns = {{"PROG", kRight}, {"NAME"},       {"KIND"}, {"TARGET"},
-                                            {"PID", kRight},  {"FD", kRight}, {"COMM"}, {"TYPE"},
-                                            {"UID", kRight},  {"LOADED"},     {"TAG"},  {"CGROUP"},
-                                            {"NOTES"}};
-  const bool has_host = !lines.front().stream->host.empty();
-  if (has_host) columns.insert(columns.begin(), {"HOST"});
-  TextTable table(std::move(columns));
-  for (const AttachmentLine& line : lines) {
-    const Attachment& attachment = line.attachment;
-    const BpfProgram& program = attachment.program;
-    const HeldFd owner = attachment.holders.empty() ? HeldFd() : attachment.holders.front();
-    const auto number_if = [](bool known, uint32_t value) {
-      return known ? std::to_string(value) : "";
-    };
-    std::vector<std::string> cells = {number_if(program.id != 0, program.id),
-                                      program.name,
-                                      attachment.point.kind,
-                                      TargetText(attachment),
-                                      number_if(owner.pid != 0, owner.pid),
-                                      number_if(owner.pid != 0, owner.fd),
-                                      attachment.comm,
-                                      program.type,
-                                      number_if(program.id != 0, program.uid),
-                                      program.id != 0 ? UtcTime(program.loaded_ns) : "",
-                                      program.tag,
-                                      attachment.cgroup};
-    std::replace(cells.begin(), cells.end(), std::string(), std::string("-"));
-    cells.push_back(Remarks(attachment));
-    if (has_host) cells.insert(cells.begin(), line.stream->host);
-    table.AddRow(std::move(cells));
-  }
-  table.Write(out);
+ResultShape AttachmentShape() {
+  using enum Style;
+  return {.type = "attachment",
+          .columns = {CsvOnly("time_ns"),
+                      "host",
+                      JsonOnly("time_ns"),
+                      "change",
+                      "kind",
+                      JsonOnly("prog_id"),
+                      JsonOnly("pid"),
+                      JsonOnly("fd"),
+                      "target",
+                      JsonOnly("offset"),
+                      CsvOnly("offset"),
+                      "address",
+                      JsonOnly("sites"),
+                      JsonOnly("functions"),
+                      "function",
+                      "hook",
+                      "via",
+                      "link_id",
+                      CsvOnly("prog_id"),
+                      "prog_name",
+                      "prog_type",
+                      "prog_tag",
+                      "prog_uid",
+                      "prog_loaded_ns",
+                      CsvOnly("pid"),
+                      CsvOnly("fd"),
+                      "comm",
+                      "cgroup",
+                      JsonOnly("holders"),
+                      "pins",
+                      "unavailable",
+                      TextOnly("notes")},
+          .table = {Optional("host", "HOST"),
+                    {"prog_id", "PROG", kRight},
+                    {"prog_name", "NAME"},
+                    {"kind", "KIND"},
+                    {"target", "TARGET"},
+                    {"pid", "PID", kRight},
+                    {"fd", "FD", kRight},
+                    {"comm", "COMM"},
+                    {"prog_type", "TYPE"},
+                    {"prog_uid", "UID", kRight},
+                    {"prog_loaded_ns", "LOADED"},
+                    {"prog_tag", "TAG"},
+                    {"cgroup", "CGROUP"},
+                    {"notes", "NOTES"}}};
+}
+
+void AddAttachmentRow(const AttachmentLine& line, ResultWriter& result) {
+  const Attachment& attachment = line.attachment;
+  const AttachPoint& point = attachment.point;
+  const BpfProgram& program = attachment.program;
+  const bool has_program = program.id != 0;
+  const bool is_held = !attachment.holders.empty();
+  const HeldFd owner = is_held ? attachment.holders.front() : HeldFd();
+  const bool has_sites = attachment.sites != 0;
+  const auto write_holders = [&](JsonWriter& json) {
+    json.BeginArray();
+    for (const HeldFd& held : attachment.holders)
+      json.BeginObject().Key("pid").Number(held.pid).Key("fd").Number(held.fd).EndObject();
+    json.EndArray();
+  };
+  result.Put(line.time_ns, NonEmpty(line.stream->host),
+             OnlyIf{!attachment.change.empty(), line.time_ns}, NonEmpty(attachment.change),
+             OrDash(true, point.kind), NullUnless(has_program, program.id),
+             NullUnless(is_held, owner.pid), NullUnless(is_held, owner.fd));
+  result.Put(ShownAs{NullUnless(!point.target.empty(), point.target), TargetText(attachment)},
+             OnlyIf{IsSingleUprobe(point) || IsSingleKprobe(point), point.offset}, point.offset,
+             OnlyIf{point.address != 0, AddressCell{point.address}});
+  result.Put(OnlyIf{has_sites, attachment.sites}, OnlyIf{has_sites, ListCell(attachment.functions)},
+             OnlyIf{!has_sites || result.is_csv(), NonEmpty(Joined(attachment.functions))},
+             NonEmpty(attachment.hook), NonEmpty(attachment.via),
+             OnlyIf{attachment.link_id != 0, attachment.link_id});
+  result.Put(OrDash(has_program, program.id), OrDash(has_program, program.name),
+             OrDash(has_program, program.type), OrDash(has_program, program.tag),
+             OrDash(has_program, program.uid),
+             ShownAs{OnlyIf{has_program, program.loaded_ns},
+                     has_program ? UtcTime(program.loaded_ns) : "-"});
+  result.Row(OrDash(owner.pid != 0, owner.pid), OrDash(owner.pid != 0, owner.fd),
+             OrDash(is_held, attachment.comm), OrDash(is_held, attachment.cgroup),
+             OnlyIf{is_held, Nested{write_holders}}, ListCell(attachment.pins),
+             ListCell(attachment.unavailable), Remarks(attachment));
 }
 
 void WriteAttachmentChangeText(const AttachmentLine& line, Output& out) {
@@ -116,85 +173,6 @@ void WriteAttachmentChangeText(const AttachmentLine& line, Output& out) {
   parts.push_back(Remarks(attachment));
   std::erase(parts, "");
   out.Print("{}\n", Printable(Joined(parts, "  ")));
-}
-
-void WriteAttachmentJson(const AttachmentLine& line, Output& out) {
-  const Attachment& attachment = line.attachment;
-  const AttachPoint& point = attachment.point;
-  const BpfProgram& program = attachment.program;
-  JsonWriter json(out);
-  const auto text_if_any = [&](std::string_view key, std::string_view text) {
-    if (!text.empty()) json.Key(key).String(text);
-  };
-  json.BeginLine("attachment", *line.stream);
-  if (!attachment.change.empty()) json.Key("time_ns").Number(line.time_ns);
-  text_if_any("change", attachment.change);
-  json.Key("kind").String(point.kind).Key("prog_id").NumberIf(program.id != 0, program.id);
-  if (attachment.holders.empty()) {
-    json.Key("pid").Null().Key("fd").Null();
-  } else {
-    json.Key("pid").Number(attachment.holders[0].pid).Key("fd").Number(attachment.holders[0].fd);
-  }
-  json.Key("target");
-  point.target.empty() ? json.Null() : json.String(point.target);
-  if (IsSingleUprobe(point) || IsSingleKprobe(point)) json.Key("offset").Number(point.offset);
-  if (point.address != 0) json.Key("address").Address(point.address);
-  if (attachment.sites != 0) {
-    json.Key("sites").Number(attachment.sites);
-    WriteList(json, "functions", attachment.functions);
-  } else {
-    text_if_any("function", Joined(attachment.functions));
-  }
-  text_if_any("hook", attachment.hook);
-  text_if_any("via", attachment.via);
-  if (attachment.link_id != 0) json.Key("link_id").Number(attachment.link_id);
-  if (program.id != 0) {
-    json.Key("prog_name").String(program.name).Key("prog_type").String(program.type);
-    json.Key("prog_tag").String(program.tag).Key("prog_uid").Number(program.uid);
-    json.Key("prog_loaded_ns").Number(program.loaded_ns);
-  }
-  if (!attachment.holders.empty()) {
-    json.Key("comm").String(attachment.comm).Key("cgroup").String(attachment.cgroup);
-    json.Key("holders").BeginArray();
-    for (const HeldFd& held : attachment.holders) {
-      json.BeginObject().Key("pid").Number(held.pid).Key("fd").Number(held.fd).EndObject();
-    }
-    json.EndArray();
-  }
-  WriteList(json, "pins", attachment.pins);
-  WriteList(json, "unavailable", attachment.unavailable);
-  json.EndLine();
-}
-
-void WriteAttachmentCsvHeader(Output& out) {
-  CsvWriter(out)
-      .Texts({"time_ns",   "host",      "change",   "kind",     "target",         "offset",
-              "address",   "function",  "hook",     "via",      "link_id",        "prog_id",
-              "prog_name", "prog_type", "prog_tag", "prog_uid", "prog_loaded_ns", "pid",
-              "fd",        "comm",      "cgroup",   "pins",     "unavailable"})
-      .EndRow();
-}
-
-void WriteAttachmentCsv(const AttachmentLine& line, Output& out) {
-  const Attachment& attachment = line.attachment;
-  const AttachPoint& point = attachment.point;
-  const BpfProgram& program = attachment.program;
-  const HeldFd owner = attachment.holders.empty() ? HeldFd() : attachment.holders.front();
-  CsvWriter csv(out);
-  csv.Number(line.time_ns).Texts({line.stream->host, attachment.change, point.kind, point.target});
-  csv.Number(point.offset);
-  point.address != 0 ? csv.Address(point.address) : csv.Empty();
-  csv.Texts({Joined(attachment.functions), attachment.hook, attachment.via});
-  csv.NumberIf(attachment.link_id != 0, attachment.link_id);
-  csv.NumberIf(program.id != 0, program.id);
-  csv.Texts({program.name, program.type, program.tag});
-  csv.NumberIf(program.id != 0, program.uid);
-  csv.NumberIf(program.id != 0, program.loaded_ns);
-  csv.NumberIf(owner.pid != 0, owner.pid);
-  csv.NumberIf(owner.pid != 0, owner.fd);
-  csv.Texts({attachment.comm, attachment.cgroup, Joined(attachment.pins),
-             Joined(attachment.unavailable)});
-  csv.EndRow();
 }
 
 void WriteBpftoolText(std::span<const AttachmentLine> fds, Output& out) {

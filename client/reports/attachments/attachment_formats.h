@@ -1,10 +1,10 @@
-// BPF attachments as text, JSON Lines and CSV, and as `bpftool perf` prints them.
+// BPF attachments as the rows of a result, and as `bpftool perf` prints them.
 #pragma once
 
 #include <span>
 
 #include "lib/analysis/attachment.h"
-#include "lib/base/output.h"
+#include "lib/formats/result_writer.h"
 
 namespace tracerd::inline reports::inline attachments {
 
@@ -14,15 +14,10 @@ struct AttachmentLine {
   Attachment attachment;
 };
 
-// A table.
-void WriteAttachmentsText(std::span<const AttachmentLine> lines, Output& out);
+ResultShape AttachmentShape();
+void AddAttachmentRow(const AttachmentLine& line, ResultWriter& result);
 // One line for an attach or a detach.
 void WriteAttachmentChangeText(const AttachmentLine& line, Output& out);
-
-void WriteAttachmentJson(const AttachmentLine& line, Output& out);
-
-void WriteAttachmentCsvHeader(Output& out);
-void WriteAttachmentCsv(const AttachmentLine& line, Output& out);
 
 // These take the rows of kAttachmentFdRow.
 void WriteBpftoolText(std::span<const AttachmentLine> fds, Output& out);

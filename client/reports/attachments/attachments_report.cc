@@ -73,12 +73,8 @@ class AttachmentsReport final : public Consumer {
 
   void OnHeader(const StreamInfo& stream) override {
     aligner_.OnHeader(stream);
-    if (std::exchange(has_header_, true)) return;
-    if (csv_of_stats_) {
-      stats_result_.WriteHeader();
-    } else if (format_ == Format::kCsv) {
-      WriteAttachmentCsvHeader(out_);
-    }
+    has_header_ = true;
+    (csv_of_stats_ ? stats_result_ : listing_).WriteHeader();
   }
 
   void OnRows(const Rows& rows) override {
@@ -112,9 +108,8 @@ class AttachmentsReport final : public Consumer {
 
  private:
   void Add(AttachmentLine line) {
-    if (format_ == Format::kJson) return WriteAttachmentJson(line, out_);
     if (csv_of_stats_) return;
-    if (format_ == Format::kCsv) return WriteAttachmentCsv(line, out_);
+    if (format_ == Format::kJson || listing_.is_csv()) return AddAttachmentRow(line, listing_);
     if (line.attachment.change.empty()) return lines_.push_back(std::move(line));
     WriteTables();
     WriteAttachmentChangeText(line, out_);
@@ -140,7 +135,10 @@ class AttachmentsReport final : public Consumer {
   }
 
   void WriteTables() {
-    if (!lines_.empty() || (!is_live_ && !has_listed_)) WriteAttachmentsText(lines_, out_);
+    for (const AttachmentLine& line : lines_) AddAttachmentRow(line, listing_);
+    if (!lines_.empty()) listing_.EndTable();
+    if (lines_.empty() && !is_live_ && !has_listed_)
+      out_.Append("No BPF attachments or programs were found.\n");
     lines_.clear();
     has_listed_ = true;
     if (stats_.empty()) return;
@@ -158,6 +156,7 @@ class AttachmentsReport final : public Consumer {
   const bool csv_of_stats_;
   bool has_header_ = false;
   bool has_listed_ = false;
+  ResultWriter listing_{out_, format_, AttachmentShape()};
   ResultWriter stats_result_{out_, format_, StatsShape()};
   // Held until their table can be laid out.
   std::vector<AttachmentLine> lines_;
