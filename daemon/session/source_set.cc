@@ -60,8 +60,8 @@ void SourceSet::MarkPause(bool paused) {
     return one.context->spec.has_events() || one.context->spec.has_functions();
   });
   if (member == members_.end()) return;
-  member->builder.AddNote(paused ? kPausedNote : kResumedNote,
-                          paused ? "the session was paused" : "the session was resumed");
+  member->source->AddSessionNote(member->builder, paused ? kPausedNote : kResumedNote,
+                                 paused ? "the session was paused" : "the session was resumed");
 }
 
 void SourceSet::Clear() {

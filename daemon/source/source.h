@@ -51,6 +51,10 @@ class Source {
   virtual void Clear() {}
   // Sends that now, and flushes it, as for a snapshot. It follows a Drain.
   virtual void SendGathered() {}
+  // Adds a note of the session's. A source whose builder belongs to another thread passes it on.
+  virtual void AddSessionNote(BatchBuilder& builder, std::string_view code, std::string_view text) {
+    builder.AddNote(code, text);
+  }
 
   // Adds the fds whose readiness should bring a Drain at once. Asked before each wait.
   virtual void AddWakeups(std::vector<int>& /*fds*/) const {}

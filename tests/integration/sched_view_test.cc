@@ -50,17 +50,16 @@ TEST_F(HostSchedView, APreemptedThreadWaitsAsLongAsTheKernelSays) {
 
 TEST_F(HostSchedView, APauseIsMarkedInTheStream) {
   const GatedWorkload idle(kRoot, "lseek_loop", {"1"});
-  for (const Args& args : {Args{"trace", "--view", "sched", "-p", idle.pid_text(), "--detach", "a"},
-                           {"session", "pause", "a"},
-                           {"session", "pause", "a"},
-                           {"session", "resume", "a"}}) {
-    ASSERT_EQ(Ctl(kRoot, args).status, 0);
+  // With user stacks, another thread writes the stream.
+  for (const Args& what : {Args{"--view", "sched"}, {"-e", kLseek, "--user-stack"}}) {
+    ASSERT_EQ(Ctl(kRoot, Args{"trace", "-p", idle.pid_text(), "--detach", "a"} + what).status, 0);
+    for (const char* action : {"pause", "pause", "resume"})
+      ASSERT_EQ(Ctl(kRoot, {"session", action, "a"}).status, 0);
+    const Outcome stopped = Ctl(kRoot, {"session", "stop", "a", "--format", "json"});
+    std::vector<std::string> codes;
+    for (const Json& note : RowsOfType(stopped.out, "note")) codes.push_back(note["code"]);
+    EXPECT_THAT(codes, testing::ElementsAre("paused", "resumed"));
   }
-  std::vector<std::string> codes;
-  for (const Json& note :
-       RowsOfType(Ctl(kRoot, {"session", "stop", "a", "--format", "json"}).out, "note"))
-    codes.push_back(note["code"]);
-  EXPECT_THAT(codes, testing::ElementsAre("paused", "resumed"));
 }
 
 TEST_F(HostSchedView, IsRefusedWhereOnlySwitchesAwayAreSeen) {

@@ -63,6 +63,12 @@ class PerfEventsSource final : public Source, private UprobeSink {
     return probes_->Start();
   }
   Status Pause() override { return probes_ != nullptr ? probes_->Pause() : reader_->Pause(); }
+  void AddSessionNote(BatchBuilder& /*builder*/, std::string_view code,
+                      std::string_view text) override {
+    writer_.AddNote(code, text);
+    // A note gets its time when it is written, so it must not wait until a send is due.
+    writer_.WakeWorker(reader().watermark_ns());
+  }
   void AddWakeups(std::vector<int>& fds) const override {
     probes_ != nullptr ? probes_->AddWakeups(fds) : reader_->AddWakeups(fds);
   }
