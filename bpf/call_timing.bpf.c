@@ -17,7 +17,7 @@ int tracerd_hit(struct probe_registers* registers) {
     if (!found) return 0;
     site = *found;
   }
-  // A thread that is not being timed has taken the trap all the same.
+  // Count every hit, since a thread that is not being timed pays for the trap too.
   if (settings.user && copy_number() >> CALL_PLANTING_SHIFT == (__u16)state.planting) {
     __sync_fetch_and_add(&state.hits[site.index % CALL_COUNTED_SITES], 1);
   }

@@ -14,7 +14,7 @@
 // A program is loaded once for each probe event or fentry target. Each copy has this 64-bit
 // constant raised by its own number: attach cookies, which would do, came only with Linux 5.15.
 #define CALL_COPY_MARK 0x7ace0c0b00000000ULL
-// For a uprobe that number has the event in its low 16 bits, and the planting above them.
+// For a uprobe, the copy's number has the event in its low 16 bits, and the planting above them.
 #define CALL_PLANTING_SHIFT 16
 
 // The `bucket` of calls that never returned.
@@ -37,8 +37,8 @@ enum call_operator {
 };
 
 struct call_test {
-  // As the argument is after it has been shifted left by `shift` and has had `sign` flipped, which
-  // lets one unsigned comparison serve every width and sign.
+  // The constant to compare with, shifted left by `shift` and XORed with `sign` as the argument
+  // will be, so that one unsigned comparison serves every width and sign.
   __u64 number;
   __u64 sign;
   __u32 shift;
@@ -56,12 +56,13 @@ struct call_function {
   __u32 hands_over;
 };
 
-// Its key is a kprobe's instruction pointer. For a uprobe it is the event's number above the low 12
-// bits of the address, which are all that every process has in common.
+// A probed instruction. For a kprobe its map key is the instruction pointer. For a uprobe the key
+// is the event's number above the low 12 bits of the address, which are the same in every process.
 struct call_site {
   __u16 function;
   __u8 is_entry;
-  // 0 if it is no exit, CALL_SURE_EXIT for a function's own return, and else a possible exit.
+  // 0 if the site is not an exit, CALL_SURE_EXIT for a function's own return; otherwise a possible
+  // exit.
   __u8 exit;
   // For a uprobe: where its hits are counted, and what each costs.
   __u32 index;
@@ -84,7 +85,7 @@ struct call_settings {
   // There is one site, and it is the entry of function 0.
   __u32 one_site;
   __u32 one_site_cost_ns;
-  // Of one hit of a uretprobe.
+  // The cost of one uretprobe hit.
   __u32 return_cost_ns;
   __u32 tests;
   struct call_test test[CALL_MAX_TESTS];
@@ -92,9 +93,9 @@ struct call_settings {
   struct call_function function[CALL_MAX_FUNCTIONS];
 };
 
-// A thread has a stack of frames, whose `position` is 0. But calls that end at probed instructions
-// are kept by process and position, so that a thread may switch stacks. There a stack of frames
-// holds only one chain of tail calls.
+// Open calls are kept in stacks of frames. Normally each thread has one stack, with `position` 0.
+// Calls that end at probed instructions are instead keyed by process and stack position, so that a
+// thread may switch stacks; such a stack holds only one chain of tail calls.
 struct call_frame_key {
   __u64 position;
   // The thread, or the process.
@@ -129,7 +130,8 @@ struct call_cell_key {
   __u16 bucket;
   // CPUs keep to different cells, so that they seldom share a cache line.
   __u16 shard;
-  // The daemon starts a new epoch before it reads, and so never deletes a cell that is in use.
+  // The daemon starts a new epoch before it reads the cells, so it never deletes a cell that is in
+  // use.
   __u16 epoch;
 };
 
@@ -164,6 +166,6 @@ struct call_state {
   __u64 orphans;
   // The planting whose programs handle hits.
   __u32 planting;
-  // By the index of a uprobe's site, modulo their number.
+  // Hits per uprobe site, indexed by call_site.index modulo CALL_COUNTED_SITES.
   __u32 hits[CALL_COUNTED_SITES];
 };

@@ -105,7 +105,7 @@ static long visit_slot(__u32 fd, struct table_walk* walk) {
     report(walk->out, walk->task, fd, file, kind);
     return 0;
   }
-  // Nothing holds the file here. If it was closed meanwhile, what was read of it proves nothing.
+  // No reference to the file is held, so check that it is still open before trusting what was read.
   struct file* still = NULL;
   bpf_probe_read_kernel(&still, sizeof(still), walk->slots + fd);
   if (still == file && BPF_CORE_READ(file, f_op) == operations) walk->dull_operations = operations;

@@ -24,7 +24,7 @@ static __noinline struct call_frame* make_frame(const struct hit* hit, __u32 ind
   return bpf_map_lookup_elem(&frames, &key);
 }
 
-// Returns the new top frame, as does finish.
+// Pops `top` as an unfinished call, and returns the new top frame.
 static __noinline struct call_frame* abandon(const struct hit* hit, const struct call_frame* top) {
   if (top->wanted && settings.totals) {
     add_to_cell(top->function, top->group[0], top->group[1], CALL_UNFINISHED, 0);
@@ -113,7 +113,8 @@ missed:
   __sync_fetch_and_add(&state.missed, wanted);
 }
 
-// A `return_address` of 0 is to be found on the stack.
+// Pops `top` as a returned call, records it, and returns the new top frame. If `return_address` is
+// 0, it is looked up on the stack.
 static __noinline struct call_frame* finish(const struct hit* hit, const struct call_frame* top,
                                             __u64 now_ns, __u64 return_address, __u64 value) {
   const __u64 duration_ns = duration_of(hit, top, now_ns);
@@ -133,7 +134,7 @@ static __noinline struct call_frame* finish(const struct hit* hit, const struct 
   return top_frame(hit);
 }
 
-// Clears away the calls that began after the one at the hit's position, and returns that, if any.
+// Abandons the calls nested in the call at the hit's position, and returns its frame, if any.
 static __always_inline struct call_frame* unwind_to(const struct hit* hit) {
   struct call_frame* top = top_frame(hit);
   if (!top || top->position == hit->position) return top;
@@ -166,8 +167,9 @@ static __always_inline void leave_by_probe(const struct hit* hit, __u64 return_a
   }
 }
 
-// The frame may be left from a call that was thrown out of. And a function that this one can
-// tail-call may also be called, later, from the same place on the stack.
+// Finishes `top`, or abandons it if the return address shows that this return is another call's.
+// The frame may be stale after an exception, or a function that `top` can tail-call may have been
+// called directly from the same stack position.
 static __always_inline struct call_frame* end_call(const struct hit* hit,
                                                    const struct call_frame* top, __u64 now_ns,
                                                    __u64 return_address, int is_sure) {

@@ -7,7 +7,7 @@
 // How many frames of tracing machinery can lie above a function on its stack.
 #define MACHINERY_FRAMES 8
 
-// With no branch, each of which would double the verifier's work.
+// The histogram bucket of `value`. Branch-free, since each branch doubles the verifier's work.
 static __always_inline __u32 bucket_of(__u64 value) {
   __u64 rest = value >> 5, shift = 0;
 #pragma unroll

@@ -17,7 +17,7 @@ class StreamCall {
   virtual ~StreamCall() = default;
   // Waits for the next serialised message. False at the end.
   virtual bool Read(std::string& message) = 0;
-  // How it ended; call it once, after Read gave false.
+  // The call's final status. Call it once, after Read has returned false.
   virtual Status Finish() = 0;
   // Safe from any thread.
   virtual void Cancel() = 0;

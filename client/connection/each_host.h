@@ -10,8 +10,8 @@ namespace tracerd::inline connection {
 // Runs `work` for each index side by side.
 std::vector<Status> OnEachHost(size_t hosts, const std::function<Status(size_t)>& work);
 
-// Prints the errors of the hosts that failed, and gives the exit status. With one host, or if all
-// failed, it gives an error instead.
+// Prints the errors of the hosts that failed, and returns the exit status. With one host, or if all
+// failed, it returns an error instead.
 StatusOr<int> JudgeHosts(const std::vector<std::unique_ptr<Connection>>& connections,
                          const std::vector<Status>& outcomes);
 

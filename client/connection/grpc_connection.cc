@@ -150,7 +150,7 @@ grpc::ChannelArguments CommonArguments() {
 
 std::unique_ptr<Connection> ConnectionOverSocket(Fd socket) {
   grpc::ChannelArguments arguments = CommonArguments();
-  // Nothing local is far enough away to need a growing window, in which a backlog would only hide.
+  // A local socket needs no growing flow-control window, which would only hide a backlog.
   arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   const auto explain = [](const std::string& /*message*/, bool answered) {
     return Failed("the daemon closed the connection; {}",

@@ -1,4 +1,4 @@
-// How long a remote host may owe an answer.
+// How long to wait for a remote host's answer: --timeout.
 #pragma once
 
 #include "client/cli/arguments.h"

@@ -64,7 +64,7 @@ StatusOr<std::unique_ptr<Connection>> StartPrivateDaemon() {
   posix_spawn_file_actions_adddup2(&files, theirs.get(), theirs.get());
   posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-  // In a session of its own, Ctrl-C does not reach it before it has sent the result.
+  // In its own session the daemon does not get the terminal's Ctrl-C, and so can send the result.
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);

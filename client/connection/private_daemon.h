@@ -1,4 +1,4 @@
-// A daemon of root's own, for the length of one command.
+// Starts a daemon that serves only this command. For root, when no daemon is running.
 #pragma once
 
 #include "client/connection/connection.h"

@@ -1,15 +1,15 @@
-// What the daemon's listeners share.
+// Accepting connections, for all of the daemon's listeners.
 #pragma once
 
 #include "lib/base/fd.h"
 
 namespace tracerd::inline host {
 
-// A non-blocking connection, or an invalid Fd if there is none. Out of fds or memory it logs that
-// and pauses, since the socket stays readable and nothing announces that there is room again.
+// Returns a non-blocking connection, or an invalid Fd if there is none. When fds or memory run out
+// it logs and sleeps, since the socket stays readable and the caller would spin.
 Fd AcceptConnection(int socket);
 
-// At most once a second, since peers choose how often it happens.
+// Logs at most once a second, so that peers cannot flood the log.
 void LogRefusedConnection(const Status& why);
 
 }  // namespace tracerd::inline host

@@ -16,7 +16,8 @@
 namespace tracerd::inline host {
 namespace {
 
-// Shallowest first. It looks inside those for which `visit` gives true. `path` is from `top`.
+// Walks the cgroups below `top` breadth first, descending where `visit` returns true. `path` is
+// relative to `top`.
 void WalkCgroups(const std::string& top,
                  const std::function<bool(const std::string& path, const dirent& entry)>& visit) {
   for (std::deque<std::string> queue = {""}; !queue.empty(); queue.pop_front()) {
@@ -31,7 +32,7 @@ void WalkCgroups(const std::string& top,
   }
 }
 
-// Without looking inside a match.
+// Finds cgroups by name, without descending into a match.
 StatusOr<std::vector<std::string>> FindCgroups(
     const std::function<bool(std::string_view)>& matches) {
   ASSIGN_OR_RETURN(const std::string mount, CgroupMount());

@@ -9,7 +9,7 @@
 
 namespace tracerd::inline host {
 
-// Where it is mounted.
+// The mount point of the hierarchy.
 StatusOr<std::string> CgroupMount();
 
 // "system.slice", "/system.slice" and "/sys/fs/cgroup/system.slice" all give "/system.slice".
@@ -19,12 +19,13 @@ bool CgroupWasRemoved(int directory);
 
 // Every cgroup's path, by its id.
 std::map<uint64_t, std::string> ListCgroups();
-// Those of an open cgroup, and of all below it.
+// The threads of an open cgroup and of all cgroups below it.
 std::vector<pid_t> ListCgroupThreads(int directory);
 
-// By its name or an alias; one without a type is a service. NotFound while the unit is not running.
+// The cgroup of a systemd unit, by name or alias; a name without a suffix is a service. Returns
+// NotFound while the unit is not running.
 StatusOr<std::string> FindUnitCgroup(std::string_view unit);
-// By a container's id or the start of it, as Docker, Podman, containerd and CRI-O name cgroups.
+// The cgroup of a Docker, Podman, containerd or CRI-O container, by its id or a prefix of the id.
 StatusOr<std::string> FindContainerCgroup(std::string_view id);
 
 }  // namespace tracerd::inline host

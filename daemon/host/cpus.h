@@ -7,9 +7,9 @@
 namespace tracerd::inline host {
 
 std::vector<uint32_t> OnlineCpus();
-// Those that are plugged in, online or not.
+// The CPUs that are plugged in, whether online or not.
 std::vector<uint32_t> PresentCpus();
-// Those that could be plugged in, too.
+// The present CPUs, and those that could be hot-plugged.
 std::vector<uint32_t> PossibleCpus();
 
 }  // namespace tracerd::inline host

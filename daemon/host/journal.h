@@ -1,4 +1,4 @@
-// Where the log goes: the journal, with fields, under systemd; else stderr.
+// Sends the log to the journal, with fields, under systemd; otherwise to stderr.
 #pragma once
 
 #include <string>
@@ -12,10 +12,10 @@ namespace tracerd::inline host {
 void StartLogging();
 void SetLogLevel(LogLevel level);
 
-// One line, "audit: key=value ...", at every log level. In the journal each is also a field,
+// Logs "audit: key=value ...", whatever the log level. In the journal each pair is also a field,
 // TRACERD_KEY.
 void LogAudit(const std::vector<std::pair<std::string, std::string>>& fields);
-// For a private daemon, whose log is its one user's terminal.
+// Turns audit lines off. For a private daemon, which logs to its only user's terminal.
 void SilenceAudit();
 
 }  // namespace tracerd::inline host

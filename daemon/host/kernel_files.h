@@ -9,7 +9,7 @@
 
 namespace tracerd::inline host {
 
-// Without the white space around it. Nothing if it cannot be read.
+// The file's content with surrounding white space removed; nullopt if it cannot be read.
 std::optional<std::string> ReadValue(const std::string& path);
 
 template <typename Integer>
@@ -20,9 +20,9 @@ std::optional<Integer> ReadNumber(const std::string& path, int base = 10) {
 // The value in the first line "KEY: VALUE" of `text`; empty if there is none.
 std::string_view ValueOfKey(std::string_view text, std::string_view key);
 
-// Sorted. Empty if it cannot be listed.
+// The directory's entries, sorted; empty if it cannot be listed.
 std::vector<std::string> NamesIn(const std::string& directory);
-// The N of each entry that is named PREFIXN, from the lowest.
+// The numbers of entries named `prefix` plus a number, ascending: 0 and 1 for "cpu0" and "cpu1".
 std::vector<int> NumberedEntries(const std::string& directory, std::string_view prefix = "");
 
 }  // namespace tracerd::inline host

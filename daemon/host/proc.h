@@ -30,20 +30,21 @@ struct TaskStatus {
 StatusOr<TaskStatus> ReadTaskStatus(pid_t tid);
 // The exact bytes of the thread's name.
 StatusOr<std::string> ReadComm(pid_t tid);
-// Clock ticks from boot to the task's start. With the id, it names a task for all time.
+// Clock ticks from boot to the task's start. With the id, this identifies a task even if ids are
+// reused.
 StatusOr<uint64_t> ReadStartTicks(pid_t tid);
 // The inode that identifies one of the task's namespaces, such as "pid" or "user".
 StatusOr<uint64_t> ReadNamespace(pid_t tid, const std::string& kind);
-// Its path in the cgroup v2 hierarchy; empty once it has gone.
+// The process's path in the cgroup v2 hierarchy; empty if the process has gone.
 std::string ReadCgroup(pid_t pid);
-// Its root directory; null once it has gone.
+// Opens the task's root directory; null if the task has gone.
 std::shared_ptr<const Fd> OpenRootOf(pid_t tid);
 // A thread through which /proc shows the process's root and mappings. That is `pid` itself, until
 // the first thread has exited.
 pid_t ThreadWithFiles(pid_t pid);
 // True of a zombie too. It reads no file, and so is cheap.
 bool TaskExists(pid_t tid);
-// Whether the daemon's ids are the kernel's own, by which tracefs and BPF programs know tasks.
+// Whether the daemon is in the initial pid namespace, whose ids tracefs and BPF programs use.
 bool InFirstPidNamespace();
 
 std::vector<pid_t> ListProcesses();
@@ -51,7 +52,7 @@ std::vector<pid_t> ListProcesses();
 std::vector<pid_t> ListThreads(pid_t pid);
 // The processes that one thread has started.
 std::vector<pid_t> ListChildren(pid_t pid, pid_t tid);
-// From a list such as cgroup.threads or set_event_pid.
+// Parses a list of ids such as cgroup.threads or set_event_pid.
 std::vector<pid_t> ParseTaskIds(std::string_view text);
 
 }  // namespace tracerd::inline host

@@ -1,4 +1,5 @@
-// Starting a thread where running out of them must refuse one request, and not end the daemon.
+// Starts a named thread. If threads have run out it returns an error instead of throwing, so that
+// one request fails and the daemon goes on.
 #pragma once
 
 #include <pthread.h>

@@ -12,7 +12,7 @@ namespace fs = std::filesystem;
 constexpr std::string_view kTypes[] = {".service", ".scope", ".slice",
                                        ".socket",  ".mount", ".swap"};
 
-// The name of the file that the unit's own links to. Empty unless it is a link.
+// The name of the file that the unit file links to; empty if it is not a link.
 std::string LinkedName(const std::string& name, std::span<const std::string> folders) {
   for (const std::string& folder : folders) {
     const fs::path path = fs::path(folder) / name;

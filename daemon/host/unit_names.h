@@ -1,4 +1,4 @@
-// The names of a systemd unit. Its cgroup bears only the main one, and never an alias.
+// Resolves aliases of systemd units, since a unit's cgroup is named after its main name only.
 #pragma once
 
 #include <span>
@@ -7,12 +7,12 @@
 
 namespace tracerd::inline host {
 
-// Where systemd seeks system units, the first to count first.
+// The folders in which systemd looks for system units, highest priority first.
 std::span<const std::string> SystemUnitFolders();
 
-// The full name of `unit`, which is a service if it has no type, and then each name that it is an
-// alias of. Aliases are symbolic links in `folders`. These are read, and systemd is not asked,
-// since there is no bus early in the boot.
+// The full name of `unit` (".service" is the default suffix), then each name that it is an alias
+// of. It reads the symbolic links in `folders` instead of asking systemd, since D-Bus is not up
+// early in the boot.
 std::vector<std::string> UnitNames(std::string_view unit, std::span<const std::string> folders);
 
 }  // namespace tracerd::inline host

@@ -24,15 +24,16 @@ class Call {
 
   virtual const Caller& caller() const = 0;
   virtual Status Read(google::protobuf::Message& request) = 0;
-  // Waits while the client is slow. False once it has gone.
+  // Blocks while the client is slow. Returns false once the client has gone.
   virtual bool Write(SharedMessage message) = 0;
   bool Write(const google::protobuf::Message& message) {
     return Write(std::make_shared<const std::string>(message.SerializeAsString()));
   }
 
-  // Runs `action`, on any thread, when the client goes or if it has gone. Null withdraws it.
+  // Runs `action`, on any thread, when the client disconnects, or at once if it already has. Null
+  // removes the action.
   virtual void OnCancel(std::function<void()> action) = 0;
-  // False if the client went before the deadline.
+  // Returns false if the client disconnected before the deadline.
   virtual bool SleepUntil(uint64_t deadline_ns) = 0;
 };
 

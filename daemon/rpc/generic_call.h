@@ -66,7 +66,7 @@ class GenericCall : public Call {
   Completion on_arrived;
   Completion on_finished;
   Completion on_done;
-  // It is deleted after on_finished and on_done, which come in either order.
+  // The call is deleted after both on_finished and on_done, which come in either order.
   int completions_left = 2;
   Allowance allowance;
 

@@ -139,7 +139,7 @@ class QueueServer : public GrpcServer {
 
   bool HasCalls() const override {
     const std::lock_guard lock(mutex_);
-    // One always waits to arrive.
+    // One pending call object always waits for the next request.
     return calls_ > 1;
   }
 
@@ -178,7 +178,7 @@ class QueueServer : public GrpcServer {
                          &call->on_arrived);
   }
 
-  // Nothing here may wait, as every stream of this server would.
+  // Runs on the queue's thread, so it must not block: that would stall every stream of this server.
   Status Dispatch(GenericCall& call) {
     ASSIGN_OR_RETURN(const Peer peer, PeerOf(call.context, services_.access));
     ASSIGN_OR_RETURN(call.allowance,
@@ -192,7 +192,8 @@ class QueueServer : public GrpcServer {
     call.OnCancel(nullptr);
     // A longer message would go over the client's limit on metadata, and be lost altogether.
     const std::string message = MessageOf(status).substr(0, kMaxErrorBytes);
-    // A client would blame its connection for these, which here are a helper's failures.
+    // These codes come from a failed symbol helper here, but a client would read them as a broken
+    // connection.
     const bool misleads = absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status);
     const auto code =
         misleads ? grpc::FAILED_PRECONDITION : static_cast<grpc::StatusCode>(status.code());

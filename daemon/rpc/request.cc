@@ -14,8 +14,8 @@ using google::protobuf::internal::WireFormatLite;
 // Two bytes on the wire can become an object of a hundred in memory.
 constexpr size_t kMaxFields = 65536;
 
-// gRPC does not tell. As a tag, gzip's first byte is invalid, and zlib's would be a number in a
-// field 15, which no request has.
+// gRPC does not say whether a request is compressed. As a protobuf tag, gzip's first byte is
+// invalid, and zlib's would be a number in field 15, which no request has.
 bool IsCompressed(std::string_view bytes) {
   return bytes.starts_with('\x1f') || bytes.starts_with('\x78');
 }
@@ -33,13 +33,13 @@ StatusOr<std::string> Inflate(std::string_view bytes) {
   if (stream.avail_out == 0) {
     return Exhausted("a request can have at most {}", FormatSize(kMaxRequestBytes));
   }
-  // What is missing from a cut request could be a filter.
+  // Refuse a truncated request: the missing part could be a filter.
   if (!whole || stream.avail_in != 0) return Invalid("the request's compression is corrupt");
   inflated.resize(stream.total_out);
   return inflated;
 }
 
-// At any depth. Nothing if the bytes are not a message.
+// Counts the fields at every depth; nullopt if the bytes are not a message.
 std::optional<size_t> CountFields(std::string_view bytes,
                                   const google::protobuf::Descriptor& type) {
   google::protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()),

@@ -1,4 +1,4 @@
-// From the bytes that a caller sent to a message, in bounded memory.
+// Parses a caller's request in bounded memory.
 #pragma once
 
 #include <google/protobuf/message.h>
@@ -9,7 +9,7 @@
 
 namespace tracerd::inline rpc {
 
-// It holds before and after a request is inflated.
+// The limit applies both before and after decompression.
 inline constexpr int kMaxRequestBytes = 1 << 20;
 
 // `bytes` may be compressed, with gzip or deflate.

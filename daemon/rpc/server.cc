@@ -6,7 +6,8 @@ namespace {
 constexpr auto kShutdownGrace = std::chrono::seconds(2);
 // Up to this many are kept for their users' next commands, even if idle.
 constexpr size_t kFewServers = 4;
-// Each may hold input, and one person may have thousands of uids. Further users share one server.
+// Each server may buffer input, and one person may have thousands of uids, so further users share
+// one server.
 constexpr size_t kMaxServers = 32;
 constexpr auto kFurtherUsers = static_cast<uid_t>(-1);
 

@@ -1,6 +1,6 @@
-// Serves the API: with one gRPC server for the remote listener, and one for each local user.
-// A server that holds too much input cancels calls, and not only the one at fault. This way they
-// are never another local user's.
+// Serves the API with one gRPC server for the remote listener, and one for each local user. A gRPC
+// server over its memory quota cancels arbitrary calls, so separate servers keep one user from
+// cancelling another's.
 #pragma once
 
 #include <map>

@@ -42,7 +42,8 @@ Status Run(Call& call, Services& services) {
   const bool was_releasing = !services.sessions.Releasing(call.caller()).empty();
   const Status status = StartAndForward(request.spec(), call, services);
   if (!was_releasing || !absl::IsResourceExhausted(status)) return status;
-  // What stood in the way may be only what the caller's last command has yet to give back.
+  // The quota may be held only by the caller's last session, which is still being released. Wait
+  // for that, and retry.
   services.sessions.AwaitRelease(services.sessions.Releasing(call.caller()));
   return StartAndForward(request.spec(), call, services);
 }

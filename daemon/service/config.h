@@ -12,8 +12,8 @@ namespace tracerd::inline service {
 inline constexpr char kDefaultConfigFile[] = "/etc/tracerd/tracerd.toml";
 
 config::Config DefaultConfig();
-// Whether the users and groups in [access] must exist. A daemon does not ask that, since at boot
-// the directory service may still be starting.
+// Whether the users and groups in [access] must exist. A starting daemon does not require it, since
+// at boot the directory service may not be up yet.
 enum class AccessNames { kMayBeUnknown, kMustExist };
 // An error names the file, the line and the key.
 StatusOr<config::Config> LoadConfig(const std::string& file,

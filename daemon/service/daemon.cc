@@ -128,7 +128,8 @@ class Daemon {
   // gRPC's timer threads wake every second for as long as it runs, so it runs only while needed.
   void RestIfIdle() {
     const bool in_use = quotas_.InUse(Resource::kConnections) > 0;
-    // A connection that closes brings ServeLocal, but a call that outlasts it does not.
+    // A closing connection wakes the main loop, but the end of a call that outlasts it does not, so
+    // set a timer.
     rest_ns_ = in_use && !listener_->has_connections() ? NowNs() + kRestAfterNs : kNever;
     if (!in_use) server_.reset();
   }

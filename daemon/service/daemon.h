@@ -12,7 +12,7 @@ namespace tracerd::inline service {
 struct DaemonOptions {
   // Read again on SIGHUP. Empty: the default file, if there is one.
   std::string config_file;
-  // In place of the config's.
+  // Overrides the config's socket.
   std::string socket;
   // A private daemon has no config and no socket, and ends when this connection does.
   int private_connection = -1;

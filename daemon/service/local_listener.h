@@ -1,5 +1,5 @@
-// The Unix socket. The daemon accepts for itself, since gRPC neither reads a peer's credentials
-// nor takes a socket from systemd.
+// The daemon's Unix socket. The daemon accepts connections itself, since gRPC neither reads a
+// peer's credentials nor takes a socket from systemd.
 #pragma once
 
 #include <map>

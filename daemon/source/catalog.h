@@ -1,5 +1,5 @@
-// What a source adds to `list`, `describe`, `doctor` and the sweep, each through Registered<>.
-// These run on any thread, and several at once.
+// Hooks by which a source adds to `list`, `describe`, `doctor` and the clean-up after a crash. Each
+// is declared with Registered<>. They run on any thread, and several at once.
 #pragma once
 
 #include <functional>
@@ -12,10 +12,11 @@
 
 namespace tracerd::inline source {
 
-// Several can serve one category.
+// Supplies the items of `tracerctl list CATEGORY`. Several listers can serve one category.
 struct Lister {
   std::string category;
-  // What this caller can use. The pattern is a hint: the result is matched against it afterwards.
+  // Returns the items that the caller can use. It need not filter them by `pattern`: the result is
+  // matched against the pattern afterwards.
   std::function<StatusOr<std::vector<v1::ListItem>>(const Caller&, const std::string& pattern)>
       list;
 };
@@ -27,9 +28,9 @@ struct Describer {
   std::function<StatusOr<v1::DescribeResponse>(const Caller&, const std::string& event)> describe;
 };
 
-// Finds out by trying, and changes nothing.
+// A check of `tracerctl doctor`. It tests a feature by trying it, and changes nothing.
 struct DoctorCheck {
-  // Findings are listed from the lowest.
+  // Findings with a lower `order` are listed first.
   int order = 50;
   std::function<std::vector<v1::Finding>(const Caller&)> run;
 };

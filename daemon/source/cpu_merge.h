@@ -20,10 +20,10 @@ namespace tracerd::inline source {
 
 class CpuMerge {
  public:
-  // Takes every record up to `watermark_ns`; with kNever, all of them, as at the end.
-  //   next_time(input): the time of its next record, or kNever. Asked once after each `take`.
-  //   take(input, late): consumes that record. A late one is older than a record already taken, or
-  //     than an earlier round's watermark.
+  // Takes every record up to `watermark_ns`; kNever takes them all, for the final drain.
+  // `next_time(input)` returns the time of the input's next record, or kNever, and is called once
+  // after each `take`. `take(input, late)` consumes that record. A record is late if it is older
+  // than one already taken, or than an earlier round's watermark.
   template <typename NextTime, typename Take>
   void Run(size_t inputs, uint64_t watermark_ns, NextTime&& next_time, Take&& take) {
     const uint64_t last_ns = std::min(watermark_ns, kNever - 1);

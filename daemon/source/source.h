@@ -19,7 +19,8 @@
 
 namespace tracerd::inline source {
 
-// All that it refers to outlives the source, which may keep a copy.
+// The session's objects that a source works with. They outlive the source, so it may keep a copy of
+// this struct.
 struct SourceContext {
   const Caller& caller;
   const v1::SessionSpec& session;
@@ -28,7 +29,7 @@ struct SourceContext {
   Quotas& quotas;
   // A source with a worker thread may leave the builder to that thread, until Stop returns.
   BatchBuilder& builder;
-  // What was really granted. Fill it in before the first Start returns.
+  // Tells the client what the source really got. Fill it in before the first Start returns.
   v1::Grant& grant;
 
   // The kernel buffer wanted for `cpu`: the spec's, or else `default_total_bytes` shared among the
@@ -43,25 +44,28 @@ class Source {
  public:
   virtual ~Source() = default;
 
-  // Begins recording, or resumes it. For a target `from_exec`, the first call only arms it.
+  // Begins or resumes recording. If the target is `from_exec`, the first call only arms the source,
+  // and recording begins at the exec.
   virtual Status Start() = 0;
-  // Leaves nothing that costs the target time. For a session that starts paused it comes first.
+  // Stops recording, and removes whatever slows the target. In a session that starts paused, it is
+  // called before Start.
   virtual Status Pause() = 0;
   // Forgets what has been gathered and not yet sent, such as a counter's running interval.
   virtual void Clear() {}
-  // Sends that now, and flushes it, as for a snapshot. It follows a Drain.
+  // Adds the data gathered so far to the builder and flushes it, as a snapshot needs. Called after
+  // a Drain.
   virtual void SendGathered() {}
   // Adds a note of the session's. A source whose builder belongs to another thread passes it on.
   virtual void AddSessionNote(BatchBuilder& builder, std::string_view code, std::string_view text) {
     builder.AddNote(code, text);
   }
 
-  // Adds the fds whose readiness should bring a Drain at once. Asked before each wait.
+  // Adds the fds that should trigger a Drain when they become readable. Called before each wait.
   virtual void AddWakeups(std::vector<int>& /*fds*/) const {}
   // Moves what the kernel has into the builder, and flushes it. Returns the time by which it wants
   // to be called again; it may be called sooner, and while paused. An error ends the session.
   virtual StatusOr<uint64_t> Drain(uint64_t now_ns) = 0;
-  // A source that has said all that it has. The session ends when every source has.
+  // True once the source has no more rows to produce. The session ends when all its sources finish.
   virtual bool finished() const { return false; }
 
   // Stops recording, drains the rest, and reconciles loss with the kernel's own counts. Leave slow
@@ -73,7 +77,7 @@ struct SourceKind {
   v1::SourceSpec::KindCase kind;
   // Checks the spec and the caller's scope, and acquires everything or nothing.
   std::function<StatusOr<std::unique_ptr<Source>>(const SourceContext&)> create;
-  // Whether this spec needs a target. Unset: it does.
+  // Whether a spec needs a target. If this function is not set, every spec does.
   std::function<bool(const v1::SourceSpec&)> needs_target;
 };
 

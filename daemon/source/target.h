@@ -17,20 +17,21 @@ struct Target {
   // Scope `own` only ever has kProcesses or kThreads; or kNone, for a source that needs no target.
   enum Kind { kNone, kProcesses, kThreads, kCgroup, kHost };
   Kind kind = kNone;
-  // Which descendants of its processes a target of kProcesses takes in.
+  // Which descendants belong to a target of kProcesses.
   enum Children { kFutureChildren, kAllChildren, kNoChildren };
   Children children = kFutureChildren;
-  // Processes or threads, in the daemon's pid namespace, each once: those that the spec names, and
-  // then with kAllChildren the descendants that they had. ListTargetProcesses gives those of now.
+  // Distinct process or thread ids, in the daemon's pid namespace. The ids named in the spec come
+  // first; with kAllChildren, their descendants at set-up follow. ListTargetProcesses gives the
+  // current list.
   std::vector<pid_t> ids;
   size_t descendant_count = 0;
-  // When each of `ids` started, which tells it from a later task with its id.
+  // The start time of each task in `ids`, to detect that an id has been reused.
   std::map<pid_t, uint64_t> start_ticks;
   // Some descendants are not in `ids`, since the caller may not trace them.
   bool has_hidden_descendants = false;
-  // The one process waits before its exec, and is let go once every source has started.
+  // The target is a command that waits before its exec until every source has started.
   bool from_exec = false;
-  // Empty: every CPU, those that come online later too.
+  // Empty means every CPU, including those that come online later.
   std::vector<uint32_t> cpus;
   // For kCgroup: the open cgroup v2 directory, and its path from the hierarchy's root.
   Fd cgroup;
@@ -45,7 +46,7 @@ struct Target {
   bool HasCpu(uint32_t cpu) const {
     return cpus.empty() || std::find(cpus.begin(), cpus.end(), cpu) != cpus.end();
   }
-  // The process whose view of the file system gives meaning to paths in the spec; else 0.
+  // The process in whose file system the spec's paths are resolved; 0 if there is none.
   pid_t path_owner() const { return ids.empty() ? 0 : ids.front(); }
 };
 

@@ -1,4 +1,4 @@
-// What several sources say in their notes and refusals, so that they all say it alike.
+// Message helpers that keep the sources' notes and errors worded alike.
 #pragma once
 
 #include <string>
@@ -9,7 +9,7 @@
 
 namespace tracerd::inline source {
 
-// "A, B, C, and 7 more".
+// Joins the first few items, and counts the rest: "A, B, C, and 7 more".
 inline std::string ListSome(const std::vector<std::string>& items, std::string_view separator) {
   constexpr size_t kMaxListed = 8;
   const std::span shown(items.data(), std::min(items.size(), kMaxListed));
@@ -18,7 +18,7 @@ inline std::string ListSome(const std::vector<std::string>& items, std::string_v
   return fmt::format("{}{}and {} more", text, separator, items.size() - shown.size());
 }
 
-// Of the time between a source's readings. 0 leaves it to the source.
+// Checks the time between a source's readings. 0 means the source's default.
 inline Status CheckInterval(uint64_t interval_ns) {
   constexpr uint64_t kShortestNs = 10 * kMillisecond;
   if (interval_ns == 0 || interval_ns >= kShortestNs) return OkStatus();

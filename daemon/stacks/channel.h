@@ -1,4 +1,4 @@
-// Whole messages, each with at most one fd, on the socket between the daemon and a helper.
+// Sends and receives messages, each with at most one fd, between the daemon and a symbol helper.
 #pragma once
 
 #include <string>
@@ -9,7 +9,7 @@
 
 namespace tracerd::inline stacks {
 
-// The helper finds its end of the socket here.
+// The fd number of the socket in the helper process.
 inline constexpr int kHelperSocket = 3;
 inline constexpr size_t kMaxHelperMessageBytes = size_t{64} << 20;
 

@@ -1,4 +1,4 @@
-// The inside of a CodeFile, for this folder only.
+// The definition of CodeFile, private to this folder.
 #pragma once
 
 #include <absl/container/flat_hash_set.h>
@@ -14,32 +14,33 @@
 
 namespace tracerd::inline stacks {
 
-// For BatchBuilder::Frame. Files take the keys after these.
+// Reserved file keys for BatchBuilder::Frame. Real files get higher keys.
 inline constexpr uint64_t kUnmappedFrameKey = 0;
 inline constexpr uint64_t kHiddenKernelFrameKey = 1;
 inline constexpr uint64_t kKernelFrameKey = 2;
 uint64_t NewFileKey();
 
-// All that is known of a file. It outlasts the CodeFile, in case another process maps the file.
+// Everything cached about a file. It outlives the CodeFile, in case another process maps the file.
 struct FileRecord {
-  // Names it to the helper.
+  // Identifies the file in requests to the helper.
   const uint64_t key = NewFileKey();
-  // Names it to a BatchBuilder, and changes when frames that were defined would now differ.
+  // Identifies the file to a BatchBuilder. It changes when frames already sent become outdated.
   uint64_t frame_key = key;
   v1::Module::Kind kind = v1::Module::FILE;
   std::string path;
   std::weak_ptr<CodeFile> handle;
-  // Its module's id in the source's builder, which holds for one frame key and segment.
+  // The file's module id in the builder, valid for the frame key and segment in the next field.
   uint32_t module_id = 0;
   std::pair<uint64_t, uint64_t> module_id_holds_for;
 
-  // Set once the helper has opened it.
+  // Set once the helper has opened the file.
   std::optional<FileFacts> facts;
   SiteCache sites;
   std::vector<uint64_t> wanted_offsets;
   uint64_t last_batch = 0;
 
-  // While this is not NAMED, the helper is not asked.
+  // Why the file's frames have no names. Unless it is NAMED, the helper is not asked about the
+  // file.
   v1::Frame::Unnamed failure = v1::Frame::NAMED;
   uint64_t retry_ns = kNever;
   int helper_failures = 0;
@@ -50,8 +51,8 @@ struct FileRecord {
   // For a JIT map: who may have written it, and its version when `sites` was last cleared.
   uid_t jit_owner = 0;
   JitMapVersion jit_version;
-  // The addresses whose frames have no name so far, each with whether there was a map at all; and
-  // the version in which they were last looked for.
+  // For a JIT map: the addresses still without a name, each with whether the map existed then, and
+  // the version of the map in which they were last looked up.
   absl::flat_hash_set<std::pair<uint64_t, bool>> nameless;
   JitMapVersion nameless_version;
 };

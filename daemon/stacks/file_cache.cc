@@ -13,7 +13,7 @@ namespace {
 // Files that nobody maps any more, which are remembered since a build runs its compiler again.
 constexpr size_t kMaxUnused = 128;
 constexpr size_t kRecordBytes = 1024;
-// However full the others are, a cache may keep this fraction of the limit.
+// A cache may always keep this fraction of the limit, however full the other caches are.
 constexpr size_t kLeastShare = 16;
 
 std::atomic<size_t> all_charged_bytes = 0;
@@ -48,7 +48,7 @@ CodeFileRef FileCache::AddFile(Fd fd, std::string_view path, RootDirectory root,
 }
 
 CodeFileRef FileCache::AddJitMap(pid_t pid, uid_t owner, RootDirectory root) {
-  // A pid is no identity, so each gets a record of its own.
+  // Pids are reused, so every JIT map gets a new record.
   CodeFileRef file = Add({0, NewFileKey(), -1, 0, fmt::format("/tmp/perf-{}.map", pid)},
                          v1::Module::JIT, Fd(), std::move(root));
   file->record().jit_owner = owner;

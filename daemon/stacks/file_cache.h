@@ -1,4 +1,4 @@
-// One Symbolizer's files, by identity. All such caches together keep to `symbol_cache_bytes`.
+// Caches one Symbolizer's files. All FileCaches together stay within `symbol_cache_bytes`.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -12,7 +12,7 @@ namespace tracerd::inline stacks {
 
 class FileCache {
  public:
-  // `on_evict` is told the key of each file that is forgotten.
+  // `on_evict` is called with the key of each evicted file.
   explicit FileCache(std::function<void(uint64_t)> on_evict) : on_evict_(std::move(on_evict)) {}
   FileCache(const FileCache&) = delete;
   FileCache& operator=(const FileCache&) = delete;
@@ -21,7 +21,7 @@ class FileCache {
   CodeFileRef AddFile(Fd fd, std::string_view path, RootDirectory root, v1::Module::Kind kind);
   CodeFileRef AddJitMap(pid_t pid, uid_t owner, RootDirectory root);
 
-  // Evicts the least recently used down to the limit, so no Site may be held across it.
+  // Evicts the least recently used files until the cache fits. Invalidates pointers to Sites.
   void Trim();
 
  private:

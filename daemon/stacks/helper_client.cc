@@ -43,7 +43,7 @@ StatusOr<std::string> HelperClient::Ask(CodeFile& file, std::string_view name,
   if (file.fd() < 0) return Failed("it could not be opened");
   const absl::MutexLock lock(&helper_->mutex());
   StatusOr<std::string> reply = AskOnce(file, name, body);
-  // It may have been killed at any time since the last request, so this file is not yet to blame.
+  // The helper may have been killed since the last request, so retry before blaming this file.
   if (absl::IsUnavailable(reply.status())) reply = AskOnce(file, name, body);
   return reply;
 }
@@ -107,7 +107,8 @@ void HelperClient::FetchSites(CodeFile& file) {
     const std::span<const uint64_t> some = rest.first(std::min(rest.size(), kOffsetsPerRequest));
     Status status = FetchSome(file, some);
     if (IsHelperFailure(status) && lines_ && !record.skips_lines) {
-      // DWARF is by far the most that the helper parses, so names may be had without it.
+      // DWARF is most of what the helper parses, so retry without source lines to get at least
+      // names.
       record.skips_lines = true;
       const Status with_lines = std::exchange(status, FetchSome(file, some));
       record.skips_lines = status.ok();

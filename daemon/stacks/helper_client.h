@@ -1,5 +1,5 @@
-// Puts questions about files to the caller's helper: opens each file there when it has to, finds
-// its debug files, and decides what a failure costs.
+// The daemon's side of the symbol helper's protocol. It opens files in the helper on demand, finds
+// their debug files, and decides when to retry after a failure.
 #pragma once
 
 #include <absl/container/flat_hash_set.h>
@@ -23,8 +23,8 @@ class HelperClient {
   StatusOr<std::string> Ask(CodeFile& file, std::string_view name, std::string_view body);
   // Adds the record's `wanted_offsets` to its sites, or else sets its failure.
   void FetchSites(CodeFile& file);
-  // Once in each batch that uses the file: ends a failure that has had its time, and looks for
-  // news in a JIT map.
+  // Call once per batch that uses the file. Clears a failure that is due for a retry, and checks
+  // whether a JIT map has changed.
   void Refresh(CodeFile& file);
   void Forget(uint64_t file_key) { helper_->Forget(file_key); }
 

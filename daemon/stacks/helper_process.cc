@@ -22,7 +22,7 @@ namespace {
 
 constexpr uid_t kNobody = 65534;
 constexpr uint64_t kRequestTimeoutNs = 20 * kSecond;
-// Beyond these the helper is left to evict files by itself.
+// Beyond this many pending keys, the helper is left to evict files by itself.
 constexpr size_t kMaxForgotten = 1024;
 
 StatusOr<pid_t> Spawn(std::vector<std::string> words, int socket) {
@@ -37,7 +37,8 @@ StatusOr<pid_t> Spawn(std::vector<std::string> words, int socket) {
   posix_spawnattr_setsigmask(&attributes, &signals);
   sigfillset(&signals);
   posix_spawnattr_setsigdefault(&attributes, &signals);
-  // In a session of its own it has no terminal, and outlives a Ctrl-C to name the last samples.
+  // In its own session the helper has no terminal, so it survives a Ctrl-C and names the last
+  // samples.
   posix_spawnattr_setflags(&attributes,
                            POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSID);
   std::vector<char*> arguments;
@@ -92,7 +93,7 @@ StatusOr<std::string> HelperProcess::FindProgram() {
 HelperProcess::~HelperProcess() {
   const absl::MutexLock lock(&mutex_);
   if (kHasShadowMemory && pid_ != 0) {
-    // It looks for leaks only if it is left to end by itself.
+    // LeakSanitizer runs only if the helper exits by itself.
     shutdown(socket_.get(), SHUT_WR);
     ReceiveHelperMessage(socket_.get(), nullptr, NowNs() + kRequestTimeoutNs).IgnoreError();
   }
@@ -120,7 +121,8 @@ void HelperProcess::Stop() {
   if (kill(pid_, SIGKILL) == 0) {
     TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
   } else {
-    // Without CAP_KILL: it leaves once it sees the socket closed, unless its user has stopped it.
+    // Without CAP_KILL, wait in the background: the helper exits when it sees the socket close,
+    // unless its user has stopped it.
     const auto reap = [pid = pid_] { TEMP_FAILURE_RETRY(waitpid(pid, nullptr, 0)); };
     StartDetachedThread("reap", reap).IgnoreError();
   }

@@ -12,16 +12,17 @@
 
 namespace tracerd::inline stacks {
 
-// What Call gives when the helper itself failed, and not the request.
+// Whether an error of HelperProcess::Call means that the helper died or hung, as opposed to
+// refusing the request.
 inline bool IsHelperFailure(const Status& status) {
   return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status);
 }
 
 class HelperProcess {
  public:
-  // The process starts at the first Call, and ends with the last holder.
+  // The caller's helper. Its process starts at the first Call, and ends with the last reference.
   static std::shared_ptr<HelperProcess> For(const Caller& caller);
-  // Beside the running program, or in ../libexec/tracerd.
+  // Finds tracerd-symbols beside the running program, or in ../libexec/tracerd.
   static StatusOr<std::string> FindProgram();
 
   HelperProcess(uid_t uid, gid_t gid) : uid_(uid), gid_(gid) {}
@@ -35,7 +36,7 @@ class HelperProcess {
   // another, which has no file open.
   StatusOr<std::string> Call(std::string_view name, uint64_t file_key, std::string_view body,
                              int fd) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Lets the helper close a file. It hears of it with the next call.
+  // Tells the helper, with the next call, that it may close a file.
   void Forget(uint64_t file_key) ABSL_LOCKS_EXCLUDED(forgotten_mutex_);
 
  private:

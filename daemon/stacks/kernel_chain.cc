@@ -8,7 +8,8 @@ namespace {
 
 constexpr uint64_t kRedZoneBytes = 128;
 
-// Retraces the kernel's way through the copy, to tell which record each address came from.
+// Follows the frame pointers through the stack copy as the kernel did, to find the frame record
+// that each callchain entry came from.
 class Records {
  public:
   explicit Records(const StackSample& sample)
@@ -53,7 +54,7 @@ class Records {
   std::span<const uint64_t> rest_;
 };
 
-// Its own copy, since a Site does not outlast the next fetch.
+// Copies what it needs from a Site, which the next fetch invalidates.
 struct ChainFrame {
   CodeAddress code;
   SiteTraits traits;
@@ -102,7 +103,8 @@ v1::Stack::End AddCallers(StackSample& sample, std::span<const uint64_t> chain, 
     const ChainFrame next = Describe(FindIn(sample, address - 1), sites);
     if (!next.traits.ends_call && !next.is_outermost) break;
     if (frames.size() + 2 > kDeepestStack) return v1::Stack::TOO_DEEP;
-    // The record was that of the function between the two, which only the call to it can name.
+    // If the last function had no frame record yet, the chain skips its caller. Only the target of
+    // the next call instruction can name that caller.
     const bool calls_last = next.callee.file == last.code.file &&
                             next.callee.offset >= last.function_start &&
                             next.callee.offset <= last.code.offset;

@@ -1,5 +1,6 @@
-// The kernel copies one stack, but follows frame pointers to any. Its chain of return addresses
-// thus goes on where a runtime has switched stacks, or a signal handler runs on one of its own.
+// Continues a stack beyond the copied bytes, using the kernel's frame-pointer callchain. The copy
+// covers one stack only, while the callchain follows a runtime that switches stacks, or a signal
+// handler on an alternate stack.
 #pragma once
 
 #include <optional>
@@ -9,16 +10,17 @@
 
 namespace tracerd::inline stacks {
 
-// The sample's chain from the frame record at `record` on; or with none, from the first that does
-// not lie in the copy below `stack_pointer`. Empty if the chain does not lead there.
+// The part of the sample's callchain that starts at the frame record at address `record`. Without
+// `record`, it starts at the first frame record that is not in the copy below `stack_pointer`.
+// Empty if the chain does not get there.
 std::span<const uint64_t> ChainBeyond(const StackSample& sample, uint64_t stack_pointer,
                                       std::optional<uint64_t> record);
 
-// Adds the callers that `chain` gives to the sample's frames, for as long as none can be missing.
+// Appends the callers in `chain` to the sample's frames, and stops where a frame could be missing.
 v1::Stack::End AddCallers(StackSample& sample, std::span<const uint64_t> chain, SiteSource& sites);
 
-// What the chain has for the return address that the copy shows as `trampoline`, if that is
-// another. The registers are the caller's.
+// The real return address where the stack copy holds a uretprobe's `trampoline`, if the kernel's
+// callchain has it. `stack_pointer` and `frame_pointer` are those of the calling frame.
 std::optional<uint64_t> OriginalReturnAddress(const StackSample& sample, uint64_t stack_pointer,
                                               std::optional<uint64_t> frame_pointer,
                                               uint64_t trampoline);

@@ -13,10 +13,11 @@ struct kernel_lookup_bpf;
 
 namespace tracerd::inline stacks {
 
-// What printk's %pS gives, such as "ext4_read+0x10/0x50 [ext4]". The views are into `text`.
+// Parses the output of printk's %pS, such as "ext4_read+0x10/0x50 [ext4]". The result points into
+// `text`.
 std::optional<KernelSymbol> ParsePrintedSymbol(std::string_view text, uint64_t address);
 
-// Whether a loaded program of this name is a KernelLookup's.
+// Whether `name` is the name of one of KernelLookup's BPF programs.
 bool IsKernelLookupName(std::string_view name);
 
 class KernelLookup {
@@ -29,7 +30,7 @@ class KernelLookup {
 
   // The symbol that covers `address`. Its views last until ForgetLoadedCode.
   std::optional<KernelSymbol> Find(uint64_t address);
-  // For when modules or BPF programs have changed.
+  // Clears the cache. Call it when modules or BPF programs have changed.
   void ForgetLoadedCode();
   KernelText text() const;
 
@@ -44,7 +45,7 @@ class KernelLookup {
   std::optional<KernelSymbol> AskKernel(uint64_t address);
 
   kernel_lookup_bpf* const programs_;
-  // By start address, so it never outgrows the kernel's own table.
+  // Keyed by a symbol's start address, so it has at most one entry per kernel symbol.
   std::map<uint64_t, Known> known_;
 };
 

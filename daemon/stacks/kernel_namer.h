@@ -17,9 +17,9 @@ class KernelNamer {
  public:
   // The views are valid until the next call.
   std::optional<KernelSymbol> Find(uint64_t address);
-  // Reads now what a frame might otherwise have to wait for.
+  // Loads symbols ahead of time, so that AddFrame does not stall later.
   void PrepareForFrames();
-  // Pass a return address less one.
+  // Returns the frame's id. For a return address, pass the address minus 1.
   uint32_t AddFrame(BatchBuilder& builder, uint64_t address);
   // Defines the symbol that covers `address`, if one does.
   void AddSymbol(BatchBuilder& builder, uint64_t address);
@@ -30,13 +30,13 @@ class KernelNamer {
   void Describe(BatchBuilder& builder, uint64_t address, v1::Frame& frame);
   const std::string& BuildId(std::string_view module);
 
-  // With the look-up, the table is read only for a frame that it cannot name.
+  // If `lookup_` is available, `table_` is read only for addresses that `lookup_` cannot name.
   std::unique_ptr<KernelLookup> lookup_;
   std::shared_ptr<const KernelSymbols> table_;
   KernelText text_;
   std::optional<size_t> loaded_code_;
   uint64_t next_check_ns_ = 0;
-  // For addresses outside the kernel's own text, whose names change with the loaded code.
+  // The file key of frames outside the kernel's own text, whose names change as code is loaded.
   uint64_t loose_frame_key_ = 0;
   StringMap<std::string> build_ids_;
 };

@@ -16,7 +16,7 @@ constexpr uint64_t kLargestLooseSymbol = 256 * kKiB;
 
 bool IsFunction(char type) { return type == 't' || type == 'T' || type == 'w' || type == 'W'; }
 
-// Empty if calls do enter the symbol.
+// Why the symbol is not a function entry that can be probed; empty if it is one.
 std::string_view WhyNotAnEntry(std::string_view name, std::string_view module) {
   if (IsFunctionFragment(name)) return "a part of a function, which is never called";
   if (name.starts_with("__pfx_") || name.starts_with("__cfi_")) return "padding before a function";

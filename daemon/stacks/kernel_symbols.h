@@ -29,16 +29,17 @@ struct KernelText {
   bool Holds(uint64_t address) const { return address >= start && address < end; }
 };
 
-// Changes whenever /proc/kallsyms does, and is far cheaper to read.
+// A fingerprint of the loaded code. It changes whenever /proc/kallsyms does, and is far cheaper to
+// read.
 size_t LoadedCodeState();
 
 struct KernelFunctionMatches {
-  // True entries, in order of address. A name that is listed twice is here twice.
+  // Real function entry points, by address. A name that kallsyms lists twice appears twice.
   std::vector<KernelSymbol> functions;
   std::vector<SkippedFunction> skipped;
 };
 
-// Immutable, so any thread may use it.
+// A parsed /proc/kallsyms. Immutable, so any thread may use it.
 class KernelSymbols {
  public:
   // The one shared table, read again if modules or BPF programs have changed since. It takes some

@@ -1,8 +1,8 @@
-// What the daemon and the helper say to each other. Each Read checks every bound that the daemon
-// relies on, since a file that the helper has parsed may have taken it over.
+// The messages between the daemon and the symbol helper. Each Read checks every bound that the
+// daemon relies on, since a malicious file may have compromised the helper.
 //
-// A request is its name, a file's key, keys that may be forgotten, and a body. A reply is a status
-// code, and then a body or a message.
+// A request holds its name, a file's key, the keys of files to close, and a body. A reply holds a
+// status code, then a body or an error message.
 #pragma once
 
 #include <optional>
@@ -17,17 +17,17 @@
 
 namespace tracerd::inline stacks {
 
-// With an fd. Both reply with FileFacts.
+// Both requests carry an fd, and are answered with FileFacts.
 inline constexpr std::string_view kOpenRequest = "open";
 inline constexpr std::string_view kAttachDebugRequest = "attach_debug";
-// With an fd, and addresses; replies as kSitesRequest does.
+// Carries a JIT map's fd and a list of addresses. The reply is the same as for kSitesRequest.
 inline constexpr std::string_view kJitSitesRequest = "jit_sites";
-// Whether lines are wanted, and file offsets; replies with a site for each, as WriteSite has it.
+// Carries a flag for source lines and a list of file offsets. The reply is a WriteSite for each.
 inline constexpr std::string_view kSitesRequest = "sites";
 inline constexpr std::string_view kFindFunctionsRequest = "find_functions";
 inline constexpr std::string_view kFunctionAtRequest = "function_at";
 inline constexpr std::string_view kUsdtRequest = "usdt";
-// Does nothing, but has the file opened.
+// Does nothing itself. Sent to make the helper open a file.
 inline constexpr std::string_view kPingRequest = "ping";
 
 // The reply when the helper does not have that file open.
@@ -46,7 +46,8 @@ void Read(WireReader& in, FileFacts& facts);
 void Write(WireWriter& out, const UnwindRule& rule);
 void Read(WireReader& in, UnwindRule& rule);
 void Read(WireReader& in, SiteTraits& traits);
-// A rule and a name, as texts; the traits; and if the rule is inferred, the one for a caller.
+// Writes the unwind rule and the name as Text fields, then the traits, then, if the rule is
+// inferred, the rule to use when this frame is a caller.
 void WriteSite(WireWriter& out, const CodeSite& site, const AddressName& name);
 // Long names and inline chains are cut to what Read accepts.
 void Write(WireWriter& out, const AddressName& name);
@@ -57,7 +58,7 @@ void Read(WireReader& in, FunctionMatches& matches);
 void Write(WireWriter& out, const std::vector<UsdtProbe>& probes);
 void Read(WireReader& in, std::vector<UsdtProbe>& probes);
 
-// Reads an AddressName where it lies.
+// Reads a serialised AddressName without copying it.
 class NameReader {
  public:
   struct Location {

@@ -16,7 +16,7 @@ inline void WriteRecipe(WireWriter& out, const std::optional<OperandRecipe>& rec
   out.Number(recipe->loads).Number(recipe->stores);
 }
 
-// Whatever the bytes, the result is safe to apply.
+// Bounds every field, so the recipe is safe to apply even if the helper is compromised.
 inline std::optional<OperandRecipe> ReadRecipe(WireReader& in) {
   constexpr uint64_t kLargestShift = 4;
   if (in.Number(1) == 0) return std::nullopt;

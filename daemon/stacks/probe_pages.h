@@ -16,9 +16,10 @@ class ProbePages {
 
   explicit ProbePages(const Caller& caller) : caller_(caller) {}
 
-  // For a process that is running at an address where nothing is known to be mapped.
+  // Looks for the page. Call it when a process runs at an address outside all known mappings.
   void Search(const AddressSpace& space, uint64_t address);
-  // How far into the page `address` is, if it is in it. No mapping may be known there.
+  // The offset of `address` in the page, if it lies there. Only for addresses outside all known
+  // mappings.
   std::optional<uint64_t> OffsetOf(const AddressSpace& space, uint64_t address) const;
 
  private:

@@ -12,7 +12,8 @@ constexpr uint64_t kSlotBytes = 128;
 constexpr uint64_t kLandingPadBytes = 4;
 constexpr uint64_t kMaxFirstFrameBytes = 1024;
 
-// A wrong start soon leads outside the code, so a stack that runs to its end had the right one.
+// Tests a guess for the leaf's unwind rule. A wrong guess soon leads outside the code, so a walk
+// that reaches the root confirms it.
 bool WalksToItsEnd(StackSample& trial, const SymbolizerOptions& options, SiteSource& sites,
                    const UnwindRule& first_rule) {
   Walk walk(trial, options, first_rule);
@@ -94,7 +95,7 @@ void RewalkFromBreakpoint(StackSample& sample, const SymbolizerOptions& options,
   const CodeAddress before{leaf.file, leaf.offset - 1};
   const UnwindRule rule = RuleAt(before, sites);
   const Architecture& cpu = *sample.thread.architecture;
-  // So it is at an entry and at a return.
+  // At an entry and at a return, the frame address is that of RuleAtEntry.
   if (rule.frame_address != RuleAtEntry(cpu).frame_address) return;
   const bool same_frame = rule.frame_address == frame_address;
   if (same_frame && !starts_function) return;

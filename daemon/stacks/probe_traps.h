@@ -6,7 +6,8 @@
 
 namespace tracerd::inline stacks {
 
-// Walks such a sample again, and keeps the new stack if it holds together. Any other is left alone.
+// Unwinds such a sample again, and keeps the new stack if it is consistent. Other samples are left
+// alone.
 void RewalkIfInProbe(StackSample& sample, const SymbolizerOptions& options, SiteSource& sites);
 
 }  // namespace tracerd::inline stacks

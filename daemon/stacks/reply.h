@@ -8,7 +8,8 @@
 
 namespace tracerd::inline stacks {
 
-// The body, or the helper's own error. It means nothing unless `in` then finishes.
+// Returns the reply's body, or the helper's error. The result is valid only if in.Finish()
+// succeeds.
 inline StatusOr<std::string> ReadReply(WireReader& in) {
   constexpr size_t kMaxErrorBytes = 4096;
   const auto code =

@@ -22,15 +22,15 @@ struct SampleRow {
   SampleStacks::Space space;
   StackQuirks quirks;
 
-  // The room that its registers, callchain and stack need outside the ring.
+  // The 64-bit words needed to copy its registers, callchain and stack out of the ring.
   size_t words() const;
-  // Copies those to `storage`, and points there.
+  // Copies the registers, callchain and stack to `storage`, and points `sample` at the copies.
   void MoveInto(uint64_t* storage);
   // Keeps only the stack's innermost frames.
   void Shed();
 };
 
-// What crosses between the threads at once.
+// A batch of rows, losses and notes that passes from the draining thread to the unwinding thread.
 struct Parcel {
   static constexpr size_t kWords = 4 * kMiB / 8;
 
@@ -48,7 +48,7 @@ struct Parcel {
 
   std::unique_ptr<uint64_t[]> storage = std::make_unique_for_overwrite<uint64_t[]>(kWords);
   size_t used_words = 0;
-  // What it counts for against the queue's capacity.
+  // The size charged against the queue's capacity.
   size_t bytes = 0;
 };
 
@@ -58,14 +58,15 @@ class SampleQueue {
 
   // For the thread that drains.
   void Add(SampleRow row);
-  // With its process's mappings as they are now, unless earlier rows hold too many outdated ones.
+  // Adds the row with a snapshot of its process's mappings. Drops the row if queued rows already
+  // hold too many outdated snapshots.
   void AddWithMappings(SampleRow row, TaskTable& tasks);
   void AddLoss(std::string_view stage, std::optional<uint64_t> count, uint64_t time_ns,
                std::optional<uint32_t> cpu);
   void AddNote(std::string_view code, std::string_view text);
-  // Hands over what has been added, unless the other thread has work enough.
+  // Hands the added rows to the unwinding thread, unless that thread already has work waiting.
   void Send(uint64_t watermark_ns);
-  // Hands over the rest.
+  // Hands over the remaining rows, and closes the queue.
   void Close(uint64_t watermark_ns);
   size_t capacity_bytes() const { return capacity_bytes_; }
   uint64_t dropped() const { return dropped_; }

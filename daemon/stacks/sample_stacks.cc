@@ -35,7 +35,7 @@ void RequestStacks(const StackOptions& options, perf_event_attr& attr) {
     attr.sample_type |= PERF_SAMPLE_IP;
     return;
   }
-  // Beside a copy, the chain is the only way on to another stack.
+  // With a stack copy, the callchain is still needed to follow a switch to another stack.
   const bool wants_chain = options.user && options.unwind != StackOptions::kCfi;
   if (options.kernel || wants_chain) {
     attr.sample_type |= PERF_SAMPLE_CALLCHAIN;
@@ -63,7 +63,8 @@ CodeFileRef SampleStacks::OpenJitMap(const AddressSpace& space) {
   const bool usable = status.ok() && !status->namespace_ids.empty() &&
                       (PermissionsOf(caller_).see_other_tasks || status->uids[1] == caller_.uid);
   if (!usable) return symbolizer_.AddJitMap(space.pid(), caller_.uid, space.root());
-  // While fds are scarce no root is kept ahead of need, and the host's /tmp has other maps.
+  // When fds are scarce the root was not kept, so open it now: the host's /tmp holds other
+  // processes' maps.
   const RootDirectory root = space.root() ? space.root() : OpenRootOf(space.pid());
   if (root && !MayKeepOpen(root->get())) fds_are_scarce_ = true;
   return symbolizer_.AddJitMap(status->namespace_ids.back(), status->uids[1], root);

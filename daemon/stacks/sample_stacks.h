@@ -21,7 +21,7 @@
 
 namespace tracerd::inline stacks {
 
-// The most that fits a record, whose size has 16 bits.
+// The largest stack copy that fits a perf record, whose size field has 16 bits.
 inline constexpr uint32_t kMaxStackBytes = 65528;
 
 struct StackOptions {
@@ -46,11 +46,11 @@ struct StackOptions {
 // Adds to `attr` what samples need for such stacks.
 void RequestStacks(const StackOptions& options, perf_event_attr& attr);
 
-// Where a sample is not as RequestStacks asked for it.
+// The ways in which a sample differs from what RequestStacks asked for.
 struct StackQuirks {
   // Its stack bytes were cut short to keep up.
   bool shed = false;
-  // The registers that it has; 0 for those of UnwindRegisterMask.
+  // The registers in the sample; 0 means UnwindRegisterMask().
   uint64_t register_mask = 0;
 };
 
@@ -60,20 +60,20 @@ class SampleStacks {
 
   SampleStacks(const Caller& caller, const StackOptions& options);
 
-  // One sample at once. Not while a batch is in progress.
+  // Unwinds a single sample, and returns its stack id. Must not be called during a batch.
   uint32_t StackOf(BatchBuilder& builder, const PerfSample& sample, const Space& space);
-  // The frame of one user address. Pass a return address less one.
+  // The frame id of one user address. For a return address, pass the address minus 1.
   uint32_t FrameOf(BatchBuilder& builder, const AddressSpace& space, uint64_t address);
 
-  // A batch: Add each, Resolve, ask for each one's id by its position, then Clear. The sample, what
-  // it points to, and the space must all last until then.
+  // To unwind a batch: Add each sample, call Resolve, get each StackId by position, then Clear. The
+  // samples, the data they point to and the address spaces must stay valid until Clear.
   void Add(const PerfSample& sample, const AddressSpace& space, StackQuirks quirks = {});
   void Resolve();
   uint32_t StackId(BatchBuilder& builder, size_t position);
   v1::Stack::End end(size_t position) const { return batch_[position].end; }
   void Clear();
 
-  // Between batches: Symbolizer::AddLateNames, for every JIT map in use.
+  // Calls Symbolizer::AddLateNames for every JIT map in use. Must not be called during a batch.
   std::vector<std::pair<uint32_t, uint32_t>> AddLateNames(BatchBuilder& builder);
 
   // For Symbolizer::Ask. The file lasts until the next Clear, StackOf or FrameOf.
@@ -100,10 +100,11 @@ class SampleStacks {
   Symbolizer symbolizer_;
   ProbePages probe_pages_;
   const CodeFileRef probe_page_;
-  // By the key of a file, or the complement of the lifetime of a process for its JIT map.
+  // Keyed by MappedFile::key(), or for a JIT map by the bitwise complement of the process's
+  // lifetime().
   absl::flat_hash_map<uint64_t, OpenFile> files_;
   uint64_t uses_ = 0;
-  // As of the last file that was opened.
+  // Updated each time a file is opened.
   bool fds_are_scarce_ = false;
   // Only the first `batch_size_` are in use; the rest keep their memory.
   std::vector<StackSample> batch_;

@@ -27,7 +27,7 @@ Status Limit(int resource, rlim_t most) {
   return setrlimit(resource, &limit) == 0 ? OkStatus() : ErrnoError(errno, "cannot set a limit");
 }
 
-// The daemon's log is not for it to write to.
+// The helper must not be able to write to the daemon's log.
 Status CloseStandardStreams() {
   ASSIGN_OR_RETURN(const Fd null, Open("/dev/null", O_RDWR));
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(null.get(), stream);
@@ -37,7 +37,7 @@ Status CloseStandardStreams() {
 Status DropPrivileges(uid_t uid, gid_t gid) {
   const bool changed =
       setgroups(0, nullptr) == 0 && setresgid(gid, gid, gid) == 0 && setresuid(uid, uid, uid) == 0;
-  // A daemon that runs as a plain user has no other user to offer.
+  // An unprivileged daemon cannot change user, so the failure matters only for root.
   if (!changed && (getuid() == 0 || geteuid() == 0)) {
     return ErrnoError(errno, "cannot become uid {}", uid);
   }
@@ -72,7 +72,8 @@ Status FilterSystemCalls() {
   // Shared memory would not count against the limit.
   allow(SCMP_SYS(mmap), {{2, SCMP_CMP_MASKED_EQ, PROT_EXEC, 0},
                          {3, SCMP_CMP_MASKED_EQ, MAP_SHARED | MAP_GROWSDOWN, 0}});
-  // A file takes none: the helper gets its files read-only, and can open no other.
+  // A read-only shared mapping is harmless: the helper gets its files read-only, and can open no
+  // other.
   allow(SCMP_SYS(mmap), {{2, SCMP_CMP_EQ, PROT_READ}, {3, SCMP_CMP_EQ, MAP_SHARED}});
   allow(SCMP_SYS(fcntl), {{1, SCMP_CMP_EQ, F_GETFD}});
   allow(SCMP_SYS(fcntl), {{1, SCMP_CMP_EQ, F_GETFL}});

@@ -1,4 +1,4 @@
-// What the helper gives up before it reads a byte of anybody's file.
+// The symbol helper's sandbox, which it enters before it reads any user's file.
 #pragma once
 
 #include <sys/types.h>

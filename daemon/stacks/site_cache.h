@@ -1,4 +1,4 @@
-// What the helper has said about the addresses of one file: for each a rule and a name.
+// Caches the helper's answers for one file: an unwind rule and a name for each address.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -24,7 +24,7 @@ struct Site {
 
 class SiteCache {
  public:
-  // This and the two below are valid until the next Add or Clear.
+  // The results of Find, RuleOf and NameOf are valid until the next Add or Clear.
   const Site* Find(uint64_t offset) const {
     const auto site = sites_.find(offset);
     return site != sites_.end() ? &site->second : nullptr;

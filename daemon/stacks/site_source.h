@@ -13,7 +13,8 @@ class SiteSource {
 
   void StartBatch() { ++batch_; }
 
-  // Null if it cannot be had, or is not there yet; then `pending` says which, and it is queued.
+  // Returns the cached site, or null. On a miss that the helper can answer, it queues the address
+  // and sets `pending`.
   const Site* Find(CodeAddress address, bool& pending) {
     pending = false;
     if (address.file == nullptr) return nullptr;
@@ -41,7 +42,7 @@ class SiteSource {
     waiting_.clear();
   }
 
-  // Fetches it if need be.
+  // Like Find, but fetches a missing site at once.
   const Site* Get(CodeAddress address) {
     bool pending = false;
     if (const Site* site = Find(address, pending); !pending) return site;

@@ -5,7 +5,8 @@
 namespace tracerd::inline stacks {
 namespace {
 
-// The kernel follows frame pointers blindly, so its chain is believed while it is in code.
+// The kernel follows frame pointers blindly, so its chain is trusted only while it points into
+// code.
 void TakeChain(StackSample& sample, SiteSource& sites) {
   for (const uint64_t address : sample.user_chain) {
     const bool is_leaf = sample.frames.empty();

@@ -34,7 +34,8 @@ v1::Module ModuleOf(const FileRecord& record, bool is_open) {
   v1::Module module;
   module.set_kind(record.kind);
   module.set_path(record.kind == v1::Module::JIT && !is_open ? "[anon]" : record.path);
-  // Two processes may have different code at one address, and neither a map, or both the same pid.
+  // Keeps processes' modules distinct: two may have different code at one address, yet both lack a
+  // map or share a pid.
   module.set_text_start(record.jit_number);
   if (record.facts) module.set_build_id(record.facts->build_id);
   return module;

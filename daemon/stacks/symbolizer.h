@@ -21,8 +21,8 @@
 
 namespace tracerd::inline stacks {
 
-// An ELF file, the vdso or a JIT map. Its fd stays open while somebody holds it. It may be copied
-// and dropped on any thread, but is used only with the Symbolizer that made it.
+// An ELF file, the vdso or a JIT map. Its fd stays open while a CodeFileRef exists. References may
+// be copied and dropped on any thread, but are used only with the Symbolizer that made them.
 class CodeFile;
 using CodeFileRef = std::shared_ptr<CodeFile>;
 
@@ -39,7 +39,8 @@ struct CodeAddress {
 // What a process had mapped at an address when it was sampled.
 using FindCode = std::function<CodeAddress(uint64_t address)>;
 
-// All that it refers to, the files included, must last until its AddStack.
+// The input and result of unwinding one sample. Everything that it points to, files included, must
+// stay valid until AddStack.
 struct StackSample {
   // Leaf first, without perf's context markers. For scope `own` it becomes one [kernel] frame.
   std::span<const uint64_t> kernel_chain;
@@ -57,7 +58,7 @@ struct StackSample {
   // Replaces the reason for an incomplete stack, such as with SHED or LEAF_ONLY.
   std::optional<v1::Stack::End> cut_reason;
 
-  // Set by Resolve. Return addresses are less one.
+  // Set by Resolve. Return addresses have 1 subtracted, so that they point into the call.
   std::vector<CodeAddress> frames;
   v1::Stack::End end = v1::Stack::COMPLETE;
   v1::Stack::Method method = v1::Stack::CFI;
@@ -76,9 +77,9 @@ class Symbolizer {
   explicit Symbolizer(const Caller& caller, SymbolizerOptions options = {});
   ~Symbolizer();
 
-  // These read nothing yet. `path` is as the process sees it. One inode at one path gives one
-  // CodeFile, and its names stay cached for a while after it is dropped. An invalid `fd` stands
-  // for a file that could not be opened, whose frames are path+offset.
+  // Registers a file without reading it. `path` is as the process sees it. The same inode and path
+  // give the same CodeFile, whose names stay cached for a while after it is dropped. Pass an
+  // invalid `fd` for a file that could not be opened: its frames are then shown as path+offset.
   CodeFileRef AddFile(Fd fd, std::string_view path, RootDirectory root = nullptr);
   CodeFileRef Vdso();
   // The page in which the kernel runs probed instructions. Its frames all have this name.
@@ -94,14 +95,15 @@ class Symbolizer {
 
   // Fetches many names at once, so that AddFrame need not ask for each.
   void Prefetch(std::span<const CodeAddress> addresses);
-  // Pass a return address less one. Both Add calls also pass on notes, such as a stale debug file.
+  // Returns the frame's id. For a return address, pass the address minus 1. AddStack and AddFrame
+  // also add pending notes to the builder, such as that a debug file is stale.
   uint32_t AddFrame(BatchBuilder& builder, CodeAddress address);
 
-  // For the frames of this JIT map that had no name when they were added and have one now: the id
-  // of each as it was, and as it is.
+  // Names the frames of this JIT map that had no name when they were added, and have one now.
+  // Returns (old frame id, new frame id) pairs.
   std::vector<std::pair<uint32_t, uint32_t>> AddLateNames(BatchBuilder& builder, CodeFile& map);
 
-  // Puts a request to the HelperHandler of that name. Trust nothing in the reply.
+  // Sends a request to the HelperHandler named `handler`. The reply is untrusted input.
   StatusOr<std::string> Ask(CodeFile& file, std::string_view handler, std::string_view request);
 
  private:

@@ -23,7 +23,7 @@ class UserBinary {
 
   // Where it was found, as the process sees it.
   const std::string& path() const { return path_; }
-  // The same without symbolic links, as /proc/PID/maps gives it.
+  // path() with symbolic links resolved, as /proc/PID/maps gives it.
   const std::string& real_path() const;
   // Its device and inode.
   std::pair<uint64_t, uint64_t> id() const { return id_; }
@@ -34,7 +34,7 @@ class UserBinary {
   const CodeFileRef& file() const { return file_; }
   Symbolizer& symbolizer() const { return *symbolizer_; }
 
-  // Its functions keep to a stack that moves, so a return probe would crash them.
+  // Go moves its stacks, so a return probe would crash a Go program.
   bool is_go() const;
   // EM_X86_64, EM_AARCH64...
   uint16_t machine() const;

@@ -127,8 +127,8 @@ bool Walk::MayBeCaller(const CodeFile* file, const Site* site) const {
          (kind == UnwindRule::kOutermost && record.facts && record.facts->is_go);
 }
 
-// A uretprobe replaces a return address with the start of the kernel's page. Since Linux 6.11 the
-// kernel's own chain has the true one.
+// A uretprobe replaces a return address with the start of the [uprobes] page. Since Linux 6.11 the
+// kernel's callchain has the original address.
 CodeAddress Walk::PassReturnProbe() {
   const CodeAddress page = FindIn(*sample_, unwinder_.address() + 1);
   if (page.file == nullptr || !page.file->is_probe_page() || page.offset != 0) return {};

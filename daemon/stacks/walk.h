@@ -10,19 +10,19 @@ namespace tracerd::inline stacks {
 
 inline constexpr size_t kDeepestStack = 1024;
 
-// Without a file, the offset is the address.
+// Finds the code at `address`. If no file is mapped there, the result's offset is the address.
 CodeAddress FindIn(const StackSample& sample, uint64_t address);
-// The start of the function that the call at `caller` goes to. Without a file if it is not known.
+// The start of the function called by the instruction at `caller`. Its file is null if unknown.
 CodeAddress CalleeOf(CodeAddress caller, const Site& site);
 
 class Walk {
  public:
-  // `first_rule` takes the place of the leaf's own, and counts as inferred.
+  // `first_rule` overrides the unwind rule of the leaf frame, and counts as inferred.
   Walk(StackSample& sample, const SymbolizerOptions& options,
        std::optional<UnwindRule> first_rule = std::nullopt);
 
-  // False if it must wait for an address, which it has queued. Otherwise the sample has its frames,
-  // end and method.
+  // Unwinds as far as the cached sites allow. Returns false after queueing a missing address: fetch
+  // it and call again. Returns true once the sample's frames, end and method are set.
   bool Advance(SiteSource& sites);
 
  private:
@@ -38,7 +38,7 @@ class Walk {
   const SymbolizerOptions* options_;
   Unwinder unwinder_;
   std::optional<UnwindRule> first_rule_;
-  // Of the last frame that was on the stack that was copied.
+  // The stack pointer of the last frame that lay on the copied stack.
   uint64_t last_stack_pointer_;
   bool passed_signal_ = false;
   bool last_step_was_inferred_ = false;

@@ -24,7 +24,7 @@ class WireWriter {
     bytes_.append(text);
     return *this;
   }
-  // Keeps its memory.
+  // Empties the message, and keeps its buffer for reuse.
   WireWriter& Clear() {
     bytes_.clear();
     return *this;

@@ -10,7 +10,8 @@ namespace {
 // A chunk has at least this many mappings, unless it is the only one, and under twice as many.
 constexpr size_t kChunkSize = 32;
 constexpr size_t kLeastToSurvey = 4096;
-// Beyond those that a survey found, which is none in a process that may not be read.
+// How many mappings are kept beyond those that a survey confirmed. A survey of an unreadable
+// process confirms none.
 constexpr size_t kMaxUnconfirmed = 65536;
 
 uint64_t NextLifetime() {
@@ -80,7 +81,7 @@ void AddressSpace::Map(const Mapping& mapping) {
   auto last = std::partition_point(first, chunks_.end(), [&](const Chunk& c) {
     return c->mappings.front().start < mapping.end;
   });
-  // With an untouched neighbour, what is left fills a chunk.
+  // Include an untouched neighbouring chunk, so that the result has enough mappings for a chunk.
   if (first != chunks_.begin()) {
     --first;
   } else if (last != chunks_.end()) {
@@ -146,7 +147,7 @@ void AddressSpace::Weed() {
   std::erase_if(kept, [&](const Mapping& m) { return survey->ShowsGone(m); });
   const size_t most = survey->ranges.size() + kMaxUnconfirmed;
   if (kept.size() > most) {
-    // The program and its libraries come first.
+    // Too many: drop anonymous memory, and keep the program and its libraries.
     std::erase_if(kept, [](const Mapping& m) { return m.file->kind() == MappedFile::kAnonymous; });
   }
   if (kept.size() > most) kept.clear();

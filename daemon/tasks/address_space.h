@@ -18,7 +18,7 @@ struct Mapping {
   uint32_t protection = 0;
   // Never null.
   std::shared_ptr<const MappedFile> file;
-  // When it was made, or seen in /proc.
+  // When the mapping was made, or seen in /proc.
   uint64_t time_ns = 0;
 
   bool Contains(uint64_t address) const { return address - start < end - start; }
@@ -46,39 +46,41 @@ class AddressSpace {
   AddressSpace(pid_t pid, std::shared_ptr<const Fd> root, ByteTally tally = nullptr);
   // The copy that a forked child starts with.
   AddressSpace ForkedAs(pid_t pid) const;
-  // The same run of the same process with just this mapping, which is cheap to keep.
+  // A copy with the same pid and lifetime that holds only `mapping`, and so takes little memory.
   AddressSpace WithOnly(const Mapping& mapping) const;
 
-  // Replaces whatever it overlaps. The kernel reports no munmap, so that is how a mapping ends.
+  // Adds `mapping`, replacing whatever it overlaps. perf reports no munmap, so a mapping goes only
+  // when it is replaced or a survey shows that it has gone.
   void Map(const Mapping& mapping);
   // Null if nothing is mapped there.
   const Mapping* Find(uint64_t address) const;
-  // The file that is mapped lowest; null if there is none.
+  // The file mapped at the lowest address; null if there is none.
   std::shared_ptr<const MappedFile> FirstFile() const;
   // In address order.
   std::vector<Mapping> List() const;
   size_t size() const { return size_; }
 
-  // Its memory, with all that it shares.
+  // The memory that this object uses, including chunks shared with its copies.
   size_t bytes() const { return IndexBytes() + size_ * sizeof(Mapping); }
 
-  // Whether so many have been added that those which were unmapped should be weeded out.
+  // Whether the list has grown enough to be checked against /proc for unmapped ranges.
   bool NeedsSurvey() const;
-  // Records lag behind /proc, so the survey waits until Map is given one that is later than it.
+  // Stores a survey for removing stale mappings. Records lag behind /proc, so the survey is applied
+  // only when Map gets a mapping newer than the survey.
   void set_survey(MappingSurvey survey);
-  // For a space that was just read from /proc, and so has nothing to weed out.
+  // Call after reading the space from /proc, when it has no stale mappings.
   void MarkSurveyed() { surveyed_size_ = size_; }
 
   pid_t pid() const { return pid_; }
-  // Names one run of one program: it changes at a fork or an exec, and is never used again.
+  // A unique id for one run of one program. It changes at a fork or an exec, and is never reused.
   uint64_t lifetime() const { return lifetime_; }
   // The process's root directory, for its JIT map. May be null.
   const std::shared_ptr<const Fd>& root() const { return root_; }
   void set_root(std::shared_ptr<const Fd> root) { root_ = std::move(root); }
 
  private:
-  // A run of neighbours. Copies share those that neither has changed, since a process can have tens
-  // of thousands of mappings, and a snapshot for each sample that waits.
+  // A chunk of adjacent mappings, shared copy-on-write between snapshots. A process can have tens
+  // of thousands of mappings, and each queued sample may hold a snapshot.
   struct Neighbours {
     std::vector<Mapping> mappings;
     TalliedBytes bytes;

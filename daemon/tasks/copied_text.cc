@@ -61,8 +61,8 @@ std::optional<Mapping> CopiedText::MatchWith(const MappingReport& copy,
       files_.Resolve(neighbour, {tid_, neighbour.start, neighbour.end, now_ns_, root_}, open_now);
   const Fd file = original.file->Open(caller_).value_or(Fd());
   const uint64_t in_line = original.FileOffset(copy.start);
-  // The text lies in line with its neighbour; or starts in the page of the file where that ends,
-  // as lld and mold have it; or starts the file.
+  // Try three file offsets: contiguous with the neighbour; in the file page where the neighbour
+  // ends, as lld and mold lay it out; and the start of the file.
   const uint64_t in_last_page = original.FileOffset(neighbour.end) - getpagesize();
   for (const uint64_t offset : {in_line, in_line - getpagesize(), in_last_page, uint64_t{0}}) {
     if (BytesAt(file.get(), offset) != code) continue;

@@ -1,5 +1,6 @@
-// Some programs copy their code to huge pages, and move those over the file's mapping. The kernel
-// then shows memory without a file, though the file still names and unwinds it.
+// Recognises code that a program has copied to huge pages and remapped over the original file
+// mapping. The kernel reports it as memory without a file, but the file's symbols and unwind tables
+// still apply.
 #pragma once
 
 #include <span>
@@ -8,7 +9,7 @@
 
 namespace tracerd::inline tasks {
 
-// Whether it is code in the kind of memory that such a copy is made in.
+// Whether the mapping is executable, and of a kind of memory used for such copies.
 bool MayBeCopiedText(const MappingReport& report);
 
 class CopiedText {
@@ -23,8 +24,8 @@ class CopiedText {
         reports_(reports),
         now_ns_(now_ns) {}
 
-  // The mapping that the one at `position` has replaced, if its bytes are those of a file that is
-  // mapped beside it.
+  // The file mapping that `reports[position]` replaced, if its bytes match a file mapped next to
+  // it.
   std::optional<Mapping> OriginalOf(size_t position, bool open_now);
 
  private:

@@ -22,7 +22,8 @@ bool HasInode(int fd, const Inode& inode) {
   struct stat info{};
   if (fstat(fd, &info) != 0 || !S_ISREG(info.st_mode) || info.st_ino != inode.number) return false;
   if (info.st_dev == inode.device) return true;
-  // On these, stat gives the device of a layer or a subvolume, and a mapping the superblock's.
+  // On overlayfs and btrfs, stat reports the device of a layer or subvolume, while a mapping
+  // reports the superblock's.
   struct statfs system{};
   return fstatfs(fd, &system) == 0 &&
          (system.f_type == OVERLAYFS_SUPER_MAGIC || system.f_type == BTRFS_SUPER_MAGIC);

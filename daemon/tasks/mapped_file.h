@@ -1,4 +1,5 @@
-// What a process has mapped. A path is not an identity, so a file is known by its inode.
+// A file that a process has mapped. It is identified by inode, since a path can come to mean
+// another file.
 #pragma once
 
 #include <absl/synchronization/mutex.h>
@@ -24,29 +25,29 @@ class MappedFile {
   // kAnonymous is memory with no file behind it, such as a JIT's code; "[heap]" and "[stack]" too.
   enum Kind { kFile, kVdso, kAnonymous };
 
-  // Where a mapping of it was last seen, which is the way to the file.
+  // Where the file was last seen mapped, so that it can be opened through /proc/PID/map_files.
   struct Sighting {
     pid_t pid = 0;
     uint64_t start = 0;
     uint64_t end = 0;
     uint64_t time_ns = 0;
-    // The process's root directory, which outlasts it. May be null.
+    // The process's root directory, which stays usable after the process exits. May be null.
     std::shared_ptr<const Fd> root;
   };
 
   MappedFile(Kind kind, std::string path, Inode inode);
 
   Kind kind() const { return kind_; }
-  // As the process sees it.
+  // The path as the mapping process sees it.
   const std::string& path() const { return path_; }
   const Inode& inode() const { return inode_; }
-  // Never used again in this daemon, so it is a safe key for caches. Not 0.
+  // A non-zero id that this daemon never reuses, and so a safe key for caches.
   uint64_t key() const { return key_; }
 
   // A new fd of the very file that was mapped, even if it has been replaced or deleted since; never
   // of another file at its path.
   StatusOr<Fd> Open(const Caller& caller) const;
-  // For the paths that the file names, such as a debug link. May be null.
+  // The root directory for resolving paths inside the file, such as a debug link. May be null.
   std::shared_ptr<const Fd> root() const;
 
  private:
@@ -67,7 +68,7 @@ class MappedFile {
 
   mutable absl::Mutex mutex_;
   Sighting sighting_ ABSL_GUARDED_BY(mutex_);
-  // Opened as soon as the mapping was seen, since the process may not last.
+  // Opened as soon as the mapping is seen, since the process may exit at any time.
   Fd held_ ABSL_GUARDED_BY(mutex_);
   Version version_ ABSL_GUARDED_BY(mutex_);
 };

@@ -115,8 +115,8 @@ void MappedFiles::Hold(const std::shared_ptr<MappedFile>& file) {
   oldest->held_.Reset();
 }
 
-// Only an open fd keeps an inode number from being given to another file. Without one, the next
-// mapping of that number has to start afresh.
+// Only an open fd stops an inode number from being reused. Once the file is closed, the next
+// mapping with that number must get a new MappedFile.
 void MappedFiles::Forget(const MappedFile& file) {
   const auto entry = files_.find(KeyOf(file));
   if (entry != files_.end() && entry->second.lock().get() == &file) files_.erase(entry);

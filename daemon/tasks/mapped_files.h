@@ -1,4 +1,5 @@
-// One session's files: gives each inode one MappedFile, and opens it before its process can end.
+// The files that a session's processes have mapped: one MappedFile per inode, opened early in case
+// the process exits.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -38,7 +39,8 @@ class MappedFiles {
   explicit MappedFiles(const Caller& caller) : caller_(caller) {}
 
   Mapping Resolve(const MappingReport& report, MappedFile::Sighting sighting, bool open_now);
-  // The root directory of a live process, shared with all that have the same one; else null.
+  // Opens a process's root directory; null if the process has gone. Processes with the same root
+  // share one fd.
   std::shared_ptr<const Fd> RootOf(pid_t pid);
 
  private:

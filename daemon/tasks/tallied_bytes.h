@@ -1,5 +1,4 @@
-// An amount of memory that counts towards a shared total for as long as its holder lives, on
-// whichever thread that ends.
+// Adds a byte count to a shared total, and subtracts it on destruction, from any thread.
 #pragma once
 
 #include <atomic>
@@ -27,7 +26,7 @@ class TalliedBytes {
   ~TalliedBytes() { Set(0); }
 
   void Set(size_t bytes) {
-    // A decrease wraps around.
+    // Unsigned wrap-around makes this subtract when the size shrinks.
     if (tally_ != nullptr) tally_->fetch_add(bytes - bytes_, std::memory_order_relaxed);
     bytes_ = bytes;
   }

@@ -1,5 +1,5 @@
-// Tells when the kernel detaches a thread's perf events, as it does at a set-uid exec. It reports
-// that just as it reports an exit, so this keeps the evidence that sets the two apart.
+// Detects that the kernel has detached a thread's perf events, as it does at a set-uid exec. perf
+// reports this as an ordinary exit, so the class tracks whether an exec was in progress.
 #pragma once
 
 #include <sys/types.h>
@@ -12,7 +12,7 @@ namespace tracerd::inline tasks {
 
 class ExecWatch {
  public:
-  // Null where perf events cannot be had; a source then says why.
+  // Returns null if perf events are unavailable. Sources report that error themselves.
   static std::unique_ptr<ExecWatch> Create(pid_t tid);
   ExecWatch(Fd event, void* ring) : event_(std::move(event)), ring_(ring) {}
   ~ExecWatch();
@@ -21,8 +21,8 @@ class ExecWatch {
   int fd() const { return event_.get(); }
   // Reads what the kernel has reported. True once the events are detached.
   bool Detached();
-  // The last that was seen of the thread is an exec that had not yet mapped its program, which is
-  // the point in begin_new_exec() at which the kernel detaches.
+  // True if the thread's last record was an exec that had not yet mapped its program. The kernel
+  // detaches events at that point, in begin_new_exec().
   bool inside_exec() const { return inside_exec_; }
 
  private:

@@ -16,12 +16,12 @@ StatusOr<pid_t> CheckTask(const Caller& caller, pid_t id, bool whole_process);
 // Adds the descendants of the target's processes to its ids.
 Status AddDescendants(const Caller& caller, Target& target);
 
-// The target's ids; with kAllChildren, those that are still there and the descendants that they
-// have now. A process may fork before it is followed, so list them again after attaching to them.
+// The target's ids. With kAllChildren: the ids that still exist, and their current descendants. A
+// process may fork before it is attached to, so list again after attaching.
 std::vector<pid_t> ListTargetProcesses(const Caller& caller, const Target& target);
 
-// Calls `follow` once for each of those, and lists them again until there is no new one. `follow`
-// must see to the children that a process starts afterwards.
+// Calls `follow` once for each process of the target, and lists again until no new process appears.
+// `follow` must itself cover children that the process starts later.
 Status ForEachTargetProcess(const Caller& caller, const Target& target,
                             const std::function<Status(pid_t)>& follow);
 

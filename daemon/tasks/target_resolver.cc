@@ -13,7 +13,7 @@
 namespace tracerd::inline tasks {
 namespace {
 
-// For a caller in a container: each id as it sees it, to the id as the daemon does.
+// Maps each id in a container's pid namespace to the id in the daemon's.
 std::map<pid_t, pid_t> IdsInNamespace(uint64_t pid_namespace) {
   std::map<pid_t, pid_t> ids;
   for (const pid_t pid : ListProcesses()) {

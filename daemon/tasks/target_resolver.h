@@ -1,4 +1,4 @@
-// Turns the target of a spec into one that exists on this host, and that the caller may measure.
+// Resolves a spec's target on this host, and checks that the caller may measure it.
 #pragma once
 
 #include "daemon/policy/caller.h"
@@ -7,7 +7,7 @@
 
 namespace tracerd::inline tasks {
 
-// NotFound for a unit that is not running, which a session waits for.
+// Returns NotFound for a unit that is not running; the session then waits for the unit.
 StatusOr<Target> ResolveTarget(const v1::Target& spec, const Caller& caller);
 
 }  // namespace tracerd::inline tasks

@@ -50,8 +50,8 @@ class TargetWatch::Task {
   }
 
   std::optional<Ending> CheckAccess(const Caller& caller) {
-    // In this order, since a set-uid exec can fall between the two: it must not pass for a process
-    // that merely stopped being the caller's.
+    // Check access before detachment: a set-uid exec can happen between the two checks, and must
+    // not be mistaken for a plain loss of access.
     const Status allowed = MayTraceAnyThread(caller);
     bool detached = false;
     if (exec_ && exec_->Detached()) {
@@ -72,7 +72,7 @@ class TargetWatch::Task {
   }
 
  private:
-  // A process lives on after its first thread, and then another has to speak for it.
+  // A process can outlive its first thread, in which case another thread is checked.
   Status MayTraceAnyThread(const Caller& caller) const {
     Status allowed = MayTrace(caller, id_);
     if (!whole_process_ || !absl::IsNotFound(allowed)) return allowed;

@@ -1,4 +1,4 @@
-// Notices when a session's target has ended, or is no longer its caller's to measure.
+// Detects that a session's target has ended, or that the caller may no longer trace it.
 #pragma once
 
 #include <memory>
@@ -12,7 +12,7 @@
 
 namespace tracerd::inline tasks {
 
-// For the summary.
+// Why the session ended, for its summary.
 struct Ending {
   std::string reason;
   std::string detail;

@@ -57,7 +57,7 @@ Task& TaskTable::Insert(pid_t tid, pid_t pid, std::string_view comm) {
     MarkTheDead();
     check_at_ = std::max(kFirstCheckAt, 2 * (threads_.size() - exited_.size())) + kMaxExited;
   }
-  // Counted before the old entry goes, which may be all that keeps the process.
+  // Count the thread before erasing its old entry, or the process could be erased with that entry.
   ++processes_[pid].threads;
   Erase(tid);
   Task& task = threads_[tid];
@@ -207,7 +207,7 @@ void TaskTable::Reload() {
 
 void TaskTable::OnFork(pid_t parent_tid, pid_t parent_pid, pid_t tid, pid_t pid) {
   const std::string comm = Find(parent_tid, parent_pid).comm();
-  // First, since looking the parent up may replace a thread, and with it erase its process.
+  // Do this first: looking up the parent may replace a thread, and erase its process.
   std::shared_ptr<AddressSpace> space;
   if (pid != parent_pid && mappings_ != kNoMappings) {
     space = std::make_shared<AddressSpace>(SpaceOf(parent_pid)->ForkedAs(pid));

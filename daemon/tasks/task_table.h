@@ -1,5 +1,6 @@
-// Who each thread is, and what its process has mapped, as of the record being read: feed it records
-// in time order. What no record has told it comes from /proc. Not thread-safe.
+// Tracks each thread's name and process, and each process's mappings, as of the record being read.
+// Feed it records in time order. Tasks that no record has described are read from /proc. Not
+// thread-safe.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -25,7 +26,7 @@ class Task {
   const std::string& comm() const { return comm_; }
   bool exited() const { return exit_ns_ != 0; }
 
-  // builder.String(comm()) without the lookup. A table serves one builder.
+  // A cached builder.String(comm()). Use each TaskTable with only one builder.
   uint32_t CommId(BatchBuilder& builder) const {
     if (comm_segment_ != builder.segment()) [[unlikely]] {
       comm_id_ = builder.String(comm_);
@@ -47,7 +48,7 @@ class Task {
 
 struct NewMapping {
   Mapping mapping;
-  // The process's root directory when it was resolved; null if that was too late.
+  // The process's root directory; null if the process had already exited.
   std::shared_ptr<const Fd> root;
   bool may_be_copied_text = false;
 };
@@ -69,28 +70,30 @@ class TaskTable {
   }
   // A snapshot, which later records leave as it is. Never null; empty if nothing is known.
   std::shared_ptr<const AddressSpace> Space(pid_t pid);
-  // The memory that snapshots hold, beyond what the current mappings would take if processes
-  // shared none.
+  // The extra memory that old snapshots keep alive: all mapping memory, less what the current
+  // address spaces would take without sharing.
   size_t OutdatedBytes() const;
 
-  // Reads a running process and its threads from /proc. Do it once its records are being kept.
-  // With `open_files` its files are opened now, and not when they are first needed.
+  // Reads a running process and its threads from /proc. Call it after recording of the process has
+  // begun, so that no change is missed. `open_files` opens its mapped files now instead of on
+  // demand.
   void Load(pid_t pid, bool open_files = false);
-  // After records were lost: forgets the dead, and reads the living again.
+  // Call after records were lost: drops dead tasks, and rereads the others from /proc.
   void Reload();
 
-  // A new thread if `pid` is that of its parent, else a new process.
+  // Adds a thread if `pid` equals `parent_pid`, and otherwise a process.
   void OnFork(pid_t parent_tid, pid_t parent_pid, pid_t tid, pid_t pid);
   // `pid` may be 0 if the record lacks it.
   void OnComm(pid_t tid, pid_t pid, std::string_view comm);
   void OnExec(pid_t pid, std::string_view comm);
   // The entry stays for a short while, since a dying task still causes events.
   void OnExit(pid_t tid, uint64_t time_ns);
-  // In two steps: resolve as soon as the record is read, and apply when its time has come.
+  // A mapping is added in two steps: ResolveMapping as soon as its record is read, while the file
+  // can still be opened, and OnMapping when the record is reached in time order.
   NewMapping ResolveMapping(pid_t pid, const MappingReport& report, uint64_t time_ns);
   void OnMapping(pid_t pid, NewMapping added);
 
-  // Those that have not exited, as (tid, pid).
+  // The threads that have not exited, as (tid, pid).
   std::vector<std::pair<pid_t, pid_t>> LiveThreads() const;
   bool HasProcess(pid_t pid) const { return processes_.contains(pid); }
   size_t threads() const { return threads_.size(); }
@@ -114,17 +117,17 @@ class TaskTable {
   const std::shared_ptr<AddressSpace>& SpaceOf(pid_t pid);
   void SetSpace(pid_t pid, std::shared_ptr<AddressSpace> space);
   std::shared_ptr<AddressSpace> ReadSpace(pid_t pid, bool open_files);
-  // The mapping of a file that `copy` has taken the place of, if it holds the same code.
+  // The file mapping that `copy` replaced, if both hold the same code. See copied_text.h.
   std::optional<Mapping> OriginalOf(const AddressSpace& space, const Mapping& copy);
   MappingSurvey Survey(pid_t pid) const;
-  // The text, which is empty if it cannot be read, and the thread that showed it.
+  // Returns the text of /proc/PID/maps (empty if unreadable), and the thread it was read through.
   std::pair<std::string, pid_t> ReadMaps(pid_t pid) const;
   bool Keeps(const MappingReport& report) const;
 
   const Caller& caller_;
   const Mappings mappings_;
   MappedFiles files_;
-  // Of every space, snapshots too; and of those in processes_.
+  // The memory of all address spaces including snapshots, and of only those in `processes_`.
   const ByteTally all_bytes_ = std::make_shared<std::atomic<size_t>>(0);
   const ByteTally current_bytes_ = std::make_shared<std::atomic<size_t>>(0);
   absl::node_hash_map<pid_t, Task> threads_;

@@ -42,7 +42,8 @@ inline StatusOr<Fd> Open(const std::string& path, int flags = O_RDONLY, mode_t m
 }
 StatusOr<Fd> Duplicate(int fd);
 
-// Read to the end of the file, which may be a /proc file of unknown size. More than `limit` fails.
+// Reads to the end of the file, which may be a /proc file of unknown size. Fails if it is longer
+// than `limit`.
 StatusOr<std::string> ReadAll(int fd, size_t limit = kDefaultReadLimit);
 StatusOr<std::string> ReadFileAt(int directory, const std::string& path,
                                  size_t limit = kDefaultReadLimit);

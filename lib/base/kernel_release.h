@@ -1,4 +1,4 @@
-// A kernel's version, from its release as `uname -r` prints it.
+// Whether `release`, as `uname -r` prints it, is at least major.minor.
 #pragma once
 
 #include <charconv>

@@ -4,7 +4,8 @@
 
 namespace tracerd::inline base {
 
-// Debian's Abseil checks the order of every lock, under one lock of its own, and may abort.
+// Turns off Abseil's deadlock detection. Debian's build has it on, where it takes a global lock for
+// every Mutex operation, and may abort.
 inline void StopCheckingLockOrder() {
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 }

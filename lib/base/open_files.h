@@ -13,7 +13,7 @@ inline uint64_t OpenFileLimit() {
   return limit.rlim_cur;
 }
 
-// As far as the hard limit allows. Returns the new limit, which children inherit.
+// Raises the soft limit to the hard limit, and returns it. Children inherit the new limit.
 inline uint64_t RaiseOpenFileLimit() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);

@@ -7,7 +7,7 @@
 namespace tracerd::inline base {
 namespace {
 
-// A pipe holds as much, so a write seldom has to wait for the reader.
+// The capacity of a pipe, so a write seldom has to wait for the reader.
 constexpr size_t kBufferBytes = size_t{64} << 10;
 
 }  // namespace

@@ -19,7 +19,7 @@ class Output {
   // Does not own `fd`. `name` is for error messages.
   Output(int fd, std::string name);
 
-  // Room for `size` bytes: write into it, then Commit the end of what was written.
+  // Returns room for `size` bytes. Write into it, then pass the end of what was written to Commit.
   char* Reserve(size_t size) {
     if (buffer_.size() - used_ < size) [[unlikely]]
       MakeRoom(size);

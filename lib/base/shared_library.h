@@ -1,4 +1,5 @@
-// For a library that few runs need, and that would cost every run time or memory if it were linked.
+// Loads a library with dlopen. For libraries that few runs need, and that would cost every run time
+// or memory if they were linked.
 #pragma once
 
 #include <dlfcn.h>
@@ -7,7 +8,7 @@
 
 namespace tracerd::inline base {
 
-// It stays loaded until the process ends.
+// The library stays loaded until the process ends.
 class SharedLibrary {
  public:
   explicit SharedLibrary(const char* name) : name_(name), handle_(dlopen(name, RTLD_NOW)) {
@@ -21,7 +22,7 @@ class SharedLibrary {
     if (function == nullptr) status_ = Unsupported("{} lacks {}", name_, symbol);
   }
 
-  // OK if it was loaded, and has every function that was asked for.
+  // OK if the library was loaded, and has every function passed to Find.
   const Status& status() const { return status_; }
 
  private:

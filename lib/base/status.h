@@ -33,7 +33,7 @@ struct Maker {
 inline constexpr status_internal::Maker<absl::StatusCode::kInvalidArgument> Invalid;
 inline constexpr status_internal::Maker<absl::StatusCode::kNotFound> NotFound;
 inline constexpr status_internal::Maker<absl::StatusCode::kPermissionDenied> Denied;
-// This kernel, CPU or file cannot do it.
+// This kernel, CPU or file does not support the request.
 inline constexpr status_internal::Maker<absl::StatusCode::kUnimplemented> Unsupported;
 // A limit was reached; the message names it.
 inline constexpr status_internal::Maker<absl::StatusCode::kResourceExhausted> Exhausted;

@@ -11,7 +11,7 @@
 
 namespace tracerd::inline base {
 
-// What a C identifier is made of.
+// A letter, a digit or '_'.
 bool IsWordCharacter(char c);
 
 std::string_view Trim(std::string_view text);
@@ -19,9 +19,9 @@ std::string Lowercase(std::string_view text);
 
 // Keeps empty pieces; empty text has no pieces.
 std::vector<std::string_view> Split(std::string_view text, char separator);
-// The runs between white space.
+// Splits at white space, with no empty pieces.
 std::vector<std::string_view> Words(std::string_view text);
-// Without their line ends.
+// The lines of `text`, without their line ends.
 std::vector<std::string_view> Lines(std::string_view text);
 
 // The whole of `text` as a number, or nothing. Base 16 allows a leading "0x".
@@ -56,7 +56,7 @@ struct StringHash {
     return absl::Hash<absl::string_view>()(absl::string_view(text.data(), text.size()));
   }
 };
-// Looks up a std::string_view without copying it.
+// A map with string keys that can be searched by std::string_view without a copy.
 template <typename Value>
 using StringMap = absl::flat_hash_map<std::string, Value, StringHash, std::equal_to<>>;
 

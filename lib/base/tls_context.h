@@ -13,11 +13,12 @@ using TlsContext = std::unique_ptr<SSL_CTX, decltype(&SSL_CTX_free)>;
 struct TlsPaths {
   std::string cert;
   std::string key;
-  // If set, the peer must show a certificate that it signed.
+  // If set, the peer must show a certificate signed by this authority.
   std::string ca;
 };
 
-// Each caller has its own words for a file that cannot be used, so it is told only which one.
+// The result of LoadTls. `fault` says only which file is unusable, since each caller words its own
+// message.
 struct LoadedTls {
   enum Fault { kNoFault, kCert, kKey, kCa };
   Fault fault = kNoFault;

@@ -33,7 +33,7 @@ struct Architecture {
   uint8_t program_counter;
   uint8_t stack_pointer;
   uint8_t frame_pointer;
-  // Where a call leaves its return address; kNoRegister if it pushes it.
+  // The register in which a call leaves its return address; kNoRegister if calls push it.
   uint8_t link_register;
   // A bit for each register that a call preserves.
   uint64_t preserved_registers;

@@ -1,5 +1,6 @@
 // An ELF file with its debug files: names, lines and unwind rules, by ELF address. Each index is
-// built on first use. Not thread-safe. The daemon asks its helper instead: see daemon/symbols.
+// built on first use. Not thread-safe. The daemon uses it only through its helper: see
+// daemon/stacks.
 #pragma once
 
 #include <memory>
@@ -49,9 +50,10 @@ class Binary {
   FunctionMatches FindFunctions(std::string_view pattern);
   // The address of a function or of a plain label, such as the kernel's _stext.
   std::optional<uint64_t> AddressOfSymbol(std::string_view name) const;
-  // From the tables, or the known shape of the code.
+  // The unwind rule from the CFI tables, or from a recognised code pattern.
   UnwindRule RuleAt(uint64_t address);
-  // Where those give no rule, this works one out from the instructions.
+  // Like RuleAt, but infers a rule from the instructions if there is none, and adds the site's
+  // traits.
   CodeSite SiteAt(uint64_t address);
   // The address to look up for a frame at `address`. It differs where Go makes up a return address.
   uint64_t FrameAddressFor(uint64_t address);

@@ -23,7 +23,7 @@ class CallFrameInfo {
   CallFrameInfo& operator=(const CallFrameInfo&) = delete;
   ~CallFrameInfo();
 
-  // Of kind kUnknown where there is none, or it is too intricate for an UnwindRule.
+  // The rule is kUnknown if the table has none, or one too complex for an UnwindRule.
   UnwindRule RuleAt(uint64_t address);
   bool Covers(uint64_t address);
   size_t memory_bytes() const;
@@ -43,7 +43,7 @@ class CallFrameInfo {
   // By end address. libdw runs a function's whole program again for each address that it is asked
   // about, though most of the function shares one rule.
   absl::btree_map<uint64_t, Row> rows_;
-  // Apart, so that the tree's nodes hold many rows.
+  // Stored outside `rows_`, so that each B-tree node holds many rows.
   std::deque<UnwindRule> rules_;
 };
 

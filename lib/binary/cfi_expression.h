@@ -16,7 +16,7 @@ namespace tracerd::inline binary {
 struct ExpressionContext {
   uint8_t program_counter;
   uint64_t address;
-  // Unless null, it is set if the expression reads the program counter.
+  // If not null, *address_matters is set when the expression reads the program counter.
   bool* address_matters = nullptr;
 };
 

@@ -87,8 +87,8 @@ UnwindRule CodePath::RuleAtStart() const {
   // A stack pointer from anywhere else belongs to another stack.
   if (!IsPlain(frame) || !(IsOnStack(frame) || Preserves(*architecture_, frame.base))) return {};
   if (!IsKnown(returns) || (IsOnStack(frame) && frame.offset < 0)) return {};
-  // A call from no frame at all is how it looks when the call never returns, and the path has run
-  // on into the next function.
+  // A call made without a frame suggests that the call never returns, and that the path has run on
+  // into the next function.
   if (has_called_ && returns == RuleValue::At(shallowest_call_.base, shallowest_call_.offset) &&
       architecture_->link_register == kNoRegister) {
     return {};
@@ -148,7 +148,8 @@ UnwindRule CodePath::RuleAtEnd() const {
     rule.return_address = RuleValue::At(anchor, -registers_[anchor].offset);
   }
   if (!IsKnown(rule.return_address)) {
-    // It pops what it never pushed, and calls with no way back: clone has given it a new stack.
+    // Code that pops what it never pushed, after a system call, and ends in a call, starts a thread
+    // on the stack that clone gave it.
     const bool starts_thread = is_above_entry && has_called_kernel_ && just_called_;
     return {.kind = starts_thread ? UnwindRule::kOutermost : UnwindRule::kUnknown};
   }

@@ -1,5 +1,5 @@
-// One way through machine code, run on symbols: each register and stack slot holds a value in terms
-// of the registers at the path's start. From that follows an unwind rule for either end.
+// Symbolic execution of one path through machine code. Each register and stack slot holds a value
+// in terms of the registers at the path's start, which gives an unwind rule for either end.
 #pragma once
 
 #include <array>
@@ -16,15 +16,15 @@ class CodePath {
 
   void Run(const StackEffect& effect);
 
-  // For the start of a path that has just returned.
+  // The rule at the path's start. The path must have just run a return.
   UnwindRule RuleAtStart() const;
-  // For the end of a path that started at a function's entry.
+  // The rule at the path's end. The path must have started at a function's entry.
   UnwindRule RuleAtEnd() const;
 
   bool has_called() const { return has_called_; }
   // Nothing but padding has run since a call, which may be one that never returns.
   bool just_called() const { return just_called_; }
-  // It has run through padding after a call: into a loop, or else into the next function.
+  // The path ran through padding after a call, and so may have left its function for the next.
   bool is_doubtful() const { return is_doubtful_; }
   // A preserved register has been popped, and no jump or call has run since.
   bool is_in_epilogue() const { return is_in_epilogue_; }
@@ -39,14 +39,14 @@ class CodePath {
   void Store(const RuleValue& address, const RuleValue& value);
   void Overwrite(uint64_t registers);
   bool IsOnStack(const RuleValue& value) const;
-  // The register from which the frame address is best reckoned; kNoRegister if there is none.
+  // The best base register for the frame address; kNoRegister if there is none.
   uint8_t Anchor() const;
   // Where the value that register `number` had at the entry is now.
   RuleValue PlaceOf(uint8_t number, int32_t entry_frame_offset) const;
   RuleValue RegisterWith(const RuleValue& value) const;
 
   const Architecture* architecture_;
-  // Without a base where the value is not known.
+  // An unknown value has the base kNoRegister.
   std::array<RuleValue, kRegisterCount> registers_;
   std::vector<Slot> slots_;
   // The highest stack pointer at any call.

@@ -21,27 +21,29 @@ struct SiteTraits {
   // From here to the start of the function that the call goes to; 0 if that is not known.
   int32_t callee_distance = 0;
   FrameRecord frame_record = kAnything;
-  // It is the last byte of a call, as a return address less one must be.
+  // The address is the last byte of a call instruction, as a return address minus 1 must be.
   bool ends_call = false;
-  // The rules come from the machine code, and from no table.
+  // The rules were inferred from the machine code, not read from a table.
   bool is_inferred = false;
   // The caller's frame may be on another stack.
   bool switches_stack = false;
-  // The byte before it may be a whole push or return. A probe's trap on one leaves the program
-  // counter here, though the instruction has not run.
+  // The previous byte may be a one-byte push or return. A uprobe's trap on such an instruction
+  // leaves the program counter here before the instruction has run.
   bool may_follow_trap = false;
 };
 
 struct CodeSite {
   UnwindRule rule;
-  // With `is_inferred`, `rule` is for a frame that was interrupted here, and this for a caller.
+  // If `is_inferred`: the rule for a frame that is in a call here. `rule` is then for a frame that
+  // was interrupted here.
   UnwindRule rule_in_call;
   SiteTraits traits;
 };
 
-// Those that the bytes up to `address` show.
+// The traits that can be read from the code bytes up to `address`.
 SiteTraits TraitsOfCode(const ElfFile& file, uint64_t address);
-// Whether the frame pointer points to a record of the caller's, and of the return address.
+// Whether the frame pointer points to a frame record: the caller's frame pointer and the return
+// address.
 bool KeepsFrameRecord(const UnwindRule& rule, const Architecture& architecture);
 
 }  // namespace tracerd::inline binary

@@ -10,12 +10,12 @@ namespace tracerd::inline binary {
 // A condition is a truth table: bit i says whether it holds when the CPU's flags, packed into five
 // bits, are i. x86-64 packs OF SF ZF PF CF from the top down, and arm64 N Z C V.
 inline constexpr uint32_t kAlways = 0xffffffff;
-// It depends on more than the flags.
+// The condition depends on more than the flags.
 inline constexpr uint32_t kUnknownCondition = 0;
 
 struct FlowInstruction {
   enum Flow : uint8_t {
-    // Calls too, since they come back.
+    // Includes calls, since they return to the next instruction.
     kContinues,
     kReturns,
     kJumps,
@@ -37,8 +37,8 @@ struct FlowInstruction {
   bool inert = false;
   // A target mark for indirect branches. The instruction after it is usually cheaper to probe.
   bool is_landing_pad = false;
-  // Under a probe the kernel carries it out itself. Any other instruction is single-stepped, which
-  // takes a second trap.
+  // The kernel emulates this instruction under a uprobe. Others are single-stepped, which takes a
+  // second trap.
   bool emulated = false;
 };
 

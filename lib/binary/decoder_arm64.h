@@ -19,7 +19,8 @@ class Arm64Decoder {
   Arm64Decoder& operator=(const Arm64Decoder&) = delete;
   ~Arm64Decoder();
 
-  // The instruction that `code` starts with, until the next call. Null if it is not a valid one.
+  // Decodes the first instruction of `code`; null if it is invalid. The result is valid until the
+  // next call.
   const cs_insn* Decode(std::string_view code, uint64_t address);
 
  private:

@@ -6,11 +6,12 @@
 
 namespace tracerd::inline binary {
 
-// C++ with its parameters, or Rust of either scheme without its hash; anything else is unchanged.
-// A compiler's suffix is kept (`f(int).cold`), but for `.llvm.N`, which differs in every build.
+// Demangles C++ with its parameters, and Rust (either scheme) without its hash; anything else is
+// unchanged. A compiler's suffix is kept (`f(int).cold`), except `.llvm.N`, which differs in every
+// build.
 std::string Demangle(std::string_view symbol);
 
-// The same without return type, parameters and suffix: `ns::Type::f`.
+// Like Demangle, but without return type, parameters and suffix: `ns::Type::f`.
 std::string DemangleBare(std::string_view symbol);
 
 // `f` for `f.isra.0`, `f.constprop.1.cold` and the like.

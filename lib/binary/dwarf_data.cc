@@ -15,7 +15,7 @@ namespace {
 constexpr uint32_t kZstdCompression = 2;
 constexpr uint64_t kLargestSection = 4 * kGiB;
 
-// They describe variables and macros, or are indexes by name.
+// Sections that describe variables and macros, or index names, are not needed.
 bool IsUnused(std::string_view section) {
   return section.starts_with(".debug_loc") || section.starts_with(".debug_mac") ||
          section.starts_with(".debug_pub") || section == ".debug_names";

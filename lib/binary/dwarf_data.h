@@ -15,13 +15,13 @@ bool HasDwarfSection(const ElfFile& file, std::string_view suffix);
 
 class DwarfData {
  public:
-  // Both must outlive it; `supplement`, the file that dwz shares among several, may be null.
+  // Both files must outlive this object. `supplement` is dwz's shared debug file, and may be null.
   DwarfData(const ElfFile& file, const ElfFile* supplement);
   DwarfData(const DwarfData&) = delete;
   DwarfData& operator=(const DwarfData&) = delete;
   ~DwarfData();
 
-  // Null if the file has none that can be read.
+  // Null if the file has no readable DWARF.
   Dwarf* handle() const { return dwarf_; }
   size_t memory_bytes() const { return expanded_bytes_; }
 

@@ -1,4 +1,5 @@
-// One ELF file: its segments, sections and notes. It may be garbage, so the daemon never opens one.
+// One ELF file: its segments, sections and notes. Files are untrusted, so the daemon leaves parsing
+// them to its helper.
 #pragma once
 
 #include <memory>
@@ -28,7 +29,7 @@ struct ElfSection {
   bool Holds(uint64_t at) const { return at - address < size; }
 };
 
-// Every view lasts as long as the file.
+// Every string_view that it returns is valid for the life of the ElfFile.
 class ElfFile {
  public:
   // Maps the file; `fd` is not kept.

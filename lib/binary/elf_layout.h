@@ -7,7 +7,7 @@
 
 namespace tracerd::inline binary {
 
-// A PT_LOAD, as far as the file backs it.
+// The part of a PT_LOAD segment that is backed by the file.
 struct LoadSegment {
   uint64_t offset;
   uint64_t address;

@@ -14,7 +14,7 @@ struct ElfNote {
   std::string_view content;
 };
 
-// Appends them, up to the first that is cut short.
+// Appends the notes in `bytes`, stopping at the first truncated one.
 void ParseElfNotes(std::string_view bytes, uint64_t alignment, std::vector<ElfNote>& notes);
 
 // Raw bytes; empty if there is none.

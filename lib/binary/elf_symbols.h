@@ -14,7 +14,7 @@ struct ElfSymbol {
   uint64_t size = 0;
   uint8_t type = 0;
   uint8_t binding = 0;
-  // Null for one that is undefined or absolute.
+  // Null for an undefined or absolute symbol.
   const ElfSection* section = nullptr;
 };
 

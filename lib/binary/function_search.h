@@ -1,4 +1,4 @@
-// From a name or a glob to the entries of functions.
+// Finds function entry points by name or glob.
 #pragma once
 
 #include <span>

@@ -12,9 +12,9 @@ namespace tracerd::inline binary {
 
 bool IsGoBinary(const ElfFile& file);
 
-// Go's unwind tables give these a caller like any other function's, but nothing is above them.
+// Whether the function is the root of a Go stack. Go's unwind tables wrongly give it a caller.
 bool StartsGoStack(std::string_view symbol);
-// The same for one whose caller is on another stack.
+// Whether the function's caller is on another stack.
 bool SwitchesGoStack(std::string_view symbol);
 // Go makes this function's entry the return address of a callback from C.
 bool MarksGoStackSwitch(std::string_view symbol);

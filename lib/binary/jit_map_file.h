@@ -1,4 +1,4 @@
-// Keeps a JitMap in step with its file, which one runtime appends to and another writes anew.
+// Keeps a JitMap in step with its file. Some runtimes append to the file, and others rewrite it.
 #pragma once
 
 #include <sys/stat.h>
@@ -8,7 +8,7 @@
 
 namespace tracerd::inline binary {
 
-// Differs whenever the file's content may.
+// Changes whenever the file's content may have changed.
 struct JitMapVersion {
   uint64_t inode = 0;
   uint64_t bytes = 0;
@@ -27,9 +27,9 @@ class JitMapFile {
   bool WasOnlyAppendedTo(int fd, const JitMapVersion& now) const;
 
   JitMap names_;
-  // As far as it has been read.
+  // The version of the file that has been read.
   JitMapVersion version_;
-  // The end of that.
+  // The last bytes read, to tell an append from a rewrite.
   std::string tail_;
 };
 

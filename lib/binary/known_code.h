@@ -10,14 +10,13 @@
 
 namespace tracerd::inline binary {
 
-// For the code that a signal handler returns to. On arm64 the kernel leaves its description out or
-// gives only a part, and on x86-64 musl has none and Go a wrong one. Of kind kUnknown anywhere
-// else.
+// The rule for the code that a signal handler returns to; kUnknown elsewhere. Its CFI is missing or
+// partial in arm64's kernel, and on x86-64 it is missing in musl and wrong in Go.
 UnwindRule SignalTrampolineRuleArm64(const ElfFile& file, uint64_t address);
 UnwindRule SignalTrampolineRuleX86_64(const ElfFile& file, uint64_t address);
 
-// For the system call in glibc's clone on x86-64. Its description ends just before it, since both
-// threads go on from there. Of kind kUnknown anywhere else.
+// The rule for the system call in glibc's clone on x86-64; kUnknown elsewhere. The CFI ends just
+// before the call, since both threads continue from there.
 UnwindRule CloneRule(const ElfFile& file, uint64_t address);
 
 // For _init and _fini on x86-64. Of kind kUnknown anywhere else.
@@ -27,12 +26,13 @@ UnwindRule InitRule(const ElfFile& file, uint64_t address);
 // vdso's clocks do. Of kind kUnknown for any other.
 UnwindRule LeafRule(const ElfFile& file, uint64_t start, uint64_t size);
 
-// The rule that `described` gives, corrected in glibc's lazy binding on arm64, whose description
-// leaves out the two words that the PLT has pushed.
+// The rule that `described` gives, corrected for glibc's lazy binding on arm64, whose CFI leaves
+// out the two words that the PLT has pushed.
 UnwindRule CorrectedRule(const ElfFile& file, uint64_t address,
                          absl::FunctionRef<UnwindRule(uint64_t address)> described);
 
-// For an address in a PLT, which lld and mold do not describe, nor any linker on arm64.
+// The rule for an address in a PLT. lld and mold write no CFI for a PLT, and on arm64 no linker
+// does.
 UnwindRule PltRuleX86_64(const ElfFile& file, uint64_t address);
 UnwindRule PltRuleArm64(const ElfFile& file, uint64_t address);
 

@@ -22,7 +22,8 @@ bool CallsOrMovesStack(uint32_t word) {
       kMasksAndValues, [word](const auto& form) { return (word & form.first) == form.second; });
 }
 
-// No true rule has the return address above the frame address, in the caller's frame.
+// Recognises the wrong CFI of glibc's lazy binding: no correct rule has the return address above
+// the frame address.
 bool IsOfLazyBinding(const UnwindRule& rule) {
   return rule.kind == UnwindRule::kCall &&
          rule.return_address == RuleValue::At(RuleValue::kFrameAddress, 8);

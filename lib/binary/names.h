@@ -11,7 +11,7 @@ namespace tracerd::inline binary {
 struct SourceLocation {
   // Demangled.
   std::string function;
-  // The symbol as the file has it; empty where that is `function`.
+  // The symbol as the file has it; empty if it equals `function`.
   std::string raw_name;
   // Empty and 0 if not known.
   std::string file;
@@ -26,7 +26,7 @@ struct AddressName {
 };
 
 struct FunctionInfo {
-  // Demangled, and as the file has it.
+  // `name` is demangled; `raw_name` is as the file has it.
   std::string name;
   std::string raw_name;
   uint64_t address = 0;
@@ -64,7 +64,7 @@ struct UsdtProbe {
   // Set only if two writable segments map the semaphore's page of the file, as lld and mold lay it
   // out. While the file is being loaded, the kernel raises the copy in the wrong one.
   struct SharedPage {
-    // Of an instruction that runs once the file is loaded; 0 if none is known.
+    // The file offset of an instruction that runs after loading; 0 if none is known.
     uint64_t startup_offset = 0;
     // From that instruction to the semaphore, in memory.
     uint64_t distance = 0;

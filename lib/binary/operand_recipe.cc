@@ -30,7 +30,8 @@ Flow DecodeAround(uint16_t machine, std::string_view code, size_t offset) {
   return {};
 }
 
-// Code that is seldom run also jumps back, from beyond its function's return.
+// Whether `jump` closes a loop. Cold code placed after a function's return also jumps backwards,
+// but is no loop.
 bool EndsLoop(const Flow& flow, const FlowInstruction& jump) {
   if (jump.flow != FlowInstruction::kJumps || jump.target > jump.address) return false;
   return jump.taken_when != kAlways || std::ranges::none_of(flow, [&](const FlowInstruction& each) {

@@ -1,4 +1,4 @@
-// How to compute, from the registers of a timer sample, the data address that it was busy with.
+// Computes the data address that an instruction accessed from the registers of a timer sample.
 #pragma once
 
 #include <cstdint>
@@ -35,9 +35,10 @@ struct OperandRecipe {
 
 // The memory operand of one instruction.
 struct InstructionAccess {
-  // For the registers as they are before it runs.
+  // The recipe for the registers as they are before the instruction runs.
   std::optional<OperandRecipe> before;
-  // For those that it leaves; unset if it overwrote one that its address needs.
+  // The recipe for the registers after it has run; unset if it overwrote one that the address
+  // needs.
   std::optional<OperandRecipe> after;
   // It can be interrupted part way, like `rep movsb`.
   bool repeats = false;
@@ -49,10 +50,10 @@ struct InstructionAccess {
 InstructionAccess DecodeAccessX86_64(std::string_view code);
 InstructionAccess DecodeAccessArm64(std::string_view code);
 
-// An interrupt is taken when a slow instruction ends, so this is the operand of the instruction
-// before the one at `offset` in `code`, or else that one's own. Before the head of a loop
-// comes the loop's end. `machine` is as in an ELF header.
-// `code` need not start at an instruction.
+// The recipe for a sample at `offset` in `code`. An interrupt is taken when a slow instruction
+// ends, so this prefers the operand of the previous instruction, and falls back to the one at
+// `offset`. At the head of a loop, the previous instruction is the loop's last. `machine` is as in
+// an ELF header. `code` need not start at an instruction.
 std::optional<OperandRecipe> FindOperandRecipe(uint16_t machine, std::string_view code,
                                                size_t offset);
 

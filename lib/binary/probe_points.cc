@@ -8,7 +8,7 @@
 namespace tracerd::inline binary {
 namespace {
 
-// Each function that is followed traps on its returns whoever calls it.
+// Bounds how many tail-called functions get probes, since their returns trap for every caller.
 constexpr size_t kMaxRegions = 12;
 constexpr uint64_t kMaxFunctionBytes = 4 << 20;
 
@@ -23,7 +23,7 @@ struct Region {
   bool HasBoundary(uint64_t address) const {
     return std::ranges::binary_search(instructions, address, {}, &FlowInstruction::address);
   }
-  // Data among the code could decode as anything, but would hardly pass both of these tests.
+  // Detects data among the code, which can decode as anything but would rarely pass both tests.
   bool IsSound() const {
     return !instructions.empty() && instructions.back().address + instructions.back().size == end &&
            std::ranges::all_of(instructions, [&](const FlowInstruction& instruction) {
@@ -52,7 +52,7 @@ class Search {
       if (!with_exits_) return result_;
       return Unsupported("its code does not decode from end to end, so its returns are not known");
     }
-    // Only a switch's table may lead to the cold part.
+    // Follow the cold part explicitly, since only a switch's jump table may lead to it.
     if (const auto cold = code_.address_of(function_.raw_name + ".cold")) Follow(*cold);
     for (size_t i = 0; i < regions_.size(); ++i) {
       for (const FlowInstruction& instruction : regions_[i].instructions) {

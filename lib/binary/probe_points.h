@@ -23,7 +23,8 @@ struct ProbePoint {
     // A return of a function that this one tail-calls. It ends the call only if the stack is as it
     // was at the entry.
     kCalleeReturn,
-    // A jump that cannot be followed. It ends the call on the same condition.
+    // A jump whose target is unknown. Like kCalleeReturn, it ends the call only if the stack is as
+    // it was at the entry.
     kJumpAway,
   };
 
@@ -39,9 +40,9 @@ struct ProbePoint {
 struct ProbePoints {
   // The entry comes first.
   std::vector<ProbePoint> points;
-  // It tail-calls another function, whose time is part of its own.
+  // The function tail-calls another, whose time counts as its own.
   bool hands_over = false;
-  // It may leave by a jump that cannot be followed, where its time then ends.
+  // The function may leave by a jump with an unknown target, and is then timed only up to the jump.
   bool ends_at_jump = false;
 };
 

@@ -1,5 +1,5 @@
-// Unwind rules for code that no table describes, such as musl's, worked out from its instructions:
-// by following them on to a return, and from the function's entry.
+// Infers unwind rules for code without CFI, such as musl's, by following its instructions forward
+// to a return, and from the function's entry.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -15,13 +15,13 @@ namespace tracerd::inline binary {
 
 class RuleInference {
  public:
-  // The start of the function that symbols or tables put an address in, if they do.
+  // Returns the start of the function that holds an address, if symbols or unwind tables give it.
   using FindFunction = std::function<std::optional<uint64_t>(uint64_t address)>;
 
   RuleInference(const ElfFile& file, FindFunction find_function);
 
-  // Both give the kind kUnknown where the code does not say, or says two things.
-  // For a frame that is about to run the instruction at `address`.
+  // The rule for a frame that is about to run the instruction at `address`. This and RuleInCall
+  // give kUnknown if the code gives no rule, or conflicting rules.
   UnwindRule RuleBefore(uint64_t address) { return Infer(address, /*in_call=*/false); }
   // For a frame whose call will return to `address`.
   UnwindRule RuleInCall(uint64_t address) { return Infer(address, /*in_call=*/true); }
@@ -34,7 +34,7 @@ class RuleInference {
 
   struct Finding {
     UnwindRule rule;
-    // Of the path that gave it.
+    // Copied from the CodePath that gave the rule.
     bool has_called = false;
     bool is_doubtful = false;
   };
@@ -47,7 +47,8 @@ class RuleInference {
   // True only for a short function, all of whose paths end in a trap or a loop.
   bool NeverReturns(uint64_t function, int depth);
   const StackEffect& EffectAt(uint64_t address);
-  // In order: the addresses in the block around this one that nearby code calls or takes.
+  // Probable function entries in the block around `address`, sorted: the addresses that nearby code
+  // calls or takes.
   const std::vector<uint64_t>& LikelyEntries(uint64_t address);
 
   const ElfFile& file_;

@@ -99,7 +99,7 @@ std::vector<SourceLocation> SourceLines::Locate(uint64_t address, bool name_oute
 std::optional<Dwarf_Die> SourceLines::FindUnit(uint64_t address) {
   Dwarf_Die unit;
   if (dwarf_addrdie(dwarf_, address, &unit) != nullptr) return unit;
-  // That needs .debug_aranges, in which clang and Go do not list their units.
+  // dwarf_addrdie needs .debug_aranges, in which clang and Go do not list their units.
   if (!unit_ranges_) {
     unit_ranges_.emplace();
     for (Dwarf_CU* at = nullptr;

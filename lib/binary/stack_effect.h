@@ -19,7 +19,7 @@ struct StackEffect {
     kPads,
     kCalls,
     kCallsKernel,
-    // Or makes a tail call. Its moves leave the return address in the program counter.
+    // A return or a tail call. `moves` leave the return address in the program counter.
     kReturns,
     kJumps,
     kMayJump,
@@ -29,11 +29,11 @@ struct StackEffect {
     kStops,
   };
 
-  // Between a register and `base` + `offset`, or the word at that address.
+  // Sets a register to `base` + `offset`, or loads or stores it at that address.
   struct Move {
     enum Kind : uint8_t { kSet, kLoad, kStore };
     Kind kind;
-    // kNoRegister stores a value that is not followed.
+    // The register. kNoRegister means that an untracked value is stored.
     uint8_t number;
     uint8_t base;
     int64_t offset;
@@ -49,15 +49,16 @@ struct StackEffect {
   uint64_t overwritten = 0;
 };
 
-// Of the instruction that `code` starts with, which lies at `address`.
+// The effect of the first instruction of `code`, which lies at `address`.
 StackEffect StackEffectX86_64(std::string_view code, uint64_t address);
 StackEffect StackEffectArm64(std::string_view code, uint64_t address);
 
-// The addresses that `code` calls or takes, among which are its functions. Some are neither.
+// The addresses that `code` calls or takes, as candidates for function entries. Some are false
+// matches.
 std::vector<uint64_t> ReferencesX86_64(std::string_view code, uint64_t address);
 std::vector<uint64_t> ReferencesArm64(std::string_view code, uint64_t address);
 
-// If `code` ends with a call: how far from that end its target is, or 0 if it is computed.
+// If `code` ends with a call: the distance from that end to its target, or 0 for an indirect call.
 std::optional<int64_t> FinalCallX86(std::string_view code);
 std::optional<int64_t> FinalCallArm64(std::string_view code);
 

@@ -59,7 +59,7 @@ uint16_t Rank(const ElfSymbol& symbol) {
 }
 
 const Symbol* Search(std::span<const Symbol> symbols, uint64_t address) {
-  // Hand-written code nests one symbol in another, so the nearest start may not be the cover.
+  // Hand-written code nests one symbol in another, so the nearest symbol may not cover the address.
   constexpr int kNestedSymbols = 8;
   auto at = std::ranges::upper_bound(symbols, address, {}, &Symbol::address);
   for (int tries = 0; at != symbols.begin() && tries < kNestedSymbols; ++tries) {

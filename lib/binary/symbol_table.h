@@ -27,7 +27,7 @@ struct Symbol {
 
 class SymbolTable {
  public:
-  // Both must outlive the table; `debug` may be null.
+  // Both files must outlive the table; `debug` may be null.
   SymbolTable(const ElfFile& file, const ElfFile* debug);
 
   // The best name for the function or PLT stub that covers `address`; null if none does.

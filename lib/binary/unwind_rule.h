@@ -1,5 +1,5 @@
-// How to get from one frame to its caller's, at one address. It is what remains of DWARF's call
-// frame programs and expressions once the address is known, and is safe to apply whatever it holds.
+// How to get from a frame to its caller's at one address: DWARF call frame information, evaluated
+// for that address. A rule is safe to apply even if its content is untrusted.
 #pragma once
 
 #include <cstdint>

@@ -88,7 +88,8 @@ UnwindStep Unwinder::Step(const UnwindRule& rule) {
       (interrupted_ ? frame_address < stack_pointer() : frame_address <= stack_pointer())) {
     return UnwindStep::kBadFrame;
   }
-  // Runtimes that make their own stacks end them so. In a leaf it means that the rule is wrong.
+  // Runtimes that build their own stacks end them with a return address of 0. In a leaf it means
+  // that the rule is wrong.
   if (return_address == 0) return interrupted_ ? UnwindStep::kBadFrame : UnwindStep::kOutermost;
 
   RestoreRegisters(rule, frame_address);

@@ -20,7 +20,7 @@ class Unwinder {
 
   // An address inside the frame's current instruction: for a caller, the return address less one.
   uint64_t address() const { return address_; }
-  // The frame stopped at any instruction, and not at a call.
+  // The frame was interrupted at an arbitrary instruction, instead of being in a call.
   bool interrupted() const { return interrupted_; }
   uint64_t stack_pointer() const { return registers_.get(architecture_->stack_pointer); }
   std::optional<uint64_t> frame_pointer() const {
@@ -28,14 +28,15 @@ class Unwinder {
     return registers_.has(number) ? std::optional(registers_.get(number)) : std::nullopt;
   }
   bool is_in_copy() const { return stack_pointer() - stack_start_ <= stack_.size(); }
-  // For one that the last step found, and that is known to stand for another.
+  // Replaces the return address that the last step found, such as a uretprobe's trampoline.
   void ReplaceReturnAddress(uint64_t address) { MoveTo(address, stack_pointer(), false); }
 
   UnwindStep Step(const UnwindRule& rule);
   // For code that has no rule, such as a JIT's.
   UnwindStep StepByFramePointer();
   bool came_by_frame_pointer() const { return came_by_frame_pointer_; }
-  // A chain of frame records has ended in 0. Only in code that always keeps them is that its root.
+  // The frame-pointer chain has ended in 0. That is the stack's root only in code that always keeps
+  // frame pointers.
   bool at_end_of_chain() const {
     return came_by_frame_pointer_ && registers_.get(architecture_->frame_pointer) == 0;
   }

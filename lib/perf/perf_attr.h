@@ -1,4 +1,4 @@
-// What every user of a perf_event_attr has to agree on: kinds of event, precision and rates.
+// Helpers for perf_event_attr: kinds of event, and sampling rates.
 #pragma once
 
 #include <linux/perf_event.h>
@@ -7,8 +7,8 @@
 
 namespace tracerd::inline perf_records {
 
-// As the sample_type of an inherited event, it stops the kernel from swapping the events of related
-// tasks (see daemon/kernel/probes/context_swaps.h). Before Linux 6.12 it is refused, with EINVAL.
+// With this sample_type, an inherited event stops the kernel from swapping the events of related
+// tasks (see daemon/kernel/probes/context_swaps.h). Before Linux 6.12 it is refused with EINVAL.
 inline constexpr uint64_t kForbidsContextSwaps = PERF_SAMPLE_READ | PERF_SAMPLE_TID;
 
 inline bool TakesSamples(const perf_event_attr& attr) { return attr.sample_period != 0; }
@@ -18,12 +18,12 @@ inline bool IsClock(const perf_event_attr& attr) {
          (attr.config == PERF_COUNT_SW_CPU_CLOCK || attr.config == PERF_COUNT_SW_TASK_CLOCK);
 }
 
-// The kernel counts these itself, so any number of them run at once.
+// These events need no hardware counter, so any number of them can run at once.
 inline bool IsSoftwareEvent(const perf_event_attr& attr) {
   return attr.type == PERF_TYPE_SOFTWARE || attr.type == PERF_TYPE_TRACEPOINT;
 }
 
-// As a spec gives it: 0 for what it leaves open.
+// The sampling rate from a spec; 0 means not given.
 struct SamplingRate {
   uint64_t frequency = 0;
   uint64_t period = 0;

@@ -18,7 +18,7 @@ struct PerfSample {
   uint64_t time_ns = 0;
   pid_t pid = 0;
   pid_t tid = 0;
-  // It came too late to be in order: call builder.CountLateRow() if it becomes a row.
+  // The sample arrived out of time order: call builder.CountLateRow() if it becomes a row.
   bool late = false;
   // Taken in kernel mode. For scope `own`, `ip` is then 0.
   bool in_kernel = false;

@@ -1,4 +1,5 @@
-// What one CPU's ring of samples has lost, and whether a lack of room can have been the cause.
+// Counts the samples that one CPU's ring has lost, and tracks whether a full ring could be the
+// cause.
 #pragma once
 
 #include <algorithm>
@@ -11,7 +12,8 @@ class RingLoss {
  public:
   explicit RingLoss(uint64_t ring_bytes) : ring_bytes_(ring_bytes) {}
 
-  // Around each round of reading. `front_bytes` is the size of the oldest record, if there is one.
+  // Call BeginRound and EndRound around each pass over the ring. `front_bytes` is the size of the
+  // oldest record, or 0.
   void BeginRound(uint64_t unread_bytes, uint64_t front_bytes) {
     unread_at_start_ = unread_bytes;
     largest_record_bytes_ = std::max(largest_record_bytes_, front_bytes);
@@ -19,16 +21,17 @@ class RingLoss {
     is_full_ = HasNoRoom(unread_bytes);
     unsettled_ |= is_full_;
   }
-  // The ring may have filled up and been emptied again meanwhile, but only with this much in all.
+  // The ring may have filled during the round, but only if the bytes unread at its start and at its
+  // end add up to a full ring.
   void EndRound(uint64_t unread_bytes) { ever_full_ |= HasNoRoom(unread_at_start_ + unread_bytes); }
 
-  // The kernel writes a LOST record only before the next record that fits, which may never come.
-  // So a loss may be untold if the ring was full when it last held anything...
+  // Whether the ring was full when it last held records. A loss may then be unreported: the kernel
+  // writes a LOST record only before the next record that fits, which may never come.
   bool is_full() const { return is_full_; }
-  // ...or has been since the kernel's own count was last taken.
+  // Whether the ring has been full since the last OnKernelCount.
   bool unsettled() const { return unsettled_; }
 
-  // Each returns how many samples are lost beyond those that an earlier call returned.
+  // Both return the number of lost samples that no earlier call has reported.
   uint64_t OnLostRecord(uint64_t count) { return Reach(recorded_ += count); }
   uint64_t OnKernelCount(uint64_t total) {
     unsettled_ = false;

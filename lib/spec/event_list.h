@@ -14,12 +14,12 @@ namespace tracerd::inline spec {
 struct EventTerm {
   std::string name;
   std::optional<std::string> value;
-  // An offset in the list, as are all positions here.
+  // A byte offset in the event list, as are all positions in this file.
   size_t position = 0;
 };
 
 struct EventText {
-  // With its terms and modifiers.
+  // The event as written, with its terms and modifiers.
   std::string text;
   size_t position = 0;
   // Such as "cycles", "sched:sched_switch", "mem:0x1000/8:w", or the "cpu" of "cpu/event=1/".
@@ -35,12 +35,12 @@ struct EventGroupText {
 };
 
 inline constexpr std::string_view kEventModifiers = "ukhpPGHIDe";
-// The highest precise_ip, and so the most that `p` may repeat.
+// The highest precise_ip, and so the most times that `p` may repeat.
 inline constexpr unsigned kMaxPrecise = 3;
 
 StatusOr<std::vector<EventGroupText>> ParseEventList(std::string_view list);
 
-// Invalid, as "event 'LIST', at position N: PROBLEM", where the first byte is position 1.
+// An Invalid error: "event 'LIST', at position N: PROBLEM". N counts from 1.
 Status EventSyntaxError(std::string_view list, size_t position, std::string_view problem);
 
 // Checks the modifiers that begin at `position` in the list.

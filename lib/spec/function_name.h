@@ -46,7 +46,7 @@ struct ProbeName {
   // For a USDT probe, `function` is its name.
   FunctionName target;
   std::string provider;
-  // Whether a list was given. Without one, a probe records every value that it knows of.
+  // Whether a list of values was given. Without a list, a probe records every value that it knows.
   bool has_values = false;
   std::vector<ProbeValue> values;
 
@@ -56,7 +56,7 @@ struct ProbeName {
   std::string EventName(std::string_view match = "") const;
 };
 
-// Whether it starts as a probe does; if not, it names tracepoints.
+// Whether `text` has a probe's prefix, such as "kprobe:". Otherwise it names tracepoints.
 bool IsProbeName(std::string_view text);
 StatusOr<ProbeName> ParseProbeName(std::string_view text);
 

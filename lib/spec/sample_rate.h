@@ -5,7 +5,7 @@
 
 namespace tracerd::inline spec {
 
-// As a spec's `frequency`: as often as the host's kernel allows.
+// A spec's `frequency` that asks for the highest rate that the host's kernel allows.
 inline constexpr uint32_t kHighestFrequency = UINT32_MAX;
 
 }  // namespace tracerd::inline spec

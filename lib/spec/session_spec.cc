@@ -25,7 +25,7 @@ Status CheckName(const std::string& name) {
   return OkStatus();
 }
 
-// A source may compare each text, and each entry of a list, with thousands of names.
+// Bounds texts and lists, since a source may compare each with thousands of names.
 Status CheckLengths(const google::protobuf::Message& message) {
   using google::protobuf::FieldDescriptor;
   const auto& fields = *message.GetReflection();

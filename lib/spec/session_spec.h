@@ -11,7 +11,7 @@ Status CheckSessionSpec(const v1::SessionSpec& spec);
 // Refuses a message that holds, at any depth, a field that this release does not know.
 Status CheckNoUnknownFields(const google::protobuf::Message& message);
 
-// It names no tasks, and so stands for all that run on its CPUs.
+// Whether the target names no tasks, and so covers every task on its CPUs.
 bool CoversEveryTask(const v1::Target& target);
 
 // "counters", "samples" and so on.

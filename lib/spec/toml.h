@@ -11,7 +11,7 @@
 
 namespace tracerd::inline spec {
 
-// Where each key stood, for errors that are found after parsing.
+// The line of each key in a TOML file, for errors that are found after parsing.
 struct KeyPlaces {
   std::string file;
   // By path, such as "sessions[0].name".
@@ -28,7 +28,8 @@ StatusOr<KeyPlaces> LoadToml(const std::string& file, google::protobuf::Message&
 
 std::string ToToml(const google::protobuf::Message& message);
 
-// Tells "64M" and "2mb" from "30s" and "2m", where either a size or a time will do.
+// Whether `text` is a size ("64M", "2mb") rather than a time ("30s", "2m"), for keys that take
+// either.
 bool LooksLikeSize(std::string_view text);
 
 }  // namespace tracerd::inline spec

@@ -6,7 +6,7 @@
 
 #include <cstdint>
 
-// toml++ 3.3 takes it for impossible that a letter such as é is tested for being white space.
+// toml++ 3.3 reaches TOML_UNREACHABLE when it tests a letter such as é for being white space.
 #pragma push_macro("TOML_UNREACHABLE")
 #undef TOML_UNREACHABLE
 #define TOML_UNREACHABLE return false

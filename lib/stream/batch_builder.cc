@@ -146,7 +146,7 @@ void BatchBuilder::EncodeTable(Table& table) {
     segment_bytes_ += 2 * static_cast<size_t>(column.deltas_size() + 1);
   }
   table.used = table.room = 0;
-  // With hundreds of tables, each keeping the room of its busiest batch would add up.
+  // Free the buffer: with hundreds of tables, each keeping its peak size would add up.
   if (tables_.size() > 16) table.cells = {};
 }
 

@@ -90,8 +90,9 @@ class BatchBuilder {
     if (staged_bytes_ >= full_bytes_) [[unlikely]]
       Flush(last_row_ ? last_row_[0] : 0);
   }
-  // Promises that no later row is older than `watermark_ns`. With nothing to send it is nearly
-  // free, and now and then sends the bare watermark, which readers that merge wait for.
+  // Publishes the staged rows, and promises that no later row is older than `watermark_ns`. With no
+  // rows it is nearly free, and occasionally sends just the watermark, which merging readers wait
+  // for.
   void Flush(uint64_t watermark_ns);
 
   uint64_t segment() const { return segment_; }

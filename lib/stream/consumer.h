@@ -1,4 +1,5 @@
-// What an analysis or a report implements: an incremental fold over one or more streams.
+// The interface of an analysis or a report: it is given the rows of one or more streams as they
+// arrive.
 #pragma once
 
 #include "lib/stream/segment.h"
@@ -19,14 +20,14 @@ class Consumer {
   virtual void OnRows(const Rows& rows) = 0;
   virtual void OnLoss(const StreamInfo& /*stream*/, const v1::Loss& /*loss*/) {}
   virtual void OnNote(const StreamInfo& /*stream*/, const v1::Note& /*note*/) {}
-  // Totals start again from here.
+  // The session was cleared, so totals start again from zero.
   virtual void OnCleared(const StreamInfo& /*stream*/) {}
-  // Every source's rows before this time have come; in the clock of the first stream.
+  // All rows before `time_ns`, in the first stream's clock, have been delivered.
   virtual void OnWatermark(uint64_t /*time_ns*/) {}
   virtual void OnArchived(const v1::ArchivedFile& /*file*/) {}
-  // A stream that was cut short has none.
+  // Not called for a stream that was cut short.
   virtual void OnSummary(const StreamInfo& /*stream*/, const v1::Summary& /*summary*/) {}
-  // After all the streams, however they ended.
+  // Called once all streams have ended, cleanly or not.
   virtual Status Finish() { return OkStatus(); }
 };
 

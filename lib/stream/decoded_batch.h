@@ -9,7 +9,7 @@
 
 namespace tracerd::inline stream {
 
-// In the clock of the batch's own host.
+// A range of time, in the clock of the batch's own host.
 struct TimeWindow {
   uint64_t since_ns = 0;
   uint64_t until_ns = kNever;
@@ -27,9 +27,9 @@ class DecodedBatch {
   uint64_t next_time_ns() const;
   size_t cells() const { return used_cells_; }
 
-  // In time order: at least one row or loss, and then all up to `limit_ns`.
+  // Delivers rows and losses in time order up to `limit_ns`, and always at least one.
   void DeliverUntil(uint64_t limit_ns, Consumer& consumer);
-  // A table at a time.
+  // Delivers everything, a table at a time.
   void DeliverAll(Consumer& consumer);
 
  private:

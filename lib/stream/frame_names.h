@@ -13,7 +13,7 @@ std::string_view ModuleName(const v1::Module& module);
 // The function that holds the frame's code; else "libc.so.6+0x1234", "[kernel]" or "[unknown]".
 std::string FrameName(const Segment& segment, const v1::Frame& frame);
 
-// The same, but where the start of a nameless function is known, all its addresses share one name.
+// Like FrameName, but all addresses in an unnamed function share one name if its start is known.
 std::string FunctionNameOf(const Segment& segment, v1::Frame frame);
 
 // "complete", "copy_exhausted" and so on.

@@ -32,10 +32,10 @@ struct Stream {
   // Add it to this host's times to get the first stream's.
   int64_t offset_ns = 0;
   std::deque<Lane> lanes;
-  // Waits here until the rows before it have gone.
+  // The summary is held until all earlier rows have been delivered.
   std::optional<v1::Summary> summary;
 
-  // Nothing earlier is still to be passed on from `lane`.
+  // The earliest time that `lane` may still deliver.
   uint64_t Horizon(const Lane& lane) const {
     if (!lane.held.empty()) return Shift(lane.held.front()->next_time_ns(), offset_ns);
     return ended ? kNever : Shift(lane.watermark_ns, offset_ns);
@@ -86,7 +86,8 @@ class StreamReader::Merger {
 
   void Abandon(size_t index) {
     streams_[index].ended = true;
-    // Nothing moves while the next has yet to start, and a file may claim thousands that never do.
+    // Skip Advance while the next stream has not started: nothing can be delivered, and a file may
+    // declare thousands of streams that never start.
     const Stream* next = index + 1 < streams_.size() ? &streams_[index + 1] : nullptr;
     if (next == nullptr || next->started || next->ended) Advance();
   }

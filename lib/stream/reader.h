@@ -1,4 +1,4 @@
-// The one reader: decodes the messages of any number of streams, and merges them for a consumer.
+// Decodes the messages of any number of streams, live or recorded, and merges them for a Consumer.
 #pragma once
 
 #include <memory>

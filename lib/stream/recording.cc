@@ -18,7 +18,8 @@ constexpr char kMagic[8] = {'\x89', 'T', 'R', 'A', 'C', 'E', 'R', '\n'};
 constexpr uint16_t kManyHostsFlag = 1;
 constexpr uint32_t kMaxMessageBytes = 64 << 20;
 constexpr int kCompressionLevel = 1;
-// As long as a segment, so that the definitions that the next one repeats cost almost nothing.
+// A window the size of a segment, so that definitions repeated by the next segment compress to
+// almost nothing.
 constexpr int kWindowLog = 21;
 
 struct FileHeader {

@@ -44,11 +44,11 @@ class RecordingReader {
     // A serialised StreamMessage, valid until the next call.
     std::string_view message;
   };
-  // Nothing at the end of the file, or where it is cut or damaged.
+  // Returns nullopt at the end of the file, or where the file is cut or damaged.
   StatusOr<std::optional<Record>> Next();
 
   RecordingShape shape() const;
-  // Once Next has given nothing: why that was early, or "" if the file was whole.
+  // After Next has returned nullopt: why the file ended early, or "" if it was whole.
   const std::string& warning() const;
 
  private:

@@ -14,7 +14,7 @@ struct FieldSpec {
   v1::Field::Type type = v1::Field::UNSIGNED;
 };
 
-// time_ns, then `fields`.
+// A schema whose fields are time_ns, then `fields`.
 v1::Schema MakeSchema(std::string_view type, std::string_view name,
                       std::initializer_list<FieldSpec> fields);
 

@@ -22,11 +22,12 @@ struct StreamInfo {
   std::string host;
 };
 
-// Lets a consumer hang what it derives (a plan, a table of ids) on a schema or segment, so that it
-// is found without a hash lookup and freed with the segment.
+// Lets a consumer attach its own data (a print plan, a table of ids) to a schema or segment. The
+// data is found without a hash lookup, and freed with the segment.
 class DerivedState {
  public:
-  // The T that belongs to `owner`, made from `args` on first use. An owner has one type of state.
+  // The T that belongs to `owner`, constructed from `args` on first use. Each owner must always ask
+  // for the same T.
   template <typename T, typename... Args>
   T& State(const void* owner, Args&&... args) const {
     for (const auto& [key, state] : states_) {
@@ -53,14 +54,15 @@ class RowSchema : public DerivedState {
 
   // The index of the first field of that name, or kNoField. Context fields come first.
   int Field(std::string_view name) const;
-  // The same among the fields that are not context, such as an event's own `pid`.
+  // Like Field, but skips context fields, so that it finds an event's own `pid`.
   int OwnField(std::string_view name) const;
 
  private:
   v1::Schema proto_;
 };
 
-// An id that is 0 or undefined gives an empty value, so a damaged file cannot crash a consumer.
+// The definitions (schemas, strings, frames, stacks) that one source's rows refer to by id. An id
+// that is 0 or undefined gives an empty value, so a damaged file cannot crash a consumer.
 class Segment : public DerivedState {
  public:
   Segment(const StreamInfo& stream, uint32_t source) : stream_(stream), source_(source) {}

@@ -1,4 +1,4 @@
-// C's rules for building one expression from others. What they cannot express is an error.
+// Applies C's operators and casts to Expressions. An unsupported combination is an error.
 #pragma once
 
 #include <optional>
@@ -16,7 +16,7 @@ struct BinaryOperator {
 };
 
 struct TypeName {
-  // Of the value, or of what the pointer points to; nothing if that is a struct.
+  // The type of the value, or of what the pointer points to; nullopt for a struct.
   std::optional<IntegerType> integer;
   bool is_pointer = false;
   bool is_bool = false;
@@ -27,7 +27,7 @@ const BinaryOperator* FindBinaryOperator(std::string_view spelling);
 
 inline Expression Zero() { return Expression::Constant(0, kIntType); }
 
-// As a condition.
+// Converts `value` for use as a condition.
 StatusOr<Expression> AsTest(Expression value);
 StatusOr<Expression> Element(Expression array, Expression index);
 // `op` is one of - + ~ ! & *.

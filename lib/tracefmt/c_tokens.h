@@ -23,7 +23,7 @@ struct Token {
 // The last token is kEnd.
 StatusOr<std::vector<Token>> Tokenize(std::string_view source);
 
-// A place in what Tokenize gave. It never moves past kEnd.
+// A position in a list of tokens. It never moves past kEnd.
 class TokenCursor {
  public:
   explicit TokenCursor(std::vector<Token> tokens) : tokens_(std::move(tokens)) {}

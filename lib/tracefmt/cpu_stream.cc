@@ -37,7 +37,8 @@ bool CpuStream::AddPage(std::string_view page) {
   if (events_.size() > first) last_ns_ = events_.back().time_ns;
 
   if (summary.follows_loss) {
-    // The kernel's total may already hold losses that later pages tell of, so the two cannot mix.
+    // Once a page lacks its count, use only the kernel's total. That total may include losses that
+    // later pages report, so adding the two would count them twice.
     pages_count_loss_ = pages_count_loss_ && summary.lost_records.has_value();
     lost_records_ = pages_count_loss_ ? lost_records_ + summary.lost_records.value_or(0)
                                       : std::max(lost_records_, count_lost_());

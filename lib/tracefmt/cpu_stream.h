@@ -1,5 +1,5 @@
-// One CPU's events between their pages and the merge: each joined to its stack, with each loss in
-// its place. It does no I/O.
+// Holds one CPU's events between reading their pages and merging them. It joins each event to its
+// stack, and keeps each loss in its place. It does no I/O.
 #pragma once
 
 #include <deque>
@@ -12,7 +12,7 @@
 
 namespace tracerd::inline tracefmt {
 
-// Where ftrace:kernel_stack keeps things.
+// The layout of ftrace:kernel_stack records.
 struct StackLayout {
   uint16_t type = 0;
   uint32_t depth_offset = 0;
@@ -26,13 +26,14 @@ class CpuStream {
   CpuStream(uint32_t cpu, std::optional<StackLayout> stacks, std::function<uint64_t()> count_lost)
       : cpu_(cpu), stacks_(stacks), count_lost_(std::move(count_lost)) {}
 
-  // The page must stay until passed() reaches what added() is afterwards. False if it is damaged.
+  // Parses a page; returns false if it is damaged. Events point into the page, so keep it until
+  // passed() reaches the value that added() has after this call.
   bool AddPage(std::string_view page);
   uint64_t added() const { return dropped_ + events_.size(); }
   uint64_t passed() const { return dropped_ + passed_; }
   // The time of the last event added.
   uint64_t last_ns() const { return last_ns_; }
-  // The time of the oldest of the latest events whose stack has yet to come; else kNever.
+  // The time of the oldest recent event that still lacks its stack; kNever if there is none.
   uint64_t AwaitsStackSince() const;
 
   // The merge takes events one by one, and passes on each run of them at once.
@@ -40,12 +41,12 @@ class CpuStream {
   void Take() { ++taken_; }
   void PassTaken(RecordSink& sink);
 
-  // After the last event: reports what the kernel counted as lost, and no page told of.
+  // Call after the last event. Reports losses that the kernel counted but no page announced.
   void Reconcile(uint64_t time_ns, RecordSink& sink);
 
  private:
   struct Gap {
-    // It comes before this event, counted as added() is.
+    // The index, as added() counts, of the first event after the gap.
     uint64_t event;
     uint64_t lost_events;
   };
@@ -58,7 +59,7 @@ class CpuStream {
   const std::function<uint64_t()> count_lost_;
 
   std::vector<RawRecord> events_;
-  // How many were erased from the front of events_; then two positions in it.
+  // The number of events erased from the front of `events_`. The next two are indexes into it.
   uint64_t dropped_ = 0;
   size_t passed_ = 0;
   size_t taken_ = 0;

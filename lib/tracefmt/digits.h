@@ -1,5 +1,5 @@
-// Numbers and short texts, written into a buffer that has room to spare. These are the inner loop
-// of text output: a number may write kSpareBytes, and a text its capacity, whatever its length.
+// Fast writers of numbers and short texts, for the inner loop of text output. They write past their
+// result: up to kSpareBytes for a number, and a ShortText's whole capacity.
 #pragma once
 
 #include <array>
@@ -75,7 +75,8 @@ inline char* WriteHex(char* out, uint64_t value) {
   return out + count;
 }
 
-// Text of up to kCapacity bytes and mostly of up to kUsual, copied in blocks of a fixed size.
+// A string of at most kCapacity bytes, and usually at most kUsual, that is copied in fixed-size
+// blocks for speed.
 template <size_t kCapacity, size_t kUsual = kCapacity>
 struct ShortText {
   static constexpr size_t capacity = kCapacity;

@@ -25,7 +25,8 @@ struct EventField {
     kArray,
     // From `offset` to the end of the record.
     kTail,
-    // A word that holds a length, and an offset from the start of the record or from its own end.
+    // A 32-bit word with a length and an offset. The offset counts from the start of the record
+    // (kDataLoc), or from the end of the word (kRelLoc).
     kDataLoc,
     kRelLoc,
   };
@@ -50,15 +51,16 @@ struct EventField {
     if (size == 2) return is_signed ? LoadUnaligned<int16_t>(at) : LoadUnaligned<uint16_t>(at);
     return is_signed ? LoadUnaligned<int8_t>(at) : LoadUnaligned<uint8_t>(at);
   }
-  // For any other layout. Text is cut at its NUL, and nothing outside the record is given.
+  // The bytes of a field that is not kInteger. Text is cut at its NUL, and the result never extends
+  // beyond the record.
   std::string_view Bytes(std::string_view record) const;
 };
 
 struct EventFormat {
-  // Without its subsystem.
+  // The event's name, without its subsystem.
   std::string name;
   uint32_t id = 0;
-  // Those that start every record, such as common_pid; then the event's own.
+  // The fields that start every record, such as common_pid. `fields` are the event's own.
   std::vector<EventField> common_fields;
   std::vector<EventField> fields;
   // The least size of a record that holds every field.
@@ -77,7 +79,7 @@ StatusOr<EventFormat> ParseEventFormat(std::string_view text);
 // One "field:...; offset:...; size:...;" line, as in format files and in events/header_page.
 StatusOr<EventField> ParseEventField(std::string_view line);
 
-// Every record of every kernel starts with these: struct trace_entry.
+// Every record, in every kernel, starts with a struct trace_entry, which these functions read.
 inline constexpr size_t kRecordHeaderSize = 8;
 inline uint16_t RecordType(const char* record) { return LoadUnaligned<uint16_t>(record); }
 inline uint8_t RecordFlags(const char* record) { return LoadUnaligned<uint8_t>(record + 2); }

@@ -14,12 +14,12 @@ class EventScope {
  public:
   explicit EventScope(const RowSchema& schema) : schema_(schema) {}
 
-  // What follows "REC->".
+  // The field that "REC->name" refers to.
   StatusOr<Expression> Field(std::string_view name) const;
-  // In the kernel's record; 0 if the format file does not say.
+  // The field's size in the kernel's record; 0 if the format file does not say.
   uint64_t SizeOfField(int column) const;
 
-  // One that is neither a variable nor a constant gives an expression with `unknown` set.
+  // Looks up a local variable or a constant. Any other name gives an expression with `unknown` set.
   Expression Name(const std::string& name) const;
   void Declare(const std::string& name, Expression value) { locals_[name] = std::move(value); }
 

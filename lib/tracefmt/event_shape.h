@@ -26,7 +26,7 @@ enum TraceFlag : uint8_t {
 struct RowField {
   RowField(const RowSchema& schema, int column);
 
-  // A row holds a system call's arguments as whole registers; this gives what the call received.
+  // The field's value in its declared type. Rows hold a system call's arguments as whole registers.
   uint64_t Value(const Rows& rows, size_t row) const {
     return declared.Convert(rows.value(row, column));
   }
@@ -35,7 +35,7 @@ struct RowField {
   int column;
   v1::Field::Type type;
   IntegerType declared;
-  // For BYTES.
+  // The element type of a BYTES field.
   IntegerType element;
 };
 
@@ -44,7 +44,7 @@ struct EventShape {
 
   // Each is a column, or kNoField.
   int cpu, pid, tid, comm, flags, preempt_count, stack, user_stack;
-  // The event's own.
+  // The event's own fields, without the context fields above.
   std::vector<RowField> fields;
 };
 

@@ -20,7 +20,7 @@ struct RowRef {
 };
 
 struct Expression {
-  // kText is what a helper such as __print_flags returns: it can be printed, and nothing else.
+  // kText is the result of a helper such as __print_flags. It can only be printed.
   enum Kind { kInteger, kArray, kText };
   // clang-format off
   enum Op {
@@ -45,7 +45,7 @@ struct Expression {
   static Expression Cast(Expression operand, IntegerType type);
   static Expression Binary(Op op, Expression left, Expression right);
   static Expression Conditional(Expression test, Expression if_true, Expression if_false);
-  // Works out what follows from the operands, and folds integer constants.
+  // Builds a node, derives its properties from the operands, and folds integer constants.
   static Expression Make(Op op, Kind kind, IntegerType type, std::vector<Expression> operands);
 
   bool is_number() const { return op == kConstant && kind == kInteger && unknown.empty(); }
@@ -57,7 +57,7 @@ struct Expression {
 
   Op op = kConstant;
   Kind kind = kInteger;
-  // Of an integer, or of an array's elements.
+  // The type of an integer, or of an array's elements.
   IntegerType type = kIntType;
   // A constant integer.
   uint64_t value = 0;
@@ -68,9 +68,9 @@ struct Expression {
 
   // The one field that the result depends on; else kNoField or kManyFields.
   int column = kNoField;
-  // Where it is a pointer to something of unknown size, which rules out arithmetic.
+  // The value points to a type of unknown size, so pointer arithmetic is impossible.
   bool opaque_pointer = false;
-  // A name in it whose value only the kernel has.
+  // A name in the expression whose value only the kernel knows; empty if there is none.
   std::string unknown;
   size_t nodes = 1;
 };

@@ -12,7 +12,7 @@ namespace {
 
 using E = Expression;
 
-// A format can come from a recording, so nothing that it can grow is left unbounded.
+// Bounds on nesting and size, since a format from a recording is untrusted input.
 constexpr int kMaxNesting = 100;
 constexpr size_t kMaxNodes = 1000;
 

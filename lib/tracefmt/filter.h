@@ -43,8 +43,8 @@ class Filter {
   // Accepts everything.
   Filter() = default;
 
-  // Besides `fields`, an expression may name `cpu` and `comm`. An error shows its column, and is
-  // NotFound if the only fault met is an unknown field.
+  // Besides `fields`, an expression may name `cpu` and `comm`. An error shows the column at fault,
+  // and is NotFound if the only fault is an unknown field.
   static StatusOr<Filter> Parse(std::string_view expression, std::span<const EventField> fields);
   static StatusOr<Filter> Parse(std::string_view expression, const EventFormat& format);
 
@@ -58,7 +58,7 @@ class Filter {
   std::vector<FilterTest> tests_;
 };
 
-// The expression as the kernel should be given it, for it to have the results that Filter has.
+// Rewrites the expression so that the kernel's filter gives the same results as Filter.
 std::string FilterForKernel(std::string_view expression, const EventFormat& format);
 
 // Refuses what no filter may hold, whoever evaluates it: control characters, or too many bytes.

@@ -12,10 +12,10 @@ namespace tracerd::inline tracefmt {
 struct Conversion {
   static constexpr int kUnset = -1;
 
-  // Consumes one from `format`, which starts just after its '%'.
+  // Parses one conversion off the front of `format`, which starts just after the '%'.
   static StatusOr<Conversion> Take(std::string_view& format);
 
-  // What a '*' stood for.
+  // Set the width or precision that a '*' takes from an argument.
   void SetWidth(int64_t value);
   void SetPrecision(int64_t value);
 

@@ -119,7 +119,7 @@ Status PrintPlan::AddPrinter(Printer printer) {
                                              {printer.width, printer.precision, printer.argument});
   const bool is_bare_pointer = conversion.letter == 'p' && conversion.extension.empty();
   if (!inputs.unknown.empty()) {
-    // The kernel would print a hash of it, which says no more.
+    // The kernel would print only a hash of the pointer, so a placeholder loses nothing.
     if (!is_bare_pointer) return Unsupported("only the kernel has {}", inputs.unknown);
     AddLiteral(steps_, kUnknownPointer);
     return OkStatus();

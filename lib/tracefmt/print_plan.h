@@ -21,7 +21,8 @@ struct PrintSettings {
   bool print_parent = true;
 };
 
-// A plan remembers texts by the ids of one segment, so it serves the rows of one RowSchema only.
+// A plan caches texts by string id, and ids are valid only in one segment, so use a plan with one
+// RowSchema only.
 class PrintPlan {
   struct Step;
 
@@ -44,12 +45,13 @@ class PrintPlan {
     out.Commit(Write(steps, out, out.Reserve(steps.room_bytes), at));
   }
 
-  // The quick way to do that for each of `rows`. The steps last until the next call.
+  // For printing many rows quickly: get the steps once, and pass them to the Write below for each
+  // row. They are valid until the next call.
   Steps StepsFor(const Rows& rows) {
     return rows.end - rows.begin < kLongRun ? View(steps_) : WithoutConstants(rows);
   }
-  // `cursor` is where `out` has reserved the steps' room. The result is the new cursor, not yet
-  // committed, with a byte to spare.
+  // `cursor` must point to `steps.room_bytes` reserved in `out`. Returns the new cursor, not yet
+  // committed, with room for one more byte.
   char* Write(const Steps& steps, Output& out, char* cursor, RowRef at);
 
  private:
@@ -61,13 +63,13 @@ class PrintPlan {
   static constexpr int kRememberedBits = 5;
   static constexpr size_t kLongRun = 128;
 
-  // A conversion with all that it takes.
+  // A printf conversion and its arguments.
   struct Printer {
     Conversion conversion;
     Expression width, precision, argument;
-    // In place of those, where the format could not be compiled.
+    // Used instead of the members above if the format could not be compiled.
     std::optional<RowField> plain_field;
-    // For one that depends on a single field: its text for recent values.
+    // If the text depends on a single field: a cache of the text for recent values.
     std::vector<Remembered> recent;
   };
 
@@ -99,7 +101,7 @@ class PrintPlan {
         decltype(Step::literal)::capacity + decltype(Remembered::text)::capacity;
     return {steps.data(), steps.data() + steps.size(), 1 + steps.size() * kStepBytes};
   }
-  // Most fields are the same in every row of a long run, and can be printed once for all.
+  // Turns fields that are equal in all of `rows` into literal text. In a long run most fields are.
   Steps WithoutConstants(const Rows& rows);
   // Leaves the text in text_.
   void Print(const Printer& printer, RowRef at);

@@ -1,6 +1,6 @@
-// Which print format an event is printed with. For most it is the one in the format file. System
-// calls, probes and the tracers' own records are printed by code in the kernel that says otherwise,
-// so formats that do the same are written here.
+// Chooses the print format for an event, usually the one in its format file. The kernel prints
+// system calls, probes and the tracers' own records with special code instead, so equivalent
+// formats are built here.
 #pragma once
 
 #include <string>
@@ -17,7 +17,7 @@ inline constexpr char kUserBytesLetter = 'Q';        // As "%*phC", of any lengt
 inline constexpr char kModeLetter = 'M';             // As ", mode: 0%03o"; nothing for -1.
 
 struct PrintSource {
-  // Printed first, as it is.
+  // Literal text, printed before the format.
   std::string prefix;
   std::string format;
 };

@@ -1,5 +1,5 @@
-// What an event's print format does with its fields. The client prints; the daemon reads the
-// format only to learn what else the client will need from this host.
+// Finds how an event's print format uses each field. The client does the printing; the daemon uses
+// this to learn which symbols and strings it must send.
 #pragma once
 
 #include <string>

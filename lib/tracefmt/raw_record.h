@@ -7,20 +7,22 @@
 
 namespace tracerd::inline tracefmt {
 
-// It points into a page, and is valid only during the call that passes it.
+// A record that points into a page, and so is valid only during the call that passes it.
 struct RawRecord {
   uint64_t time_ns;
   // At least kRecordHeaderSize bytes. See RecordType and RecordTid in event_format.h.
   const char* data;
   uint32_t size;
-  // Where stacks are recorded: how many addresses, leaf first, and where. They are not aligned.
+  // If stacks are recorded: the number of addresses, and a pointer to them, leaf first and
+  // unaligned.
   uint32_t kernel_depth;
   const char* kernel_stack;
 
   std::string_view bytes() const { return {data, size}; }
 };
 
-// Gets the records of all CPUs in time order. A straggler comes late, with its true time.
+// Receives the records of all CPUs in time order. A record that arrives late is passed on out of
+// order, with its true time.
 class RecordSink {
  public:
   virtual ~RecordSink() = default;

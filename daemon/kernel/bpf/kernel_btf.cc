@@ -50,7 +50,7 @@ struct NamedMember {
   bool is_bit_field;
 };
 
-// With those of unnamed structs and unions inside it.
+// Lists a type's members, including those of anonymous structs and unions inside it.
 void ListMembers(const btf* table, uint32_t id, uint32_t offset,
                  std::vector<NamedMember>& members) {
   const btf_type* type = btf__type_by_id(table, id);

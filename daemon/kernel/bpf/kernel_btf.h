@@ -35,8 +35,8 @@ struct KernelParameter {
 };
 
 struct KernelSignature {
-  // Parameter i is in argument register i. The list ends before any that would upset that, such as
-  // a struct passed by value.
+  // Parameter i is in argument register i. The list stops before the first parameter that breaks
+  // this rule, such as a struct passed by value.
   std::vector<KernelParameter> parameters;
   KernelType result;
   // For fentry and fexit: the function's id, and how many 8-byte slots all its parameters take.
@@ -57,7 +57,7 @@ class KernelBtf {
   // `module` is empty for the kernel itself. Ask only of a function that kallsyms lists once under
   // this very name: a clone such as f.isra.0 takes other parameters than its source does.
   std::optional<KernelSignature> FindFunction(const std::string& name, const std::string& module);
-  // Of a struct or union, or of one that `type` points to.
+  // Finds a member of the struct or union that `type` is, or points to.
   static StatusOr<KernelMember> FindMember(const KernelType& type, std::string_view name);
   // Nothing if there is no such enumerator, or if several differ.
   std::optional<int64_t> FindEnumerator(std::string_view name);

@@ -1,4 +1,4 @@
-// What libbpf's C interface leaves to each of its callers.
+// Small wrappers around libbpf's C interface.
 #pragma once
 
 #include <bpf/bpf.h>
@@ -9,7 +9,7 @@
 
 namespace tracerd::inline bpf {
 
-// As each of bpf/*.bpf.c declares it, for copies that are loaded without their object.
+// The licence that bpf/*.bpf.c declare, for programs that are loaded without their object file.
 inline constexpr char kBpfLicense[] = "Dual BSD/GPL";
 
 // libbpf refuses options whose padding is not zero, which no initialiser promises.

@@ -3,8 +3,8 @@
 
 namespace tracerd::inline bpf {
 
-// Sends its warnings to the log at debug level: they also come from attempts that are expected to
-// fail. Call it before any use of libbpf.
+// Sends libbpf's warnings to the log, at debug level since some come from attempts that are
+// expected to fail. Call it before any use of libbpf.
 void RouteLibbpfLog();
 
 }  // namespace tracerd::inline bpf

@@ -29,7 +29,7 @@ struct DecoderOptions {
   std::function<std::string()> read_kernel_strings;
 };
 
-// All of a row that is not in its record.
+// The fields of a row that the raw record does not hold.
 struct EventContext {
   uint64_t time_ns;
   uint32_t cpu;
@@ -51,7 +51,8 @@ class EventDecoder {
   // unless empty, is the schema's kTargetSideProperty.
   PlanId AddEvent(std::string_view name, const EventFormat& format,
                   std::string_view target_side = {});
-  // Frees what only AddEvent needs, and reads what records will need, so that they never wait.
+  // Call after the last AddEvent. Frees what only AddEvent needs, and loads kernel symbols and
+  // strings so that Decode does not stall.
   void Prepare();
 
   // Adds one row. A record that is too short for its format reads as if zeros followed.
@@ -95,7 +96,7 @@ class EventDecoder {
   std::string padded_;
   std::vector<uint32_t> frames_;
 
-  // What this segment has already been given.
+  // Caches of what has already been defined in the builder's current segment.
   uint64_t segment_ = 0;
   std::array<CachedName, 64> names_{};
   absl::flat_hash_set<uint64_t> addresses_;

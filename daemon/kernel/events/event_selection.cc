@@ -54,7 +54,8 @@ class Selector {
   }
 
  private:
-  // What only the kernel can evaluate is left for it to check, where it may be given the filter.
+  // A filter that only the kernel can evaluate is accepted here, if the kernel will be given it to
+  // check.
   Status CheckFilter(const std::string& filter, const SelectedEvent& event) const {
     Status status = Filter::Parse(filter, event.format).status();
     const bool kernel_only =
@@ -137,7 +138,7 @@ void EventSelection::ReportMissedHits(BatchBuilder& builder, v1::Totals& totals)
   for (const ProbeDefinition& probe : probes) all.push_back(&probe);
   const uint64_t missed = CountMissedHits(all);
   if (missed == 0) return;
-  // The kernel counts them before it looks at the task or the filter.
+  // The kernel counts missed hits before it applies the task list or the filter.
   AddTotal(totals, "missed_probe_hits", missed);
   builder.AddLoss(kKernelStage, std::nullopt, NowNs());
   builder.AddNote("missed_probe_hits",

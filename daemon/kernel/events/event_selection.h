@@ -18,10 +18,10 @@ struct SelectedEvent {
   EventFormat format;
   // Empty if all its records are wanted.
   std::string filter;
-  // One of many that a glob matched: if the kernel will not enable it, the session goes on.
+  // The event came from a glob, so the session goes on if the kernel will not enable it.
   bool optional = false;
-  // For a probe in user code, its number with the SelectUserProbe that gave it. It has no
-  // tracepoint, and its filter is never the kernel's to apply.
+  // For a probe in user code: the number that SelectUserProbe gave it. Such an event has no
+  // tracepoint, and the kernel never applies its filter.
   std::optional<size_t> user_event;
 };
 
@@ -46,7 +46,7 @@ bool SelectsUserProbes(const v1::EventsSpec& spec);
 StatusOr<EventSelection> SelectEvents(const SourceContext& context,
                                       SelectUserProbe select_user_probe = nullptr);
 
-// What the caller's scope allows a decoder to say.
+// The decoder options that the caller's scope permits.
 DecoderOptions DecoderOptionsFor(const Caller& caller, bool stack, bool user_stack);
 
 // Adds the note "<what>: A, B, C, and 7 more", unless `items` is empty.

@@ -101,7 +101,8 @@ class InstanceSource final : public Source, private RecordSink {
     builder_.AddLoss(kKernelStage, events, time_ns, cpu);
   }
 
-  // A switch to the target is an event of the task before it, whose renames are not watched.
+  // A switch to the target is recorded under the previous task, whose renames are not watched, so
+  // take that task's name from the record.
   void LearnName(const RawRecord& record) {
     const auto tid = static_cast<pid_t>(RecordTid(record.data));
     if (tid == 0) return;
@@ -120,7 +121,8 @@ class InstanceSource final : public Source, private RecordSink {
   uint32_t switch_type_ = UINT32_MAX;
   EventField switch_name_;
   uint64_t reached_ns_ = 0;
-  // Of a type that was not enabled: somebody else has written to the instance's controls.
+  // Records of a type that this source did not enable: someone else wrote to the instance's
+  // controls.
   uint64_t foreign_records_ = 0;
 };
 

@@ -12,7 +12,7 @@
 
 namespace tracerd::inline kernel_events {
 
-// In the order in which they must be made, and so the reverse of their release.
+// Members are in order of creation, so that they are destroyed in reverse.
 struct InstanceParts {
   EventSelection selection;
   std::unique_ptr<GraphLease> lease;

@@ -64,7 +64,8 @@ StatusOr<Attached> Attach(const Caller& caller, const ProcessLister& list, bool 
   for (int attempt = 1;; ++attempt) {
     StatusOr<std::vector<ThreadId>> opened = OpenEach(caller, threads, steps);
     std::vector<ThreadId> now = Scan(list, whole_processes);
-    // A descendant may have stopped being the caller's since the last scan. This one leaves it out.
+    // The caller may have lost access to a descendant since the last scan. The new scan leaves it
+    // out.
     if (absl::IsPermissionDenied(opened.status()) && now != threads && attempt < kMaxAttempts) {
       threads = std::move(now);
       continue;

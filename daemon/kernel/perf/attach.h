@@ -25,23 +25,24 @@ struct AttachSteps {
 
 struct Attached {
   std::vector<ThreadId> threads;
-  // Threads that started during the last attempt. Each has inherited its creator's events, unless
-  // it came before they were opened. Worth a note if it is not 0.
+  // The number of threads that started during the last attempt. Each is covered only if its
+  // creator's events were open by then, so add a note if this is not 0.
   size_t uncertain = 0;
 };
 
-// A thread that starts meanwhile may or may not have inherited events, and opening more would count
-// it twice. So if a rescan finds one, everything is closed, which ends the inherited copies too,
-// and done again. Each thread is checked with MayTrace before and after its events are opened.
-// With kAllChildren, the same holds for the threads of descendants. Fails if no thread is left.
+// Opens events on every thread of the target. A thread that starts meanwhile may or may not have
+// inherited events, and opening more could count it twice. So if a rescan finds a new thread, all
+// events are closed, which ends the inherited copies too, and the attempt is repeated. Each thread
+// is checked with MayTrace before and after its events are opened. With kAllChildren this includes
+// the threads of descendants. Fails if no thread is left.
 StatusOr<Attached> AttachToThreads(const Caller& caller, const Target& target,
                                    const AttachSteps& steps);
-// The same, but for a target of threads it takes every thread of their processes.
+// Like AttachToThreads, but for a target of threads it covers every thread of their processes.
 StatusOr<Attached> AttachToWholeProcesses(const Caller& caller, const Target& target,
                                           const AttachSteps& steps);
 
 using ProcessLister = std::function<std::vector<pid_t>()>;
-// The same for every thread of the processes that `list` gives at each scan. There may be none.
+// Like AttachToThreads, for the processes that `list` returns at each scan. The list may be empty.
 StatusOr<Attached> AttachToListed(const Caller& caller, const ProcessLister& list,
                                   const AttachSteps& steps);
 

@@ -7,8 +7,8 @@
 
 namespace tracerd::inline perf {
 
-// As OpenPerfEvent, but takes exclude_guest out of `attr` if the event opens only without it. AMD's
-// IBS, which also stands behind its cycles:p, is such a PMU. Tests put a PMU of theirs in `open`.
+// Like OpenPerfEvent, but clears exclude_guest in `attr` if the PMU refuses it, as AMD's IBS does
+// (also behind cycles:p). Tests pass a fake PMU as `open`.
 inline StatusOr<Fd> OpenAllowingGuests(perf_event_attr& attr, PerfPlace place,
                                        std::string_view name, int group_leader = -1,
                                        decltype(&OpenPerfEvent) open = OpenPerfEvent) {

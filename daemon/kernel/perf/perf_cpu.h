@@ -32,25 +32,27 @@ class PerfCpu {
   PerfRing* samples() const { return samples_.get(); }
   PerfRing& side_band() const { return *side_band_; }
 
-  // `place` is without its CPU. The side-band event starts at once; the others are left disabled.
+  // `place.cpu` is ignored. The side-band event starts at once; OpenEvents leaves its events
+  // disabled.
   Status OpenSideBand(const perf_event_attr& attr, PerfPlace place);
-  // `set` is that of a UprobeSet for the events that have `is_uprobe`, or 0 for the others.
+  // Opens the `is_uprobe` events if `set` is a UprobeSet's number, and the other events if it is 0.
   Status OpenEvents(const std::vector<PerfEventRequest>& events, PerfPlace place, EventIds& ids,
                     uint32_t set = 0);
   void CloseSideBand();
-  // Returns their ids.
+  // Returns the ids of the events that it closed.
   std::vector<uint64_t> CloseEvents(uint32_t set = 0);
   size_t fds() const { return events_.size() + side_band_events_.size(); }
   Status Enable(uint32_t set = 0) const;
-  // Every set.
+  // Disables the events of every set.
   Status Disable() const;
 
-  // The kernel's counts of what did not fit, closed events included; 0 if it keeps none.
+  // How many records did not fit in the ring, closed events included; 0 if the kernel does not
+  // count them.
   uint64_t CountLostSamples() const;
   uint64_t CountLostSideBand() const;
 
-  // Going offline ends a CPU's own events for good, and nothing says so but a clock that stands
-  // still. Watch opens such a clock, and Ended tells whether it has stopped.
+  // When a CPU goes offline its CPU-wide events stop for good, and the only sign is that their
+  // enabled time stops advancing. Watch opens an event to serve as that clock, and Ended checks it.
   Status Watch();
   bool watched() const { return clock_.valid(); }
   bool Ended();
@@ -67,7 +69,7 @@ class PerfCpu {
 
   explicit PerfCpu(uint32_t number) : number_(number) {}
 
-  // Aborted if it is worth another attempt.
+  // Returns Aborted if another attempt may succeed.
   Status TryEvents(const std::vector<PerfEventRequest>& events, PerfPlace place, bool may_retry,
                    uint32_t set, EventIds& ids, std::vector<Event>& opened);
 
@@ -79,7 +81,7 @@ class PerfCpu {
   uint64_t closed_lost_samples_ = 0;
   uint64_t closed_lost_side_band_ = 0;
   Fd clock_;
-  // How far that clock was behind CLOCK_MONOTONIC at the last look.
+  // How far `clock_` was behind CLOCK_MONOTONIC at the last check.
   uint64_t clock_lag_ns_ = 0;
 };
 

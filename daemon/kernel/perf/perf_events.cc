@@ -90,7 +90,7 @@ bool PerfEvents::ChoosePerTask() const {
 
 RingSizes PerfEvents::SizesFor(uint32_t cpu, int halvings) const {
   RingSizes sizes;
-  // Without events no name depends on these records.
+  // A reader without events names no samples, so a small ring is enough.
   const uint64_t max_side_band = request_.events.empty() ? 64 * kKiB : 512 * kKiB;
   const uint64_t side_band =
       std::bit_floor(std::clamp(kSideBandTotalBytes / first_cpu_count_, 64 * kKiB, max_side_band));
@@ -127,7 +127,7 @@ Status PerfEvents::MapRings(const std::vector<uint32_t>& numbers) {
     for (const uint32_t number : numbers) total += BytesOf(SizesFor(number, halvings));
     return total;
   };
-  // A size that was asked for and is over the quota is refused; a default gives way.
+  // A requested size over the quota is refused, while a default size is reduced to fit.
   const v1::Buffers& asked = context_.session.buffers();
   if (asked.size_bytes() != 0 || !asked.per_cpu().empty()) {
     RETURN_IF_ERROR(
@@ -249,14 +249,15 @@ Status PerfEvents::OpenWide(PerfCpu& cpu) {
 void PerfEvents::LoadTasks(TaskTable& tasks) {
   const Target& target = context_.target;
   if (!target.per_task()) {
-    // Now, and not at a process's first sample, by when it may have exited.
+    // Load processes now, since one may have exited by the time its first sample is read.
     for (const pid_t pid : tracerd::ListProcesses()) tasks.Load(pid);
     return;
   }
   for (const pid_t id : ListTargetProcesses(context_.caller, target)) {
     const auto status = ReadTaskStatus(id);
     if (!status.ok() || tasks.HasProcess(status->pid)) continue;
-    // All that a waiting command has mapped is about to be replaced.
+    // A command that waits before its exec is about to replace its mappings, so do not open its
+    // files.
     tasks.Load(status->pid, !target.from_exec);
     for (const pid_t tid : ListThreads(status->pid)) {
       // A first thread that has exited stays listed for as long as its process lives.

@@ -12,7 +12,7 @@ namespace tracerd::inline perf {
 
 class PerfEvents {
  public:
-  // Takes a request that PrepareEvents has seen.
+  // `request` must have been through PrepareEvents.
   PerfEvents(const SourceContext& context, PerfRequest request)
       : context_(context),
         request_(std::move(request)),
@@ -21,7 +21,7 @@ class PerfEvents {
   // Opens everything, loads the target's tasks into the table, and fills in the grant.
   Status Open(TaskTable& tasks);
   Status Disable();
-  // These are as for a PerfReader.
+  // See the PerfReader methods of the same names.
   Status Start();
   Status Pause();
   Status OpenUprobes(const UprobeSet& set, pid_t tid);
@@ -68,7 +68,7 @@ class PerfEvents {
   size_t followed_threads_ = 0;
   // The uprobes that are open on every CPU, by set, for a CPU that comes online.
   std::map<uint32_t, std::vector<PerfEventRequest>> wide_uprobes_;
-  // When each was closed, and its id, which stays in `ids_` until its records have been read.
+  // (Close time, id) of closed events. An id stays in `ids_` until its records have been read.
   std::deque<std::pair<uint64_t, uint64_t>> closed_ids_;
   size_t first_cpu_count_ = 1;
   // How often the rings were halved to fit a limit.
@@ -77,7 +77,7 @@ class PerfEvents {
   Allowance fd_allowance_;
   std::vector<PerfCpu> cpus_;
   EventIds ids_;
-  // Online, and reported as not covered.
+  // Online CPUs that have already been reported as not covered.
   std::vector<uint32_t> missed_cpus_;
 };
 

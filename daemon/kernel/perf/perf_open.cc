@@ -70,7 +70,7 @@ perf_event_attr MakePerfAttr(uint32_t type, uint64_t config) {
 
 StatusOr<Fd> OpenPerfEvent(const perf_event_attr& attr, PerfPlace place, std::string_view name,
                            int group_leader) {
-  // The kernel writes to it on E2BIG.
+  // The kernel writes to the attributes on E2BIG, so pass a copy.
   perf_event_attr copy = attr;
   copy.size = sizeof(copy);
   const bool in_cgroup = place.cgroup >= 0;

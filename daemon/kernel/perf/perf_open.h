@@ -27,9 +27,9 @@ perf_event_attr MakePerfAttr(uint32_t type, uint64_t config);
 StatusOr<Fd> OpenPerfEvent(const perf_event_attr& attr, PerfPlace place, std::string_view name,
                            int group_leader = -1);
 
-// A member cannot join a leader whose thread has just exited, or has just swapped its perf context
-// with a new child's (perf_event_context_sched_out). The errno is that of an unsupported event, so
-// only opening the whole group again tells them apart.
+// Whether opening a group member may have failed only because the leader's thread has just exited,
+// or swapped its perf context with a new child's (perf_event_context_sched_out). The errno is the
+// same as for an unsupported event, so only reopening the whole group tells them apart.
 bool LeaderMayHaveMoved(int error, PerfPlace place, int group_leader);
 
 // Calls `open(may_retry)`, which fills `group`, anew for as long as it returns Aborted.

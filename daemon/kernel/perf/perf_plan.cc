@@ -12,7 +12,7 @@
 namespace tracerd::inline perf {
 namespace {
 
-// perf_swevent_start_hrtimer takes a shorter period for this one, and does not say so.
+// perf_swevent_start_hrtimer silently raises any shorter period to this value.
 constexpr uint64_t kMinClockPeriodNs = 10 * kMicrosecond;
 
 void KeepToOwnScope(perf_event_attr& attr) {

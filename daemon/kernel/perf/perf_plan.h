@@ -14,7 +14,7 @@ Status PrepareEvents(const SourceContext& context, std::vector<PerfEventRequest>
 // Samples a second on each CPU, for the events that are driven by a frequency or a clock.
 uint64_t SampleRateOf(const std::vector<PerfEventRequest>& events);
 
-// The smallest ring that has room for two of their largest records.
+// The smallest ring that holds two of the events' largest records.
 uint64_t LeastRingBytes(const std::vector<PerfEventRequest>& events);
 
 }  // namespace tracerd::inline perf

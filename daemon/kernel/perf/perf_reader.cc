@@ -16,7 +16,7 @@ constexpr uint64_t kSlackNs = 500 * kMicrosecond;
 // The least time between two wakeups for side-band records.
 constexpr uint64_t kSideBandPauseNs = 4 * kMillisecond;
 constexpr uint64_t kUpkeepPeriodNs = 500 * kMillisecond;
-// Beyond this many, changes are applied before their time.
+// Beyond this many pending changes, they are applied early, to bound memory.
 constexpr size_t kMaxPendingChanges = 100'000;
 
 // How far one CPU's ring has been read, and what it has lost.
@@ -231,7 +231,7 @@ class RingReader final : public PerfReader {
         break;
       }
       case PERF_RECORD_LOST:
-        // It counts records of every kind, and only samples are rows.
+        // A LOST record counts records of every kind, but only lost samples are lost rows.
         if (has_switches_ && KernelCountsLostSamples()) {
           Reconcile(cursor, sink);
         } else if (const uint64_t lost = cursor.loss.OnLostRecord(record[2])) {

@@ -38,7 +38,7 @@ struct PerfEventRequest {
   bool joins_group = false;
   // Not inherited: only for the threads that exist now.
   bool no_inherit = false;
-  // For a cgroup: the event sees every task on the CPU, and the sink sorts them out.
+  // For a cgroup target: the event sees every task on the CPU, and the sink must filter them.
   bool beyond_cgroup = false;
   // Only on these CPUs, for a PMU that the others lack. Empty: all.
   std::vector<uint32_t> cpus;
@@ -63,20 +63,20 @@ struct PerfRequest {
   // For scope `host` and processes with very many threads, CPU-wide events may stand in for
   // per-task ones. Other tasks' records are then left out, but count in the kernel's losses.
   bool may_widen = false;
-  // For scope `host`: do so however few threads there are.
+  // For scope `host`: use CPU-wide events however few threads there are.
   bool cpu_wide = false;
   // Wake for each fork, exec and exit.
   bool wants_changes_at_once = false;
 };
 
-// The request's uprobe events, for one planting of their breakpoints.
+// One generation of the request's uprobe events, opened and closed together (a "planting").
 struct UprobeSet {
   // Not 0.
   uint32_t number = 0;
-  // By the index of an event in the request: the id of its tracepoint. The others are left out.
+  // Maps an event's index in the request to its tracepoint id. Events not listed are not opened.
   std::map<size_t, uint64_t> tracepoints;
   bool follows_children = true;
-  // They enable themselves at the thread's next exec.
+  // The kernel enables the events at the thread's next exec.
   bool at_exec = false;
 };
 
@@ -87,11 +87,12 @@ struct PerfSwitch {
   pid_t pid = 0;
   pid_t tid = 0;
   bool out = false;
-  // It left the CPU while it could still run.
+  // The thread left the CPU while it was still runnable.
   bool preempted = false;
 };
 
-// Losses and notes go to the builder, unless those two methods are overridden.
+// Receives a PerfReader's records. Losses and notes go to the builder, unless OnLoss and OnNote are
+// overridden.
 class PerfSink {
  public:
   explicit PerfSink(BatchBuilder& builder) : sink_builder_(builder) {}
@@ -134,17 +135,17 @@ class PerfReader {
   // totals are lost_with_room, side_band_lost, throttled and withheld, where they are not 0.
   virtual void Stop(PerfSink& sink, v1::Totals& totals) = 0;
 
-  // Opens them, disabled, on a thread and its future threads; or with -1 on every CPU. The caller
-  // takes the quota for their fds.
+  // Opens the set's events, disabled, on a thread and its future threads; or on every CPU if `tid`
+  // is -1. The caller takes the quota for their fds.
   virtual Status OpenUprobes(const UprobeSet& set, pid_t tid) = 0;
   virtual Status EnableUprobes(uint32_t set) = 0;
   virtual void CloseUprobes(uint32_t set) = 0;
-  // For a target of processes: those that it has as of the last Drain.
+  // The processes of a target of processes, as of the last Drain.
   virtual std::vector<pid_t> ListProcesses() const = 0;
   // Whether the process's records are left out, since the caller may no longer trace it.
   virtual bool Withholds(pid_t pid) const = 0;
 
-  // Every record up to this time has been handed out, stragglers aside.
+  // Every record up to this time has been handed out, except those that arrive late.
   virtual uint64_t watermark_ns() const = 0;
   // The reference lasts as long as the reader.
   virtual TaskTable& tasks() = 0;

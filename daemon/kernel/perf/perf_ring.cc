@@ -46,7 +46,7 @@ Status PerfRing::Receive(int event_fd) const {
 
 PerfRecord PerfRing::Unwrap(uint64_t offset, uint64_t size) {
   if (size == 0) {
-    // Nothing after such a header can be found, and to stay on it would never end.
+    // A record of size 0 cannot be skipped, so discard the rest of the ring.
     tail_ = head_;
     return {};
   }

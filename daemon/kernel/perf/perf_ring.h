@@ -35,7 +35,7 @@ class PerfRing {
   uint64_t bytes() const { return bytes_; }
   Status Receive(int event_fd) const;
 
-  // Looks how far the kernel has written. Front sees no further until the next Refresh.
+  // Reads the kernel's write position. Front returns no newer record until the next Refresh.
   void Refresh() { head_ = __atomic_load_n(&control_->data_head, __ATOMIC_ACQUIRE); }
   uint64_t unread_bytes() const { return head_ - tail_; }
 
@@ -48,7 +48,7 @@ class PerfRing {
     if (offset + size > bytes_ || size == 0) [[unlikely]] {
       return Unwrap(offset, size);
     }
-    // Another CPU wrote these, so they are in no cache of ours.
+    // Another CPU wrote the records ahead, so they are not in this CPU's cache.
     __builtin_prefetch(reinterpret_cast<const char*>(first) + size + kPrefetchBytes);
     return {first, size / 8};
   }

@@ -16,7 +16,7 @@ class ProcessTree {
   explicit ProcessTree(bool follows_children) : follows_children_(follows_children) {}
 
   void Add(pid_t pid, pid_t tid) { threads_[pid].insert(tid); }
-  // In time order.
+  // Call with changes in time order.
   void OnChange(const TaskChange& change);
 
   bool Has(pid_t pid) const { return threads_.contains(pid); }
@@ -24,7 +24,7 @@ class ProcessTree {
 
   struct Difference {
     std::vector<pid_t> unknown_threads;
-    // Those with no thread in the list.
+    // Processes in the tree that have no thread in the given list.
     std::vector<pid_t> unlisted_processes;
   };
   Difference CompareWith(const std::vector<pid_t>& tids) const;

@@ -75,7 +75,7 @@ std::optional<TaskChange> SideBand::Parse(PerfRecord record) {
                         .comm = std::string(comm)};
     }
     case PERF_RECORD_MMAP: {
-      // Only where mappings are not kept, so that it says no more than who mapped something.
+      // Requested only when mappings are not tracked, so only the pid and tid are needed.
       const CommBody body = Unpack<CommBody>(record).first;
       return TaskChange{TaskChange::kMapping, time_ns, body.pid, body.tid};
     }

@@ -1,5 +1,5 @@
-// The records that tell of tasks and mappings. They have rings of their own, so that a flood of
-// samples cannot crowd them out, and their loss is never mistaken for a sample's.
+// Side-band records report forks, execs, exits and mappings. They have rings of their own, so that
+// a flood of samples cannot crowd them out, and their loss is never mistaken for a sample's.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -28,7 +28,7 @@ struct TaskChange {
   uint64_t lost = 0;
 };
 
-// Changes that have been read, and whose time has not yet come.
+// Holds task changes that have been read from the rings, until the merge reaches their time.
 class SideBand {
  public:
   explicit SideBand(TaskTable& tasks) : tasks_(tasks) {}
@@ -47,9 +47,10 @@ class SideBand {
   std::optional<TaskChange> Parse(PerfRecord record);
 
   TaskTable& tasks_;
-  // By time, then as they came. Rings are read whole, so one's changes fall between another's.
+  // Ordered by time, then by arrival. Rings are read one after another, so changes arrive out of
+  // order.
   std::multimap<uint64_t, TaskChange> pending_;
-  // How many of them are exits, by tid.
+  // The number of exits in `pending_`, by tid.
   absl::flat_hash_map<pid_t, size_t> pending_exits_;
 };
 

@@ -76,7 +76,8 @@ void TaskFilter::OnChange(const TaskChange& change, PerfSink& sink) {
 void TaskFilter::Check(pid_t tid, pid_t pid, uint64_t from_ns, PerfSink& sink) {
   if (!checks_tasks_ || denied_.contains(pid) || IsExcludedChild(pid)) return;
   const Status verdict = MayTrace(caller_, tid);
-  // If the kernel has detached it since, all of its records are from before that.
+  // If an exit is pending, the kernel has detached the task, and all its records predate the
+  // refusal.
   if (!IsRefusal(verdict, tid) || exit_is_pending_(tid)) return;
   denied_[pid] = {from_ns};
   Note("task_dropped", fmt::format("left out from here on: {}", MessageOf(verdict)), sink);
@@ -85,10 +86,10 @@ void TaskFilter::Check(pid_t tid, pid_t pid, uint64_t from_ns, PerfSink& sink) {
 // At a set-uid exec the kernel ends a task's events with an ordinary EXIT record.
 void TaskFilter::CheckForDetach(const TaskChange& exit, PerfSink& sink) {
   const bool inside_exec = inside_exec_.erase(exit.tid) != 0;
-  // The session reports this of the target itself.
+  // The session itself reports a detachment of the target's own processes.
   if (IsRoot(exit.pid) || exit.tid != exit.pid || denied_.contains(exit.pid)) return;
   if (IsExcludedChild(exit.pid)) return;
-  // The records tell even of a program that has long since exited.
+  // `inside_exec` comes from records, so it works even if the program has long since exited.
   if (!inside_exec && (!TaskExists(exit.pid) || !IsRefusal(MayTrace(caller_, exit.tid), exit.tid)))
     return;
   Note("detached_at_exec",
@@ -118,7 +119,7 @@ void TaskFilter::Recheck(const TaskTable& tasks, PerfSink& sink) {
               threads.end());
   threads.resize(std::min(threads.size(), kThreadsPerRecheck));
   for (const auto& [tid, pid] : threads) {
-    // From now, which takes in every record that has not been handed out.
+    // A start time of 0 withholds every record that has not yet been handed out.
     Check(tid, pid, 0, sink);
     last_rechecked_ = tid;
   }

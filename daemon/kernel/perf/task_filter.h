@@ -21,7 +21,7 @@ class TaskFilter {
 
   // For CPU-wide events that stand in for per-task ones: only the target's processes.
   void FollowOnlyTarget();
-  // For a reader without events, which has nothing to leave out.
+  // Turns off the access checks, for a reader that has no events and so no records to withhold.
   void OnlyNoteDetachments() { checks_tasks_ = false; }
 
   bool Covers(pid_t pid, pid_t tid) const {
@@ -38,9 +38,10 @@ class TaskFilter {
   // Records that were left out for lack of rights.
   uint64_t withheld() const { return withheld_; }
 
-  // In time order. Applies the ptrace rule at each exec.
+  // Call with changes in time order. Checks the ptrace rule again at each exec.
   void OnChange(const TaskChange& change, PerfSink& sink);
-  // Applies it to a share of the threads, since PR_SET_DUMPABLE and setuid() leave no record.
+  // Checks the ptrace rule for some of the threads on each call, since PR_SET_DUMPABLE and setuid()
+  // leave no record.
   void Recheck(const TaskTable& tasks, PerfSink& sink);
 
  private:

@@ -128,7 +128,7 @@ class Resolver {
 
     Status failure;
     for (const Pmu* pmu : pmus) {
-      // Their config1 is a pointer, which the kernel would follow in the daemon's memory.
+      // For these PMUs config1 is a pointer, which the kernel would follow in the daemon's memory.
       if (pmu->name == "kprobe" || pmu->name == "uprobe") {
         return EventSyntaxError(list_, text.position, "count a function with `tracerctl calls`");
       }

@@ -1,5 +1,6 @@
-// Event specs, as `perf stat -e` takes them, turned into perf_event_attr. Only what selects an
-// event is set (type, config, exclude_*, precise_ip...): how to read or sample it is the user's.
+// Turns event specs, as `perf stat -e` takes them, into perf_event_attr. Only the fields that
+// select an event are set (type, config, exclude_*, precise_ip...); the caller sets how it is read
+// or sampled.
 #pragma once
 
 #include <linux/perf_event.h>
@@ -64,7 +65,7 @@ struct EventNames {
 // the caller's own tasks is Denied.
 StatusOr<std::vector<EventGroup>> ResolveEvents(const Caller& caller, std::string_view specs,
                                                 const EventNames& names = {});
-// The same for exactly one event.
+// Like ResolveEvents, for a spec that must name exactly one event.
 StatusOr<PerfEvent> ResolveEvent(const Caller& caller, std::string_view spec,
                                  const EventNames& names = {});
 

@@ -7,7 +7,8 @@
 
 namespace tracerd::inline pmu {
 
-// In events a second, from a millisecond's spin of this thread. Nothing if it got no counter.
+// Measures events per second by spinning this thread for a millisecond; nullopt if no counter was
+// available.
 std::optional<uint64_t> MeasureEventSpeed(const PerfEvent& event);
 
 }  // namespace tracerd::inline pmu

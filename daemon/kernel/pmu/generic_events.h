@@ -20,10 +20,11 @@ struct GenericEvent {
 // Hardware, software and cache events, each under its usual name.
 const std::vector<GenericEvent>& GenericEvents();
 
-// Also by an alias, or by any of perf's spellings of a cache event. Null if there is none.
+// Finds an event by name, alias, or any of perf's spellings of a cache event. Null if there is
+// none.
 const GenericEvent* FindGenericEvent(std::string_view name);
 
-// The name in sysfs of the event that the kernel maps it to on an Arm CPU; empty if there is none.
+// The sysfs name of the Arm PMU event behind a generic event; empty if there is none. Needed since
 // Linux 6.1 cannot be told which of several Arm PMUs a generic event is for, and answers ENOENT.
 std::string ArmEventName(const GenericEvent& event);
 

@@ -18,8 +18,8 @@ struct ModelEncoding {
   bool exclude_kernel = false;
 };
 
-// Such as "INST_RETIRED.ANY_P" or "skl::UOPS_ISSUED:ANY:c=1". NotFound if this CPU has no such
-// event; Invalid if it has, and what follows the name is wrong.
+// Encodes a name such as "INST_RETIRED.ANY_P" or "skl::UOPS_ISSUED:ANY:c=1". Returns NotFound if
+// this CPU has no such event, and Invalid if the part after the event's name is wrong.
 StatusOr<ModelEncoding> EncodeModelEvent(const std::string& name);
 
 struct ModelEvent {

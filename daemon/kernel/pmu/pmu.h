@@ -53,7 +53,7 @@ struct Pmu {
 // Sorted by name.
 std::vector<Pmu> ListPmus(const std::string& pmu_directory);
 
-// Those that `name` stands for: itself; every core PMU for "cpu"; the boxes uncore_imc_0,
+// The PMUs that `name` means: the PMU of that name; every core PMU for "cpu"; uncore_imc_0,
 // uncore_imc_1... for "uncore_imc" or "imc".
 std::vector<const Pmu*> MatchPmus(const std::vector<Pmu>& pmus, std::string_view name);
 

@@ -14,7 +14,7 @@ Status NoMatch(const FunctionName& name, const std::vector<FunctionName>& all) {
   std::vector<std::string> names;
   names.reserve(all.size());
   for (const FunctionName& function : all) {
-    // The same function in another module, or a clone of it, is the nearest miss of all.
+    // Prefer to suggest the same function in another module, or a clone of it.
     if (function.function == name.function || function.function.starts_with(name.function + ".")) {
       return NotFound("ftrace cannot trace '{}'; did you mean {}?", name.ToString(),
                       function.ToString());

@@ -37,7 +37,7 @@ StatusOr<bool> RestoreFromRecord() {
   if (ErrnoOf(record.status()) == ENOENT) return false;
   RETURN_IF_ERROR(record.status());
   const Status status = RestoreSettings(std::string_view(*record).substr(record->find('\n') + 1));
-  // Kept, it would later undo what others have set since.
+  // Remove the record even on failure, or a later sweep would undo settings made since.
   unlink(RecordPath().c_str());
   RETURN_IF_ERROR(WithContext(status, "cannot restore the settings of function_graph"));
   return true;

@@ -14,8 +14,8 @@ namespace tracerd::inline tracefs {
 
 class GraphLease {
  public:
-  // With `top_level` it covers all that a Recorder sets there too. The lists that it covers, such
-  // as set_graph_function, are left empty. A refusal says who is in the way.
+  // With `top_level`, the lease also covers every top-level setting that a Recorder changes. Lists
+  // that it covers, such as set_graph_function, start empty. A refusal names the current user.
   static StatusOr<std::unique_ptr<GraphLease>> Acquire(const Caller& caller, bool top_level);
   // Restores the settings.
   ~GraphLease();
@@ -26,7 +26,7 @@ class GraphLease {
   Fd lock_;
 };
 
-// Restores what a dead holder left. True if there was one.
+// Restores the settings if the lease's holder died. Returns true if it did so.
 StatusOr<bool> RestoreAbandonedLease();
 
 }  // namespace tracerd::inline tracefs

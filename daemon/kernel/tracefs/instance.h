@@ -11,9 +11,10 @@ namespace tracerd::inline tracefs {
 
 class Instance {
  public:
-  // A new one, named for this daemon, with recording off. Destroying it removes it, which is slow.
+  // Creates an instance named after this daemon, with recording off. The destructor removes it,
+  // which is slow.
   static StatusOr<std::unique_ptr<Instance>> Create();
-  // The top level, for the holder of the graph lease, which also puts it back as it was.
+  // The top level of tracefs. Only for the holder of the GraphLease, which restores its settings.
   static StatusOr<std::unique_ptr<Instance>> TopLevel();
   ~Instance();
 
@@ -34,7 +35,7 @@ class Instance {
   std::string name_;
 };
 
-// `name` is one in the folder `instances`.
+// `name` is an entry of the `instances` folder.
 Status RemoveInstance(const std::string& name);
 
 }  // namespace tracerd::inline tracefs

@@ -73,7 +73,7 @@ Status InstanceReader::AddCpu(uint32_t cpu) {
 
 void InstanceReader::AddWakeups(std::vector<int>& fds) const {
   for (const auto& cpu : cpus_) {
-    // It would be ready at once, again and again.
+    // An unreadable pipe polls ready at once, which would make a busy loop.
     if (!cpu->unreadable) fds.push_back(cpu->pipe.get());
   }
 }

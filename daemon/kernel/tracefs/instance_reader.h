@@ -11,10 +11,10 @@
 
 namespace tracerd::inline tracefs {
 
-// Whether a CPU's buffer refused an open or a read only for now. The kernel gives ENOMEM if it
-// finds no spare page without waiting, ENODEV until it has made the buffer of a CPU that comes
-// online, and EBUSY while the buffer is in other use. The records stay, and any that it overwrites
-// are counted.
+// Whether an error from opening or reading a CPU's buffer is temporary. The kernel gives ENOMEM if
+// it finds no spare page without waiting, ENODEV until it has made the buffer of a CPU that comes
+// online, and EBUSY while the buffer is in other use. The records stay, and any that are
+// overwritten are counted.
 bool IsPassingBufferError(int error);
 
 class InstanceReader {
@@ -39,7 +39,7 @@ class InstanceReader {
   // The pages of one read.
   struct Chunk {
     std::unique_ptr<char[]> bytes;
-    // It is free when this many of its CPU's events have been passed on.
+    // The chunk can be reused once this many of its CPU's events have been passed on.
     uint64_t end_event = 0;
   };
   struct Cpu {
@@ -47,9 +47,9 @@ class InstanceReader {
     Fd pipe;
     CpuStream stream;
     std::deque<Chunk> chunks;
-    // In this drain, it has been read up to the present.
+    // The current drain has read this CPU up to the present.
     bool caught_up = false;
-    // Its last read failed for a reason that passes. It is tried again at the next drain.
+    // The last read failed with a temporary error, and is retried at the next drain.
     bool unreadable = false;
   };
 

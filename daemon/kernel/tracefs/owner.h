@@ -13,12 +13,12 @@ namespace tracerd::inline tracefs {
 
 // This daemon's name, which is also the group of its probes.
 StatusOr<std::string> OwnerName();
-// The same with a number, different at each call.
+// A new unique name: OwnerName() plus a number.
 StatusOr<std::string> NewOwnedName();
 
-// Whether it is a name from either function, of any daemon.
+// Whether `name` came from OwnerName or NewOwnedName, in any daemon.
 bool IsOwnedName(std::string_view name);
-// Whether it is such a name, and its daemon is known to be dead.
+// Whether `name` belongs to a daemon that is known to be dead.
 bool IsOrphanName(std::string_view name);
 
 // The file that holds the locks. flock() on it is the graph lease, and does not affect them.

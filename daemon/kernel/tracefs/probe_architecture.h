@@ -26,8 +26,8 @@ extern const ProbeArchitecture kX86_64Probes;
 extern const ProbeArchitecture kArm64Probes;
 const ProbeArchitecture& HostProbeArchitecture();
 
-// The arguments of a USDT note, such as "-4@%edi 8@-16(%rbp)", as arg1 and so on. Nothing for one
-// that cannot be fetched.
+// Parses the arguments of a USDT note, such as "-4@%edi 8@-16(%rbp)", into fetches named arg1,
+// arg2... An argument that cannot be fetched is nullopt.
 std::vector<std::optional<ProbeFetch>> ParseUsdtArguments(const ProbeArchitecture& architecture,
                                                           std::string_view arguments);
 

@@ -30,7 +30,8 @@ struct ProbeFetch {
   Base base = kArgument;
   int64_t number = 0;
   std::string register_name;
-  // For each in turn: add it, and load from there. The last load is of `type`.
+  // A chain of dereferences: add each offset in turn, and load from there. The last load is of
+  // `type`.
   std::vector<int64_t> loads;
   // u8 to u64, s8 to s64, x8 to x64, "symbol"; or "string" or "ustring", which need a load.
   std::string type = "x64";
@@ -47,7 +48,7 @@ struct ProbeSite {
   // In a user's file, which need be open only during Define. The offset must be an instruction's.
   int file = -1;
   uint64_t file_offset = 0;
-  // Of a USDT semaphore, for the kernel to raise.
+  // The file offset of a USDT semaphore, which the kernel increments.
   uint64_t semaphore_offset = 0;
   // The same names and types at every site of one definition.
   std::vector<ProbeFetch> fetches;
@@ -57,10 +58,10 @@ class ProbeDefinition {
  public:
   enum When { kOnHit, kOnReturn };
 
-  // One event that fires at all of `sites`, which are all in the kernel or all in files. Its field
-  // __probe_ip (on return, __probe_func) tells them apart.
-  // With `site_errors`, which gets a status for each site, one that the kernel refuses is left
-  // out, and this fails only if none is left.
+  // Defines one event that fires at all of `sites`, which are all in the kernel or all in files.
+  // Its field __probe_ip (on return, __probe_func) tells the sites apart. If `site_errors` is
+  // given, it gets a status for each site, refused sites are left out, and Define fails only if all
+  // are refused.
   static StatusOr<ProbeDefinition> Define(const std::vector<ProbeSite>& sites, When when = kOnHit,
                                           std::vector<Status>* site_errors = nullptr);
 

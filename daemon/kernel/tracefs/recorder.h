@@ -25,10 +25,10 @@ struct RecorderOptions {
   // What is recorded: events, or else the output of a function tracer.
   bool functions = false;
   bool kernel_stacks = false;
-  // Whether a target of processes takes in their new threads and children.
+  // Whether a target of processes includes their new threads and children.
   bool follow_forks = true;
-  // For records that explain a source's others: small buffers on every CPU, recording from before
-  // a command's exec, passed on without delay, and left out of the grant.
+  // For a helper instance such as TaskWatch's: it has small buffers on every CPU, records from
+  // before a command's exec, passes records on without delay, and is left out of the grant.
   bool bookkeeping = false;
 };
 
@@ -48,7 +48,8 @@ class Recorder {
   // Chooses "function" or "function_graph". Set its filters first.
   Status SetTracer(std::string_view tracer);
 
-  // For a target `from_exec`, the first call leaves it to the exec to begin.
+  // If the target is `from_exec`, the first call only arms a trigger, and recording begins at the
+  // exec.
   Status Start();
   Status Pause();
   // Pauses, and takes the events or the tracer out of the kernel until the next Start.
@@ -81,7 +82,7 @@ class Recorder {
   uint64_t default_total_bytes_ = 0;
   std::vector<Allowance> allowances_;
   std::unique_ptr<Instance> instance_;
-  // After the instance, which cannot be removed while its files are open.
+  // Declared after `instance_`, since an instance cannot be removed while its files are open.
   std::unique_ptr<InstanceReader> reader_;
   // The target's CPUs that have buffers, and those that have not been online yet.
   std::vector<uint32_t> cpus_;

@@ -43,7 +43,7 @@ Status Restore(int root, const std::string& file, std::string_view value) {
   ASSIGN_OR_RETURN(const std::string current, ReadSetting(root, file));
   if (current == value) return OkStatus();
   if (file == kExecTriggerFile) {
-    // The lease is refused if there is any trigger, so this one is the recorder's.
+    // The lease is refused if any trigger exists, so a trigger here must be the recorder's.
     return WriteControl(root, file, "!traceon:1\n");
   }
   if (!IsList(file)) return WriteControl(root, file, value);
@@ -85,7 +85,7 @@ StatusOr<std::string> SaveSettings(bool top_level) {
     const StatusOr<std::string> value = ReadSetting(root, file);
     if (ErrnoOf(value.status()) == ENOENT) continue;
     RETURN_IF_ERROR(value.status());
-    // A command such as schedule:traceoff is somebody's work in progress.
+    // A command such as schedule:traceoff means that someone else is using the tracer.
     if ((IsList(file) || file == kExecTriggerFile) && value->find(':') != std::string::npos) {
       return Failed(
           "somebody has a command or a trigger in tracefs's {}, which function_graph "

@@ -1,4 +1,4 @@
-// The top level's settings as text that can be kept in a file, and put back.
+// Saves the top-level tracefs settings as text, and restores them.
 #pragma once
 
 #include <string>
@@ -14,9 +14,9 @@ std::string NormalizeSetting(std::string_view file, std::string_view text);
 // Lines of "FILE VALUE": the settings of function_graph, and with `top_level` all that a Recorder
 // sets besides.
 StatusOr<std::string> SaveSettings(bool top_level);
-// Empties the lists among them.
+// Empties the list files named in `saved`, such as set_graph_function.
 Status ClearSavedLists(std::string_view saved);
-// Writes each that differs. It goes on after an error, and returns the first.
+// Writes back each setting that has changed. It goes on after an error, and returns the first.
 Status RestoreSettings(std::string_view saved);
 
 }  // namespace tracerd::inline tracefs

@@ -15,7 +15,8 @@
 namespace tracerd::inline tracefs {
 namespace {
 
-// One thing that cannot be removed must not keep the rest. Another sweep may also have been first.
+// A failure is only logged, so that the sweep goes on. ENOENT and ENODEV mean that another sweep
+// came first.
 bool WasRemoved(const Status& status) {
   if (!status.ok() && ErrnoOf(status) != ENOENT && ErrnoOf(status) != ENODEV) {
     Log(LogLevel::kWarning, "sweep: {}", MessageOf(status));

@@ -8,7 +8,7 @@
 
 namespace tracerd::inline tracefs {
 
-// Returns the names of those that it removed.
+// Returns the names of the instances that it removed.
 StatusOr<std::vector<std::string>> SweepInstances();
 
 }  // namespace tracerd::inline tracefs

@@ -12,8 +12,8 @@ namespace tracerd::inline tracefs {
 // The threads that a target of processes, threads or a cgroup has now.
 std::vector<pid_t> ListTargetThreads(const SourceContext& context);
 
-// Adds them to `file`, which is set_event_pid or set_ftrace_pid. Turn on the option that follows
-// forks first. Fails if there are none, since an empty list means every task.
+// Adds the target's threads to `file`, which is set_event_pid or set_ftrace_pid. Turn on the option
+// that follows forks first. Fails if there are no threads, since an empty list means every task.
 Status ListThreadsIn(const Instance& instance, const std::string& file,
                      const SourceContext& context);
 

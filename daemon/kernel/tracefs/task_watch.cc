@@ -40,7 +40,7 @@ StatusOr<std::unique_ptr<TaskWatch>> TaskWatch::Create(const SourceContext& cont
 Status TaskWatch::Start() {
   if (std::exchange(started_, true)) return OkStatus();
   RETURN_IF_ERROR(recorder_->Start());
-  // These may end before their first record is read.
+  // Load tasks now, since they may exit before their first record is read.
   if (context_.target.kind == Target::kHost) {
     for (const pid_t pid : ListProcesses()) tasks_.Load(pid);
   } else {

@@ -1,6 +1,6 @@
-// Who each thread was at the time of each record. A record gives only a tid, and by the time that
-// it is read the task may have been renamed, or be gone. So forks, renames and exits are recorded
-// too, in an instance of their own, where they cannot add to a source's count of lost events.
+// Tracks each thread's name and process as of each tracefs record. A record gives only a tid, and
+// the task may be renamed or gone by the time it is read. So forks, renames and exits are recorded
+// too, in a separate instance, where they cannot add to a source's count of lost events.
 #pragma once
 
 #include <deque>
@@ -17,7 +17,8 @@ class TaskWatch : private RecordSink {
   static StatusOr<std::unique_ptr<TaskWatch>> Create(const SourceContext& context,
                                                      bool follow_forks);
 
-  // Call it before the Start of the source's recorder. It goes on while that is paused.
+  // Call it before starting the source's recorder. The watch keeps running while that recorder is
+  // paused.
   Status Start();
   void AddWakeups(std::vector<int>& fds) const { recorder_->AddWakeups(fds); }
   // Reads the changes up to `now_ns`. Call it before each Drain of the source's recorder.

@@ -20,7 +20,7 @@ StatusOr<Fd> OpenRoot() {
       return mounted;
     }
   }
-  // No options: every mount of tracefs shares one superblock, and they would change them all.
+  // No mount options: all tracefs mounts share one superblock, so options would change every mount.
   const Fd context(fsopen("tracefs", FSOPEN_CLOEXEC));
   if (!context.valid() && errno == ENODEV) {
     return Unsupported("this kernel has no tracefs: it needs CONFIG_FTRACE and CONFIG_TRACING");

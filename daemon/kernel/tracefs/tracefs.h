@@ -1,4 +1,4 @@
-// The way into tracefs. Paths are relative to its root, or to an instance.
+// Basic access to tracefs files. Paths are relative to its root, or to an instance.
 #pragma once
 
 #include <functional>
@@ -9,7 +9,7 @@
 
 namespace tracerd::inline tracefs {
 
-// The root directory: of a writable mount that exists, or else of a private one that no other
+// The fd of tracefs's root: an existing writable mount, or else a private mount that no other
 // process can see. It stays open for the life of the daemon.
 StatusOr<int> TracefsRoot();
 
@@ -23,8 +23,8 @@ Status ClearControl(int directory, const std::string& path);
 
 bool ControlExists(int directory, const std::string& path);
 
-// A removal fails with EBUSY while anyone has a file of it open, and until the kernel has freed
-// the perf events that used it. Neither sends a notice when it ends, so this tries for a while.
+// Retries `remove` for a while if it fails with EBUSY. That happens while one of its files is open,
+// and until the kernel has freed the perf events that used it; neither can be waited for.
 Status RetryWhileBusy(const std::function<Status()>& remove);
 
 }  // namespace tracerd::inline tracefs

@@ -19,7 +19,7 @@ bool IsPlainName(std::string_view name) {
 Status NoMatch(std::string_view pattern, const std::vector<Tracepoint>& all, bool has_system) {
   std::vector<std::string> names;
   for (const Tracepoint& tracepoint : all) {
-    // The right event under the wrong subsystem is the nearest miss of all.
+    // Prefer to suggest the same event under another subsystem.
     if (has_system && pattern.ends_with(":" + tracepoint.event)) {
       return NotFound("this kernel has no event '{}'; did you mean {}?", Printable(pattern),
                       tracepoint.name());

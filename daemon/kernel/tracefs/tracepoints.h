@@ -17,7 +17,7 @@ struct Tracepoint {
   std::string path(std::string_view file) const {
     return fmt::format("events/{}/{}/{}", system, event, file);
   }
-  // The only ones that scope `own` may use.
+  // Scope `own` may use only these tracepoints.
   bool is_syscall() const { return system == "syscalls"; }
   auto operator<=>(const Tracepoint&) const = default;
 };

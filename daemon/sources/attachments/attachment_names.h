@@ -1,5 +1,5 @@
-// Turns the ids, addresses and offsets of attachments into names. It keeps the answers from one
-// listing to the next, and drops the large tables that gave them.
+// Turns the ids, addresses and offsets of attachments into names. Between listings it caches the
+// names, and frees the large symbol tables.
 #pragma once
 
 #include <memory>
@@ -19,7 +19,8 @@ class AttachmentNamer {
   AttachmentNamer(const Caller& caller, bool user_functions)
       : caller_(caller), user_functions_(user_functions) {}
 
-  // The link's attachment has its holders. An attachment that is not a link has no more than that.
+  // Fills in the names of the link's attachment, whose holders must already be set. For an
+  // attachment without a link, pass a Link with only `attachment` set.
   void Name(Link& link, const LoadedPrograms& programs);
   // Call it at the end of each listing.
   void Rest();

@@ -13,7 +13,7 @@ namespace {
 
 constexpr uint64_t kDefaultWatchIntervalNs = 250 * kMillisecond;
 constexpr uint64_t kDefaultStatsIntervalNs = kSecond;
-// A watch rests for at least this many times as long as its last listing took.
+// Between listings, a watch sleeps at least this many times as long as the last listing took.
 constexpr uint64_t kRestPerWork = 4;
 
 uint64_t After(uint64_t time_ns, uint64_t wait_ns) {
@@ -109,7 +109,8 @@ class AttachmentsSource final : public Source {
     return spec_.interval_ns() != 0 ? spec_.interval_ns() : otherwise;
   }
 
-  // Made before the header, so that whatever a client does on seeing that is a change.
+  // The first listing is made before the header is sent, so whatever a client does after the header
+  // is reported as a change.
   Status ListFirst() {
     ASSIGN_OR_RETURN(first_, lister_->List());
     known_ = ByIdentity(first_->attachments);
@@ -149,7 +150,8 @@ class AttachmentsSource final : public Source {
       attachment.change = "attach";
       const auto before = known_.find(identity);
       if (before == known_.end()) Send(attachment, time_ns);
-      // An owner that is closing its fds one by one must not take the details with it.
+      // Keep the earlier details, which become unavailable while an owner closes its fds one by
+      // one.
       if (before != known_.end() && !attachment.unavailable.empty()) attachment = before->second;
     }
     known_ = std::move(now);
@@ -190,7 +192,7 @@ class AttachmentsSource final : public Source {
   const BatchBuilder::TableId stats_table_;
 
   bool listed_ = false;
-  // Until it has been sent.
+  // The first listing, until it has been sent.
   std::optional<Inventory> first_;
   std::map<Identity, Attachment> known_;
   uint64_t next_listing_ns_ = kNever;

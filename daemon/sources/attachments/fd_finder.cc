@@ -18,7 +18,7 @@ namespace {
 
 std::mutex images_mutex;
 
-// Of the two programs, by whether they read tables.
+// The cached images of the two iterator programs, indexed by `reads_tables`.
 std::array<std::optional<ProgramImage>, 2>& Images() {
   static auto* const images = new std::array<std::optional<ProgramImage>, 2>;
   return *images;
@@ -124,7 +124,7 @@ StatusOr<FoundFds> FdIterator::Run() const {
   std::string bytes;
   char buffer[32 * 1024];
   while (const ssize_t size = read(reader.get(), buffer, sizeof(buffer))) {
-    // EAGAIN: it has passed a million fds with nothing to say, and wants another turn.
+    // EAGAIN means that the iterator visited a million fds without output, and must be read again.
     if (size < 0 && errno != EAGAIN && errno != EINTR) {
       return ErrnoError(errno, "cannot read the BPF iterator");
     }

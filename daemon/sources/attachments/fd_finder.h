@@ -15,7 +15,7 @@ using FoundFds = std::vector<fd_finder_record>;
 // Looks only in the processes that `wanted` accepts.
 FoundFds FindFdsInProc(const std::function<bool(pid_t)>& wanted);
 
-// The iterator's program, which is in the kernel for as long as this lives.
+// The BPF iterator that finds fds. Its program stays loaded while this object lives.
 class FdIterator {
  public:
   // Fails on a kernel without BTF or iterators.
@@ -31,11 +31,11 @@ class FdIterator {
   StatusOr<FoundFds> Run() const;
 
   Fd program_;
-  // The faster of the two programs, which has limits that the other lacks.
+  // Whether the faster of the two iterator programs is in use. It has limits that the other lacks.
   bool reads_tables_;
 };
 
-// Listings leave those programs out.
+// Whether `name` is one of FdIterator's programs, which listings leave out.
 bool IsFdIteratorName(std::string_view name);
 
 }  // namespace tracerd::sources::attachments

@@ -9,9 +9,9 @@
 
 namespace tracerd::sources::attachments {
 
-// BPF_TASK_FD_QUERY: a point, a program's id and the holder. For a program on a sampling event the
-// kernel gives neither, so the kind is "perf_event" and the id 0. Nothing if the fd has no program,
-// is of another type, or has gone.
+// Asks BPF_TASK_FD_QUERY for the fd's attach point and program id. For a program on a sampling
+// event the kernel gives neither, so the kind is "perf_event" and the id 0. Returns nullopt if the
+// fd has no program, is of another type, or has gone.
 std::optional<Attachment> QueryFd(const fd_finder_record& fd);
 
 // The fdinfo text; empty if the fd has gone. `tid` 0 is the daemon.

@@ -5,8 +5,9 @@
 
 namespace tracerd::sources::attachments {
 
-// Those made by BPF_PROG_ATTACH on a cgroup, as systemd does, and XDP programs set through netlink.
-// It asks only where a program of a fitting type is loaded, and leaves out what `links` explain.
+// Finds programs attached to a cgroup by BPF_PROG_ATTACH, as systemd does, and XDP programs set
+// through netlink. It queries only for program types that are loaded, and skips attachments already
+// in `links`.
 std::vector<Attachment> FindFixedAttachments(const LoadedPrograms& programs,
                                              const std::map<uint32_t, Link>& links);
 

@@ -28,7 +28,8 @@ class Listing {
                                                                                          : nullptr),
         iterator_(iterator) {}
 
-  // What appears between the ids and the fds would seem to have no owner, so it waits for the next.
+  // An object created between listing the ids and finding the fds would seem to have no owner, so
+  // it is left for the next listing.
   Status Gather() {
     const std::lock_guard lock(listing_mutex);
     ASSIGN_OR_RETURN(old_links_, ListLinkIds());
@@ -116,7 +117,8 @@ class Listing {
     return entry->second;
   }
 
-  // After all is read: the pid may since have gone to another user, or run a set-uid program.
+  // Checks access again after reading, since the pid may have gone to another user, or run a
+  // set-uid program.
   bool Recheck(pid_t pid) {
     const auto [entry, is_new] = rechecked_.try_emplace(pid);
     if (is_new) entry->second = MayTrace(caller_, pid).ok();
@@ -147,8 +149,8 @@ class Listing {
     return OkStatus();
   }
 
-  // The iterator sees a link only through an fd. So where a pinned link may be the one that
-  // attached some event, the daemon holds it for a second walk.
+  // The iterator sees a link only through an fd. So if a pinned link may have attached some event,
+  // the daemon opens the link and walks again.
   Status FindFilesOfUnheldLinks() {
     constexpr size_t kMaxHeld = 64;
     if (!iterator_) return OkStatus();

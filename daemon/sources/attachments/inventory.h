@@ -9,13 +9,13 @@
 
 namespace tracerd::sources::attachments {
 
-// It has all that was there from the start of the listing to its end.
+// One listing. It includes every attachment that existed from the listing's start to its end.
 struct Inventory {
   // Each once, by program. A program with no attachment found has one of kind kUnattached.
   std::vector<Attachment> attachments;
   // What BPF_TASK_FD_QUERY answered, by pid and fd.
   std::vector<Attachment> fds;
-  // The ways in which it may be partial or inexact.
+  // Why the listing may be partial or inexact.
   std::vector<v1::Note> notes;
 };
 
@@ -28,7 +28,8 @@ struct InventoryOptions {
   bool user_functions = true;
 };
 
-// For listing again and again. `caller` and the target must outlive it.
+// Lists attachments repeatedly, reusing its iterator and cached names. `caller` and the target must
+// outlive it.
 class AttachmentLister {
  public:
   static StatusOr<std::unique_ptr<AttachmentLister>> Create(const Caller& caller,
@@ -51,7 +52,8 @@ class AttachmentLister {
 // One listing, from any thread.
 StatusOr<Inventory> ListAttachments(const Caller& caller, InventoryOptions options = {});
 
-// ReadPrograms, kept apart from listings, which would take its fds for the daemon's own holdings.
+// Calls ReadPrograms while no listing is running. A listing would report the fds that ReadPrograms
+// opens as programs held by the daemon.
 StatusOr<LoadedPrograms> ReadProgramsBetweenListings();
 
 }  // namespace tracerd::sources::attachments

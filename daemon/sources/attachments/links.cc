@@ -219,7 +219,7 @@ Link Describe(int fd, uint32_t id) {
       point.target = fmt::format("family {} hook {}", info.netfilter.family, info.netfilter.hook);
       break;
     default:
-      // Some kernels have a type before they have its name.
+      // Some kernels support a link type but have no name for it.
       if (point.kind.empty() || !std::isalpha(point.kind.front())) {
         point.kind = fmt::format("link_type_{}", info.type);
       }

@@ -6,13 +6,14 @@
 namespace tracerd::sources::attachments {
 
 struct Link {
-  // Without holders, and of the program only its id.
+  // Its holders are not filled in, and its program has only an id.
   Attachment attachment;
   bool to_perf_event = false;
-  // What is still to be named: the function of a tracing link, in a BTF object or a program...
+  // For AttachmentNamer to name: a tracing link's function, in a BTF object or a program.
   uint32_t target_object = 0;
   uint32_t target_type = 0;
-  // ...a cgroup, and the first of a multi-link's kernel addresses or file offsets.
+  // For AttachmentNamer to name: a cgroup, and a multi-link's first kernel addresses or file
+  // offsets.
   uint64_t cgroup_id = 0;
   std::vector<uint64_t> sites;
 };

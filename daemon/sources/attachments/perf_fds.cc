@@ -42,7 +42,8 @@ int Fit(const ProgrammedEvent& event, const Attachment& link) {
 }  // namespace
 
 std::vector<ProgrammedEvent> MergeSharedEvents(std::vector<ProgrammedEvent> events) {
-  // A search by hand, since kcmp's order can change under it, which std::sort must never meet.
+  // A hand-written binary search: kcmp's order can change meanwhile, which is undefined behaviour
+  // in std::sort.
   std::vector<size_t> sorted;
   std::vector<ProgrammedEvent> merged;
   for (ProgrammedEvent& event : events) {

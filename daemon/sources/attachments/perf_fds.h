@@ -14,13 +14,13 @@ struct ProgrammedEvent {
   fd_finder_record fd{};
 };
 
-// Joins those that are one open file.
+// Merges events whose fds refer to the same open file.
 std::vector<ProgrammedEvent> MergeSharedEvents(std::vector<ProgrammedEvent> events);
 
-// Moves each event that a link attached into that link, and returns the others. `link_files` gives
-// the perf_file of links by id, where the iterator saw it. Any other link takes an event of the
-// same program and point, or of the same program and process if the kernel hides its point; it then
-// returns true in `guessed`.
+// Moves each event that a link attached into that link, and returns the other events. `link_files`
+// maps link ids to their perf_file, where the iterator saw it. Any other link is matched to an
+// event by program and attach point. If the kernel hides the point, the match is by program and
+// process, and `guessed` is set.
 std::vector<ProgrammedEvent> PairWithLinks(std::vector<ProgrammedEvent> events,
                                            const std::map<uint32_t, uint64_t>& link_files,
                                            std::map<uint32_t, Link>& links, bool& guessed);

@@ -17,7 +17,8 @@ namespace tracerd::sources::attachments {
 
 class ProgramImage {
  public:
-  // Of a loaded iterator that uses no maps, and has no function but its own and one `callback`.
+  // Copies a loaded iterator program. It must use no maps, and call no function except one
+  // `callback`.
   static StatusOr<ProgramImage> Capture(const bpf_object* object, const bpf_program* program,
                                         const char* callback);
 

@@ -8,8 +8,8 @@
 namespace tracerd::sources::counters {
 namespace {
 
-// It takes an event for each thread and CPU, which counters otherwise avoid. Every fork copies a
-// thread's events, in time that is counted as the target's.
+// Watching takes an event per thread and CPU, which counters otherwise avoid. Every fork copies a
+// thread's events, and that time is counted as the target's.
 constexpr size_t kMaxEvents = 64;
 
 constexpr char kUnwatched[] = "children_unwatched";

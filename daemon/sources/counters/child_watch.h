@@ -1,4 +1,5 @@
-// Notes each child whose counters the kernel detaches at a set-uid exec, which no count shows.
+// Adds a note for each child whose counters the kernel detaches at a set-uid exec, since the counts
+// alone do not show it.
 #pragma once
 
 #include "daemon/kernel/perf/perf_reader.h"
@@ -20,7 +21,7 @@ class ChildWatch final : private PerfSink {
   void OnSample(const PerfSample& /*sample*/) override {}
   void OnNote(std::string_view code, std::string_view text) override;
 
-  // The reader's buffers are no part of what the counters were granted.
+  // A separate grant, so that the reader's buffers are not reported as the counters'.
   v1::Grant grant_;
   std::unique_ptr<PerfReader> reader_;
 };

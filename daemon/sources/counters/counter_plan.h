@@ -9,15 +9,17 @@
 
 namespace tracerd::sources::counters {
 
-// A kernel group. It cannot span PMUs, so a group on a hybrid CPU has a lane for each kind of core.
+// One perf event group. A group cannot span PMUs, so on a hybrid CPU a user's group becomes one
+// lane for each kind of core.
 struct CounterLane {
   struct Member {
     // An index into the plan's events.
     size_t event = 0;
     perf_event_attr attr{};
-    // The kernel has taken `attr` once. Until then, it may be adjusted to suit the PMU.
+    // The kernel has accepted `attr` at least once. Until then, `attr` may be adjusted to suit the
+    // PMU.
     bool accepted = false;
-    // Why the kernel will not count it; empty if that is not known to be so.
+    // Why the kernel refused the event; empty if it has not.
     std::string refusal;
   };
 
@@ -28,7 +30,7 @@ struct CounterLane {
 
   // -1 stands for wherever a task runs.
   bool RunsOn(int cpu) const;
-  // Whether it needs hardware counters, and so may have to take turns.
+  // Whether the lane needs hardware counters, and so may be multiplexed.
   bool IsHardware() const;
 };
 
@@ -49,8 +51,8 @@ struct KernelCount {
   uint64_t running_ns = 0;
 };
 
-// One event's reading on a task that moves among kinds of core, from those of its lanes. Each lane
-// runs only while the task is on its cores, so scaling them apart would count that time twice.
+// Combines one event's counts from the lanes of a hybrid CPU. Each lane runs only while the task is
+// on its kind of core, so scaling the lanes separately would count the other time twice.
 KernelCount JoinCoreKinds(std::span<const KernelCount> lanes);
 
 // The reading of an event that follows a task on one CPU only. `present_ns` is how long the task

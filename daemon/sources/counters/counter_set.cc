@@ -162,7 +162,7 @@ Status CounterSet::Switch(bool on) {
       return OkStatus();
     return ErrnoError(errno, "cannot {} a counter", on ? "start" : "stop");
   };
-  // Presence is timed within the others' time, or they would seem to have been multiplexed.
+  // `presence_` is enabled last and disabled first, or the other events would seem multiplexed.
   if (!on) RETURN_IF_ERROR(apply(presence_));
   for (const Group& group : groups_) RETURN_IF_ERROR(apply(group));
   return on ? apply(presence_) : OkStatus();

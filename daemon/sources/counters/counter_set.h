@@ -19,8 +19,8 @@ struct CounterMode {
 
 class CounterSet {
  public:
-  // Opens them disabled. What the kernel refuses is recorded in `plan`, which must outlive the set,
-  // and the rest still count.
+  // Opens the plan's events, disabled. Events that the kernel refuses are recorded in `plan`, which
+  // must outlive the set; the rest still count.
   static StatusOr<CounterSet> Open(CounterPlan& plan, PerfPlace place, CounterMode mode = {});
   // The most fds that Open takes.
   static size_t Fds(const CounterPlan& plan, PerfPlace place);
@@ -57,11 +57,11 @@ class CounterSet {
   Group presence_;
 };
 
-// The words for a kernel's refusal to count an event; empty if `error` has another cause.
+// A message for why the kernel refused to count an event; empty if `error` has another cause.
 std::string DescribeRefusal(int error, const perf_event_attr& attr);
 
-// Opens `attr`, first giving up what perf would give up too: the precision of ":P", and
-// exclude_guest on a PMU that cannot tell guests apart.
+// Opens `attr` with perf's fallbacks: it lowers the precision of ":P", and clears exclude_guest on
+// a PMU that cannot tell guests apart.
 StatusOr<Fd> OpenAdjusting(perf_event_attr& attr, const PerfEvent& event, PerfPlace place,
                            int group_leader = -1);
 

@@ -40,22 +40,23 @@ class CounterSites {
   virtual Status Switch(bool on) = 0;
   // Adds what was counted since the last call. False if some of it could not be read.
   virtual bool Collect(CounterTally& tally) = 0;
-  // Opens what has come, and collects and closes what has gone. Returns when to call it again.
+  // Opens counters on new CPUs or threads, and collects and closes those of departed ones. Returns
+  // when to call it again.
   virtual uint64_t Follow(uint64_t /*now_ns*/, CounterTally& /*tally*/) { return kNever; }
 };
 
 using OpenedSites = StatusOr<std::unique_ptr<CounterSites>>;
 
-// Each opens them disabled, and keeps a reference to `plan`.
+// These functions open the counters disabled, and keep a reference to `plan`.
 
 // For the whole host or a cgroup: a set on each CPU.
 OpenedSites OpenCpuSites(const SourceContext& context, CounterPlan& plan);
-// For processes or threads: a set on each thread, which those that it starts inherit.
+// For processes or threads: a set on each thread, inherited by the tasks that it starts.
 OpenedSites OpenTaskSites(const SourceContext& context, CounterPlan& plan);
-// The same, keeping each thread's counts apart.
+// Like OpenTaskSites, but keeps each thread's counts apart.
 OpenedSites OpenThreadSites(const SourceContext& context, CounterPlan& plan);
 
-// Whether the command's exec starts the counters, where otherwise the session does.
+// Whether the kernel starts the counters at the command's exec, instead of Source::Start.
 inline bool StartsAtExec(const SourceContext& context) {
   return context.target.from_exec && !context.session.paused();
 }

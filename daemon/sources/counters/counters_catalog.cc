@@ -10,7 +10,7 @@
 namespace tracerd::sources::counters {
 namespace {
 
-// Opens it, disabled, on the calling thread or on its PMU's own CPU.
+// Tries to open the event, disabled, on the calling thread or on its PMU's own CPU.
 Status TryEvent(const Caller& caller, const std::string& spec) {
   ASSIGN_OR_RETURN(PerfEvent event, ResolveEvent(caller, spec));
   Status failure = Unsupported("{}", event.unsupported);

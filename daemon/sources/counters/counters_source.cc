@@ -9,7 +9,7 @@ namespace {
 
 // Readers that merge hold other sources' rows back until this source's watermark passes them.
 constexpr uint64_t kWatermarkIntervalNs = 100 * kMillisecond;
-// Threads that have ended wait for the next reading; this many bring it forward.
+// The counts of exited threads are held until the next reading. This many trigger an early reading.
 constexpr size_t kMaxWaitingReadings = 1 << 18;
 constexpr size_t kMaxEvents = 4096;
 

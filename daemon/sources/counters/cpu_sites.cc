@@ -11,8 +11,8 @@ namespace {
 
 constexpr uint64_t kHotplugCheckNs = 250 * kMillisecond;
 
-// The kernel makes this folder anew each time that the CPU comes online, so its inode also shows a
-// CPU that left and came back between two looks. 0 while it is offline.
+// The inode of a sysfs folder that the kernel recreates whenever the CPU comes online, so it also
+// reveals a CPU that left and came back between two checks. 0 while the CPU is offline.
 uint64_t OnlineEpoch(uint32_t cpu) {
   struct stat info{};
   stat(fmt::format("/sys/devices/system/cpu/cpu{}/topology", cpu).c_str(), &info);
@@ -26,13 +26,14 @@ class CpuSites final : public CounterSites {
   Status OpenAll() {
     const std::vector<uint32_t> cpus = context_.Cpus();
     if (context_.target.kind == Target::kCgroup && !cpus.empty()) {
-      // The kernel refuses a cgroup with the errno that it has for an unsupported event.
+      // Test the cgroup with a dummy event first, since a refused cgroup has the same errno as an
+      // unsupported event.
       const perf_event_attr dummy = MakePerfAttr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
       RETURN_IF_ERROR(OpenPerfEvent(dummy, PlaceOf(cpus.front()), "counters").status());
     }
     size_t fds = 0;
     for (const uint32_t cpu : cpus) fds += CounterSet::Fds(plan_, PlaceOf(cpu));
-    // A refusal should give the whole need, and not one CPU's.
+    // Check the total first, so that a refusal states the need of all CPUs.
     RETURN_IF_ERROR(context_.quotas.Acquire(context_.caller, Resource::kFds, fds).status());
     for (const uint32_t cpu : cpus) {
       const Status status = Open(cpu);

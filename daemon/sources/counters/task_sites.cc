@@ -26,8 +26,8 @@ class TaskSites final : public CounterSites {
   }
 
   Status Switch(bool on) override {
-    // A thread that is being started copies its creator's state a moment before it can be reached,
-    // so it can miss the first round.
+    // A new thread copies its creator's enabled state just before the ioctl can reach it, so it can
+    // miss the first round.
     for (int round = 0; round < 2; ++round) {
       for (Site& site : sites_) RETURN_IF_ERROR(site.set.Switch(on));
     }

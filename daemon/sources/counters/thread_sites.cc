@@ -16,7 +16,7 @@ namespace tracerd::sources::counters {
 namespace {
 
 constexpr uint64_t kMinScanIntervalNs = 5 * kMillisecond;
-// Looking for threads takes no more than this fraction of a CPU.
+// Scanning for threads uses at most 1/kScanDutyCycle of a CPU.
 constexpr uint64_t kScanDutyCycle = 30;
 
 // The plan's software events, each by itself, and a last event that only keeps time.
@@ -64,8 +64,8 @@ class ThreadSites final : public CounterSites {
     return AttachToThreads(context_.caller, target, {begin, open}).status();
   }
 
-  // The inherited set counts within the time of the others, and is read before them. So their
-  // difference is never more than what was really missed.
+  // The inherited set is enabled after the per-thread sets, and disabled and read before them, so
+  // the difference never overstates what was missed.
   Status Switch(bool on) override {
     on_ = on;
     if (inherited_ && !on) RETURN_IF_ERROR(inherited_->Switch(false));
@@ -132,7 +132,8 @@ class ThreadSites final : public CounterSites {
     return thread;
   }
 
-  // A thread that cannot be given events, for want of fds or of access, stays in the remainder.
+  // If the thread's events cannot be opened, for lack of fds or access, its counts stay in the row
+  // with tid 0.
   void Adopt(ThreadId id) {
     Thread thread;
     const auto open = [&](ThreadId) {

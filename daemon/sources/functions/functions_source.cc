@@ -43,7 +43,8 @@ StatusOr<FunctionsRequest> ParseRequest(const v1::FunctionsSpec& spec) {
   if (!spec.graph() && (spec.depth() != 0 || spec.slower_than_ns() != 0)) {
     return Invalid("a depth and a least duration apply only to a function graph");
   }
-  // The kernel's documentation warns that this can leave a machine too slow to stop it.
+  // The kernel's documentation warns that a stack for every function can make a machine too slow to
+  // stop the trace.
   if (request.options.stacktrace &&
       std::ranges::any_of(request.functions, [](const FunctionName& name) {
         return name.module.empty() && name.function.find_first_not_of('*') == std::string::npos;

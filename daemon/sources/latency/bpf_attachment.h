@@ -19,15 +19,15 @@ class BpfAttachment {
   virtual StatusOr<uint64_t> Drain(uint64_t /*now_ns*/) { return kNever; }
   virtual void Stop(v1::Totals& /*totals*/) {}
 
-  // Calls for which the kernel did not run the programs, since the last time that this was asked.
+  // The number of calls for which the kernel skipped the programs, since the last TakeMissed.
   virtual uint64_t TakeMissed() { return 0; }
 
  protected:
   std::unique_ptr<CallPrograms> programs_;
 };
 
-// Both keep references to their arguments. This one may remove functions that cannot be probed from
-// the plan.
+// Both functions keep references to their arguments. AttachToKernelFunctions may remove functions
+// that cannot be probed from the plan.
 StatusOr<std::unique_ptr<BpfAttachment>> AttachToKernelFunctions(CallSetup& setup, bool use_fentry);
 StatusOr<std::unique_ptr<BpfAttachment>> AttachToUserFunctions(CallSetup& setup,
                                                                CallResults& results);

@@ -109,7 +109,8 @@ Status KernelAttachment::LoadFentries() {
     const std::optional<KernelSignature> signature = SignatureOf(*btf, function);
     if (!signature) {
       constexpr char kReason[] = "fentry needs a name of its own in BTF; method kprobe does not";
-      // Left to choose, the source would rather use kprobes than skip a function.
+      // If the method is automatic, fail here so that kprobes are used instead of skipping a
+      // function.
       if (setup_.request.method != CallRequest::kFentry) {
         return Unsupported("{}: {}", function.name, kReason);
       }
@@ -164,7 +165,7 @@ StatusOr<std::unique_ptr<BpfAttachment>> AttachToKernelFunctions(CallSetup& setu
                                                                  bool use_fentry) {
   auto attachment = std::make_unique<KernelAttachment>(setup);
   RETURN_IF_ERROR(use_fentry ? attachment->LoadFentries() : attachment->LoadKprobes());
-  // Now, while another method can still be tried if the kernel refuses.
+  // Attach now, while another method can still be tried if the kernel refuses.
   RETURN_IF_ERROR(attachment->Start());
   return attachment;
 }

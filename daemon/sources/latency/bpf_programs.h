@@ -30,7 +30,7 @@ class CallPrograms {
   // What an fentry or fexit program is loaded for.
   struct FentryTarget {
     uint32_t btf_id = 0;
-    // Of a module's BTF; 0 for the kernel's own.
+    // The fd of a module's BTF; 0 for the kernel's own.
     int btf_fd = 0;
     uint32_t argument_slots = 0;
   };
@@ -41,7 +41,8 @@ class CallPrograms {
       const std::vector<FentryTarget>& targets = {});
   ~CallPrograms();
 
-  // A program that knows itself by `number`: a probe event's, or an fentry target's function's.
+  // Loads a copy of a program with `number` built in (see CALL_COPY_MARK): the number of a probe
+  // event, or of an fentry target's function.
   StatusOr<Fd> Instance(Program program, uint32_t number, const FentryTarget& target) const;
   Status AddSite(uint64_t key, const call_site& site) const;
 
@@ -66,7 +67,7 @@ class CallPrograms {
   call_targets_bpf* targets_ = nullptr;
 };
 
-// The scope that a program needs to keep to `target`.
+// The BPF-side scope that restricts the programs to `target`.
 call_scope ScopeOf(const Target& target);
 
 }  // namespace tracerd::sources::latency

@@ -28,7 +28,7 @@ class UserAttachment final : public BpfAttachment, UprobeSink {
     if (sites.empty()) return Corrupt("the symbol helper gave no place to probe");
     const Target& target = setup_.context.target;
     ASSIGN_OR_RETURN(TrapCost cost, TrapCost::Measure());
-    // The breakpoints keep the programs to a target of processes by themselves.
+    // For a target of processes no filter is needed, since only they have the breakpoints.
     const call_scope scope = target.kind == Target::kProcesses ? CALL_EVERYONE : ScopeOf(target);
     ASSIGN_OR_RETURN(programs_, CallPrograms::Load(setup_, {.scope = scope, .cost = &cost}));
     const std::vector<size_t> event_of = SpreadOverEvents(sites);

@@ -1,4 +1,5 @@
-// What the two ways of pairing calls share: in the kernel by BPF, or in the daemon from records.
+// Shared by the two ways of pairing entries with returns: in the kernel by BPF, or in the daemon
+// from records.
 #pragma once
 
 #include <memory>
@@ -10,7 +11,8 @@
 
 namespace tracerd::sources::latency {
 
-// All that is settled before anything is attached. It outlives a failed attempt to attach.
+// Everything decided before attaching. It is reused if an attempt to attach fails and another
+// method is tried.
 struct CallSetup {
   explicit CallSetup(const SourceContext& source_context)
       : context(source_context), symbolizer(source_context.caller) {}
@@ -20,14 +22,15 @@ struct CallSetup {
   CallRequest request;
   CallPlan plan;
   ArgumentFilter filter;
-  // For kernel functions. UserProbes takes its own.
+  // The probe quota for kernel functions. UserProbes acquires its own.
   Allowance probes;
 };
 
 // For scope `host`. Kernel functions by fentry or by kprobes, or user functions that BpfCanTime.
 StatusOr<std::unique_ptr<Source>> MakeBpfCallSource(std::shared_ptr<CallSetup> setup,
                                                     bool use_fentry);
-// The programs cannot name user code, and know nothing of goroutines or of conditional jumps.
+// Whether the BPF programs can serve this request. They cannot name user code, or handle goroutines
+// or conditional jumps.
 bool BpfCanTime(const CallSetup& setup);
 
 // These pair calls in the daemon: for any user function in any scope, and for any kernel function.

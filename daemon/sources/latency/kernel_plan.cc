@@ -7,7 +7,8 @@
 namespace tracerd::sources::latency {
 namespace {
 
-// A name that also matches clones or copies can do without some of them.
+// Whether a failure to probe the match is an error. It is not if the name is a glob, or has several
+// matches such as clones.
 bool IsIndispensable(const FunctionName& name, const KernelFunctionMatches& matches) {
   return !IsGlob(name.function) && matches.functions.size() == 1;
 }

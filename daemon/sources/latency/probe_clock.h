@@ -1,5 +1,5 @@
-// Keeps what the probes have cost one thread or goroutine, so that a call's duration can leave that
-// out. bpf/calls/clock.h does the same in the kernel.
+// Adds up the time that probes have cost one thread or goroutine, so that it can be subtracted from
+// call durations. bpf/calls/clock.h does the same in the kernel.
 #pragma once
 
 #include "daemon/kernel/probes/pairing.h"
@@ -9,14 +9,14 @@ namespace tracerd::sources::latency {
 class ProbeClock {
  public:
   uint64_t cost_ns() const { return cost_ns_; }
-  // After the hit has been handled: most of its cost comes after its time stamp.
+  // Call after handling the hit, since most of its cost falls after its time stamp.
   void AddHit(uint64_t cost_ns) { cost_ns_ += cost_ns; }
 
-  // For a call that has just returned on this clock's thread or goroutine.
+  // The duration, less probe cost, of a call that has just returned on this thread or goroutine.
   uint64_t Duration(const OpenCall& call, uint32_t tid, uint64_t end_ns) {
     const uint64_t elapsed_ns = end_ns - std::min(end_ns, call.start_ns);
-    // Calls that overlap and do not nest are on different fibers. There the probes of one fiber
-    // may only fill the time that another spends waiting.
+    // Calls that overlap without nesting are on different fibers. One fiber's probes may run while
+    // another is waiting anyway, so their cost is not subtracted.
     has_fibers_ |= last_start_ns_ < call.start_ns && call.start_ns < last_end_ns_;
     last_start_ns_ = call.start_ns;
     last_end_ns_ = end_ns;
@@ -26,7 +26,7 @@ class ProbeClock {
 
  private:
   uint64_t cost_ns_ = 0;
-  // Of the call that returned last.
+  // The start and end of the call that returned last.
   uint64_t last_start_ns_ = 0;
   uint64_t last_end_ns_ = 0;
   bool has_fibers_ = false;

@@ -16,7 +16,7 @@ class RecordedCalls : public Source, protected CallPairing::Sink {
   std::vector<ProbeFetch> Fetches(std::optional<size_t> index) const;
   static PerfEventRequest RecordedEvent(uint64_t tracepoint_id);
 
-  // Makes it the present hit. False if it is to be ignored.
+  // Makes `sample` the current hit. Returns false if it should be ignored.
   bool Take(const PerfSample& sample, const HitLayout& layout);
   // A call of that function begins at the present hit.
   void Enter(uint32_t function, uint64_t probe_cost_ns = 0);
@@ -25,7 +25,7 @@ class RecordedCalls : public Source, protected CallPairing::Sink {
   void OnUnfinished(const OpenCall& call) override;
   void AddLoss(std::optional<uint64_t> count, uint64_t time_ns, std::optional<uint32_t> cpu);
 
-  // The steps that surround those of the reader.
+  // Subclasses call these around the reader's Start, Pause, Drain and Stop.
   void BeforeStart();
   void BeforePause() { paused_ns_ = std::min(paused_ns_, NowNs()); }
   uint64_t AfterDrain(uint64_t next_ns);
@@ -33,7 +33,7 @@ class RecordedCalls : public Source, protected CallPairing::Sink {
 
   virtual PerfReader& reader() const = 0;
   virtual void ReadUpTo(uint64_t time_ns) = 0;
-  // Of the present hit.
+  // The caller of the current hit.
   virtual CallGroup CallerPlace() = 0;
   virtual uint32_t AddStack(const OpenCall& call) = 0;
 

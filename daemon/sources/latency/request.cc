@@ -27,7 +27,7 @@ Status ReadLatencySpec(const v1::SourceSpec& source, CallRequest& request) {
                    Choose("method", spec.method(), {"auto", "fentry", "kprobe", "tracefs"}));
   request.by = static_cast<CallRequest::By>(by);
   request.method = static_cast<CallRequest::Method>(method);
-  // Any row of a trigger fires it, so it has rows only for the calls themselves.
+  // Any row of a trigger source fires the trigger, so such a source writes no totals.
   request.totals = !source.trigger();
   request.each = spec.each() || spec.stack() || source.trigger();
   request.slower_than_ns = spec.slower_than_ns();

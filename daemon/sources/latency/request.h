@@ -24,7 +24,7 @@ struct CallRequest {
   bool count_only = false;
   // Whether totals are sent: histograms or counts.
   bool totals = true;
-  // kNever: at the end.
+  // kNever sends totals only at the end.
   uint64_t interval_ns = kNever;
   By by = kTogether;
   bool each = false;

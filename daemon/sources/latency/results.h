@@ -12,7 +12,7 @@ namespace tracerd::sources::latency {
 
 struct FinishedCall {
   uint32_t function = 0;
-  // Of its return.
+  // The time of the return.
   uint64_t time_ns = 0;
   uint64_t duration_ns = 0;
   // Nothing if the function's result was not seen.
@@ -31,7 +31,7 @@ class CallNamer {
   virtual ~CallNamer() = default;
   virtual uint32_t FunctionFrame(const PlannedFunction& function) = 0;
   virtual uint32_t CallerFrame(const CallGroup& place) = 0;
-  // How many it keeps in memory.
+  // The number of places held in memory.
   virtual size_t places() const { return 0; }
   // No place that was given out so far will be asked for again.
   virtual void ForgetPlaces() {}
@@ -39,7 +39,7 @@ class CallNamer {
 
 class CallResults {
  public:
-  // All but `context` must outlive it.
+  // All arguments but `context` must outlive this object.
   CallResults(const SourceContext& context, const CallRequest& request, const CallPlan& plan,
               CallNamer& namer);
 
@@ -62,7 +62,8 @@ class CallResults {
   void Clear() { cells_.clear(); }
   void Flush(uint64_t watermark_ns);
 
-  // The durations lie in one bucket. For counts, only their number matters.
+  // All of `durations` must fall in one histogram bucket. When only counting calls, just their
+  // count is used.
   void Add(uint32_t function, const CallGroup& group, const Tally& durations);
   void AddUnfinished(uint32_t function, const CallGroup& group, uint64_t count);
   void AddCall(const FinishedCall& call);
@@ -98,7 +99,7 @@ class CallResults {
   BatchBuilder::TableId valueless_calls_table_ = 0;
   absl::flat_hash_map<CellKey, Tally> cells_;
   uint64_t next_ns_ = kNever;
-  // No row may be older without being counted as late.
+  // A row older than this counts as late.
   uint64_t reached_ns_ = 0;
   bool lower_bound_ = false;
   absl::flat_hash_set<uint32_t> partial_functions_;

@@ -14,7 +14,8 @@ class UserCallNamer : public CallNamer {
   explicit UserCallNamer(CallSetup& setup)
       : setup_(setup), builder_(setup.context.builder), stacks_(setup.context.caller, kStacks) {}
 
-  // The same in every process that maps the file. Good until ForgetPlaces.
+  // A key for the code at `return_address` that is the same in every process that maps the file.
+  // Valid until ForgetPlaces.
   CallGroup PlaceOf(const SampleStacks::Space& space, uint64_t return_address);
   uint32_t AddStack(const PerfSample& sample, const SampleStacks::Space& space) {
     return stacks_.StackOf(builder_, sample, space);

@@ -8,7 +8,7 @@
 
 namespace tracerd::sources::memory {
 
-// Only reads. `root` is put before /proc and /sys.
+// Changes nothing. `root` is a prefix for the paths in /proc and /sys.
 std::vector<v1::Finding> CheckMemoryDisturbances(const std::string& root = "");
 
 }  // namespace tracerd::sources::memory

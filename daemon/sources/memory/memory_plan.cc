@@ -13,7 +13,7 @@ namespace tracerd::sources::memory {
 namespace {
 
 constexpr std::string_view kMethodNames[] = {"auto", "pmu", "timer", "faults"};
-// Odd, so that it does not keep step with work that a timer drives.
+// Not a round number, so that sampling does not run in lockstep with timer-driven work.
 constexpr uint32_t kDefaultFrequency = 3999;
 // As for `perf mem`: quicker loads, which hit the first caches, would crowd out all the others.
 constexpr int kLeastLoadCycles = 30;
@@ -26,7 +26,7 @@ void SetRate(const v1::MemorySpec& spec, bool each_by_default, perf_event_attr& 
                                                         each_by_default ? 0 : kDefaultFrequency);
 }
 
-// A sample in the kernel is put down to the user code that went there.
+// A sample in the kernel is attributed to the user code that entered the kernel.
 void RequestAddresses(const Caller& caller, perf_event_attr& attr) {
   attr.sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_ADDR;
   if (PermissionsOf(caller).see_physical_addresses) attr.sample_type |= PERF_SAMPLE_PHYS_ADDR;
@@ -149,7 +149,7 @@ class PmuPlanner {
     RequestAddresses(caller_, attr);
     if (is_hardware) attr.sample_type |= PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC;
 
-    // intel_pmu_hw_config() answers ENODATA to a load event that is not in this one's group.
+    // intel_pmu_hw_config() answers ENODATA to a load event outside the group of mem-loads-aux.
     if (const std::optional<perf_event_attr> leader = Listed(pmu, kAuxiliaryEvent)) {
       constexpr uint64_t kEventAndUmask = 0xffff;
       const auto is = [&](const std::optional<perf_event_attr>& other) {

@@ -87,7 +87,7 @@ const Mapping* MemoryRows::FindMapping(Pending& sample) {
   if (sample.address == 0 || IsKernelAddress(sample.address)) return nullptr;
   if (const Mapping* mapping = sample.space->Find(sample.address)) return mapping;
   if (sample.time_ns >= next_reload_ns_) {
-    // What /proc shows now serves for every sample up to now.
+    // One read of /proc serves every sample taken before it.
     next_reload_ns_ = std::max(NowNs(), sample.time_ns + kReloadPeriodNs);
     tasks_.Load(sample.pid);
   }

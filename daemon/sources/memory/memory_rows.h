@@ -12,10 +12,10 @@ namespace tracerd::sources::memory {
 
 class MemoryRows {
  public:
-  // `plan` and `tasks` are those of the samples' reader. All of these must outlive it.
+  // `plan` and `tasks` belong to the reader of the samples. All arguments must outlive this object.
   MemoryRows(const Caller& caller, const MemoryPlan& plan, TaskTable& tasks, BatchBuilder& builder);
 
-  // With the tasks as they were at the sample's time.
+  // Call while `tasks` is at the sample's time, as it is in PerfSink::OnSample.
   void Add(const PerfSample& sample);
   // Puts what has been added into the builder.
   void Write();
@@ -31,7 +31,7 @@ class MemoryRows {
     pid_t pid;
     pid_t tid;
     bool late;
-    // Of user code.
+    // The instruction pointer in user code.
     uint64_t ip;
     uint64_t address;
     uint64_t physical_address;

@@ -1,4 +1,4 @@
-// Where a page is in the machine. Only scope `host` may be told.
+// Finds a page's physical address and NUMA node. Only scope `host` may see these.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -12,12 +12,13 @@
 
 namespace tracerd::sources::memory {
 
-// Translates through /proc/PID/pagemap, and so as of now.
+// Translates virtual addresses through /proc/PID/pagemap, which shows the present state and not
+// that at the sample's time.
 class Pagemaps {
  public:
   // 0 if the page is not in memory, or its process has gone.
   uint64_t PhysicalAddress(const AddressSpace& space, uint64_t address);
-  // Between batches, so that no fd outlasts its process for long.
+  // Call between batches, so that the fds of exited processes are not kept.
   void Close() { files_.clear(); }
 
  private:

@@ -39,7 +39,7 @@ void RecipeCache::Fetch(Symbolizer& symbolizer, BatchBuilder& builder) {
     const Status status = FetchFile(symbolizer, mapped->key(), wanted);
     if (status.ok()) continue;
     for (const uint64_t offset : wanted.offsets) recipes_.erase({mapped->key(), offset});
-    // Only a helper that died may do better next time; a file that stalled it would do so again.
+    // Retry only if the helper died: a file that made it hang would do so again.
     const uint64_t retry_ns = absl::IsUnavailable(status) ? NowNs() + kRetryNs : kNever;
     const bool is_first = retry_ns_.insert_or_assign(mapped->key(), retry_ns).second;
     if (is_first && notes_++ < kMaxNotes) {

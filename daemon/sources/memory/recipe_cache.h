@@ -11,7 +11,7 @@
 
 namespace tracerd::sources::memory {
 
-// Want each instruction of a batch, Fetch, and then Find each.
+// For each batch: call Want for every instruction, then Fetch, then Find for every instruction.
 class RecipeCache {
  public:
   // `mapped` and `code.file` must last until Fetch.
@@ -20,7 +20,7 @@ class RecipeCache {
   void Fetch(Symbolizer& symbolizer, BatchBuilder& builder);
   // Null if the instruction gives no address. Valid until the next Want or Trim.
   const OperandRecipe* Find(const MappedFile& mapped, uint64_t offset) const;
-  // Between batches.
+  // Bounds the cache's size. Call between batches.
   void Trim();
 
  private:

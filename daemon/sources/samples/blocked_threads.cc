@@ -7,7 +7,7 @@
 namespace tracerd::sources::samples {
 namespace {
 
-// The words are "running", or else end with the stack pointer and the program counter.
+// /proc/TID/syscall holds "running", or else ends with the stack pointer and the program counter.
 std::optional<std::pair<uint64_t, uint64_t>> ReadStackAndProgramCounter(pid_t tid) {
   const std::string text = ReadFile(fmt::format("/proc/{}/syscall", tid)).value_or("");
   const std::vector<std::string_view> words = Words(text);
@@ -30,7 +30,7 @@ void BlockedThreads::Abandon(pid_t tid, uint64_t time_ns) {
 void BlockedThreads::Hold(SampleRow row, bool from_proc) {
   const pid_t tid = row.sample.tid;
   Abandon(tid, row.sample.time_ns);
-  // Read now if unknown, since the process may be gone soon after it wakes.
+  // Load the mappings now if they are unknown, since the process may exit soon after it wakes.
   tasks_.Space(row.sample.pid);
   if (held_bytes_ >= capacity_bytes_) row.Shed();
   std::vector<uint64_t> storage(row.words());
@@ -81,7 +81,7 @@ void BlockedThreads::AddIfBlocked(const Caller& caller, pid_t tid, uint32_t stac
   std::string stack(stack_bytes, '\0');
   stack.resize(std::max<ssize_t>(
       pread(memory->get(), stack.data(), stack.size(), static_cast<off_t>(stack_pointer)), 0));
-  // Last, so that it vouches for all that was read.
+  // Check access last, so that the check covers everything read above.
   if (!MayTrace(caller, tid).ok()) return;
 
   const Architecture& cpu = HostArchitecture();

@@ -39,8 +39,8 @@ class BlockedThreads {
 
   void Hold(SampleRow row, bool from_proc);
   void End(pid_t tid, uint64_t time_ns);
-  // For a thread that is seen to run: the record of its return was lost, and with it the length of
-  // its wait.
+  // Drops the wait of a thread that is found running: its switch-in record was lost, so the wait's
+  // length is unknown.
   void Abandon(pid_t tid, uint64_t time_ns);
   void Release(pid_t tid);
 

@@ -12,7 +12,7 @@
 namespace tracerd::sources::samples {
 namespace {
 
-// Odd, so that it does not keep step with work that a timer drives.
+// Not a round number, so that sampling does not run in lockstep with timer-driven work.
 constexpr uint32_t kDefaultFrequency = 999;
 // Context switches can come far faster than samples, and each takes this much of the ring.
 constexpr uint32_t kOffCpuStackBytes = 32 * kKiB;
@@ -25,7 +25,7 @@ StatusOr<StackOptions> StackOptionsOf(const v1::SamplesSpec& spec) {
     return Invalid("unwind is auto, cfi, fp or none, not '{}'{}", Printable(spec.unwind()),
                    DidYouMean(spec.unwind(), methods));
   }
-  // "64K" means as much as there can be.
+  // "64K" is accepted, and means the largest possible copy.
   if (spec.stack_bytes() > 64 * kKiB) {
     return Invalid("the kernel copies at most 64 KiB of stack for a sample, not {}",
                    FormatSize(spec.stack_bytes()));
@@ -138,7 +138,8 @@ StatusOr<Sampler> OpenOffCpu(const SourceContext& context, const StackOptions& s
   perf_event_attr out = MakePerfAttr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES);
   out.sample_period = 1;
   RequestStacks(stacks, out);
-  // An event of their own, so that the kernel counts their loss apart from the samples'.
+  // Switch records get an event of their own, so that the kernel counts their loss apart from the
+  // samples'.
   perf_event_attr switches = MakeDummyAttr();
   switches.context_switch = true;
   ASSIGN_OR_RETURN(auto reader,

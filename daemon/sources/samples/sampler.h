@@ -13,7 +13,7 @@ struct Sampler {
   std::unique_ptr<PerfReader> reader;
   // The event that is really sampled.
   std::string event;
-  // That of a sample's period: "ns" or "events".
+  // The unit of a sample's period: "ns" or "events".
   std::string unit;
   StackOptions stacks;
 };
