@@ -41,7 +41,7 @@ struct hit {
   __u32 thread;
   // The key of the first frame of the stack that the call belongs on.
   struct call_frame_key key;
-  // That frame, which holds the depth.
+  // The frame at `key`, which holds the stack's depth.
   struct call_frame* first;
   // For user functions: the thread's own first frame.
   struct call_frame* clock;

@@ -8,7 +8,7 @@
 namespace tracerd::inline connection {
 
 std::unique_ptr<Connection> ConnectionOverSocket(Fd socket);
-// It connects at the first call, so that many hosts connect side by side.
+// Connects lazily, at the first call, so that many hosts connect in parallel.
 std::unique_ptr<Connection> ConnectionOverTls(const RemoteHost& host, const TlsFiles& tls,
                                               uint64_t timeout_ns);
 

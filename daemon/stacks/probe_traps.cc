@@ -105,7 +105,7 @@ void RewalkFromBreakpoint(StackSample& sample, const SymbolizerOptions& options,
                              sample.thread.registers.get(cpu.program_counter) - 1);
   if (!WalksToItsEnd(trial, options, sites, rule)) return;
   if (same_frame) {
-    // It may as well be a page fault on the entry of the next function.
+    // The sample could equally be a page fault on the entry of the next function.
     const uint64_t called = CalleeAt(trial.frames[1], sites).offset;
     site = sites.Get(before);
     if (site == nullptr || called != before.offset - cache.NameOf(*site).function_offset()) return;

@@ -213,7 +213,7 @@ std::vector<std::pair<uint32_t, uint32_t>> Symbolizer::AddLateNames(BatchBuilder
     const auto [address, had_map] = entry;
     const Site* site = record.sites.Find(address);
     if (site == nullptr || !record.sites.NameOf(*site).Next()) return false;
-    // It is defined again, since the segment that defined it may be over.
+    // Define the unnamed frame again, since the segment that defined it may have ended.
     const uint32_t before =
         builder.Frame(had_map ? key_with_map : key_without_map, address, [&](v1::Frame& frame) {
           frame.set_module(builder.Module(ModuleOf(record, entry.second)));

@@ -39,8 +39,8 @@ class MappedFiles {
   explicit MappedFiles(const Caller& caller) : caller_(caller) {}
 
   Mapping Resolve(const MappingReport& report, MappedFile::Sighting sighting, bool open_now);
-  // Opens a process's root directory; null if the process has gone. Processes with the same root
-  // share one fd.
+  // Opens a process's root directory; null if the process has gone, or fds are scarce. Processes
+  // with the same root share one fd.
   std::shared_ptr<const Fd> RootOf(pid_t pid);
 
  private:

@@ -58,7 +58,7 @@ class TargetWatch::Task {
       detached = exec_->inside_exec() || absl::IsPermissionDenied(MayTraceAnyThread(caller));
       exec_.reset();
     }
-    // It is part of the way through an exec, and the next check will tell how that ended.
+    // The task is in the middle of an exec, and the next check will tell how that ended.
     if (exec_ && exec_->inside_exec()) return std::nullopt;
     if (detached) {
       return Ending{"detached_at_exec",

@@ -48,7 +48,7 @@ class Task {
 
 struct NewMapping {
   Mapping mapping;
-  // The process's root directory; null if the process had already exited.
+  // The process's root directory; null if it could not be opened.
   std::shared_ptr<const Fd> root;
   bool may_be_copied_text = false;
 };

@@ -40,7 +40,7 @@ struct InstructionAccess {
   // The recipe for the registers after it has run; unset if it overwrote one that the address
   // needs.
   std::optional<OperandRecipe> after;
-  // It can be interrupted part way, like `rep movsb`.
+  // The instruction can be interrupted part way, like `rep movsb`.
   bool repeats = false;
   // Set if it touches no memory and calls nothing: a bit for each register that it writes.
   std::optional<uint64_t> changes_only;

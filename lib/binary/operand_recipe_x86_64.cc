@@ -19,7 +19,7 @@ uint8_t DwarfNumber(ZydisRegister name) {
 }
 
 bool IsDataOperand(const ZydisDecodedOperand& operand) {
-  // That leaves out lea, and gathers, whose indexes are in vector registers.
+  // This test leaves out lea, and gathers, whose indexes are in vector registers.
   if (operand.type != ZYDIS_OPERAND_TYPE_MEMORY || operand.mem.type != ZYDIS_MEMOP_TYPE_MEM) {
     return false;
   }

@@ -32,7 +32,7 @@ void Overwrite(uint8_t number, StackEffect& effect) {
 struct Transfer {
   absl::InlinedVector<uint8_t, 2> registers;
   bool loads = false;
-  // Of 64-bit registers, at a constant offset.
+  // Only transfers of 64-bit registers at a constant offset are tracked.
   bool is_followed = false;
   int64_t offset = 0;
   // What it adds to its base register.

@@ -92,7 +92,7 @@ void AddMoves(const ZydisDecodedInstruction& instruction, Operands operands, Sta
   }
 }
 
-// Of `call *OPERAND`, from the two bytes after its opcode.
+// The length of `call *OPERAND`, from the two bytes after its opcode.
 size_t ComputedCallBytes(uint8_t modrm, uint8_t sib) {
   const int mode = modrm >> 6;
   if (mode == 3) return 2;

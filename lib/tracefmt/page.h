@@ -15,7 +15,7 @@ struct PageSummary {
   bool follows_loss = false;
   // How many, if the page had room to say.
   std::optional<uint64_t> lost_records;
-  // It ended inside a record, which is left out.
+  // The page ended inside a record, which is left out.
   bool damaged = false;
 };
 

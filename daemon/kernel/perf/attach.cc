@@ -43,7 +43,8 @@ StatusOr<std::vector<ThreadId>> OpenEach(const Caller& caller, std::span<const T
     if (!alive) continue;
     const Status status = steps.open(thread);
     if (!status.ok() && ErrnoOf(status) != ESRCH) return status;
-    // It may have run a set-uid program, or its id may have gone to another, just before the open.
+    // Check again: just before the open, the thread may have run a set-uid program, or its id may
+    // have been reused.
     RETURN_IF_ERROR(CheckThread(caller, thread.tid).status());
     if (status.ok()) opened.push_back(thread);
   }

@@ -94,7 +94,7 @@ RingSizes PerfEvents::SizesFor(uint32_t cpu, int halvings) const {
   const uint64_t max_side_band = request_.events.empty() ? 64 * kKiB : 512 * kKiB;
   const uint64_t side_band =
       std::bit_floor(std::clamp(kSideBandTotalBytes / first_cpu_count_, 64 * kKiB, max_side_band));
-  // It must hold a record with a path of PATH_MAX.
+  // The ring must hold a record with a path of PATH_MAX.
   sizes.side_band_bytes = std::max<uint64_t>(side_band >> halvings, 2 * getpagesize());
   sizes.prompt_side_band = request_.wants_changes_at_once ||
                            request_.mappings != TaskTable::kNoMappings ||

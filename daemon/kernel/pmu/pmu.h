@@ -36,9 +36,9 @@ struct Pmu {
   std::string name;
   std::string directory;
   uint32_t type = 0;
-  // It counts what a CPU core executes.
+  // The PMU counts what a CPU core executes.
   bool core = false;
-  // It counts for a package or a device, on the CPUs of its cpumask.
+  // The PMU counts for a package or a device, on the CPUs of its cpumask.
   bool host_wide = false;
   // Empty: any.
   std::vector<uint32_t> cpus;

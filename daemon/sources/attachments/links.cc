@@ -230,7 +230,7 @@ Link Describe(int fd, uint32_t id) {
 }  // namespace
 
 std::string AttachTypeName(uint32_t type) {
-  // Those that libbpf 1.1 has no name for.
+  // Attach types that libbpf 1.1 has no name for.
   constexpr uint32_t kFirstLater = 46;
   constexpr std::string_view kLater[] = {"tcx_ingress",
                                          "tcx_egress",

@@ -12,7 +12,7 @@ namespace tracerd::sources::counters {
 struct CounterMode {
   // Also count the threads and processes that the thread starts.
   bool inherit = false;
-  // Of those, only the threads.
+  // With `inherit`: count new threads, but not child processes.
   bool threads_only = false;
   bool enable_on_exec = false;
 };

@@ -19,7 +19,7 @@ class ArgumentFilter {
 
   bool empty() const { return filter_.tests().empty(); }
   bool Matches(const CallArguments& arguments) const;
-  // The same program, for bpf/calls/selection.h.
+  // The filter's tests, in the form that is run by bpf/calls/selection.h.
   std::vector<call_test> KernelTests() const;
 
  private:

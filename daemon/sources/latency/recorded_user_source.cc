@@ -126,7 +126,7 @@ class RecordedUserSource final : public RecordedCalls, UprobeSink {
   std::vector<HitLayout> layouts_;
   std::unique_ptr<UserProbes> probes_;
   absl::flat_hash_map<CallStackId, ProbeClock> clocks_;
-  // Of the present hit.
+  // The clock of the current hit's thread or goroutine.
   ProbeClock* clock_ = nullptr;
   bool at_jump_ = false;
 };
