@@ -1,3 +1,5 @@
+#include <span>
+
 #include "client/cli/terminal.h"
 #include "client/cli/verb.h"
 #include "client/connection/each_host.h"

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <future>
+#include <thread>
 
 #include "client/cli/exit_status.h"
 #include "client/cli/terminal.h"

@@ -6,6 +6,7 @@
 
 #include <filesystem>
 #include <set>
+#include <span>
 
 #include "lib/base/fd.h"
 #include "lib/base/text.h"

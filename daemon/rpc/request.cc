@@ -4,6 +4,8 @@
 #include <google/protobuf/wire_format_lite.h>
 #include <zlib.h>
 
+#include <optional>
+
 #include "lib/base/units.h"
 
 namespace tracerd::inline rpc {

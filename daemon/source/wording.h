@@ -1,6 +1,7 @@
 // Message helpers that keep the sources' notes and errors worded alike.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 

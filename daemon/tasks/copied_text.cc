@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <optional>
+
 namespace tracerd::inline tasks {
 namespace {
 

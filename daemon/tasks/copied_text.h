@@ -3,6 +3,7 @@
 // still apply.
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "daemon/tasks/mapped_files.h"

@@ -1,6 +1,7 @@
 #include "lib/analysis/profile_fold.h"
 
 #include <algorithm>
+#include <span>
 
 #include "lib/analysis/cpu_time.h"
 #include "lib/base/clock.h"

@@ -1,5 +1,7 @@
 #include "lib/analysis/profile_lines.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include <algorithm>
 
 namespace tracerd::inline analysis {

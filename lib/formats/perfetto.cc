@@ -1,5 +1,7 @@
 #include "lib/formats/perfetto.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include "lib/analysis/call_nesting.h"
 #include "lib/base/text.h"
 #include "lib/formats/proto_writer.h"

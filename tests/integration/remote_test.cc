@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <deque>
 #include <filesystem>
 
 namespace tracerd::rig {

@@ -1,6 +1,8 @@
 #include <sched.h>
 #include <sys/mman.h>
 
+#include <random>
+
 #include "client/reports/counters/counter_formats.h"
 #include "daemon/host/cpus.h"
 #include "daemon/sources/counters/counter_set.h"

@@ -1,5 +1,8 @@
 // Format files, decode plans and filters.
+#include <gmock/gmock.h>
 #include <traceevent/event-parse.h>
+
+#include <random>
 
 #include "daemon/kernel/events/event_decoder.h"
 #include "lib/stream/reader.h"

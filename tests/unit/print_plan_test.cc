@@ -4,6 +4,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <random>
+
 #include "lib/stream/schema.h"
 #include "tests/support/event_story.h"
 

@@ -1,4 +1,8 @@
 // From the names that users write to the lines that tracefs is given.
+#include <gmock/gmock.h>
+
+#include <random>
+
 #include "daemon/kernel/probes/kprobe_plan.h"
 #include "daemon/kernel/tracefs/owner.h"
 #include "daemon/kernel/tracefs/probe_architecture.h"

@@ -1,4 +1,8 @@
 // Raw pages, stacks and loss, and the kernel's text for the same records.
+#include <gmock/gmock.h>
+
+#include <random>
+
 #include "lib/base/text.h"
 #include "lib/tracefmt/cpu_stream.h"
 #include "lib/tracefmt/event_format.h"

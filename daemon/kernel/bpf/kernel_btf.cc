@@ -2,6 +2,8 @@
 
 #include <bpf/btf.h>
 
+#include <span>
+
 #include "lib/base/fd.h"
 
 namespace tracerd::inline bpf {

@@ -1,3 +1,5 @@
+#include <absl/container/flat_hash_set.h>
+
 #include <map>
 
 #include "daemon/kernel/probes/found_points.h"

@@ -1,5 +1,7 @@
 #include "daemon/sources/events/boot_source.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include <deque>
 
 #include "daemon/kernel/tracefs/tracefs.h"

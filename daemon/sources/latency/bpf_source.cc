@@ -1,4 +1,5 @@
 // Calls that BPF programs pair and sum up in the kernel. The daemon only collects the totals.
+#include <absl/container/flat_hash_set.h>
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 

@@ -1,5 +1,7 @@
 #include "daemon/sources/latency/kernel_plan.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include "bpf/call_timing.h"
 #include "daemon/source/wording.h"
 #include "daemon/stacks/kernel_symbols.h"

@@ -1,6 +1,8 @@
 // Sums up calls over each interval, and writes the rows of a latency or calls source.
 #pragma once
 
+#include <absl/container/flat_hash_set.h>
+
 #include <functional>
 
 #include "daemon/kernel/probes/pairing.h"
