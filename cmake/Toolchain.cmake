@@ -37,6 +37,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   # Debian 12's libstdc++ and Abseil use what clang now calls deprecated, as in std::stable_sort.
   add_compile_options(-Wthread-safety -Wno-deprecated-builtins -Wno-deprecated-declarations
                       "$<$<COMPILE_LANGUAGE:CXX>:SHELL:-Xclang -fno-pch-timestamp>")
+else()
+  # When it optimises, g++ 12 gives these falsely for code in its own library.
+  add_compile_options(-Wno-restrict -Wno-error=maybe-uninitialized -Wno-error=array-bounds
+                      -Wno-error=stringop-overflow -Wno-error=stringop-overread)
 endif()
 
 if(TRACERD_SANITIZE)

@@ -3,6 +3,10 @@ pkg_check_modules(GTEST REQUIRED IMPORTED_TARGET gmock gtest)
 # Tests are mostly assertion macros, which take long to optimise and gain nothing from it.
 add_library(test_settings INTERFACE)
 target_compile_options(test_settings INTERFACE -O0)
+# g++ objects to the `else` inside an assertion that follows an `if`, which is not ambiguous.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  target_compile_options(test_settings INTERFACE -Wno-dangling-else)
+endif()
 if(TRACERD_SANITIZE)
   target_compile_options(test_settings INTERFACE -fno-sanitize=fuzzer-no-link)
 endif()

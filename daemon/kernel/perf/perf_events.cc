@@ -343,7 +343,7 @@ std::vector<pid_t> PerfEvents::ListProcesses() const {
 Status PerfEvents::OpenUprobes(const UprobeSet& set, pid_t tid) {
   if (set.tracepoints.empty()) return OkStatus();
   std::vector<PerfEventRequest> events = request_.events;
-  for (const auto [index, tracepoint] : set.tracepoints) {
+  for (const auto& [index, tracepoint] : set.tracepoints) {
     perf_event_attr& attr = events[index].attr;
     attr.config = tracepoint;
     attr.inherit = tid != -1 && !events[index].no_inherit;

@@ -155,7 +155,7 @@ StatusOr<perf_event_attr> EncodeBreakpoint(std::string_view list, const EventTex
   if (access == "x") attr.bp_type = HW_BREAKPOINT_X;
   if (attr.bp_type == HW_BREAKPOINT_EMPTY) return error(access, "expected r, w, rw or x");
 
-  attr.bp_len = attr.bp_type == HW_BREAKPOINT_X ? sizeof(long) : HW_BREAKPOINT_LEN_4;
+  attr.bp_len = attr.bp_type == HW_BREAKPOINT_X ? sizeof(long) : size_t{HW_BREAKPOINT_LEN_4};
   if (slash != std::string_view::npos) {
     const std::string_view length = parts[1].substr(slash + 1);
     attr.bp_len = ParseEventNumber(length).value_or(0);

@@ -70,7 +70,7 @@ class HostSoak : public StressTest {
 
   struct Visitor {
     std::unique_ptr<Connection> connection;
-    StatusOr<OpenStream> stream;
+    StatusOr<OpenStream> stream = Failed("not opened yet");
   };
   static constexpr std::pair<const User*, const char*> kWatched[] = {
       {&kRoot, "trace"},      {&kRoot, "profile"},      {&kRoot, "stat"},
