@@ -1,5 +1,6 @@
 #include "daemon/metrics/series.h"
 
+#include <fmt/format.h>
 #include <prometheus/client_metric.h>
 #include <prometheus/metric_family.h>
 #include <prometheus/text_serializer.h>

@@ -2,6 +2,7 @@
 // a cursor: a slow one is told exactly what it missed, and holds nobody up. Thread-safe.
 #pragma once
 
+#include <absl/status/status.h>
 #include <absl/synchronization/mutex.h>
 
 #include <deque>

@@ -1,5 +1,6 @@
 // Holds the includes to the order of the folders in CMakeLists.txt, and keeps scopes out of the
 // sources and mechanisms.
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <filesystem>

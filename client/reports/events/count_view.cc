@@ -1,3 +1,5 @@
+#include <span>
+
 #include "client/cli/terminal.h"
 #include "client/reports/events/views.h"
 #include "lib/analysis/event_counts.h"
