@@ -123,9 +123,13 @@ TEST_F(ProbeLifecycle, PastTheBudgetTheHottestAreDetachedAndTheRestStayExact) {
   const std::pair<User, std::string> sessions[] = {{kRoot, "latency"}, {kPlainUser, "calls"}};
   for (const auto& [user, verb] : sessions) {
     Server server(kPlainUser, program_);
+    // A guest counts the time for which its CPU was not emulated as the target's own, so there the
+    // probes' share seems several times smaller.
+    const Args budget = InGuest() ? Args{"--max-overhead", "5%"} : Args{};
     Process client =
-        StartCtl(user, {verb, "--format", "json", program_ + ":hot", program_ + ":warm",
-                        program_ + ":cold", work_, "-p", server.pid_text()});
+        StartCtl(user, Args{verb, "--format", "json", program_ + ":hot", program_ + ":warm",
+                            program_ + ":cold", work_, "-p", server.pid_text()} +
+                           budget);
     ASSERT_TRUE(Armed(client));
     server.Send("hot");
     ASSERT_TRUE(client.WaitForOut("probes_detached"));
