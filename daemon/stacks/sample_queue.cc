@@ -1,5 +1,7 @@
 #include "daemon/stacks/sample_queue.h"
 
+#include <absl/time/clock.h>
+
 #include "lib/stream/schema.h"
 
 namespace tracerd::inline stacks {
@@ -85,6 +87,7 @@ void SampleQueue::Push(uint64_t watermark_ns) {
   {
     const absl::MutexLock lock(&mutex_);
     sent_.push_back(std::move(open_));
+    ++unwritten_;
     if (!spare_.empty()) {
       open_ = std::move(spare_.back());
       spare_.pop_back();
@@ -102,6 +105,14 @@ void SampleQueue::Send(uint64_t watermark_ns) {
     if (!sent_.empty()) return;
   }
   Push(watermark_ns);
+}
+
+void SampleQueue::SendAndWait(uint64_t watermark_ns, absl::Duration patience) {
+  Push(watermark_ns);
+  const absl::Time deadline = absl::Now() + patience;
+  const absl::MutexLock lock(&mutex_);
+  while (unwritten_ != 0 && !recycled_.WaitWithDeadline(&mutex_, deadline)) {
+  }
 }
 
 void SampleQueue::Close(uint64_t watermark_ns) {
@@ -128,6 +139,8 @@ void SampleQueue::Recycle(std::unique_ptr<Parcel> parcel) {
   parcel->used_words = 0;
   const absl::MutexLock lock(&mutex_);
   if (spare_.size() < kMaxSpareParcels) spare_.push_back(std::move(parcel));
+  --unwritten_;
+  recycled_.Signal();
 }
 
 }  // namespace tracerd::inline stacks

@@ -66,6 +66,8 @@ class SampleQueue {
   void AddNote(std::string_view code, std::string_view text);
   // Hands the added rows to the unwinding thread, unless that thread already has work waiting.
   void Send(uint64_t watermark_ns);
+  // Hands them over, and waits until they have been written, or for `patience` at most.
+  void SendAndWait(uint64_t watermark_ns, absl::Duration patience);
   // Hands over the remaining rows, and closes the queue.
   void Close(uint64_t watermark_ns);
   size_t capacity_bytes() const { return capacity_bytes_; }
@@ -87,6 +89,9 @@ class SampleQueue {
 
   absl::Mutex mutex_;
   absl::CondVar changed_;
+  absl::CondVar recycled_;
+  // Parcels that have been handed over and not yet recycled.
+  size_t unwritten_ ABSL_GUARDED_BY(mutex_) = 0;
   std::deque<std::unique_ptr<Parcel>> sent_ ABSL_GUARDED_BY(mutex_);
   // Reused, since fresh memory costs a page fault for every 4 KiB of stack.
   std::vector<std::unique_ptr<Parcel>> spare_ ABSL_GUARDED_BY(mutex_);

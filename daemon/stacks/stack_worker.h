@@ -37,7 +37,10 @@ class StackWorker {
   // Call it after each drain. It wakes the worker a few times a second, as larger batches cost
   // less.
   void SendIfDue(uint64_t now_ns, uint64_t watermark_ns);
-  // Waits until every queued sample is a row.
+  // Waits until the samples so far are rows, as a snapshot needs. The kernel's buffers fill
+  // meanwhile, so it gives up after two seconds.
+  void CatchUp(uint64_t watermark_ns) { queue_.SendAndWait(watermark_ns, absl::Seconds(2)); }
+  // Waits until every queued sample is a row, and ends the thread.
   void Finish(uint64_t watermark_ns);
 
  private:

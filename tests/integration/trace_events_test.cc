@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "tests/integration/tracing.h"
+#include "tests/support/probing.h"
 
 namespace tracerd::rig {
 namespace {
@@ -212,6 +213,21 @@ TEST_F(HostTraceEvents, GivesUserStacks) {
     ASSERT_EQ(events.size(), 3);
     for (const Json& event : events)
       EXPECT_THAT(FunctionsOf(event["user_stack"]), Contains("main"));
+  }
+}
+
+TEST_F(HostTraceEvents, ASnapshotHasTheEventsThatWereStillToBeUnwound) {
+  GatedProgram server(kPlainUser, {Workload("serve_calls")});
+  ASSERT_EQ(Ctl(kPlainUser, {"trace", "-e", "syscalls:sys_enter_write", "--user-stack", "-p",
+                             server.pid_text(), "--detach", "writes"})
+                .status,
+            0);
+  // The server answers each command with one write.
+  for (size_t writes = 1; writes <= 5; ++writes) {
+    server.Write("call 1\n");
+    ASSERT_TRUE(server.WaitForOut(fmt::format("done {}\n", writes)));
+    const Outcome snapshot = Ctl(kPlainUser, {"session", "snapshot", "writes", "--format", "json"});
+    EXPECT_EQ(RowsOfType(snapshot.out, "event").size(), writes) << snapshot;
   }
 }
 

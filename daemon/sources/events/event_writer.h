@@ -27,8 +27,8 @@ class EventWriter final : private StackRowWriter {
                std::optional<uint32_t> cpu = std::nullopt);
   void AddNote(std::string_view code, std::string_view text);
   void Flush(uint64_t now_ns, uint64_t watermark_ns);
-  void WakeWorker(uint64_t watermark_ns) {
-    if (worker_ != nullptr) worker_->queue().Send(watermark_ns);
+  void CatchUp(uint64_t watermark_ns) {
+    if (worker_ != nullptr) worker_->CatchUp(watermark_ns);
   }
   // Afterwards every event is a row, and the caller may use the builder.
   void Finish(uint64_t watermark_ns);

@@ -67,8 +67,9 @@ class PerfEventsSource final : public Source, private UprobeSink {
                       std::string_view text) override {
     writer_.AddNote(code, text);
     // A note gets its time when it is written, so it must not wait until a send is due.
-    writer_.WakeWorker(reader().watermark_ns());
+    SendGathered();
   }
+  void SendGathered() override { writer_.CatchUp(reader().watermark_ns()); }
   void AddWakeups(std::vector<int>& fds) const override {
     probes_ != nullptr ? probes_->AddWakeups(fds) : reader_->AddWakeups(fds);
   }

@@ -42,6 +42,7 @@ class SamplesSource final : public Source, private PerfSink {
     return OkStatus();
   }
 
+  void SendGathered() override { worker_->CatchUp(reader_->watermark_ns()); }
   void AddWakeups(std::vector<int>& fds) const override { reader_->AddWakeups(fds); }
 
   StatusOr<uint64_t> Drain(uint64_t now_ns) override {
