@@ -2,8 +2,10 @@
 # and keeps a precompiled header that the compiler then refuses. This listing of the system's headers
 # is taken in every build, and is rewritten only when it differs.
 set(system_headers ${PROJECT_BINARY_DIR}/system_headers.txt)
+# CMake lists some folders of a cross compiler under names that do not exist. They lie below others.
+file(GLOB header_folders ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
 add_custom_target(tracerd_system_headers
-  COMMAND find -H ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES} -type f
+  COMMAND find -H ${header_folders} -type f
           -fprintf ${system_headers}.new "%p %s %T@\\n"
   COMMAND ${CMAKE_COMMAND} -E copy_if_different ${system_headers}.new ${system_headers}
   BYPRODUCTS ${system_headers}
