@@ -15,6 +15,10 @@ std::vector<size_t> SpreadOverEvents(const std::vector<PlannedSite>& sites) {
   return event_of;
 }
 
+// Plantings count from 1 and the programs count them from 0, since copy 0 is loaded already and
+// each other copy takes the verifier as long again.
+uint32_t InPrograms(uint32_t planting) { return planting - 1; }
+
 class UserAttachment final : public BpfAttachment, UprobeSink {
  public:
   UserAttachment(CallSetup& setup, CallResults& results)
@@ -31,6 +35,8 @@ class UserAttachment final : public BpfAttachment, UprobeSink {
     // For a target of processes no filter is needed, since only they have the breakpoints.
     const call_scope scope = target.kind == Target::kProcesses ? CALL_EVERYONE : ScopeOf(target);
     ASSIGN_OR_RETURN(programs_, CallPrograms::Load(setup_, {.scope = scope, .cost = &cost}));
+    // No copy handles hits until the first planting is complete.
+    OnPlanted(0);
     const std::vector<size_t> event_of = SpreadOverEvents(sites);
     for (uint32_t i = 0; i < sites.size(); ++i) {
       const PlannedSite& site = sites[i];
@@ -56,7 +62,7 @@ class UserAttachment final : public BpfAttachment, UprobeSink {
  private:
   UprobeEvent EventFor(CallPrograms::Program program, size_t number) const {
     const auto load = [this, program, number](uint32_t planting) {
-      return programs_->Instance(program, planting << CALL_PLANTING_SHIFT | number, {});
+      return programs_->Instance(program, InPrograms(planting) << CALL_PLANTING_SHIFT | number, {});
     };
     return {program == CallPrograms::kReturn ? ProbeDefinition::kOnReturn : ProbeDefinition::kOnHit,
             std::nullopt, load};
@@ -77,7 +83,7 @@ class UserAttachment final : public BpfAttachment, UprobeSink {
     return layout;
   }
 
-  void OnPlanted(uint32_t planting) override { programs_->state().planting = planting; }
+  void OnPlanted(uint32_t planting) override { programs_->state().planting = InPrograms(planting); }
 
   void AddHits(std::span<uint64_t> hits_by_site) override {
     const size_t sites = counted_hits_.size();
