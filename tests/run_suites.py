@@ -71,6 +71,11 @@ FLAVOURS = {
     # The package is made only of the plain build.
     "gcc": [Suite("unit", "build-gcc/unit_tests"),
             Suite("host", "build-gcc/integration_tests", without="HostPackage.*")],
+    "slow": [
+        Suite("host", "build/integration_tests", prefix="Release", env=("TRACERD_TEST_RELEASE=1",)),
+        Suite("guest-32-cpus", "build/integration_tests", ("-c", "32", "-m", "6G"), "ReleaseGuest",
+              env=("TRACERD_TEST_RELEASE=1",)),
+    ],
     "tsan": [
         Suite("host", "build/integration_tests", env=("TRACERD_TEST_SANITIZED_DAEMON=build-tsan",)),
     ],

@@ -36,6 +36,7 @@ void ExcludeSuitesForOtherPlaces() {
   const bool for_arm64 = getenv("TRACERD_TEST_ARM64") != nullptr;
   if (!InGuest() || !for_arm64) Exclude(SuitesNamed(InGuest() ? "Host" : "Guest"));
   if (InGuest() || !for_arm64) Exclude(SuitesNamed("Cross"));
+  if (getenv("TRACERD_TEST_RELEASE") == nullptr) Exclude(SuitesNamed("Release"));
   if (!InGuest() || access("/run/systemd/system", F_OK) != 0) Exclude(SuitesNamed("Systemd"));
 }
 
