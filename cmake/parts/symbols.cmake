@@ -6,7 +6,7 @@ list(FILTER helper_sources INCLUDE REGEX "/daemon/stacks/helper/|/(channel|messa
 set_target_properties(daemon_stacks PROPERTIES SOURCES "${daemon_sources}")
 
 add_executable(tracerd-symbols ${helper_sources})
-target_link_libraries(tracerd-symbols PRIVATE lib_binary lib_base)
+target_link_libraries(tracerd-symbols PRIVATE lib_runtimes lib_binary lib_base)
 
 # It starts for every session, and Abseil is some thirty small shared libraries. The other programs
 # must use those, since gRPC does.

@@ -20,6 +20,8 @@ inline constexpr uint64_t kHiddenKernelFrameKey = 1;
 inline constexpr uint64_t kKernelFrameKey = 2;
 uint64_t NewFileKey();
 
+struct RuntimeKind;
+
 // Everything cached about a file. It outlives the CodeFile, in case another process maps the file.
 struct FileRecord {
   // Identifies the file in requests to the helper.
@@ -35,6 +37,8 @@ struct FileRecord {
 
   // Set once the helper has opened the file.
   std::optional<FileFacts> facts;
+  // Set once the file has been searched for a managed runtime; null if it holds none.
+  std::optional<const RuntimeKind*> runtime;
   SiteCache sites;
   std::vector<uint64_t> wanted_offsets;
   uint64_t last_batch = 0;

@@ -22,6 +22,8 @@ namespace {
 
 constexpr uid_t kNobody = 65534;
 constexpr uint64_t kRequestTimeoutNs = 20 * kSecond;
+// A target can make a read of its memory block for ever, with userfaultfd or FUSE.
+constexpr uint64_t kMemoryTimeoutNs = 5 * kSecond;
 // Beyond this many pending keys, the helper is left to evict files by itself.
 constexpr size_t kMaxForgotten = 1024;
 
@@ -65,17 +67,29 @@ Status HelperFailure(const Status& cause) {
 }  // namespace
 
 std::shared_ptr<HelperProcess> HelperProcess::For(const Caller& caller) {
+  return Shared(caller, std::nullopt);
+}
+
+std::shared_ptr<HelperProcess> HelperProcess::ForMemoryOf(uid_t owner, const Caller& caller) {
+  return Shared(caller, owner);
+}
+
+std::shared_ptr<HelperProcess> HelperProcess::Shared(const Caller& caller,
+                                                     std::optional<uid_t> memory_owner) {
+  using Key = std::tuple<uid_t, gid_t, Permissions, std::optional<uid_t>>;
   ABSL_CONST_INIT static absl::Mutex mutex(absl::kConstInit);
-  static auto& helpers =
-      *new std::map<std::tuple<uid_t, gid_t, Permissions>, std::weak_ptr<HelperProcess>>;
+  static auto& helpers = *new std::map<Key, std::weak_ptr<HelperProcess>>;
   const absl::MutexLock lock(&mutex);
   std::erase_if(helpers, [](const auto& entry) { return entry.second.expired(); });
-  std::weak_ptr<HelperProcess>& known = helpers[{caller.uid, caller.gid, PermissionsOf(caller)}];
+  std::weak_ptr<HelperProcess>& known =
+      helpers[{caller.uid, caller.gid, PermissionsOf(caller), memory_owner}];
   std::shared_ptr<HelperProcess> helper = known.lock();
   if (!helper) {
+    // Never the target's uid: its owner could then stop the helper, and hold up another's session.
     const bool is_root = caller.uid == 0;
     helper = std::make_shared<HelperProcess>(is_root ? kNobody : caller.uid,
-                                             is_root || caller.gid == 0 ? kNobody : caller.gid);
+                                             is_root || caller.gid == 0 ? kNobody : caller.gid,
+                                             memory_owner ? kMemoryTimeoutNs : kRequestTimeoutNs);
     known = helper;
   }
   return helper;
@@ -131,7 +145,7 @@ void HelperProcess::Stop() {
 
 StatusOr<std::string> HelperProcess::Exchange(std::string_view request, int fd) {
   if (pid_ == 0) RETURN_IF_ERROR(Start());
-  const uint64_t deadline_ns = NowNs() + kRequestTimeoutNs;
+  const uint64_t deadline_ns = NowNs() + timeout_ns_;
   RETURN_IF_ERROR(SendHelperMessage(socket_.get(), request, fd, deadline_ns));
   return ReceiveHelperMessage(socket_.get(), nullptr, deadline_ns);
 }

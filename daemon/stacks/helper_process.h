@@ -4,6 +4,7 @@
 #include <absl/synchronization/mutex.h>
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,10 +23,13 @@ class HelperProcess {
  public:
   // The caller's helper. Its process starts at the first Call, and ends with the last reference.
   static std::shared_ptr<HelperProcess> For(const Caller& caller);
+  // The helper that reads, for this caller, the memory of processes that belong to `owner`.
+  static std::shared_ptr<HelperProcess> ForMemoryOf(uid_t owner, const Caller& caller);
   // Finds tracerd-symbols beside the running program, or in ../libexec/tracerd.
   static StatusOr<std::string> FindProgram();
 
-  HelperProcess(uid_t uid, gid_t gid) : uid_(uid), gid_(gid) {}
+  HelperProcess(uid_t uid, gid_t gid, uint64_t timeout_ns)
+      : uid_(uid), gid_(gid), timeout_ns_(timeout_ns) {}
   ~HelperProcess();
 
   // Hold it across calls that belong together, such as those that open a file.
@@ -38,15 +42,19 @@ class HelperProcess {
                              int fd) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Tells the helper, with the next call, that it may close a file.
   void Forget(uint64_t file_key) ABSL_LOCKS_EXCLUDED(forgotten_mutex_);
+  // Ends the process, and with it any fd that it has kept. The next call starts another.
+  void Stop() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
  private:
+  static std::shared_ptr<HelperProcess> Shared(const Caller& caller,
+                                               std::optional<uid_t> memory_owner);
   Status Start() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Stop() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   StatusOr<std::string> Exchange(std::string_view request, int fd)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const uid_t uid_;
   const gid_t gid_;
+  const uint64_t timeout_ns_;
   absl::Mutex mutex_;
   pid_t pid_ ABSL_GUARDED_BY(mutex_) = 0;
   Fd socket_ ABSL_GUARDED_BY(mutex_);

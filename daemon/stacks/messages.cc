@@ -10,6 +10,7 @@ namespace {
 constexpr size_t kMaxNameBytes = 4096;
 constexpr size_t kLongestChain = 64;
 constexpr size_t kMaxSegments = 256;
+constexpr size_t kMaxAnswerWords = 4096;
 constexpr size_t kMaxListed = 1'000'000;
 
 std::string_view Cut(std::string_view name) { return name.substr(0, kMaxNameBytes); }
@@ -57,6 +58,27 @@ void Read(WireReader& in, FileFacts& facts) {
   facts.wanted = {.build_id = std::string(in.Text(kMaxBuildIdBytes)),
                   .link = std::string(in.Text(PATH_MAX)),
                   .is_supplement = in.Number(1) != 0};
+}
+
+void Write(WireWriter& out, const RuntimeAnswer& answer) {
+  const size_t frames = std::min(answer.frames.size(), kLongestChain);
+  out.Number(answer.lasts).Number(frames);
+  for (const ManagedFrame& frame : std::span(answer.frames).first(frames)) {
+    out.Text(Cut(frame.function)).Text(Cut(frame.file)).Number(frame.line);
+  }
+  const size_t words = std::min(answer.words.size(), kMaxAnswerWords);
+  out.Number(words);
+  for (const uint64_t word : std::span(answer.words).first(words)) out.Number(word);
+}
+
+void Read(WireReader& in, RuntimeAnswer& answer) {
+  answer.lasts = in.Number(1) != 0;
+  ReadList(in, kLongestChain, answer.frames, [&in](ManagedFrame& frame) {
+    frame = {.function = std::string(in.Text(kMaxNameBytes)),
+             .file = std::string(in.Text(kMaxNameBytes)),
+             .line = static_cast<uint32_t>(in.Number(UINT32_MAX))};
+  });
+  ReadList(in, kMaxAnswerWords, answer.words, [&in](uint64_t& word) { word = in.Number(); });
 }
 
 void Write(WireWriter& out, const UnwindRule& rule) {

@@ -14,6 +14,7 @@
 #include "lib/binary/elf_layout.h"
 #include "lib/binary/names.h"
 #include "lib/binary/unwind_rule.h"
+#include "lib/runtimes/decoder.h"
 
 namespace tracerd::inline stacks {
 
@@ -27,6 +28,14 @@ inline constexpr std::string_view kSitesRequest = "sites";
 inline constexpr std::string_view kFindFunctionsRequest = "find_functions";
 inline constexpr std::string_view kFunctionAtRequest = "function_at";
 inline constexpr std::string_view kUsdtRequest = "usdt";
+// Carries a flag for whether to search .symtab too, and a list of symbols. The reply says for each
+// whether the file defines it.
+inline constexpr std::string_view kDefinesRequest = "defines";
+// Carries the fd of a runtime's ELF file, the runtime's name, and where the file is mapped: an
+// address and its offset in the file.
+inline constexpr std::string_view kOpenRuntimeRequest = "open_runtime";
+// Carries the fd of the process's memory, and a list of questions. The reply has an answer to each.
+inline constexpr std::string_view kRuntimeRequest = "runtime";
 // Does nothing itself. Sent to make the helper open a file.
 inline constexpr std::string_view kPingRequest = "ping";
 
@@ -57,6 +66,9 @@ void Write(WireWriter& out, const FunctionMatches& matches);
 void Read(WireReader& in, FunctionMatches& matches);
 void Write(WireWriter& out, const std::vector<UsdtProbe>& probes);
 void Read(WireReader& in, std::vector<UsdtProbe>& probes);
+// Long names and lists are cut to what Read accepts.
+void Write(WireWriter& out, const RuntimeAnswer& answer);
+void Read(WireReader& in, RuntimeAnswer& answer);
 
 // Reads a serialised AddressName without copying it.
 class NameReader {

@@ -17,7 +17,7 @@ constexpr uint64_t kMaxFirstFrameBytes = 1024;
 bool WalksToItsEnd(StackSample& trial, const SymbolizerOptions& options, SiteSource& sites,
                    const UnwindRule& first_rule) {
   Walk walk(trial, options, first_rule);
-  while (!walk.Advance(sites)) sites.FetchQueued();
+  while (!walk.Advance(sites)) FetchQueued(trial, sites);
   if (trial.frames.size() < 2) return false;
   return trial.end == v1::Stack::COMPLETE || trial.end == v1::Stack::TOO_DEEP ||
          trial.frames.back().file == nullptr || trial.frames.back().file->is_probe_page() ||

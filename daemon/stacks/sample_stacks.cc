@@ -8,6 +8,7 @@
 #include "daemon/policy/permissions.h"
 #include "daemon/stacks/code_file.h"
 #include "daemon/stacks/helper_client.h"
+#include "daemon/stacks/runtimes/process_runtimes.h"
 
 namespace tracerd::inline stacks {
 namespace {
@@ -19,7 +20,8 @@ constexpr size_t kFewOpenFiles = 8;
 SymbolizerOptions OptionsFor(const StackOptions& options) {
   return {.lines = options.lines,
           .use_cfi = options.unwind != StackOptions::kFramePointers,
-          .use_frame_pointers = options.unwind != StackOptions::kCfi};
+          .use_frame_pointers = options.unwind != StackOptions::kCfi,
+          .dispatch_frames = options.dispatch_frames};
 }
 
 bool HoldsGeneratedCode(const MappedFile& mapped, const Fd& fd) {
@@ -55,7 +57,14 @@ SampleStacks::SampleStacks(const Caller& caller, const StackOptions& options)
       max_chain_frames_(MaxCallchainFrames()),
       symbolizer_(caller, OptionsFor(options)),
       probe_pages_(caller),
-      probe_page_(symbolizer_.ProbePage(ProbePages::kName)) {}
+      probe_page_(symbolizer_.ProbePage(ProbePages::kName)),
+      runtimes_(std::make_unique<ProcessRuntimes>(
+          caller, symbolizer_, [this](const AddressSpace& space, const MappedFile& mapped) {
+            const CodeFile* file = FileOf(space, mapped);
+            return file->record().kind == v1::Module::FILE ? file->record().handle.lock() : nullptr;
+          })) {}
+
+SampleStacks::~SampleStacks() = default;
 
 CodeFileRef SampleStacks::OpenJitMap(const AddressSpace& space) {
   // The map is named for the id that the process sees, which only /proc knows.
@@ -168,6 +177,9 @@ void SampleStacks::Add(const PerfSample& sample, const AddressSpace& space, Stac
       if (space.Find(address) == nullptr) probe_pages_.Search(space, address);
     }
   }
+  if (options_.user && options_.unwind != StackOptions::kLeafOnly) {
+    stack.runtime = runtimes_->Of(space);
+  }
   stack.in_kernel = sample.in_kernel;
   stack.hidden_kernel = options_.kernel && sample.in_kernel && stack.kernel_chain.empty();
   const size_t user_frames = stack.thread.architecture == nullptr ? stack.user_chain.size() : 0;
@@ -188,6 +200,7 @@ uint32_t SampleStacks::StackId(BatchBuilder& builder, size_t position) {
 void SampleStacks::Clear() {
   batch_size_ = 0;
   known_ends_.clear();
+  runtimes_->EndBatch();
   CloseOldFiles();
 }
 

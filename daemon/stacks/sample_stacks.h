@@ -24,6 +24,8 @@ namespace tracerd::inline stacks {
 // The largest stack copy that fits a perf record, whose size field has 16 bits.
 inline constexpr uint32_t kMaxStackBytes = 65528;
 
+class ProcessRuntimes;
+
 struct StackOptions {
   enum Unwind {
     // From a copy of the stack: by CFI, else from the machine code, else by frame pointers.
@@ -41,6 +43,8 @@ struct StackOptions {
   // The parts of the stack that are wanted. For scope `own` the kernel's is one [kernel] frame.
   bool kernel = true;
   bool user = true;
+  // Keep the frames by which a managed runtime calls and interprets its functions.
+  bool dispatch_frames = false;
 };
 
 // Adds to `attr` what samples need for such stacks.
@@ -59,6 +63,7 @@ class SampleStacks {
   using Space = std::shared_ptr<const AddressSpace>;
 
   SampleStacks(const Caller& caller, const StackOptions& options);
+  ~SampleStacks();
 
   // Unwinds a single sample, and returns its stack id. Must not be called during a batch.
   uint32_t StackOf(BatchBuilder& builder, const PerfSample& sample, const Space& space);
@@ -100,6 +105,7 @@ class SampleStacks {
   Symbolizer symbolizer_;
   ProbePages probe_pages_;
   const CodeFileRef probe_page_;
+  const std::unique_ptr<ProcessRuntimes> runtimes_;
   // Keyed by MappedFile::key(), or for a JIT map by the bitwise complement of the process's
   // lifetime().
   absl::flat_hash_map<uint64_t, OpenFile> files_;

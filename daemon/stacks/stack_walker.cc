@@ -1,6 +1,7 @@
 #include "daemon/stacks/stack_walker.h"
 
 #include "daemon/stacks/probe_traps.h"
+#include "daemon/stacks/runtimes/runtime.h"
 
 namespace tracerd::inline stacks {
 namespace {
@@ -47,6 +48,7 @@ void WalkStacks(std::span<StackSample> samples, const SymbolizerOptions& options
   }
   do {
     sites.FetchQueued();
+    for (const Walk& walk : waiting) FetchQueued(walk.sample(), sites);
     std::erase_if(waiting, [&sites](Walk& walk) { return walk.Advance(sites); });
   } while (!waiting.empty());
   for (StackSample& sample : samples) {
@@ -56,6 +58,12 @@ void WalkStacks(std::span<StackSample> samples, const SymbolizerOptions& options
       RewalkIfInProbe(sample, options, sites);
     }
     if (sample.cut_reason && sample.end != v1::Stack::COMPLETE) sample.end = *sample.cut_reason;
+    if (sample.runtime != nullptr) sample.runtime->AskForNames(sample);
+  }
+  for (StackSample& sample : samples) {
+    if (sample.runtime == nullptr) continue;
+    FetchQueued(sample, sites);
+    sample.lacks_managed_names = !sample.runtime->AddFrames(sample, options, sites);
   }
 }
 

@@ -6,6 +6,7 @@
 #include "daemon/policy/permissions.h"
 #include "daemon/stacks/file_cache.h"
 #include "daemon/stacks/kernel_namer.h"
+#include "daemon/stacks/runtimes/managed_frames.h"
 #include "daemon/stacks/stack_walker.h"
 
 namespace tracerd::inline stacks {
@@ -87,6 +88,7 @@ class Symbolizer::Implementation {
         frame.set_unnamed(v1::Frame::NO_MAPPING);
       });
     }
+    if (managed_frames.Holds(address)) return managed_frames.AddToStream(builder, address);
     if (address.file->is_probe_page()) {
       return builder.Frame(address.file->record().frame_key, 0, [&](v1::Frame& frame) {
         frame.set_module(AddModule(builder, *address.file));
@@ -113,6 +115,7 @@ class Symbolizer::Implementation {
   FileCache files;
   SiteSource sites;
   KernelNamer kernel;
+  ManagedFrames managed_frames;
   CodeFileRef vdso;
   uint64_t batch_start_ns = 0;
   std::vector<uint32_t> frame_ids;
@@ -161,6 +164,8 @@ CodeFileRef Symbolizer::ProbePage(std::string_view name) {
 CodeFileRef Symbolizer::AddJitMap(pid_t pid, uid_t owner, RootDirectory root) {
   return implementation_->files.AddJitMap(pid, owner, std::move(root));
 }
+
+ManagedFrames& Symbolizer::managed_frames() { return implementation_->managed_frames; }
 
 void Symbolizer::Resolve(std::span<StackSample> samples) {
   implementation_->StartBatch();

@@ -17,6 +17,7 @@
 #include "daemon/policy/caller.h"
 #include "lib/base/fd.h"
 #include "lib/binary/architecture.h"
+#include "lib/runtimes/decoder.h"
 #include "lib/stream/batch_builder.h"
 
 namespace tracerd::inline stacks {
@@ -24,6 +25,8 @@ namespace tracerd::inline stacks {
 // An ELF file, the vdso or a JIT map. Its fd stays open while a CodeFileRef exists. References may
 // be copied and dropped on any thread, but are used only with the Symbolizer that made them.
 class CodeFile;
+class ManagedFrames;
+class ProcessRuntime;
 using CodeFileRef = std::shared_ptr<CodeFile>;
 
 // A process's root directory, in which its debug files and JIT map are looked for. May be null.
@@ -38,6 +41,13 @@ struct CodeAddress {
 
 // What a process had mapped at an address when it was sampled.
 using FindCode = std::function<CodeAddress(uint64_t address)>;
+
+// A place in a stack at which a runtime has found frames of its own, to be named later.
+struct RuntimeMark {
+  // An index into the sample's frames.
+  size_t frame = 0;
+  RuntimeQuestion question{};
+};
 
 // The input and result of unwinding one sample. Everything that it points to, files included, must
 // stay valid until AddStack.
@@ -58,10 +68,17 @@ struct StackSample {
   // Replaces the reason for an incomplete stack, such as with SHED or LEAF_ONLY.
   std::optional<v1::Stack::End> cut_reason;
 
+  // The managed runtime in the sample's process, if it has one, and what it keeps about the sample.
+  ProcessRuntime* runtime = nullptr;
+  std::vector<RuntimeMark> marks;
+  // With a runtime: the stack pointer in each of the frames, until the runtime has added its own.
+  std::vector<uint64_t> stack_pointers;
+
   // Set by Resolve. Return addresses have 1 subtracted, so that they point into the call.
   std::vector<CodeAddress> frames;
   v1::Stack::End end = v1::Stack::COMPLETE;
   v1::Stack::Method method = v1::Stack::CFI;
+  bool lacks_managed_names = false;
 };
 
 struct SymbolizerOptions {
@@ -69,6 +86,8 @@ struct SymbolizerOptions {
   bool lines = true;
   bool use_cfi = true;
   bool use_frame_pointers = true;
+  // Keep the frames by which a managed runtime calls and interprets its functions.
+  bool dispatch_frames = false;
 };
 
 class Symbolizer {
@@ -87,6 +106,9 @@ class Symbolizer {
   // For a process's anonymous executable memory, named from /tmp/perf-PID.map if `owner` or root
   // wrote that. `pid` is the id that the process has in its own namespace.
   CodeFileRef AddJitMap(pid_t pid, uid_t owner, RootDirectory root = nullptr);
+
+  // Where runtimes keep the names of their frames.
+  ManagedFrames& managed_frames();
 
   // Unwinds the samples, and fetches the names of their frames.
   void Resolve(std::span<StackSample> samples);

@@ -1,6 +1,7 @@
 #include "daemon/stacks/walk.h"
 
 #include "daemon/stacks/kernel_chain.h"
+#include "daemon/stacks/runtimes/runtime.h"
 
 namespace tracerd::inline stacks {
 namespace {
@@ -32,6 +33,11 @@ CodeAddress CalleeOf(CodeAddress caller, const Site& site) {
   return {caller.file, caller.offset + site.traits.callee_distance};
 }
 
+void FetchQueued(const StackSample& sample, SiteSource& sites) {
+  sites.FetchQueued();
+  if (sample.runtime != nullptr) sample.runtime->decoder().FetchQueued();
+}
+
 Walk::Walk(StackSample& sample, const SymbolizerOptions& options,
            std::optional<UnwindRule> first_rule)
     : sample_(&sample),
@@ -41,7 +47,14 @@ Walk::Walk(StackSample& sample, const SymbolizerOptions& options,
       last_stack_pointer_(unwinder_.stack_pointer()) {
   sample.frames.clear();
   sample.frames.reserve(kUsualDepth);
-  sample.frames.push_back(Locate());
+  sample.marks.clear();
+  sample.stack_pointers.clear();
+  AddFrame(Locate());
+}
+
+void Walk::AddFrame(CodeAddress code) {
+  sample_->frames.push_back(code);
+  if (sample_->runtime != nullptr) sample_->stack_pointers.push_back(unwinder_.stack_pointer());
 }
 
 bool Walk::Advance(SiteSource& sites) {
@@ -58,7 +71,12 @@ bool Walk::Advance(SiteSource& sites) {
     if (site != nullptr && site->traits.switches_stack) {
       return FinishOnOtherStack(sites, std::nullopt);
     }
-    const UnwindStep step = Step(frames.back().file, site);
+    const RuntimeStep managed = sample_->runtime != nullptr && !first_rule_
+                                    ? sample_->runtime->Step(unwinder_, *sample_)
+                                    : RuntimeStep();
+    if (managed.is_pending) return false;
+    if (managed.step) last_step_was_inferred_ = false;
+    const UnwindStep step = managed.step ? *managed.step : Step(frames.back().file, site);
     if (step != UnwindStep::kMoved) {
       const bool left_signal_stack = step != UnwindStep::kOutermost && passed_signal_ &&
                                      !unwinder_.is_in_copy() && unwinder_.frame_pointer();
@@ -73,7 +91,7 @@ bool Walk::Advance(SiteSource& sites) {
     }
     (unwinder_.came_by_frame_pointer() ? used_frame_pointer_ : used_cfi_) = true;
     if (frames.size() == kDeepestStack) return Finish(v1::Stack::TOO_DEEP);
-    frames.push_back(caller);
+    AddFrame(caller);
     if (caller.file->is_probe_page()) return Finish(v1::Stack::NO_UNWIND_RULE);
   }
 }

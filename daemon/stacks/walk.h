@@ -14,6 +14,8 @@ inline constexpr size_t kDeepestStack = 1024;
 CodeAddress FindIn(const StackSample& sample, uint64_t address);
 // The start of the function called by the instruction at `caller`. Its file is null if unknown.
 CodeAddress CalleeOf(CodeAddress caller, const Site& site);
+// Fetches what a walk of this sample is waiting for.
+void FetchQueued(const StackSample& sample, SiteSource& sites);
 
 class Walk {
  public:
@@ -21,11 +23,14 @@ class Walk {
   Walk(StackSample& sample, const SymbolizerOptions& options,
        std::optional<UnwindRule> first_rule = std::nullopt);
 
-  // Unwinds as far as the cached sites allow. Returns false after queueing a missing address: fetch
-  // it and call again. Returns true once the sample's frames, end and method are set.
+  // Unwinds as far as the cached sites allow. Returns false after queueing a missing address or a
+  // runtime's question: call FetchQueued, then this again. Returns true once the sample's frames,
+  // end and method are set.
   bool Advance(SiteSource& sites);
+  const StackSample& sample() const { return *sample_; }
 
  private:
+  void AddFrame(CodeAddress code);
   CodeAddress Locate() const;
   UnwindStep Step(const CodeFile* file, const Site* site);
   UnwindStep StepBy(const UnwindRule& rule, bool is_inferred);

@@ -28,6 +28,12 @@ class Unwinder {
     return registers_.has(number) ? std::optional(registers_.get(number)) : std::nullopt;
   }
   bool is_in_copy() const { return stack_pointer() - stack_start_ <= stack_.size(); }
+  const Registers& registers() const { return registers_; }
+  // The word at this address of the stack, if it is in the copy.
+  std::optional<uint64_t> Peek(uint64_t address) const {
+    uint64_t value = 0;
+    return Load(address, value) == Outcome::kOk ? std::optional(value) : std::nullopt;
+  }
   // Replaces the return address that the last step found, such as a uretprobe's trampoline.
   void ReplaceReturnAddress(uint64_t address) { MoveTo(address, stack_pointer(), false); }
 

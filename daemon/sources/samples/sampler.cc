@@ -34,7 +34,8 @@ StatusOr<StackOptions> StackOptionsOf(const v1::SamplesSpec& spec) {
   return StackOptions{
       .unwind = static_cast<StackOptions::Unwind>(method - methods.begin()),
       .stack_bytes = spec.stack_bytes() ? static_cast<uint32_t>(spec.stack_bytes()) : default_bytes,
-      .lines = !spec.no_inline()};
+      .lines = !spec.no_inline(),
+      .dispatch_frames = spec.native()};
 }
 
 Status CheckRate(const v1::SamplesSpec& spec) {

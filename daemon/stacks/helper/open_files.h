@@ -7,13 +7,15 @@
 
 #include "lib/binary/binary.h"
 #include "lib/binary/jit_map_file.h"
+#include "lib/runtimes/decoder.h"
 
 namespace tracerd::inline stacks {
 
 struct OpenFile {
-  // One of the two.
+  // One of the three.
   std::unique_ptr<Binary> binary;
   JitMapFile jit_map;
+  std::unique_ptr<RuntimeDecoder> runtime;
   uint64_t last_use_ns = 0;
 };
 

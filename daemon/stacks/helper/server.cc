@@ -2,6 +2,7 @@
 
 #include "daemon/stacks/channel.h"
 #include "daemon/stacks/helper/handler.h"
+#include "daemon/stacks/helper/runtime_requests.h"
 #include "daemon/stacks/messages.h"
 #include "lib/base/units.h"
 
@@ -73,6 +74,8 @@ Status HelperServer::Dispatch(std::string_view request, int fd, WireWriter& repl
 
   OpenFile& file = files_.Use(key);
   if (name == kJitSitesRequest) return DescribeJitSites(file, fd, body, reply);
+  if (name == kOpenRuntimeRequest) return OpenRuntime(file, fd, body);
+  if (name == kRuntimeRequest) return AnswerRuntimeQuestions(file, fd, body, reply);
   if (name == kOpenRequest) {
     ASSIGN_OR_RETURN(auto elf, ElfFile::Open(fd));
     file.binary = std::make_unique<Binary>(std::move(elf));

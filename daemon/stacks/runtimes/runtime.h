@@ -1,0 +1,63 @@
+// The daemon's side of a managed runtime: it finds the runtime's frames in samples, and never reads
+// the target's memory itself. Each runtime has a folder here, and one for its decoder in
+// lib/runtimes/.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "daemon/stacks/runtimes/decoder_client.h"
+#include "daemon/stacks/site_source.h"
+#include "lib/base/registry.h"
+#include "lib/binary/unwinder.h"
+
+namespace tracerd::inline stacks {
+
+// What a runtime did with one frame of a walk.
+struct RuntimeStep {
+  // It has queued a question, and changed nothing. Step is called again once that is answered.
+  bool is_pending = false;
+  // Set if it has unwound the frame itself. Otherwise the frame is unwound as native code.
+  std::optional<UnwindStep> step;
+};
+
+// One process's runtime. For each batch of samples, the calls come in the order of these methods.
+class ProcessRuntime {
+ public:
+  // `file` is the ELF file that holds the runtime.
+  ProcessRuntime(std::unique_ptr<DecoderClient> decoder, const CodeFile& file)
+      : decoder_(std::move(decoder)), file_(file) {}
+  virtual ~ProcessRuntime() = default;
+
+  virtual void StartBatch() { decoder_->StartBatch(); }
+  // Called for each frame while the copy of a stack is unwound. The frame is sample.frames.back().
+  virtual RuntimeStep Step(Unwinder& /*unwinder*/, StackSample& /*sample*/) { return {}; }
+  // Called after the walk, to queue the questions that AddFrames needs answered.
+  virtual void AskForNames(StackSample& sample) {
+    for (const RuntimeMark& mark : sample.marks) decoder_->Find(mark.question);
+  }
+  // Puts the managed frames among the sample's frames, and takes out the runtime's dispatch frames
+  // unless the options keep them. Returns false if some managed frames could not be named.
+  virtual bool AddFrames(StackSample& sample, const SymbolizerOptions& options,
+                         SiteSource& sites) = 0;
+
+  DecoderClient& decoder() { return *decoder_; }
+  const CodeFile& file() const { return file_; }
+
+ private:
+  const std::unique_ptr<DecoderClient> decoder_;
+  const CodeFile& file_;
+};
+
+struct RuntimeKind {
+  // As in a frame's JSON.
+  std::string_view name;
+  // A file holds this runtime if it defines this symbol.
+  std::string_view symbol;
+  // Besides a process's program, the files whose names start like this are searched for the symbol.
+  std::vector<std::string_view> file_prefixes;
+  std::unique_ptr<ProcessRuntime> (*create)(std::unique_ptr<DecoderClient> decoder,
+                                            const CodeFile& file);
+};
+
+}  // namespace tracerd::inline stacks
