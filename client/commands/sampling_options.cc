@@ -59,6 +59,7 @@ std::vector<Option> SamplingOptions() {
       {"stack", 'g', "", "take stacks, which is the default"},
       {"stack-size", 0, "SIZE", "how much user stack to copy for each sample"},
       {"no-inline", 0, "", "leave out inlined functions and source lines"},
+      {"native", 0, "", "keep the C frames by which Python, Java or Node run their functions"},
   };
 }
 
@@ -82,6 +83,7 @@ Status AddSampleSources(const Arguments& arguments, v1::SessionSpec& spec) {
   samples.set_period(rate.period);
   RETURN_IF_ERROR(SetUnwinding(arguments, samples));
   samples.set_no_inline(arguments.Has("no-inline"));
+  samples.set_native(arguments.Has("native"));
   samples.set_off_cpu(arguments.Has("off-cpu"));
 
   ASSIGN_OR_RETURN(const std::vector<std::string> events, NamedEvents(arguments));

@@ -111,8 +111,11 @@ FrameId FrameTable::InternFrame(const Segment& segment, const v1::Frame& defined
   if (frame.locations.empty()) frame.locations.push_back({.function = stand_in()});
   functions_[frame.function()].only_inlined = false;
 
+  // A managed frame has no address, and so is known by its line.
+  const bool is_managed = modules_[frame.module].kind() == v1::Module::MANAGED;
+  const uint64_t place = is_managed ? frame.locations.front().line : frame.address;
   const auto [entry, is_new] =
-      frame_ids_.try_emplace({frame.module, frame.address, frame.function()}, frames_.size());
+      frame_ids_.try_emplace({frame.module, place, frame.function()}, frames_.size());
   if (is_new) frames_.push_back(std::move(frame));
   return entry->second;
 }

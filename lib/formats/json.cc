@@ -137,6 +137,8 @@ JsonWriter& JsonWriter::Stack(const Segment& segment, uint64_t stack_id) {
   BeginArray();
   for (const uint32_t id : segment.stack(stack_id).frames()) {
     const v1::Frame& frame = segment.frame(id);
+    const v1::Module& module = segment.module(frame.module());
+    const bool is_managed = module.kind() == v1::Module::MANAGED;
     const int depth = std::max(frame.locations_size(), 1);
     for (int i = 0; i < depth; ++i) {
       const v1::Location& location =
@@ -144,11 +146,14 @@ JsonWriter& JsonWriter::Stack(const Segment& segment, uint64_t stack_id) {
       const bool inlined = i + 1 < depth;
       BeginObject().Key("function");
       inlined ? String(segment.text(location.function())) : String(FrameName(segment, frame));
-      Key("module").String(segment.module(frame.module()).path());
-      if (frame.unnamed() != v1::Frame::HIDDEN) Key("address").Address(frame.address());
+      Key("module").String(module.path());
+      if (frame.unnamed() != v1::Frame::HIDDEN && !is_managed) {
+        Key("address").Address(frame.address());
+      }
       if (location.raw_name() != 0) Key("symbol").String(segment.text(location.raw_name()));
       if (location.file() != 0) Key("file").String(segment.text(location.file()));
       if (location.line() != 0) Key("line").Number(location.line());
+      if (is_managed) Key("runtime").String(module.runtime());
       if (inlined) Key("inlined").Bool(true);
       if (frame.unnamed() != v1::Frame::NAMED) {
         Key("unnamed").String(Lowercase(v1::Frame::Unnamed_Name(frame.unnamed())));

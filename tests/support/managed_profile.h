@@ -1,0 +1,123 @@
+// What `profile --format json` shows of a program in Python, Java or Node.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+
+#include "tests/rig/rig.h"
+
+namespace tracerd::rig {
+
+class ManagedProfile {
+ public:
+  struct Sample {
+    int pid = 0;
+    std::string comm;
+    bool is_whole = false;
+    // Leaf first, as in the output.
+    std::vector<Json> frames;
+
+    // The innermost frame of that function; null if there is none.
+    const Json* Find(std::string_view function) const {
+      const auto found = std::ranges::find_if(
+          frames, [function](const Json& frame) { return frame["function"] == function; });
+      return found == frames.end() ? nullptr : &*found;
+    }
+    // The names from the root on, joined with ';'. With `runtime`, only that runtime's.
+    std::string Path(std::string_view runtime = "") const {
+      std::string path;
+      for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+        if (!runtime.empty() && frame->value("runtime", "") != runtime) continue;
+        path += (path.empty() ? "" : ";") + frame->value("function", "");
+      }
+      return path;
+    }
+    bool HasUnnamedJitCode() const {
+      return std::ranges::any_of(frames, [](const Json& frame) {
+        return frame.contains("unnamed") && frame["module"] == "[anon]";
+      });
+    }
+  };
+
+  explicit ManagedProfile(const Outcome& outcome) : outcome_(outcome) {
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    for (const Json& row : RowsOfType(outcome.out, "sample")) {
+      samples_.push_back({.pid = row["pid"],
+                          .comm = row["comm"],
+                          .is_whole = row["truncated"] == false,
+                          .frames = row["stack"]});
+    }
+  }
+
+  const std::vector<Sample>& samples() const { return samples_; }
+  const Outcome& outcome() const { return outcome_; }
+
+  std::vector<Sample> With(std::string_view function) const {
+    std::vector<Sample> found;
+    std::ranges::copy_if(samples_, std::back_inserter(found),
+                         [function](const Sample& sample) { return sample.Find(function); });
+    return found;
+  }
+
+  // Of the samples that have any of the functions, the share of each.
+  std::array<double, 3> Shares(const std::array<std::string_view, 3>& functions) const {
+    std::array<double, 3> shares{};
+    std::ranges::transform(functions, shares.begin(),
+                           [this](std::string_view function) { return With(function).size(); });
+    const double all = std::max(shares[0] + shares[1] + shares[2], 1.0);
+    for (double& share : shares) share /= all;
+    return shares;
+  }
+
+  // For a program that spends 70, 20 and 10% of its time in these. Each share may be 3 points off,
+  // or five standard deviations where there are under 6,000 samples.
+  void ExpectKnownShares(const std::array<std::string_view, 3>& functions) const {
+    constexpr std::array kKnown = {0.7, 0.2, 0.1};
+    double count = 0;
+    for (const std::string_view function : functions) count += With(function).size();
+    ASSERT_GE(count, 100) << *this;
+    const std::array<double, 3> shares = Shares(functions);
+    for (size_t i = 0; i < kKnown.size(); ++i) {
+      const double room = std::max(0.03, 5 * std::sqrt(kKnown[i] * (1 - kKnown[i]) / count));
+      EXPECT_NEAR(shares[i], kKnown[i], room) << functions[i] << '\n' << *this;
+    }
+  }
+
+  // The share of the samples whose stacks are whole, have a frame of `runtime`, and have no
+  // generated code without a name. With `comm`, only that thread's samples count.
+  double WholeAndNamedShare(std::string_view runtime, std::string_view comm = "") const {
+    double all = 0;
+    double good = 0;
+    for (const Sample& sample : samples_) {
+      if (!comm.empty() && sample.comm != comm) continue;
+      ++all;
+      good += sample.is_whole && !sample.Path(runtime).empty() && !sample.HasUnnamedJitCode();
+    }
+    return good / std::max(all, 1.0);
+  }
+
+  // The commonest stacks, and the notes.
+  friend std::ostream& operator<<(std::ostream& out, const ManagedProfile& profile) {
+    constexpr size_t kMaxShown = 25;
+    std::map<std::string, int> counts;
+    for (const Sample& sample : profile.samples_) {
+      ++counts[sample.comm + (sample.is_whole ? ";" : ";[truncated];") + sample.Path()];
+    }
+    std::multimap<int, std::string, std::greater<>> ranked;
+    for (const auto& [path, count] : counts) ranked.emplace(count, path);
+    for (size_t shown = 0; const auto& [count, path] : ranked) {
+      if (++shown > kMaxShown) break;
+      out << count << ' ' << path << '\n';
+    }
+    for (const Json& note : RowsOfType(profile.outcome_.out, "note")) out << note << '\n';
+    return out << profile.samples_.size() << " samples\n" << profile.outcome_.err;
+  }
+
+ private:
+  Outcome outcome_;
+  std::vector<Sample> samples_;
+};
+
+}  // namespace tracerd::rig
