@@ -46,6 +46,11 @@ TEST_F(Budget, KeepsAColdFunctionEvenIfTheCostWasOverestimated) {
   EXPECT_THAT(Charge(1000, {1500, 0, 1, 0}), ElementsAre(0));
 }
 
+TEST_F(Budget, LateRecordsOfADetachedFunctionCostNoOtherItsProbes) {
+  EXPECT_THAT(Charge(1000, {900, 0, 1, 0}), ElementsAre(0));
+  EXPECT_THAT(Charge(1000, {900, 0, 1, 0}), IsEmpty());
+}
+
 TEST(ProbeClock, LeavesOutNestedHitsUntilItSeesFibers) {
   ProbeClock clock;
   const auto enter = [&](uint64_t time_ns) {

@@ -1,6 +1,6 @@
 #include "daemon/kernel/probes/probe_budget.h"
 
-#include <numeric>
+#include <algorithm>
 
 namespace tracerd::inline probes {
 namespace {
@@ -23,7 +23,11 @@ ProbeBudget::ProbeBudget(const UprobeLayout& layout, uint32_t percent)
 }
 
 std::vector<size_t> ProbeBudget::Charge(const Period& period) {
-  uint64_t cost_ns = std::accumulate(period.site_ns.begin(), period.site_ns.end(), uint64_t{0});
+  // Records of detached sites keep arriving for a while. Detaching more would not save their cost.
+  uint64_t cost_ns = 0;
+  for (size_t site = 0; site < period.site_ns.size(); ++site) {
+    if (wanted_sites_[site]) cost_ns += period.site_ns[site];
+  }
   const uint64_t allowed_ns =
       reserve_ns_ + std::max(period.cpu_ns / 100 * percent_, HarmlessNs(period.elapsed_ns));
   reserve_ns_ = std::min(kReserveNs, allowed_ns - std::min(allowed_ns, cost_ns));
