@@ -68,8 +68,11 @@ TEST_F(WholeStacks, AReturnProbeCutsAStackOrLeavesItRight) {
   const std::string program = Workload("hard_stacks_fp");
   const FoldedProfile profile =
       UnderProbes(program, {"latency", "--uretprobe", program + ":repeat"});
+  // While the kernel emulates the probed push, the stack pointer has moved and the program counter
+  // has not. A sample taken then ends at its leaf.
   EXPECT_THAT(profile.With(";repeat"),
-              Each(AnyOf(IsWholeWith(";main;repeat"), HasSubstr("[truncated];[uprobes];repeat"))));
+              Each(AnyOf(IsWholeWith(";main;repeat"), HasSubstr("[truncated];[uprobes];repeat"),
+                         HasSubstr("[truncated];repeat"))));
 }
 
 TEST_F(HostWholeStacks, InMusl) {
