@@ -23,9 +23,6 @@
 #define CALL_IDLE_THREAD 0x80000000U
 
 enum call_grouping { CALL_TOGETHER, CALL_BY_COMM, CALL_BY_PID, CALL_BY_CALLER };
-enum call_scope { CALL_EVERYONE, CALL_PROCESSES, CALL_THREADS, CALL_CGROUP };
-// The values in the map of targets.
-enum call_target { CALL_BEFORE_EXEC, CALL_FOLLOWED };
 enum call_operator {
   CALL_EQUAL,
   CALL_NOT_EQUAL,
@@ -80,7 +77,7 @@ struct call_settings {
   __u32 each;
   __u32 stack;
   __u32 grouping;
-  __u32 scope;
+  __u32 filters_tasks;
   __u32 some_cpus;
   // There is one site, and it is the entry of function 0.
   __u32 one_site;

@@ -20,14 +20,6 @@ struct call_state state = {};
 HASH_MAP(frames, struct call_frame_key, struct call_frame, 1);
 HASH_MAP(cells, struct call_cell_key, struct call_cell, 1);
 HASH_MAP(sites, __u64, struct call_site, 1);
-HASH_MAP(targets, __u32, __u32, 1);
-
-struct {
-  __uint(type, BPF_MAP_TYPE_CGROUP_ARRAY);
-  __uint(max_entries, 1);
-  __uint(key_size, 4);
-  __uint(value_size, 4);
-} cgroup SEC(".maps");
 
 struct {
   __uint(type, BPF_MAP_TYPE_RINGBUF);

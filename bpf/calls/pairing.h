@@ -48,7 +48,7 @@ static __always_inline int begin_hit(struct hit* hit, void* context, __u64 posit
   hit->context = context;
   hit->position = position;
   hit->ids = bpf_get_current_pid_tgid();
-  if (!is_target(hit->ids)) return 0;
+  if (!is_target()) return 0;
   hit->thread = hit->ids;
   if (hit->thread == 0) hit->thread = CALL_IDLE_THREAD | bpf_get_smp_processor_id();
   hit->key = (struct call_frame_key){.owner = hit->thread};

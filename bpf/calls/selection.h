@@ -2,13 +2,12 @@
 #pragma once
 
 #include "bpf/calls/maps.h"
+#include "bpf/target/filter.h"
 
-static __always_inline int is_target(__u64 ids) {
-  if (settings.scope == CALL_EVERYONE) return 1;
-  if (settings.scope == CALL_CGROUP) return bpf_current_task_under_cgroup(&cgroup, 0) == 1;
-  const __u32 id = settings.scope == CALL_THREADS ? ids : ids >> 32;
-  const __u32* target = bpf_map_lookup_elem(&targets, &id);
-  return target && *target == CALL_FOLLOWED;
+static __always_inline int is_target(void) {
+  if (!settings.filters_tasks) return 1;
+  const struct target_rule* rule = the_target_rule();
+  return rule && current_is_in_target(rule);
 }
 
 static __always_inline int is_on_wanted_cpu(void) {

@@ -7,14 +7,11 @@
 #include <unistd.h>
 
 #include "daemon/host/proc.h"
+#include "daemon/policy/login_capabilities.h"
 #include "lib/base/text.h"
 
 namespace tracerd::inline policy {
 namespace {
-
-// From systemd 254, every process of a desktop login holds this one. It only allows timers that
-// wake the machine. It is a constant, since a caller can fake their own set in a user namespace.
-constexpr uint64_t kLoginCapabilities = uint64_t{1} << CAP_WAKE_ALARM;
 
 // Gives this thread alone the caller's rights to files. It uses raw system calls where glibc's
 // wrappers would change every thread.

@@ -128,7 +128,8 @@ Status KernelAttachment::LoadFentries() {
   const SourceContext& context = setup_.context;
   ASSIGN_OR_RETURN(fds_,
                    context.quotas.Acquire(context.caller, Resource::kFds, 4 * targets.size()));
-  ASSIGN_OR_RETURN(programs_, CallPrograms::Load(setup_, {true, ScopeOf(context.target)}, targets));
+  ASSIGN_OR_RETURN(
+      programs_, CallPrograms::Load(setup_, {true, context.target.kind != Target::kHost}, targets));
 
   for (uint32_t i = 0; i < targets.size(); ++i) {
     for (const CallPrograms::Program kind : {CallPrograms::kFexit, CallPrograms::kFentry}) {
@@ -142,7 +143,8 @@ Status KernelAttachment::LoadFentries() {
 
 Status KernelAttachment::LoadKprobes() {
   ASSIGN_OR_RETURN(probes_, DefineKernelProbes(setup_.plan, !setup_.request.count_only, NoFetches));
-  ASSIGN_OR_RETURN(programs_, CallPrograms::Load(setup_, {false, ScopeOf(setup_.context.target)}));
+  ASSIGN_OR_RETURN(
+      programs_, CallPrograms::Load(setup_, {false, setup_.context.target.kind != Target::kHost}));
   const std::vector<PlannedFunction>& functions = setup_.plan.functions;
   for (size_t i = 0; i < functions.size(); ++i) {
     for (const int skew : HostConventions().kprobe_skews) {

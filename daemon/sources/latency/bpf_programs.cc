@@ -7,12 +7,10 @@
 #include <bit>
 #include <cstring>
 
-#include "bpf/call_targets.skel.h"
 #include "bpf/call_timing.skel.h"
 #include "daemon/kernel/bpf/libbpf_calls.h"
 #include "daemon/kernel/bpf/libbpf_log.h"
 #include "daemon/kernel/probes/cpu_conventions.h"
-#include "daemon/tasks/target_processes.h"
 #include "lib/base/units.h"
 
 namespace tracerd::sources::latency {
@@ -26,7 +24,6 @@ static_assert(PlannedSite::kReturn == CALL_SURE_EXIT);
 // The maps are allocated whole, since a probe may fire where the kernel cannot allocate.
 constexpr uint32_t kFrames = 32768;
 constexpr uint32_t kCells = 32768;
-constexpr uint32_t kTargets = 32768;
 constexpr uint64_t kMapEntryBytes = 160;
 constexpr uint64_t kMaxRingBytes = kGiB;
 constexpr size_t kVerifierLogBytes = 8 * kMiB;
@@ -48,7 +45,7 @@ void Configure(const CallSetup& setup, const CallPrograms::Options& options,
   settings.each = request.each;
   settings.stack = request.stack;
   settings.grouping = request.by;
-  settings.scope = options.scope;
+  settings.filters_tasks = options.filters_tasks;
   settings.one_site = settings.return_probes && setup.plan.functions.size() == 1;
   if (options.cost != nullptr) {
     settings.one_site_cost_ns = options.cost->ns(setup.plan.sites.front().emulated);
@@ -80,19 +77,6 @@ Status Put(const bpf_map* map, const void* key, const void* value) {
 
 }  // namespace
 
-call_scope ScopeOf(const Target& target) {
-  switch (target.kind) {
-    case Target::kProcesses:
-      return CALL_PROCESSES;
-    case Target::kThreads:
-      return CALL_THREADS;
-    case Target::kCgroup:
-      return CALL_CGROUP;
-    default:
-      return CALL_EVERYONE;
-  }
-}
-
 StatusOr<std::unique_ptr<CallPrograms>> CallPrograms::Load(
     const CallSetup& setup, const Options& options, const std::vector<FentryTarget>& targets) {
   RouteLibbpfLog();
@@ -106,7 +90,11 @@ StatusOr<std::unique_ptr<CallPrograms>> CallPrograms::Load(
   open_options.kernel_log_size = kVerifierLogBytes;
   call_timing_bpf* timing = programs->timing_ = call_timing_bpf__open_opts(&open_options);
   if (timing == nullptr) return ErrnoError(errno, "cannot open the BPF programs");
-  RETURN_IF_ERROR(programs->SizeMaps(setup, options));
+  RETURN_IF_ERROR(programs->SizeMaps(setup));
+  if (options.filters_tasks) {
+    ASSIGN_OR_RETURN(programs->filter_, TargetFilter::Create(setup.context));
+    RETURN_IF_ERROR(programs->filter_->ShareWith(timing->obj));
+  }
 
   call_settings& settings = timing->rodata->settings;
   Configure(setup, options, targets, settings);
@@ -119,16 +107,13 @@ StatusOr<std::unique_ptr<CallPrograms>> CallPrograms::Load(
   if (const int error = call_timing_bpf__load(timing); error != 0) {
     return ErrnoError(-error, "the kernel refuses the BPF programs{}", VerifierVerdict(log.get()));
   }
-  RETURN_IF_ERROR(programs->FollowTarget(setup.context, options.scope));
+  if (programs->filter_) RETURN_IF_ERROR(programs->filter_->Follow());
   return programs;
 }
 
-CallPrograms::~CallPrograms() {
-  call_targets_bpf__destroy(targets_);
-  call_timing_bpf__destroy(timing_);
-}
+CallPrograms::~CallPrograms() { call_timing_bpf__destroy(timing_); }
 
-Status CallPrograms::SizeMaps(const CallSetup& setup, const Options& options) {
+Status CallPrograms::SizeMaps(const CallSetup& setup) {
   const SourceContext& context = setup.context;
   uint64_t wanted_bytes = 0;
   for (const uint32_t cpu : setup.request.each ? context.Cpus() : std::vector<uint32_t>()) {
@@ -136,14 +121,12 @@ Status CallPrograms::SizeMaps(const CallSetup& setup, const Options& options) {
   }
   ring_bytes_ = std::bit_ceil(std::clamp<uint64_t>(wanted_bytes, getpagesize(), kMaxRingBytes));
 
-  const bool has_ids = options.scope == CALL_PROCESSES || options.scope == CALL_THREADS;
   const size_t sites = std::max(
       setup.plan.sites.size(), setup.plan.functions.size() * HostConventions().kprobe_skews.size());
   const std::pair<bpf_map*, uint32_t> sizes[] = {
       {timing_->maps.frames, setup.request.count_only ? 1 : kFrames},
       {timing_->maps.cells, kCells},
-      {timing_->maps.sites, sites},
-      {timing_->maps.targets, has_ids ? kTargets : 1}};
+      {timing_->maps.sites, sites}};
   uint64_t bytes = ring_bytes_;
   for (const auto& [map, entries] : sizes) {
     bpf_map__set_max_entries(map, entries);
@@ -152,28 +135,6 @@ Status CallPrograms::SizeMaps(const CallSetup& setup, const Options& options) {
   bpf_map__set_max_entries(timing_->maps.events, ring_bytes_);
   ASSIGN_OR_RETURN(memory_, context.quotas.Acquire(context.caller, Resource::kBuffer, bytes));
   return OkStatus();
-}
-
-Status CallPrograms::FollowTarget(const SourceContext& context, call_scope scope) {
-  const Target& target = context.target;
-  if (scope == CALL_EVERYONE) return OkStatus();
-  if (scope == CALL_CGROUP) {
-    const uint32_t first = 0, fd = target.cgroup.get();
-    return Put(timing_->maps.cgroup, &first, &fd);
-  }
-  targets_ = call_targets_bpf__open();
-  if (targets_ == nullptr) return ErrnoError(errno, "cannot open the BPF programs");
-  targets_->rodata->scope = scope;
-  bpf_program__set_autoload(targets_->progs.tracerd_fork, target.follows_children());
-  bpf_program__set_autoload(targets_->progs.tracerd_exec, target.from_exec);
-  int error = bpf_map__reuse_fd(targets_->maps.targets, bpf_map__fd(timing_->maps.targets));
-  if (error == 0) error = call_targets_bpf__load(targets_);
-  if (error == 0) error = call_targets_bpf__attach(targets_);
-  if (error != 0)
-    return ErrnoError(-error, "the kernel refuses the BPF programs that follow tasks");
-  const uint32_t state = target.from_exec ? CALL_BEFORE_EXEC : CALL_FOLLOWED;
-  return ForEachTargetProcess(context.caller, target,
-                              [&](pid_t id) { return Put(timing_->maps.targets, &id, &state); });
 }
 
 StatusOr<Fd> CallPrograms::Instance(Program program, uint32_t number,
@@ -212,6 +173,6 @@ volatile call_state& CallPrograms::state() const { return timing_->bss->state; }
 int CallPrograms::frames_fd() const { return bpf_map__fd(timing_->maps.frames); }
 int CallPrograms::cells_fd() const { return bpf_map__fd(timing_->maps.cells); }
 int CallPrograms::events_fd() const { return bpf_map__fd(timing_->maps.events); }
-uint64_t CallPrograms::unfollowed() const { return targets_ ? targets_->bss->unfollowed : 0; }
+uint64_t CallPrograms::unfollowed() const { return filter_ ? filter_->unfollowed() : 0; }
 
 }  // namespace tracerd::sources::latency

@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "bpf/call_timing.h"
+#include "daemon/kernel/bpf/target_filter.h"
 #include "daemon/kernel/probes/trap_cost.h"
 #include "daemon/sources/latency/call_source.h"
 #include "lib/base/fd.h"
 
 struct call_timing_bpf;
-struct call_targets_bpf;
 
 namespace tracerd::sources::latency {
 
@@ -22,7 +22,8 @@ class CallPrograms {
 
   struct Options {
     bool use_fentry = false;
-    call_scope scope = CALL_EVERYONE;
+    // Whether tasks outside the target can reach the programs.
+    bool filters_tasks = false;
     // For user functions.
     const TrapCost* cost = nullptr;
   };
@@ -58,16 +59,12 @@ class CallPrograms {
  private:
   CallPrograms() = default;
 
-  Status SizeMaps(const CallSetup& setup, const Options& options);
-  Status FollowTarget(const SourceContext& context, call_scope scope);
+  Status SizeMaps(const CallSetup& setup);
 
   Allowance memory_;
   uint64_t ring_bytes_ = 0;
   call_timing_bpf* timing_ = nullptr;
-  call_targets_bpf* targets_ = nullptr;
+  std::unique_ptr<TargetFilter> filter_;
 };
-
-// The BPF-side scope that restricts the programs to `target`.
-call_scope ScopeOf(const Target& target);
 
 }  // namespace tracerd::sources::latency

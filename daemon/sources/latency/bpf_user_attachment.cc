@@ -33,8 +33,9 @@ class UserAttachment final : public BpfAttachment, UprobeSink {
     const Target& target = setup_.context.target;
     ASSIGN_OR_RETURN(TrapCost cost, TrapCost::Measure());
     // For a target of processes no filter is needed, since only they have the breakpoints.
-    const call_scope scope = target.kind == Target::kProcesses ? CALL_EVERYONE : ScopeOf(target);
-    ASSIGN_OR_RETURN(programs_, CallPrograms::Load(setup_, {.scope = scope, .cost = &cost}));
+    const bool filters = target.kind == Target::kThreads || target.kind == Target::kCgroup;
+    ASSIGN_OR_RETURN(programs_,
+                     CallPrograms::Load(setup_, {.filters_tasks = filters, .cost = &cost}));
     // No copy handles hits until the first planting is complete.
     OnPlanted(0);
     const std::vector<size_t> event_of = SpreadOverEvents(sites);
