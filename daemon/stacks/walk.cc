@@ -58,6 +58,36 @@ void Walk::AddFrame(CodeAddress code) {
 }
 
 bool Walk::Advance(SiteSource& sites) {
+  do {
+    if (!AdvanceToCut(sites)) return false;
+  } while (ResumeAboveCut());
+  if (first_cut_) sample_->end = *first_cut_;
+  return true;
+}
+
+bool Walk::ResumeAboveCut() {
+  StackSample& sample = *sample_;
+  if (sample.runtime == nullptr || sample.end == v1::Stack::COMPLETE ||
+      sample.frames.size() >= kDeepestStack) {
+    return false;
+  }
+  const auto thread = sample.runtime->FrameAboveCut(sample, last_stack_pointer_);
+  if (!thread) return false;
+  const Architecture& cpu = *thread->architecture;
+  const uint64_t stack_pointer = thread->registers.get(cpu.stack_pointer);
+  const uint64_t skipped = stack_pointer - sample.thread.registers.get(cpu.stack_pointer);
+  if (stack_pointer <= last_stack_pointer_ || skipped > sample.stack.size()) return false;
+  first_cut_ = first_cut_.value_or(sample.end);
+  unwinder_ = Unwinder(*thread, sample.stack.substr(skipped));
+  unwinder_.ReplaceReturnAddress(thread->registers.get(cpu.program_counter));
+  last_stack_pointer_ = stack_pointer;
+  last_step_was_inferred_ = false;
+  sample.stack_pointers.resize(sample.frames.size(), stack_pointer);
+  AddFrame(Locate());
+  return true;
+}
+
+bool Walk::AdvanceToCut(SiteSource& sites) {
   std::vector<CodeAddress>& frames = sample_->frames;
   while (true) {
     bool pending = false;

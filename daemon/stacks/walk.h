@@ -30,6 +30,8 @@ class Walk {
   const StackSample& sample() const { return *sample_; }
 
  private:
+  bool AdvanceToCut(SiteSource& sites);
+  bool ResumeAboveCut();
   void AddFrame(CodeAddress code);
   CodeAddress Locate() const;
   UnwindStep Step(const CodeFile* file, const Site* site);
@@ -45,6 +47,8 @@ class Walk {
   std::optional<UnwindRule> first_rule_;
   // The stack pointer of the last frame that lay on the copied stack.
   uint64_t last_stack_pointer_;
+  // Set once the walk has skipped a part of the stack.
+  std::optional<v1::Stack::End> first_cut_;
   bool passed_signal_ = false;
   bool last_step_was_inferred_ = false;
   bool used_inference_ = false;

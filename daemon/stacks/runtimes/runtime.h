@@ -32,6 +32,12 @@ class ProcessRuntime {
   virtual void StartBatch() { decoder_->StartBatch(); }
   // Called for each frame while the copy of a stack is unwound. The frame is sample.frames.back().
   virtual RuntimeStep Step(Unwinder& /*unwinder*/, StackSample& /*sample*/) { return {}; }
+  // Called if the walk is cut at `stack_pointer`. Returns the registers of a frame further up in
+  // the copy, which is in a call, if the runtime can find one of its own there.
+  virtual std::optional<ThreadState> FrameAboveCut(const StackSample& /*sample*/,
+                                                   uint64_t /*stack_pointer*/) {
+    return std::nullopt;
+  }
   // Called after the walk, to queue the questions that AddFrames needs answered.
   virtual void AskForNames(StackSample& sample) {
     for (const RuntimeMark& mark : sample.marks) decoder_->Find(mark.question);
