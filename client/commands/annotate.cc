@@ -29,8 +29,28 @@ std::vector<Option> AnnotateOptions() {
        BinarySearch::Options()});
 }
 
+bool IsManaged(const FrameTable& table, FunctionId function) {
+  return table.module_of(function).kind() == v1::Module::MANAGED;
+}
+
+// Among functions that have instructions, one that has none is shown as source.
+Status CheckForInstructions(const FrameTable& table, std::span<const FunctionId> functions) {
+  if (!std::ranges::all_of(functions, [&](FunctionId id) { return IsManaged(table, id); })) {
+    return OkStatus();
+  }
+  return Failed("{} is run by {}, and a recording has no instructions for it; use --source",
+                Printable(table.function(functions.front()).name),
+                Printable(table.module_of(functions.front()).runtime()));
+}
+
 CostListing ListFunction(const Arguments& arguments, X86Syntax syntax, const FrameTable& table,
                          const FunctionDetail& function, Materials& materials) {
+  if (IsManaged(table, function.function)) {
+    CostListing source = ListSource(table, function, materials);
+    if (function.files.empty()) source.Warn("its runtime keeps no source lines for it");
+    if (arguments.Has("asm")) source.Warn("a recording has no instructions for managed functions");
+    return source;
+  }
   if (arguments.Has("asm")) {
     return ListCode(table, function, materials, syntax, arguments.Has("source"));
   }
@@ -122,6 +142,7 @@ StatusOr<int> RunAnnotate(const Arguments& arguments) {
                    SelectForAnnotation(profile, std::span(arguments.operands).subspan(1), settings,
                                        arguments.Has("output-dir")));
   if (functions.empty()) return NotFound("no function has samples to annotate");
+  if (arguments.Has("asm")) RETURN_IF_ERROR(CheckForInstructions(*profile.table, functions));
   Materials materials(recorded, *finder,
                       {arguments.List("search-dirs"), arguments.List("base-dirs")});
   if (arguments.Has("output-dir")) {

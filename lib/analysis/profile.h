@@ -59,6 +59,9 @@ struct Profile {
   // Where cycles were sampled by frequency, the running time that they stand for.
   double sampled_ns = 0;
 
+  // The names of the hosts that were sampled, and the target as a text.
+  std::vector<std::string> host_names;
+  std::string target;
   // The command that was measured, if there was one.
   std::vector<std::string> command;
   uint64_t wall_start_ns = 0;

@@ -14,6 +14,7 @@ class Comparison {
   void Add(const Profile& profile, const Profile& other, Inlining inlining,
            FunctionChange::Side FunctionChange::* side) {
     const FrameTable& table = *profile.table;
+    const DistinctNames names(table, *other.table);
     constexpr size_t kNotYet = SIZE_MAX;
     std::vector<size_t> row_of(table.functions(), kNotYet);
     std::vector<const Profile::Entry*> last_entry;
@@ -23,7 +24,7 @@ class Comparison {
       for (const FunctionId function : path) {
         size_t& row = row_of[function];
         if (row == kNotYet) {
-          row = RowNamed(ComparableName(table, function, *other.table));
+          row = RowNamed(ComparableName(table, function, *other.table, names));
           rows_[row].module = table.module_of(function).path();
           last_entry.resize(rows_.size());
         }
@@ -49,11 +50,14 @@ class Comparison {
 
 }  // namespace
 
-std::string ComparableName(const FrameTable& table, FunctionId id, const FrameTable& other) {
+std::string ComparableName(const FrameTable& table, FunctionId id, const FrameTable& other,
+                           const DistinctNames& names) {
   const FrameTable::Function& function = table.function(id);
-  if (function.named) return std::string(WithoutCloneSuffix(function.name));
-  if (function.name.starts_with('[') && function.name.ends_with(']')) return function.name;
   const v1::Module& module = table.module_of(id);
+  if (module.kind() == v1::Module::MANAGED) return names.Of(table, id);
+  if (function.named) return std::string(WithoutCloneSuffix(function.name));
+  if (module.kind() == v1::Module::JIT) return "[JIT code]";
+  if (function.name.starts_with('[') && function.name.ends_with(']')) return function.name;
   for (ModuleId known = 0; known < other.modules() && !module.build_id().empty(); ++known) {
     if (other.module(known).build_id() == module.build_id() &&
         ModuleName(other.module(known)) == ModuleName(module)) {

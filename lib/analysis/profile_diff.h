@@ -4,14 +4,16 @@
 #include <string>
 #include <vector>
 
+#include "lib/analysis/distinct_names.h"
 #include "lib/analysis/profile.h"
 
 namespace tracerd::inline analysis {
 
 // The name under which a function of `table` is the same in `other`, which may be of another build:
 // without a compiler's suffix such as .isra.0. One that has only an address is "[unnamed in
-// libc.so.6]", unless both have the very same file.
-std::string ComparableName(const FrameTable& table, FunctionId function, const FrameTable& other);
+// libc.so.6]", unless both have the very same file. `names` must be of both tables.
+std::string ComparableName(const FrameTable& table, FunctionId function, const FrameTable& other,
+                           const DistinctNames& names);
 
 // Whether their amounts can be subtracted: both are times of one kind, or counts of one event.
 bool AmountsCompare(const Profile& before, const Profile& after);

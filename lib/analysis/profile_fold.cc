@@ -5,6 +5,7 @@
 
 #include "lib/analysis/cpu_time.h"
 #include "lib/base/clock.h"
+#include "lib/spec/session_spec.h"
 #include "lib/stream/frame_names.h"
 #include "lib/stream/late_names.h"
 #include "lib/stream/schema.h"
@@ -93,6 +94,7 @@ ProfileFold::Host& ProfileFold::HostOf(const StreamInfo& stream) {
   Profile& common = host->common;
   common.host = name;
   common.wall_start_ns = header.start_ns() + header.wall_offset_ns();
+  common.target = DescribeTarget(header.spec().target());
   const auto& command = header.spec().target().command();
   common.command.assign(command.begin(), command.end());
   for (int i = 0; i < std::min(header.spec().sources_size(), header.grants_size()); ++i) {
@@ -105,7 +107,11 @@ ProfileFold::Host& ProfileFold::HostOf(const StreamInfo& stream) {
   return *host;
 }
 
-void ProfileFold::OnHeader(const StreamInfo& stream) { HostOf(stream); }
+void ProfileFold::OnHeader(const StreamInfo& stream) {
+  std::vector<std::string>& names = HostOf(stream).common.host_names;
+  const std::string& name = stream.host.empty() ? stream.header.host().name() : stream.host;
+  if (!name.empty() && std::ranges::find(names, name) == names.end()) names.push_back(name);
+}
 
 void ProfileFold::OnRows(const Rows& rows) {
   if (rows.begin == rows.end) return;
@@ -238,6 +244,8 @@ std::vector<Profile> ProfileFold::Profiles() const {
     if (host->by_event.empty()) profiles.push_back(common);
     for (Profile& profile : std::span(profiles).subspan(first)) {
       profile.host = name;
+      profile.host_names = common.host_names;
+      profile.target = common.target;
       profile.command = common.command;
       profile.wall_start_ns = common.wall_start_ns;
       profile.duration_ns = common.duration_ns;

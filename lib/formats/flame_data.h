@@ -21,12 +21,15 @@ struct FlameGraphOptions {
   std::string TitleOf(const Profile& profile) const;
 };
 
+// Where and when the profile was taken, as in "web1, pid 7, 2026-03-01T14:05:09Z for 30.0 s".
+std::string OriginOf(const Profile& profile);
+
 class FlameData {
  public:
   struct Label {
     std::string name;
     std::string_view image;
-    // "native", "inlined", "kernel", "jit", "unnamed" or "thread".
+    // "native", "inlined", "kernel", "jit", "unnamed", "thread", or a managed runtime's name.
     std::string_view kind;
   };
   // From each stack, as indexes of labels from the root on, to its cost on each side.

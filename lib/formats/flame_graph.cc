@@ -44,6 +44,7 @@ void WriteGraph(const FlameData& data, JsonWriter& json) {
   json.BeginObject().Key("sides").BeginArray();
   for (const Profile* profile : data.sides()) {
     json.BeginObject().Key("summary").String(Printable(profile->Describe()));
+    json.Key("origin").String(OriginOf(*profile));
     json.Key("isTime").Bool(profile->has_time()).Key("caveats").BeginArray();
     for (const std::string& caveat : profile->Caveats()) json.String(caveat);
     json.EndArray().EndObject();

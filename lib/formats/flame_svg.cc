@@ -64,20 +64,26 @@ std::vector<Box> LayOut(const FlameData& data, bool inverted) {
   return boxes;
 }
 
-// The hues are those of the page.
+struct KindStyle {
+  std::string_view kind;
+  std::string_view legend;
+  int red, green, blue;
+};
+
+// The hues and the words are those of the page.
+constexpr KindStyle kStyles[] = {
+    {"python", "Python", 250, 205, 90},    {"jvm", "Java", 140, 195, 125},
+    {"v8", "JavaScript", 175, 145, 230},   {"native", "native code", 248, 130, 105},
+    {"inlined", "inlined", 190, 200, 130}, {"kernel", "kernel", 125, 175, 225},
+    {"jit", "JIT", 125, 195, 185},         {"unnamed", "no symbol", 205, 170, 160},
+    {"thread", "thread", 185, 190, 198}};
+
 std::string KindColour(const FlameData::Label& label) {
   uint32_t hash = 0;
   for (const unsigned char c : label.name) hash = hash * 31 + c;
-  const int shade = static_cast<int>(hash % 40);
-  const auto rgb = [&](int red, int green, int blue) {
-    return fmt::format("rgb({},{},{})", red, green + shade, blue + shade / 2);
-  };
-  if (label.kind == "kernel") return rgb(125, 175, 225);
-  if (label.kind == "jit") return rgb(135, 200, 170);
-  if (label.kind == "inlined") return rgb(190, 200, 130);
-  if (label.kind == "unnamed") return rgb(205, 170, 160);
-  if (label.kind == "thread") return "rgb(185,190,198)";
-  return rgb(248, 150, 105);
+  const int shade = label.kind == "thread" ? 0 : static_cast<int>(hash % 30);
+  const KindStyle& style = *std::ranges::find(kStyles, label.kind, &KindStyle::kind);
+  return fmt::format("rgb({},{},{})", style.red, style.green + shade, style.blue + shade / 2);
 }
 
 // Red grew and blue shrank: by amount if the two compare, else by share.
@@ -118,7 +124,8 @@ class Picture {
   void AddGraph(const FlameData& data, bool inverted) {
     for (const Profile* profile : data.sides()) {
       const bool is_first = profile == data.sides()[0];
-      AddLine((!data.is_diff() ? "" : is_first ? "after: " : "before: ") + profile->Describe());
+      AddLine((!data.is_diff() ? "" : is_first ? "after: " : "before: ") + OriginOf(*profile));
+      AddLine(profile->Describe());
       for (const std::string& caveat : profile->Caveats()) AddLine(caveat);
     }
     size_t rows = 0;
@@ -127,6 +134,7 @@ class Picture {
       rows = std::max(rows, box.depth + 1);
     }
     top_ += (rows + 1) * kRowHeight;
+    if (!data.is_diff()) AddLegend(data);
   }
 
   void Write(Output& out) const {
@@ -146,6 +154,20 @@ class Picture {
     AppendMarkupText(Fitted(text, kGraphWidth), body_);
     body_.Append("</text>\n");
     top_ += kRowHeight;
+  }
+
+  void AddLegend(const FlameData& data) {
+    constexpr int kSwatchSize = 10;
+    double x = kMargin;
+    for (const KindStyle& style : kStyles) {
+      if (std::ranges::count(data.labels(), style.kind, &FlameData::Label::kind) == 0) continue;
+      body_.Print(R"(<rect x="{0:.2f}" y="{1}" width="{2}" height="{2}" fill="{3}"/>)", x,
+                  top_ + kBaseline - kSwatchSize, kSwatchSize, KindColour({.kind = style.kind}));
+      x += kSwatchSize + kTextMargin;
+      body_.Print("<text x=\"{:.2f}\" y=\"{}\">{}</text>\n", x, top_ + kBaseline, style.legend);
+      x += (style.legend.size() + 2) * kCharacterWidth;
+    }
+    top_ += kRowHeight + kMargin;
   }
 
   void AddBox(const FlameData& data, const Box& box) {

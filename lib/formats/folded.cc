@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "lib/analysis/distinct_names.h"
 #include "lib/base/clock.h"
 
 namespace tracerd::inline formats {
@@ -33,9 +34,10 @@ class NameRanks {
 
 void WriteProfile(const Profile& profile, std::string_view prefix, Inlining inlining, Output& out) {
   const FrameTable& table = *profile.table;
+  const DistinctNames distinct(table);
   std::vector<std::string> all_names;
   for (FunctionId id = 0; id < table.functions(); ++id) {
-    all_names.push_back(FoldedName(table.function(id).name));
+    all_names.push_back(FoldedName(distinct.Of(table, id)));
   }
   for (const Profile::Task& task : profile.tasks) all_names.push_back(FoldedName(task.comm));
   const NameRanks names(std::move(all_names));

@@ -14,6 +14,9 @@ std::string FrameName(const Segment& segment, const v1::Frame& frame) {
     const std::string_view name = segment.text(frame.locations().rbegin()->function());
     if (!name.empty()) return std::string(name);
   }
+  if (segment.module(frame.module()).kind() == v1::Module::JIT) {
+    return fmt::format("[JIT code at {:#x}]", frame.address() - frame.function_offset());
+  }
   const std::string_view module = ModuleName(segment.module(frame.module()));
   if (frame.unnamed() == v1::Frame::HIDDEN) return "[kernel]";
   if (module.empty()) return "[unknown]";
@@ -22,6 +25,7 @@ std::string FrameName(const Segment& segment, const v1::Frame& frame) {
 
 std::string FunctionNameOf(const Segment& segment, v1::Frame frame) {
   frame.set_address(frame.address() - frame.function_offset());
+  frame.clear_function_offset();
   return FrameName(segment, frame);
 }
 

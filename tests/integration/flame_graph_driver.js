@@ -55,7 +55,7 @@ function drive(steps) {
         fits: box.textWidth <= box.width,
       };
     }
-    for (const id of ['title', 'summary', 'matched', 'tooltip']) {
+    for (const id of ['title', 'summary', 'legend', 'matched', 'tooltip']) {
       view[id] = document.getElementById(id).textContent;
     }
     view.boldElements = document.getElementsByTagName('b').length;

@@ -1,5 +1,6 @@
 // The flame graph, driven in headless Chromium.
 #include <random>
+#include <set>
 
 #include "tests/rig/rig.h"
 #include "tests/support/browser.h"
@@ -96,6 +97,26 @@ TEST_F(HostFlameGraphTest, NamesStayText) {
   EXPECT_THAT(seen[1]["tooltip"], testing::StartsWith(markup));
   EXPECT_THAT(seen[2]["matched"], HasSubstr("50 ms"));
   EXPECT_EQ(seen[2]["boldElements"], 0);
+}
+
+TEST_F(HostFlameGraphTest, HasAColourForEachRuntimeAndSaysWhereItIsFrom) {
+  ProfileBuilder stream;
+  for (const std::string runtime : {"python", "jvm", "v8", "<b>new"}) {
+    stream.Samples(25, {"main", TestFrame("run").RunBy(runtime, "/srv/" + runtime, 3)});
+  }
+  const Json seen = Drive(Page({"report", Record(stream)}), {{"hover", "run (jvm)"}});
+  ASSERT_EQ(seen.size(), 2);
+  EXPECT_THAT(seen[0]["summary"], testing::ContainsRegex("^web1, .*T.*Z for 100 ms"));
+  for (const char* entry : {"Python", "Java", "JavaScript", "native code", "JIT"}) {
+    EXPECT_THAT(seen[0]["legend"], HasSubstr(entry));
+  }
+  std::set<Json> colours;
+  for (const char* name : {"run (python)", "run (jvm)", "run (v8)", "run (<b>new)"}) {
+    EXPECT_NEAR(ShareOf(seen[0], name), 0.25, 0.01) << name;
+    colours.insert(seen[0]["boxes"][name]["colour"]);
+  }
+  EXPECT_EQ(colours.size(), 4);
+  EXPECT_THAT(seen[1]["tooltip"], HasSubstr("/srv/jvm"));
 }
 
 TEST_F(HostFlameGraphTest, ADiffColoursWhatChanged) {

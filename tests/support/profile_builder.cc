@@ -38,6 +38,11 @@ TestFrame& TestFrame::Line(std::string path, uint32_t number) {
   return *this;
 }
 
+TestFrame& TestFrame::RunBy(std::string runtime_name, const std::string& path, uint32_t number) {
+  runtime = std::move(runtime_name);
+  return In(path).Line(path, number);
+}
+
 TestFrame& TestFrame::Inlining(std::string name, std::string path, uint32_t number) {
   inlined.insert(inlined.begin(), TestFrame(std::move(name)).Line(std::move(path), number));
   return *this;
@@ -70,9 +75,15 @@ uint32_t ProfileBuilder::FrameId(BatchBuilder& builder, const TestFrame& given) 
       module.set_kind(v1::Module::KERNEL);
       module.set_text_start(kTestKernelText);
     }
+    if (given.module == "[anon]") module.set_kind(v1::Module::JIT);
+    if (given.runtime.empty()) {
+      frame.set_address(address);
+      frame.set_function_offset(given.start != 0 ? given.offset : address % 4096);
+    } else {
+      module.set_kind(v1::Module::MANAGED);
+      module.set_runtime(given.runtime);
+    }
     frame.set_module(builder.Module(module));
-    frame.set_address(address);
-    frame.set_function_offset(given.start != 0 ? given.offset : address % 4096);
     if (given.function.empty()) return frame.set_unnamed(v1::Frame::NO_SYMBOL);
     std::vector<TestFrame> chain = given.inlined;
     chain.push_back(given);

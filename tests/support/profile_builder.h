@@ -20,14 +20,17 @@ struct TestFrame {
   TestFrame& In(std::string path, std::string id = "");
   TestFrame& At(uint64_t function_start, uint32_t offset_in_function = 0);
   TestFrame& Line(std::string path, uint32_t number);
+  // Makes it a frame of a managed runtime.
+  TestFrame& RunBy(std::string runtime_name, const std::string& path, uint32_t number);
   // Adds a function that is inlined here, deeper than any before it.
   TestFrame& Inlining(std::string name, std::string path = "", uint32_t number = 0);
 
   // Empty for a frame without a name.
   std::string function;
-  // "[kernel]" is the kernel, with its text at kTestKernelText.
+  // "[kernel]" is the kernel, with its text at kTestKernelText; "[anon]" is generated code.
   std::string module = "/bin/app";
   std::string build_id;
+  std::string runtime;
   // 0: made up from the name.
   uint64_t start = 0;
   uint32_t offset = 0;

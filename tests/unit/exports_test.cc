@@ -97,10 +97,10 @@ std::string Svg(ProfileBuilder& stream, const FlameGraphOptions& options = {}) {
   return std::string(out.contents());
 }
 
-// A box's place, of a graph that is 1,180 wide and starts at (10, 46).
+// A box's place, of a graph that is 1,180 wide and starts at (10, 64).
 auto HasBox(const std::string& name, int x, int row, int width) {
   return ContainsRegex(fmt::format(R"(<title>{} [^<]*</title><rect x="{}.00" y="{}" width="{}.00")",
-                                   name, 10 + x, 46 + 18 * row, width));
+                                   name, 10 + x, 64 + 18 * row, width));
 }
 
 TEST(FlameSvg, BoxesHaveTheirSharesInTheOrderOfTheirNames) {

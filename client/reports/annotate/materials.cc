@@ -95,8 +95,11 @@ const SourceText& Materials::Source(const std::string& path, ModuleId module) {
   }
   source.lines = DisplayLines(file->content());
   if (file->binary_modified_ns() != 0 && file->modified_ns() > file->binary_modified_ns()) {
-    source.warning = fmt::format("{} changed after {} was built, so its lines may no longer match",
-                                 Printable(file->path()), Printable(table_.module(module).path()));
+    const v1::Module& code = table_.module(module);
+    source.warning = fmt::format(
+        "{} changed after {}, so its lines may no longer match", Printable(file->path()),
+        code.kind() == v1::Module::MANAGED ? "the recording began"
+                                           : Printable(code.path()) + " was built");
   }
   return source;
 }

@@ -13,14 +13,20 @@ namespace {
 constexpr double kDefaultThreshold = 0.01;
 constexpr size_t kDefaultLimit = 10;
 
-std::string BareName(const FrameTable::Function& function) {
+std::string BareName(const FrameTable& table, FunctionId id) {
+  const FrameTable::Function& function = table.function(id);
+  // A method goes by its own name too, without its package and class.
+  if (table.module_of(id).kind() == v1::Module::MANAGED) {
+    return function.name.substr(function.name.rfind('.') + 1);
+  }
   if (!function.raw_name.empty()) return DemangleBare(function.raw_name);
   return std::string(WithoutCloneSuffix(function.name));
 }
 
-bool NameMatches(std::string_view pattern, const FrameTable::Function& function) {
+bool NameMatches(std::string_view pattern, const FrameTable& table, FunctionId id) {
+  const FrameTable::Function& function = table.function(id);
   return std::ranges::any_of(
-      std::array{function.name, function.raw_name, BareName(function)},
+      std::array{function.name, function.raw_name, BareName(table, id)},
       [&](const std::string& name) { return name == pattern || GlobMatches(pattern, name); });
 }
 
@@ -63,8 +69,8 @@ StatusOr<std::vector<FunctionId>> SelectForAnnotation(const Profile& profile,
   for (const std::string& text : names) {
     const StatusOr<FunctionName> qualified = ParseFunctionName(text);
     const auto matches = [&](FunctionId id) {
-      if (NameMatches(text, table.function(id))) return true;
-      return qualified.ok() && NameMatches(qualified->function, table.function(id)) &&
+      if (NameMatches(text, table, id)) return true;
+      return qualified.ok() && NameMatches(qualified->function, table, id) &&
              ImageMatches(qualified->path + qualified->module, table.module_of(id));
     };
     bool found = false;
@@ -77,7 +83,7 @@ StatusOr<std::vector<FunctionId>> SelectForAnnotation(const Profile& profile,
     }
     if (found) continue;
     std::vector<std::string> known;
-    for (const FunctionCost& row : costs) known.push_back(BareName(table.function(row.function)));
+    for (const FunctionCost& row : costs) known.push_back(BareName(table, row.function));
     const std::string suggestion = DidYouMean(qualified.ok() ? qualified->function : text, known);
     return NotFound("no sampled function is named {}{}", Printable(text),
                     suggestion.empty() ? "; `tracerctl report` lists them" : Printable(suggestion));

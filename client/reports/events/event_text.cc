@@ -203,12 +203,19 @@ class EventText : public Consumer {
     return lines;
   }
 
+  static std::string SourcePlace(const v1::Module& module, const v1::Frame& frame) {
+    const std::string file = Printable(module.path().empty() ? module.runtime() : module.path());
+    const uint32_t line = frame.locations(0).line();
+    return line == 0 ? fmt::format(" ({})", file) : fmt::format(" ({}:{})", file, line);
+  }
+
   std::string FrameText(const Segment& segment, const v1::Frame& frame, bool is_caller) const {
     std::string text = Printable(FrameName(segment, frame));
     if (frame.locations().empty()) return text;
+    const v1::Module& module = segment.module(frame.module());
+    if (module.kind() == v1::Module::MANAGED) return text + SourcePlace(module, frame);
     // A caller's frame is kept as the byte before the return address, which the kernel prints.
     if (options_.sym_offset) text += fmt::format("+{:#x}", frame.function_offset() + is_caller);
-    const v1::Module& module = segment.module(frame.module());
     const bool in_kernel = module.kind() == v1::Module::KERNEL ||
                            module.kind() == v1::Module::KERNEL_MODULE ||
                            module.kind() == v1::Module::BPF;

@@ -22,6 +22,10 @@ std::string FunctionLabel(const FrameTable& table, FunctionId id) {
   return function.only_inlined ? function.name + " (inlined)" : function.name;
 }
 
+std::string FunctionLabel(const FrameTable& table, FunctionId id, const DistinctNames& names) {
+  return table.function(id).only_inlined ? FunctionLabel(table, id) : names.Of(table, id);
+}
+
 std::string CallsCell(const Profile& profile, std::optional<uint64_t> calls) {
   if (!calls) return "";
   return (profile.calls_are_lower_bounds ? ">=" : "") + FormatCount(*calls);

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/analysis/distinct_names.h"
 #include "lib/analysis/profile.h"
 #include "lib/formats/result_writer.h"
 
@@ -19,6 +20,8 @@ std::string LeftOutText(size_t rows);
 std::string Percent(double share);
 // With " (inlined)" if it has no code of its own.
 std::string FunctionLabel(const FrameTable& table, FunctionId function);
+// The same, for a row that does not show the function's module.
+std::string FunctionLabel(const FrameTable& table, FunctionId function, const DistinctNames& names);
 // Empty where calls were not counted.
 std::string CallsCell(const Profile& profile, std::optional<uint64_t> calls);
 std::string PerCallCell(const Profile& profile, const Cost& cost, std::optional<uint64_t> calls);

@@ -105,6 +105,7 @@ class CallGraphText {
  public:
   CallGraphText(const Profile& profile, const ProfileSettings& settings)
       : profile_(profile),
+        names_(*profile.table),
         selection_(SelectFunctions(profile, settings, "total", true)),
         arcs_(SelectArcs(profile, settings, true)) {
     for (const FunctionCost& row : selection_.rows) indexes_.emplace(row.function, indexes_.size());
@@ -149,7 +150,7 @@ class CallGraphText {
 
   std::string Label(FunctionId function) const {
     const std::string index = Index(function);
-    return FunctionLabel(*profile_.table, function) + (index.empty() ? "" : " " + index);
+    return FunctionLabel(*profile_.table, function, names_) + (index.empty() ? "" : " " + index);
   }
 
   template <typename Row>
@@ -163,6 +164,7 @@ class CallGraphText {
   }
 
   const Profile& profile_;
+  const DistinctNames names_;
   Selection selection_;
   std::vector<ArcCost> arcs_;
   absl::flat_hash_map<FunctionId, size_t> indexes_;

@@ -34,12 +34,13 @@ void WriteTree(std::span<const Profile> profiles, const ProfileSettings& setting
   uint64_t id = 0;
   WriteProfiles(profiles, shape, format, out, [&](const Profile& profile, ResultWriter& result) {
     const FrameTable& table = *profile.table;
+    const DistinctNames names(table);
     std::vector<uint64_t> ancestors;
     for (const TreeNode& node :
          SelectNodes(profile, settings, result.is_text() ? kTextThreshold : 0)) {
       ancestors.resize(node.depth);
       const std::string label =
-          std::string(size_t{2} * node.depth, ' ') + FunctionLabel(table, node.function);
+          std::string(size_t{2} * node.depth, ' ') + FunctionLabel(table, node.function, names);
       result.Put(NonEmpty(profile.host), profile.event, ++id,
                  ancestors.empty() ? std::nullopt : std::optional(ancestors.back()), node.depth,
                  ShownAs{table.function(node.function).name, label},

@@ -6,10 +6,13 @@ const element = (id) => document.getElementById(id);
 
 // For each kind of label: its name in the legend, and its hue, spread of hues and saturation.
 const KINDS = {
-  native: ['user code', 14, 30, 88],
-  inlined: ['inlined', 72, 26, 52],
+  python: ['Python', 46, 8, 92],
+  jvm: ['Java', 108, 22, 52],
+  v8: ['JavaScript', 250, 18, 78],
+  native: ['native code', 8, 22, 88],
+  inlined: ['inlined', 68, 16, 46],
   kernel: ['kernel', 198, 20, 68],
-  jit: ['JIT', 150, 20, 48],
+  jit: ['JIT', 162, 16, 48],
   unnamed: ['no symbol', 25, 15, 28],
   thread: ['thread', 215, 0, 10],
 };
@@ -93,7 +96,8 @@ class FlamePage {
   open(index) {
     const graph = this.graph = this.graphs[index];
     const lines = graph.sides.map(
-        (side, i) => this.sideName(i) + [side.summary, ...side.caveats].join('; '));
+        (side, i) => `${this.sideName(i)}${side.origin}\n` +
+            [side.summary, ...side.caveats].join('; '));
     element('summary').textContent = lines.reverse().join('\n');
     element('width').hidden = element('measure').hidden = !graph.isDiff;
     if (!graph.amountsCompare) element('measure').value = 'share';
