@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "daemon/stacks/jit_mappings.h"
 #include "daemon/stacks/site_cache.h"
 #include "daemon/stacks/symbolizer.h"
 #include "lib/binary/jit_map_file.h"
@@ -59,6 +60,7 @@ struct FileRecord {
   // the version of the map in which they were last looked up.
   absl::flat_hash_set<std::pair<uint64_t, bool>> nameless;
   JitMapVersion nameless_version;
+  JitMappings jit_mappings;
 };
 
 class CodeFile {

@@ -19,7 +19,7 @@ constexpr size_t kLeastShare = 16;
 std::atomic<size_t> all_charged_bytes = 0;
 
 size_t BytesOf(const FileRecord& record) {
-  return kRecordBytes + record.sites.memory_bytes() +
+  return kRecordBytes + record.sites.memory_bytes() + record.jit_mappings.memory_bytes() +
          record.nameless.capacity() * sizeof(decltype(record.nameless)::value_type);
 }
 

@@ -11,7 +11,6 @@ namespace tracerd::inline stacks {
 namespace {
 
 constexpr size_t kOffsetsPerRequest = 1024;
-constexpr size_t kMaxNotes = 32;
 constexpr uint64_t kFirstRetryNs = 2 * kSecond;
 // A debug file, then its supplement.
 constexpr int kMaxDebugFiles = 2;
@@ -90,9 +89,9 @@ StatusOr<std::optional<std::string>> HelperClient::AttachDebugFile(CodeFile& fil
         RETURN_IF_ERROR(ReadFacts(*reply, record));
         return path;
       }
-      AddNote("debug_file_ignored",
-              fmt::format("ignored {} as a debug file for {}: {}", Printable(path),
-                          Printable(record.path), MessageOf(reply.status())));
+      notes_.Add("debug_file_ignored",
+                 fmt::format("ignored {} as a debug file for {}: {}", Printable(path),
+                             Printable(record.path), MessageOf(reply.status())));
     }
   }
   return std::nullopt;
@@ -113,8 +112,8 @@ void HelperClient::FetchSites(CodeFile& file) {
       const Status with_lines = std::exchange(status, FetchSome(file, some));
       record.skips_lines = status.ok();
       if (status.ok()) {
-        AddNote("no_source_lines", fmt::format("no source lines for {}: {}", Printable(record.path),
-                                               MessageOf(with_lines)));
+        notes_.Add("no_source_lines", fmt::format("no source lines for {}: {}",
+                                                  Printable(record.path), MessageOf(with_lines)));
       }
     }
     if (!status.ok()) return Fail(record, status);
@@ -139,8 +138,8 @@ void HelperClient::Fail(FileRecord& record, const Status& status) {
   if (absl::IsUnavailable(status)) {
     record.retry_ns = NowNs() + (kFirstRetryNs << std::min(record.helper_failures++, 16));
   }
-  AddNote(of_helper ? "helper_failed" : "unreadable_file",
-          fmt::format("no names for {}: {}", Printable(record.path), MessageOf(status)));
+  notes_.Add(of_helper ? "helper_failed" : "unreadable_file",
+             fmt::format("no names for {}: {}", Printable(record.path), MessageOf(status)));
 }
 
 void HelperClient::Refresh(CodeFile& file) {
@@ -168,8 +167,8 @@ void HelperClient::OpenJitMap(CodeFile& file) {
   }
   if (file.fd() < 0) record.failure = v1::Frame::NO_SYMBOL;
   if (!IsMissing(fd.status())) {
-    AddNote("jit_map_ignored",
-            fmt::format("ignored {}: {}", record.path, Printable(MessageOf(fd.status()))));
+    notes_.Add("jit_map_ignored",
+               fmt::format("ignored {}: {}", record.path, Printable(MessageOf(fd.status()))));
   }
 }
 
@@ -189,17 +188,6 @@ void HelperClient::RefreshJitMap(CodeFile& file) {
 
 StatusOr<Fd> HelperClient::OpenIn(const RootDirectory& root, const std::string& path) const {
   return root ? OpenInRootAsCaller(caller_, root->get(), path) : OpenAsCaller(caller_, 0, path);
-}
-
-void HelperClient::AddNote(std::string_view code, std::string text) {
-  if (noted_.size() > kMaxNotes || !noted_.insert(text).second) return;
-  if (noted_.size() > kMaxNotes) text += " (further notes about names are left out)";
-  notes_.push_back({code, std::move(text)});
-}
-
-void HelperClient::FlushNotes(BatchBuilder& builder) {
-  for (const Note& note : notes_) builder.AddNote(note.code, note.text);
-  notes_.clear();
 }
 
 }  // namespace tracerd::inline stacks

@@ -2,14 +2,13 @@
 // their debug files, and decides when to retry after a failure.
 #pragma once
 
-#include <absl/container/flat_hash_set.h>
-
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "daemon/stacks/code_file.h"
 #include "daemon/stacks/helper_process.h"
+#include "daemon/stacks/note_list.h"
 
 namespace tracerd::inline stacks {
 
@@ -28,14 +27,9 @@ class HelperClient {
   void Refresh(CodeFile& file);
   void Forget(uint64_t file_key) { helper_->Forget(file_key); }
 
-  void FlushNotes(BatchBuilder& builder);
+  void FlushNotes(BatchBuilder& builder) { notes_.Flush(builder); }
 
  private:
-  struct Note {
-    std::string_view code;
-    std::string text;
-  };
-
   StatusOr<std::string> AskOnce(CodeFile& file, std::string_view name, std::string_view body)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(helper_->mutex());
   Status Open(CodeFile& file) ABSL_EXCLUSIVE_LOCKS_REQUIRED(helper_->mutex());
@@ -47,13 +41,11 @@ class HelperClient {
   void OpenJitMap(CodeFile& file);
   void RefreshJitMap(CodeFile& file);
   StatusOr<Fd> OpenIn(const RootDirectory& root, const std::string& path) const;
-  void AddNote(std::string_view code, std::string text);
 
   const Caller caller_;
   const bool lines_;
   const std::shared_ptr<HelperProcess> helper_;
-  std::vector<Note> notes_;
-  absl::flat_hash_set<std::string> noted_;
+  NoteList notes_;
 };
 
 }  // namespace tracerd::inline stacks

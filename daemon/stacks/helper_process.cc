@@ -1,13 +1,16 @@
 #include "daemon/stacks/helper_process.h"
 
+#include <poll.h>
 #include <spawn.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <map>
 
+#include "daemon/host/proc.h"
 #include "daemon/host/settings.h"
 #include "daemon/host/thread.h"
 #include "daemon/policy/permissions.h"
@@ -22,8 +25,10 @@ namespace {
 
 constexpr uid_t kNobody = 65534;
 constexpr uint64_t kRequestTimeoutNs = 20 * kSecond;
-// A target can make a read of its memory block for ever, with userfaultfd or FUSE.
-constexpr uint64_t kMemoryTimeoutNs = 5 * kSecond;
+constexpr int kLookPeriodMs = 50;
+// A helper that is found asleep this many times in a row is blocked, and not merely slow.
+constexpr int kMaxLooksAsleep = 40;
+constexpr int kDeathTimeoutMs = 500;
 // Beyond this many pending keys, the helper is left to evict files by itself.
 constexpr size_t kMaxForgotten = 1024;
 
@@ -58,6 +63,27 @@ StatusOr<pid_t> Spawn(std::vector<std::string> words, int socket) {
   return pid;
 }
 
+bool BecomesReadable(int fd, int timeout_ms) {
+  pollfd waiting{.fd = fd, .events = POLLIN};
+  return poll(&waiting, 1, timeout_ms) > 0;
+}
+
+// A target can make a read of its memory block for ever, as by mapping a file that FUSE serves.
+Status WaitUnlessBlocked(pid_t helper, int socket, uint64_t deadline_ns) {
+  for (int asleep = 0; NowNs() < deadline_ns && !BecomesReadable(socket, kLookPeriodMs);) {
+    asleep = ReadTaskStatus(helper).value_or(TaskStatus()).state == 'R' ? 0 : asleep + 1;
+    if (asleep == kMaxLooksAsleep) {
+      return absl::DeadlineExceededError("a read of the process's memory blocked");
+    }
+  }
+  return OkStatus();
+}
+
+bool DiesSoon(pid_t child) {
+  const Fd process(static_cast<int>(syscall(SYS_pidfd_open, child, 0)));
+  return BecomesReadable(process.get(), kDeathTimeoutMs);
+}
+
 Status HelperFailure(const Status& cause) {
   const std::string message = "the symbol helper failed: " + MessageOf(cause);
   return absl::IsDeadlineExceeded(cause) ? absl::DeadlineExceededError(message)
@@ -89,7 +115,7 @@ std::shared_ptr<HelperProcess> HelperProcess::Shared(const Caller& caller,
     const bool is_root = caller.uid == 0;
     helper = std::make_shared<HelperProcess>(is_root ? kNobody : caller.uid,
                                              is_root || caller.gid == 0 ? kNobody : caller.gid,
-                                             memory_owner ? kMemoryTimeoutNs : kRequestTimeoutNs);
+                                             memory_owner.has_value());
     known = helper;
   }
   return helper;
@@ -132,11 +158,11 @@ Status HelperProcess::Start() {
 void HelperProcess::Stop() {
   if (pid_ == 0) return;
   socket_.Reset();
-  if (kill(pid_, SIGKILL) == 0) {
+  if (kill(pid_, SIGKILL) == 0 && DiesSoon(pid_)) {
     TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
   } else {
-    // Without CAP_KILL, wait in the background: the helper exits when it sees the socket close,
-    // unless its user has stopped it.
+    // Some reads cannot be interrupted. And without CAP_KILL, the helper exits only when it sees
+    // the socket close, unless its user has stopped it.
     const auto reap = [pid = pid_] { TEMP_FAILURE_RETRY(waitpid(pid, nullptr, 0)); };
     StartDetachedThread("reap", reap).IgnoreError();
   }
@@ -145,8 +171,9 @@ void HelperProcess::Stop() {
 
 StatusOr<std::string> HelperProcess::Exchange(std::string_view request, int fd) {
   if (pid_ == 0) RETURN_IF_ERROR(Start());
-  const uint64_t deadline_ns = NowNs() + timeout_ns_;
+  const uint64_t deadline_ns = NowNs() + kRequestTimeoutNs;
   RETURN_IF_ERROR(SendHelperMessage(socket_.get(), request, fd, deadline_ns));
+  if (reads_memory_) RETURN_IF_ERROR(WaitUnlessBlocked(pid_, socket_.get(), deadline_ns));
   return ReceiveHelperMessage(socket_.get(), nullptr, deadline_ns);
 }
 

@@ -28,8 +28,8 @@ class HelperProcess {
   // Finds tracerd-symbols beside the running program, or in ../libexec/tracerd.
   static StatusOr<std::string> FindProgram();
 
-  HelperProcess(uid_t uid, gid_t gid, uint64_t timeout_ns)
-      : uid_(uid), gid_(gid), timeout_ns_(timeout_ns) {}
+  HelperProcess(uid_t uid, gid_t gid, bool reads_memory)
+      : uid_(uid), gid_(gid), reads_memory_(reads_memory) {}
   ~HelperProcess();
 
   // Hold it across calls that belong together, such as those that open a file.
@@ -54,7 +54,7 @@ class HelperProcess {
 
   const uid_t uid_;
   const gid_t gid_;
-  const uint64_t timeout_ns_;
+  const bool reads_memory_;
   absl::Mutex mutex_;
   pid_t pid_ ABSL_GUARDED_BY(mutex_) = 0;
   Fd socket_ ABSL_GUARDED_BY(mutex_);

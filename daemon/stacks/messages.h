@@ -34,7 +34,8 @@ inline constexpr std::string_view kDefinesRequest = "defines";
 // Carries the fd of a runtime's ELF file, the runtime's name, and where the file is mapped: an
 // address and its offset in the file.
 inline constexpr std::string_view kOpenRuntimeRequest = "open_runtime";
-// Carries the fd of the process's memory, and a list of questions. The reply has an answer to each.
+// Carries the fd of the process's memory, and a list of questions. The reply has an answer to each,
+// and the runtime's version.
 inline constexpr std::string_view kRuntimeRequest = "runtime";
 // Does nothing itself. Sent to make the helper open a file.
 inline constexpr std::string_view kPingRequest = "ping";

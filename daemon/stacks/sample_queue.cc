@@ -82,8 +82,10 @@ void SampleQueue::AddNote(std::string_view code, std::string_view text) {
   open_->notes.push_back(MakeNote(code, text));
 }
 
-void SampleQueue::Push(uint64_t watermark_ns) {
-  open_->watermark_ns = sent_watermark_ns_ = watermark_ns;
+void SampleQueue::Push(uint64_t watermark_ns, bool is_early) {
+  open_->watermark_ns = watermark_ns;
+  open_->is_early = is_early;
+  if (!is_early) sent_watermark_ns_ = watermark_ns;
   {
     const absl::MutexLock lock(&mutex_);
     sent_.push_back(std::move(open_));
@@ -100,11 +102,16 @@ void SampleQueue::Push(uint64_t watermark_ns) {
 void SampleQueue::Send(uint64_t watermark_ns) {
   const bool is_bare = open_->rows.empty() && open_->losses.empty() && open_->notes.empty();
   if (is_bare && watermark_ns < sent_watermark_ns_ + kBareWatermarkPeriodNs) return;
-  {
-    const absl::MutexLock lock(&mutex_);
-    if (!sent_.empty()) return;
-  }
-  Push(watermark_ns);
+  if (!HasWaitingParcel()) Push(watermark_ns);
+}
+
+void SampleQueue::SendEarly(uint64_t watermark_ns) {
+  if (!open_->rows.empty() && !HasWaitingParcel()) Push(watermark_ns, /*is_early=*/true);
+}
+
+bool SampleQueue::HasWaitingParcel() {
+  const absl::MutexLock lock(&mutex_);
+  return !sent_.empty();
 }
 
 void SampleQueue::SendAndWait(uint64_t watermark_ns, absl::Duration patience) {

@@ -45,6 +45,8 @@ struct Parcel {
   std::vector<Loss> losses;
   std::vector<v1::Note> notes;
   uint64_t watermark_ns = 0;
+  // It was sent only so that its rows are unwound soon. The next parcel publishes them.
+  bool is_early = false;
 
   std::unique_ptr<uint64_t[]> storage = std::make_unique_for_overwrite<uint64_t[]>(kWords);
   size_t used_words = 0;
@@ -66,6 +68,8 @@ class SampleQueue {
   void AddNote(std::string_view code, std::string_view text);
   // Hands the added rows to the unwinding thread, unless that thread already has work waiting.
   void Send(uint64_t watermark_ns);
+  // The same between two Sends, for rows whose stacks cannot wait.
+  void SendEarly(uint64_t watermark_ns);
   // Hands them over, and waits until they have been written, or for `patience` at most.
   void SendAndWait(uint64_t watermark_ns, absl::Duration patience);
   // Hands over the remaining rows, and closes the queue.
@@ -79,7 +83,8 @@ class SampleQueue {
 
  private:
   void Drop(const SampleRow& row);
-  void Push(uint64_t watermark_ns);
+  bool HasWaitingParcel();
+  void Push(uint64_t watermark_ns, bool is_early = false);
 
   const size_t capacity_bytes_;
   std::unique_ptr<Parcel> open_ = std::make_unique<Parcel>();

@@ -9,6 +9,7 @@
 #include "daemon/stacks/code_file.h"
 #include "daemon/stacks/helper_client.h"
 #include "daemon/stacks/runtimes/process_runtimes.h"
+#include "daemon/stacks/runtimes/young_processes.h"
 
 namespace tracerd::inline stacks {
 namespace {
@@ -58,8 +59,10 @@ SampleStacks::SampleStacks(const Caller& caller, const StackOptions& options)
       symbolizer_(caller, OptionsFor(options)),
       probe_pages_(caller),
       probe_page_(symbolizer_.ProbePage(ProbePages::kName)),
+      young_processes_(std::make_unique<YoungProcesses>()),
       runtimes_(std::make_unique<ProcessRuntimes>(
-          caller, symbolizer_, [this](const AddressSpace& space, const MappedFile& mapped) {
+          caller, symbolizer_, *young_processes_,
+          [this](const AddressSpace& space, const MappedFile& mapped) {
             const CodeFile* file = FileOf(space, mapped);
             return file->record().kind == v1::Module::FILE ? file->record().handle.lock() : nullptr;
           })) {}
@@ -117,6 +120,7 @@ CodeAddress SampleStacks::FindCode(const AddressSpace& space, uint64_t address) 
     case v1::Module::FILE:
       return {file, mapping->FileOffset(address)};
     case v1::Module::JIT:
+      file->record().jit_mappings.Add(mapping->start, mapping->end);
       return {file, address};
     default:
       return {file, address - mapping->start};
@@ -178,7 +182,7 @@ void SampleStacks::Add(const PerfSample& sample, const AddressSpace& space, Stac
     }
   }
   if (options_.user && options_.unwind != StackOptions::kLeafOnly) {
-    stack.runtime = runtimes_->Of(space);
+    stack.runtime = runtimes_->Of(space, sample.time_ns);
   }
   stack.in_kernel = sample.in_kernel;
   stack.hidden_kernel = options_.kernel && sample.in_kernel && stack.kernel_chain.empty();
@@ -194,7 +198,11 @@ void SampleStacks::Resolve() {
 }
 
 uint32_t SampleStacks::StackId(BatchBuilder& builder, size_t position) {
-  return symbolizer_.AddStack(builder, batch_[position]);
+  const StackSample& stack = batch_[position];
+  managed_stacks_ += stack.runtime != nullptr;
+  stacks_without_names_ += stack.lacks_managed_names;
+  runtimes_->FlushNotes(builder);
+  return symbolizer_.AddStack(builder, stack);
 }
 
 void SampleStacks::Clear() {

@@ -25,6 +25,7 @@ namespace tracerd::inline stacks {
 inline constexpr uint32_t kMaxStackBytes = 65528;
 
 class ProcessRuntimes;
+class YoungProcesses;
 
 struct StackOptions {
   enum Unwind {
@@ -77,6 +78,12 @@ class SampleStacks {
   uint32_t StackId(BatchBuilder& builder, size_t position);
   v1::Stack::End end(size_t position) const { return batch_[position].end; }
   void Clear();
+  // Of the stacks so far, those of processes with a managed runtime, and those that lack some of
+  // its frames.
+  uint64_t managed_stacks() const { return managed_stacks_; }
+  uint64_t stacks_without_names() const { return stacks_without_names_; }
+  // Unlike the rest of this class, the draining thread may use it at any time.
+  YoungProcesses& young_processes() { return *young_processes_; }
 
   // Calls Symbolizer::AddLateNames for every JIT map in use. Must not be called during a batch.
   std::vector<std::pair<uint32_t, uint32_t>> AddLateNames(BatchBuilder& builder);
@@ -105,7 +112,10 @@ class SampleStacks {
   Symbolizer symbolizer_;
   ProbePages probe_pages_;
   const CodeFileRef probe_page_;
+  const std::unique_ptr<YoungProcesses> young_processes_;
   const std::unique_ptr<ProcessRuntimes> runtimes_;
+  uint64_t managed_stacks_ = 0;
+  uint64_t stacks_without_names_ = 0;
   // Keyed by MappedFile::key(), or for a JIT map by the bitwise complement of the process's
   // lifetime().
   absl::flat_hash_map<uint64_t, OpenFile> files_;

@@ -1,6 +1,7 @@
 #include "daemon/stacks/stack_worker.h"
 
 #include "daemon/host/thread.h"
+#include "daemon/stacks/runtimes/young_processes.h"
 #include "lib/stream/schema.h"
 
 namespace tracerd::inline stacks {
@@ -11,6 +12,7 @@ constexpr uint64_t kMaxQueueBytes = 48 * kMiB;
 constexpr uint64_t kMinQueueBytes = 2 * kMiB;
 constexpr uint64_t kSendPeriodNs = 200 * kMillisecond;
 constexpr uint64_t kLateNamePeriodNs = 1 * kSecond;
+constexpr uint64_t kNotablePercent = 1;
 
 }  // namespace
 
@@ -49,10 +51,34 @@ Status StackWorker::Start() {
   return OkStatus();
 }
 
-void StackWorker::SendIfDue(uint64_t now_ns, uint64_t watermark_ns) {
-  if (now_ns < next_send_ns_) return;
-  queue_.Send(watermark_ns);
-  next_send_ns_ = now_ns + kSendPeriodNs;
+uint64_t StackWorker::SendIfDue(uint64_t now_ns, uint64_t watermark_ns) {
+  const uint64_t patience_ns = stacks_.young_processes().PatienceNs(now_ns);
+  if (now_ns >= next_send_ns_) {
+    queue_.Send(watermark_ns);
+    next_send_ns_ = now_ns + kSendPeriodNs;
+    last_send_ns_ = now_ns;
+  } else if (now_ns - last_send_ns_ >= patience_ns) {
+    queue_.SendEarly(watermark_ns);
+    last_send_ns_ = now_ns;
+  }
+  return patience_ns < kSendPeriodNs ? last_send_ns_ + patience_ns : kNever;
+}
+
+void StackWorker::OnChange(const TaskChange& change, TaskTable& tasks) {
+  stacks_.young_processes().OnChange(change, tasks);
+}
+
+void StackWorker::AddTotals(v1::Totals& totals) {
+  const uint64_t all = stacks_.managed_stacks();
+  const uint64_t lacking = stacks_.stacks_without_names();
+  if (all == 0) return;
+  AddTotal(totals, "managed_stacks", all);
+  AddTotal(totals, "unnamed_managed_stacks", lacking);
+  if (lacking * 100 < all * kNotablePercent) return;
+  builder_.AddNote("unnamed_managed_stacks",
+                   fmt::format("{} of {} stacks in Python, Java or Node lack some functions, whose "
+                               "code could not be read or had gone by then",
+                               FormatCount(lacking), FormatCount(all)));
 }
 
 void StackWorker::Finish(uint64_t watermark_ns) {
@@ -89,7 +115,7 @@ void StackWorker::Write(const Parcel& parcel) {
     builder_.FlushIfFull();
   }
   stacks_.Clear();
-  builder_.Flush(parcel.watermark_ns);
+  if (!parcel.is_early) builder_.Flush(parcel.watermark_ns);
 }
 
 }  // namespace tracerd::inline stacks

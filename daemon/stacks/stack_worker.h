@@ -5,6 +5,7 @@
 
 #include <thread>
 
+#include "daemon/kernel/perf/side_band.h"
 #include "daemon/source/source.h"
 #include "daemon/stacks/sample_queue.h"
 
@@ -35,13 +36,18 @@ class StackWorker {
   Status Start();
   SampleQueue& queue() { return queue_; }
   // Call it after each drain. It wakes the worker a few times a second, as larger batches cost
-  // less.
-  void SendIfDue(uint64_t now_ns, uint64_t watermark_ns);
+  // less, and more often while a process with a managed runtime is young. Returns the time by which
+  // it wants the next drain.
+  uint64_t SendIfDue(uint64_t now_ns, uint64_t watermark_ns);
+  // Call it with each change that the source's reader hands out.
+  void OnChange(const TaskChange& change, TaskTable& tasks);
   // Waits until the samples so far are rows, as a snapshot needs. The kernel's buffers fill
   // meanwhile, so it gives up after two seconds.
   void CatchUp(uint64_t watermark_ns) { queue_.SendAndWait(watermark_ns, absl::Seconds(2)); }
   // Waits until every queued sample is a row, and ends the thread.
   void Finish(uint64_t watermark_ns);
+  // After Finish: counts the stacks that lack managed frames, with a note if they are many.
+  void AddTotals(v1::Totals& totals);
 
  private:
   void Run();
@@ -53,6 +59,7 @@ class StackWorker {
   SampleStacks stacks_;
   SampleQueue queue_;
   uint64_t next_send_ns_ = 0;
+  uint64_t last_send_ns_ = 0;
   std::atomic<bool> abandoned_{false};
   std::thread thread_;
 };

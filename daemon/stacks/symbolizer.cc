@@ -134,8 +134,9 @@ class Symbolizer::Implementation {
     } else {
       frame.set_unnamed(record.failure);
     }
-    if (record.kind == v1::Module::JIT && frame.locations().empty() &&
-        record.nameless.size() < kMaxNamelessFrames) {
+    if (record.kind != v1::Module::JIT || !frame.locations().empty()) return;
+    frame.set_function_offset(record.jit_mappings.OffsetOf(address.offset));
+    if (record.nameless.size() < kMaxNamelessFrames) {
       record.nameless.emplace(address.offset, address.file->fd() >= 0);
     }
   }
@@ -223,6 +224,7 @@ std::vector<std::pair<uint32_t, uint32_t>> Symbolizer::AddLateNames(BatchBuilder
         builder.Frame(had_map ? key_with_map : key_without_map, address, [&](v1::Frame& frame) {
           frame.set_module(builder.Module(ModuleOf(record, entry.second)));
           frame.set_address(entry.first);
+          frame.set_function_offset(record.jit_mappings.OffsetOf(entry.first));
           frame.set_unnamed(v1::Frame::NO_SYMBOL);
         });
     renamed.emplace_back(before, state.AddFrame(builder, {&map, address}));

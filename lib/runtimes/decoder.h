@@ -38,6 +38,8 @@ class RuntimeDecoder {
  public:
   virtual ~RuntimeDecoder() = default;
   virtual RuntimeAnswer Answer(TargetMemory& memory, const RuntimeQuestion& question) = 0;
+  // Such as "CPython 3.11.2", for the user. It is asked after answers, until it is not empty.
+  virtual std::string Version() const { return ""; }
 };
 
 // The decoder for one process. `elf` is the file that holds the runtime, and lasts only for this

@@ -51,13 +51,16 @@ void EventWriter::AddNote(std::string_view code, std::string_view text) {
   worker_ != nullptr ? worker_->queue().AddNote(code, text) : context_.builder.AddNote(code, text);
 }
 
-void EventWriter::Flush(uint64_t now_ns, uint64_t watermark_ns) {
-  worker_ != nullptr ? worker_->SendIfDue(now_ns, watermark_ns)
-                     : context_.builder.Flush(watermark_ns);
+uint64_t EventWriter::Flush(uint64_t now_ns, uint64_t watermark_ns) {
+  if (worker_ != nullptr) return worker_->SendIfDue(now_ns, watermark_ns);
+  context_.builder.Flush(watermark_ns);
+  return kNever;
 }
 
-void EventWriter::Finish(uint64_t watermark_ns) {
-  if (worker_ != nullptr) worker_->Finish(watermark_ns);
+void EventWriter::Finish(uint64_t watermark_ns, v1::Totals& totals) {
+  if (worker_ == nullptr) return;
+  worker_->Finish(watermark_ns);
+  worker_->AddTotals(totals);
 }
 
 }  // namespace tracerd::sources::events

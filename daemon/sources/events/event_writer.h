@@ -26,12 +26,16 @@ class EventWriter final : private StackRowWriter {
   void AddLoss(std::string_view stage, std::optional<uint64_t> count, uint64_t time_ns,
                std::optional<uint32_t> cpu = std::nullopt);
   void AddNote(std::string_view code, std::string_view text);
-  void Flush(uint64_t now_ns, uint64_t watermark_ns);
+  void OnChange(const TaskChange& change, TaskTable& tasks) {
+    if (worker_ != nullptr) worker_->OnChange(change, tasks);
+  }
+  // Returns the time by which it wants the next drain.
+  uint64_t Flush(uint64_t now_ns, uint64_t watermark_ns);
   void CatchUp(uint64_t watermark_ns) {
     if (worker_ != nullptr) worker_->CatchUp(watermark_ns);
   }
   // Afterwards every event is a row, and the caller may use the builder.
-  void Finish(uint64_t watermark_ns);
+  void Finish(uint64_t watermark_ns, v1::Totals& totals);
 
  private:
   void WriteRow(const SampleRow& row, uint32_t stack, v1::Stack::End end) override;

@@ -77,13 +77,13 @@ class PerfEventsSource final : public Source, private UprobeSink {
   StatusOr<uint64_t> Drain(uint64_t now_ns) override {
     StatusOr<uint64_t> next_ns =
         probes_ != nullptr ? probes_->Drain(now_ns) : reader_->Drain(now_ns, *this);
-    writer_.Flush(now_ns, reader().watermark_ns());
-    return next_ns;
+    const uint64_t due_ns = writer_.Flush(now_ns, reader().watermark_ns());
+    return next_ns.ok() ? std::min(*next_ns, due_ns) : next_ns;
   }
 
   void Stop(v1::Totals& totals) override {
     probes_ != nullptr ? probes_->Stop(totals) : reader_->Stop(*this, totals);
-    writer_.Finish(reader().watermark_ns());
+    writer_.Finish(reader().watermark_ns(), totals);
     selection_.ReportMissedHits(context_.builder, totals);
     if (filtered_out_ != 0) AddTotal(totals, "filtered_out", filtered_out_);
     context_.builder.Flush(NowNs());
@@ -158,7 +158,10 @@ class PerfEventsSource final : public Source, private UprobeSink {
     });
   }
 
-  void OnChange(const TaskChange& change) override { user_events_.OnChange(change); }
+  void OnChange(const TaskChange& change) override {
+    user_events_.OnChange(change);
+    writer_.OnChange(change, reader().tasks());
+  }
   void OnDetached(size_t /*owner*/) override { OnHitsMissed(NowNs()); }
   void OnHitsMissed(uint64_t time_ns) override {
     writer_.AddLoss(kProbesStage, std::nullopt, time_ns);

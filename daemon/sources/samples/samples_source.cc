@@ -47,8 +47,7 @@ class SamplesSource final : public Source, private PerfSink {
 
   StatusOr<uint64_t> Drain(uint64_t now_ns) override {
     const uint64_t next_ns = reader_->Drain(now_ns, *this);
-    worker_->SendIfDue(now_ns, reader_->watermark_ns());
-    return next_ns;
+    return std::min(next_ns, worker_->SendIfDue(now_ns, reader_->watermark_ns()));
   }
 
   void Stop(v1::Totals& totals) override {
@@ -56,6 +55,7 @@ class SamplesSource final : public Source, private PerfSink {
     if (blocked_) blocked_->EndAll(reader_->watermark_ns());
     worker_->Finish(reader_->watermark_ns());
     writer_.AddTotals(totals);
+    worker_->AddTotals(totals);
     AddTotal(totals, "dropped_samples", worker_->queue().dropped());
   }
 
@@ -91,6 +91,7 @@ class SamplesSource final : public Source, private PerfSink {
     if (blocked_) blocked_->OnSwitch(change);
   }
   void OnChange(const TaskChange& change) override {
+    worker_->OnChange(change, reader_->tasks());
     if (!blocked_) return;
     if (change.kind == TaskChange::kExec) blocked_->OnExec(change.pid, change.time_ns);
     if (change.kind == TaskChange::kExit) blocked_->OnExit(change.tid);

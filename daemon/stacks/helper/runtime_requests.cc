@@ -59,6 +59,7 @@ Status AnswerRuntimeQuestions(OpenFile& file, int memory_fd, WireReader& request
     for (uint64_t& word : question) word = request.Number();
     Write(reply, file.runtime->Answer(memory, question));
   }
+  reply.Text(file.runtime->Version());
   return request.Finish();
 }
 

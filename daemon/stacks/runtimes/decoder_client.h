@@ -5,10 +5,13 @@
 #include <absl/container/node_hash_map.h>
 
 #include "daemon/stacks/helper_process.h"
+#include "daemon/stacks/note_list.h"
 #include "daemon/stacks/runtimes/managed_frames.h"
-#include "daemon/tasks/address_space.h"
+#include "daemon/stacks/runtimes/sampled_process.h"
 
 namespace tracerd::inline stacks {
+
+class YoungProcesses;
 
 // A RuntimeAnswer whose frames are in the table of ManagedFrames.
 struct KnownAnswer {
@@ -18,11 +21,21 @@ struct KnownAnswer {
   bool is_pending = true;
 };
 
+// What the DecoderClients of one source share.
+struct DecoderContext {
+  const Caller& caller;
+  ManagedFrames& frames;
+  YoungProcesses& young;
+  NoteList notes;
+  // For each user, how many of their processes have kept the helper waiting.
+  absl::flat_hash_map<uid_t, int> stalls;
+};
+
 class DecoderClient {
  public:
-  // `code` is an executable mapping of `file`, which holds the runtime. Keeps references to
-  // `caller` and `frames`.
-  DecoderClient(const Caller& caller, ManagedFrames& frames, std::string_view runtime, pid_t pid,
+  // `code` is an executable mapping of `file`, which holds the runtime. Keeps a reference to
+  // `context`.
+  DecoderClient(DecoderContext& context, std::string_view runtime, SampledProcess process,
                 CodeFileRef file, const Mapping& code);
   ~DecoderClient();
 
@@ -35,30 +48,46 @@ class DecoderClient {
   // Like Find, but fetches a missing answer at once.
   const KnownAnswer& Get(const RuntimeQuestion& question);
 
+  // Call now and then. Takes the memory away once the caller has lost the right to it.
+  void Recheck();
   // Why no more questions are answered, if that is so.
   const Status& failure() const { return failure_; }
+  pid_t pid() const { return process_.pid(); }
+  size_t bytes() const { return bytes_; }
 
  private:
   Status OpenMemory();
   Status CheckAccess();
+  void TakeMemoryAway();
+  void Fail(const Status& status);
+  Status FetchAll();
   Status Fetch(std::span<const RuntimeQuestion> questions);
   StatusOr<std::string> Call(std::string_view body);
+  StatusOr<std::string> CallOnce(std::string_view body)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(helper_->mutex());
 
-  const Caller& caller_;
-  ManagedFrames& frames_;
+  DecoderContext& context_;
   const std::string_view runtime_;
-  const pid_t pid_;
+  const SampledProcess process_;
   const CodeFileRef file_;
   const uint64_t code_address_;
   const uint64_t code_offset_;
   const uint64_t key_ = NewFileKey();
 
   Status failure_;
-  Fd memory_;
-  uid_t owner_ = 0;
+  // Its fd is open only while questions keep coming.
+  OpenedMemory memory_;
+  bool asked_since_recheck_ = false;
+  // Set once the memory has been opened.
   std::shared_ptr<HelperProcess> helper_;
-  uint64_t generation_ = frames_.generation();
+  bool helper_had_memory_ = false;
+  std::string version_;
+
+  uint64_t generation_ = context_.frames.generation();
   absl::node_hash_map<RuntimeQuestion, KnownAnswer> answers_;
+  size_t bytes_ = 0;
+  // The size of the helper's replies in this batch.
+  size_t received_bytes_ = 0;
   // The questions whose answers hold for this batch only.
   std::vector<RuntimeQuestion> passing_;
   std::vector<RuntimeQuestion> queued_;

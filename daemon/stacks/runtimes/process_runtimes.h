@@ -9,17 +9,26 @@
 
 namespace tracerd::inline stacks {
 
+// Whether the file's name is one that some runtime usually has.
+bool IsNamedLikeRuntime(std::string_view path);
+
 class ProcessRuntimes {
  public:
   using OpenFile = std::function<CodeFileRef(const AddressSpace&, const MappedFile&)>;
 
-  // Keeps references to `caller` and `symbolizer`.
-  ProcessRuntimes(const Caller& caller, Symbolizer& symbolizer, OpenFile open_file)
-      : caller_(caller), symbolizer_(symbolizer), open_file_(std::move(open_file)) {}
+  // Keeps references to `caller`, `symbolizer` and `young`.
+  ProcessRuntimes(const Caller& caller, Symbolizer& symbolizer, YoungProcesses& young,
+                  OpenFile open_file)
+      : symbolizer_(symbolizer),
+        open_file_(std::move(open_file)),
+        context_{caller, symbolizer.managed_frames(), young} {}
 
-  // Null for a process that has none. The result is valid until EndBatch.
-  ProcessRuntime* Of(const AddressSpace& space);
+  // For a sample taken at `time_ns`. Null for a process that has none. The result is valid until
+  // EndBatch.
+  ProcessRuntime* Of(const AddressSpace& space, uint64_t time_ns);
+  // Lets go of the processes that are idle, or that are beyond the bounds on memory and fds.
   void EndBatch();
+  void FlushNotes(BatchBuilder& builder) { context_.notes.Flush(builder); }
 
  private:
   struct Process {
@@ -27,17 +36,23 @@ class ProcessRuntimes {
     // How many mappings it had when it was last searched.
     size_t searched_mappings = 0;
     uint64_t last_batch = 0;
+    uint64_t last_sweep = 0;
   };
 
-  std::unique_ptr<ProcessRuntime> Search(const AddressSpace& space);
+  std::unique_ptr<ProcessRuntime> Search(const AddressSpace& space, uint64_t time_ns);
   const RuntimeKind* KindOf(CodeFile& file, bool is_named_like_one);
+  void Sweep();
+  void KeepWithinBounds();
 
-  const Caller& caller_;
   Symbolizer& symbolizer_;
   const OpenFile open_file_;
+  DecoderContext context_;
   // By AddressSpace::lifetime().
   absl::flat_hash_map<uint64_t, Process> processes_;
   uint64_t batch_ = 1;
+  bool batch_has_runtime_ = false;
+  uint64_t sweeps_ = 0;
+  uint64_t next_sweep_ns_ = 0;
 };
 
 }  // namespace tracerd::inline stacks

@@ -64,6 +64,8 @@ struct RuntimeKind {
   std::vector<std::string_view> file_prefixes;
   std::unique_ptr<ProcessRuntime> (*create)(std::unique_ptr<DecoderClient> decoder,
                                             const CodeFile& file);
+  // For `tracerctl doctor`, such as "CPython 3.9 to 3.14".
+  std::string_view versions;
 };
 
 }  // namespace tracerd::inline stacks
