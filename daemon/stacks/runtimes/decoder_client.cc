@@ -7,6 +7,7 @@
 #include "daemon/policy/permissions.h"
 #include "daemon/stacks/runtimes/young_processes.h"
 #include "lib/base/text.h"
+#include "lib/base/units.h"
 
 namespace tracerd::inline stacks {
 namespace {
