@@ -16,18 +16,20 @@ namespace {
 // What a release does not publish.
 struct Release {
   std::string_view version;
+  int node;
   uint32_t last_closure_type;
   uint32_t bytecode_positions;
   uint32_t code_data, code_positions, code_flags, code_size;
   uint32_t scope_flags, scope_start_position;
+  // Only Node 24 uses Maglev.
+  std::optional<uint32_t> maglev_kind;
 };
 
-// Those of Node 18, 20, 22 and 24.
 constexpr Release kReleases[] = {
-    {"10.2", 2079, 32, 16, 24, 48, 40, 12, 0},
-    {"11.3", 2080, 32, 16, 24, 48, 56, 12, 0},
-    {"12.4", 2082, 24, 8, 16, 48, 52, 12, 0},
-    {"13.6", 2081, 24, 8, 16, 52, 56, 8, 32},
+    {"10.2", 18, 2079, 32, 16, 24, 48, 40, 12, 0},
+    {"11.3", 20, 2080, 32, 16, 24, 48, 56, 12, 0},
+    {"12.4", 22, 2082, 24, 8, 16, 48, 52, 12, 0},
+    {"13.6", 24, 2081, 24, 8, 16, 52, 56, 8, 32, 11},
 };
 constexpr uint32_t kScriptId = 64;
 
@@ -206,6 +208,7 @@ void ReadCode(Constants& constants, const Release& release, V8Layout& layout) {
   layout.code_size =
       constants.Find({"class_Code__instruction_size__int"}).value_or(release.code_size);
   layout.baseline_kind = constants.Need({"CodeKindBaseline"});
+  layout.maglev_kind = release.maglev_kind;
   const std::optional<int32_t> wrapped =
       constants.Find({"DeoptimizationDataWrappedSharedFunctionInfoIndex"});
   layout.shared_is_wrapped = wrapped.has_value();
@@ -220,15 +223,17 @@ void ReadCode(Constants& constants, const Release& release, V8Layout& layout) {
 
 StatusOr<V8Layout> ReadV8Layout(const ElfFile& elf) {
   Constants constants(elf);
-  V8Layout layout{.version = VersionOf(elf, constants)};
-  const Release* release = std::ranges::find(kReleases, layout.version, &Release::version);
+  const std::string version = VersionOf(elf, constants);
+  const Release* release = std::ranges::find(kReleases, version, &Release::version);
   if (release == std::end(kReleases)) {
     return Unsupported("it has V8 {}, and only Node 18, 20, 22 and 24 are supported",
-                       layout.version.empty() ? "of an unknown version" : layout.version);
+                       version.empty() ? "of an unknown version" : version);
   }
   if (constants.Find({"TaggedSize"}) != 8) {
     return Unsupported("its V8 has 32-bit or compressed pointers, which are not supported");
   }
+  V8Layout layout{.version = fmt::format("Node {} (V8 {})", release->node, version),
+                  .is_arm64 = elf.machine() == EM_AARCH64};
   ReadFrames(constants, layout.facts);
   ReadTypes(constants, *release, layout.types);
   ReadFunctions(constants, *release, layout);

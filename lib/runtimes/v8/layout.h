@@ -15,7 +15,9 @@ struct V8Layout {
   static constexpr uint32_t kArrayLength = 8;
   static constexpr uint32_t kArrayData = 16;
 
+  // Such as "Node 20 (V8 11.3)".
   std::string version;
+  bool is_arm64 = false;
   V8Facts facts;
 
   struct Types {
@@ -41,7 +43,10 @@ struct V8Layout {
 
   uint32_t instructions_start = 0;
   uint32_t code_data = 0, code_positions = 0, code_flags = 0, code_size = 0;
+  // Optimised code has the kinds above the baseline compiler's.
   uint32_t baseline_kind = 0;
+  // Set where Maglev's code can be read.
+  std::optional<uint32_t> maglev_kind;
   // Indexes in the deoptimisation data of optimised code.
   uint32_t literals_index = 0, shared_index = 0, inlinings_index = 0;
   bool shared_is_wrapped = false;

@@ -167,7 +167,8 @@ const Registered<RuntimeKind> kV8({.name = "v8",
                                        [](std::unique_ptr<DecoderClient> decoder,
                                           const CodeFile& file) -> std::unique_ptr<ProcessRuntime> {
                                      return std::make_unique<V8Runtime>(std::move(decoder), file);
-                                   }});
+                                   },
+                                   .versions = "Node 18, 20, 22 and 24"});
 
 }  // namespace
 }  // namespace tracerd::inline stacks
