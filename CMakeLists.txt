@@ -10,8 +10,8 @@ include(cmake/Proto.cmake)
 # In dependency order: a folder includes only the folders named before it. The folders that one `*`
 # stands for do not include each other.
 set(LIB_FOLDERS
-    lib/base lib/spec lib/stream lib/binary lib/runtimes lib/perf lib/tracefmt lib/analysis
-    lib/formats)
+    lib/base lib/spec lib/stream lib/binary lib/runtimes lib/perf lib/tracefmt lib/perfdata
+    lib/analysis lib/formats)
 set(DAEMON_FOLDERS
     daemon/host daemon/policy daemon/source daemon/tasks
     daemon/kernel/bpf daemon/kernel/tracefs daemon/kernel/perf daemon/kernel/pmu daemon/stacks

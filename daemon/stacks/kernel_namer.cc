@@ -1,13 +1,11 @@
 #include "daemon/stacks/kernel_namer.h"
 
 #include "daemon/stacks/code_file.h"
-#include "lib/base/fd.h"
-#include "lib/binary/elf_notes.h"
+#include "lib/binary/kernel_frames.h"
 
 namespace tracerd::inline stacks {
 namespace {
 
-constexpr std::string_view kKernelPath = "[kernel]";
 // Reading the table again takes some 100 ms, so a host that loads BPF programs all the time must
 // not bring that on with every sample.
 constexpr uint64_t kCheckIntervalNs = 2 * kSecond;
@@ -23,7 +21,7 @@ void KernelNamer::Refresh(uint64_t address) {
       lookup_->ForgetLoadedCode();
       table_.reset();
     } else {
-      table_ = KernelSymbols::Get().value_or(table_);
+      table_ = SharedKernelSymbols().value_or(table_);
     }
     text_ = lookup_ ? lookup_->text() : table_ ? table_->text() : KernelText();
     loose_frame_key_ = NewFileKey();
@@ -43,7 +41,7 @@ std::optional<KernelSymbol> KernelNamer::Find(uint64_t address) {
 
 void KernelNamer::PrepareForFrames() {
   Refresh(UINT64_MAX);
-  if (!table_) table_ = KernelSymbols::Get().value_or(nullptr);
+  if (!table_) table_ = SharedKernelSymbols().value_or(nullptr);
 }
 
 uint32_t KernelNamer::AddFrame(BatchBuilder& builder, uint64_t address) {
@@ -56,36 +54,17 @@ void KernelNamer::Describe(BatchBuilder& builder, uint64_t address, v1::Frame& f
   std::optional<KernelSymbol> symbol = SymbolAt(address);
   // The kernel lists ftrace's trampolines and the pages of kprobes, but will not look them up.
   if (!symbol && lookup_) {
-    if (!table_) table_ = KernelSymbols::Get().value_or(nullptr);
+    if (!table_) table_ = SharedKernelSymbols().value_or(nullptr);
     if (table_) symbol = table_->Find(address);
   }
-  const std::string_view owner = symbol ? symbol->module : "";
-  v1::Module module;
-  if (owner.empty()) {
-    module.set_kind(v1::Module::KERNEL);
-    module.set_path(std::string(kKernelPath));
-    module.set_text_start(text_.start);
-  } else {
-    module.set_kind(owner == "bpf" ? v1::Module::BPF : v1::Module::KERNEL_MODULE);
-    module.set_path(fmt::format("[{}]", owner));
-  }
-  module.set_build_id(BuildId(owner));
-  frame.set_module(builder.Module(module));
-  frame.set_address(address);
-  if (!symbol) return frame.set_unnamed(v1::Frame::NO_SYMBOL);
-  frame.add_locations()->set_function(builder.String(symbol->name));
-  frame.set_function_offset(address - symbol->address);
+  v1::Module module = KernelModule(symbol ? symbol->module : "", text_.start);
+  module.set_build_id(BuildId(symbol ? symbol->module : ""));
+  DescribeKernelFrame(builder, module, address, symbol, frame);
 }
 
 const std::string& KernelNamer::BuildId(std::string_view module) {
   if (const auto known = build_ids_.find(module); known != build_ids_.end()) return known->second;
-  const std::string bytes =
-      ReadFile(module.empty() ? "/sys/kernel/notes"
-                              : fmt::format("/sys/module/{}/notes/.note.gnu.build-id", module))
-          .value_or("");
-  std::vector<ElfNote> notes;
-  ParseElfNotes(bytes, 4, notes);
-  return build_ids_.emplace(module, FindBuildId(notes)).first->second;
+  return build_ids_.emplace(module, RunningKernelBuildId(module)).first->second;
 }
 
 void KernelNamer::AddSymbol(BatchBuilder& builder, uint64_t address) {
@@ -96,10 +75,7 @@ void KernelNamer::AddSymbol(BatchBuilder& builder, uint64_t address) {
 
 uint32_t AddHiddenKernelFrame(BatchBuilder& builder) {
   return builder.Frame(kHiddenKernelFrameKey, 0, [&builder](v1::Frame& frame) {
-    v1::Module module;
-    module.set_kind(v1::Module::KERNEL);
-    module.set_path(std::string(kKernelPath));
-    frame.set_module(builder.Module(module));
+    frame.set_module(builder.Module(KernelModule("", 0)));
     frame.set_unnamed(v1::Frame::HIDDEN);
   });
 }

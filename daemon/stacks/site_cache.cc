@@ -1,6 +1,7 @@
 #include "daemon/stacks/site_cache.h"
 
 #include "lib/base/units.h"
+#include "lib/binary/stack_ends.h"
 
 namespace tracerd::inline stacks {
 namespace {
@@ -8,10 +9,6 @@ namespace {
 constexpr size_t kRuleBytes = 256;
 // Eviction keeps a cache far below this, but runs only between batches.
 constexpr size_t kMaxNameBytes = 256 * kMiB;
-
-bool IsNearRoot(std::string_view function) {
-  return function == "main" || function == "start_thread" || function.starts_with("__libc_start_");
-}
 
 }  // namespace
 

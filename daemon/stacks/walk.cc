@@ -2,24 +2,12 @@
 
 #include "daemon/stacks/kernel_chain.h"
 #include "daemon/stacks/runtimes/runtime.h"
+#include "lib/binary/stack_ends.h"
 
 namespace tracerd::inline stacks {
 namespace {
 
 constexpr size_t kUsualDepth = 32;
-
-v1::Stack::End EndOf(UnwindStep step) {
-  switch (step) {
-    case UnwindStep::kOutermost:
-      return v1::Stack::COMPLETE;
-    case UnwindStep::kCopyExhausted:
-      return v1::Stack::COPY_EXHAUSTED;
-    case UnwindStep::kNoRule:
-      return v1::Stack::NO_UNWIND_RULE;
-    default:
-      return v1::Stack::BAD_FRAME;
-  }
-}
 
 }  // namespace
 

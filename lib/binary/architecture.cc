@@ -6,6 +6,8 @@
 #include <bit>
 #include <initializer_list>
 
+#include "lib/binary/foreign_registers.h"
+
 namespace tracerd::inline binary {
 namespace {
 
@@ -89,10 +91,15 @@ uint64_t UnwindRegisterMask() {
 }
 
 ThreadState ThreadState::FromPerf(uint64_t abi, uint64_t mask, const uint64_t* values) {
+  return ThreadStateOn(HostArchitecture(), abi, mask, values);
+}
+
+ThreadState ThreadStateOn(const Architecture& machine, uint64_t abi, uint64_t mask,
+                          const uint64_t* values) {
   ThreadState state;
   if (abi == PERF_SAMPLE_REGS_ABI_64) {
-    state.architecture = &HostArchitecture();
-  } else if (abi == PERF_SAMPLE_REGS_ABI_32 && &HostArchitecture() == &kX86_64) {
+    state.architecture = &machine;
+  } else if (abi == PERF_SAMPLE_REGS_ABI_32 && &machine == &kX86_64) {
     state.architecture = &kX86_32;
   } else {
     return state;

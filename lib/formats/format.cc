@@ -6,9 +6,9 @@ namespace tracerd::inline formats {
 namespace {
 
 // In the order of Format.
-constexpr std::string_view kNames[] = {"text", "json",   "csv",     "folded",
-                                       "html", "svg",    "pprof",   "pftrace",
-                                       "gmon", "tracer", "bpftool", "bpftool-json"};
+constexpr std::string_view kNames[] = {"text",   "json",    "csv",         "folded", "html",
+                                       "svg",    "pprof",   "pftrace",     "gmon",   "perf-script",
+                                       "tracer", "bpftool", "bpftool-json"};
 static_assert(std::size(kNames) == static_cast<size_t>(Format::kUnknown));
 
 }  // namespace

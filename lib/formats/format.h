@@ -17,6 +17,7 @@ enum class Format {
   kPprof,
   kPerfetto,
   kGmon,
+  kPerfScript,
   kRecording,
   kBpftool,
   kBpftoolJson,

@@ -70,8 +70,18 @@ std::string_view TakeStack(Words& words) {
   return all.substr(0, words.Next());
 }
 
+// A count, perhaps an index, and three words for each branch, or four with its counters.
+void SkipBranches(uint64_t branch_type, Words& words) {
+  // PERF_SAMPLE_BRANCH_COUNTERS, of Linux 6.8.
+  constexpr uint64_t kWithCounters = 1 << 19;
+  const uint64_t branches = std::min<uint64_t>(words.Next(), UINT16_MAX);
+  if (branch_type & PERF_SAMPLE_BRANCH_HW_INDEX) words.Next();
+  words.Take(branches * (branch_type & kWithCounters ? 4 : 3));
+}
+
 void ParseRareFields(const perf_event_attr& attr, Words& words, PerfSample& sample) {
   const uint64_t type = attr.sample_type;
+  if (type & PERF_SAMPLE_BRANCH_STACK) SkipBranches(attr.branch_sample_type, words);
   if (type & PERF_SAMPLE_REGS_USER) {
     sample.user_abi = words.Next();
     sample.user_registers = words.Take(sample.user_abi ? std::popcount(attr.sample_regs_user) : 0);
@@ -117,7 +127,7 @@ bool ParseSample(const perf_event_attr& attr, std::span<const uint64_t> record,
   if (type & PERF_SAMPLE_READ) sample.read = TakeRead(attr.read_format, words);
   if (type & PERF_SAMPLE_CALLCHAIN) SplitCallchain(words.Take(words.Next()), sample);
   if (type & PERF_SAMPLE_RAW) sample.raw = TakeRaw(words);
-  if ((type & ~PERF_SAMPLE_IDENTIFIER) >= PERF_SAMPLE_REGS_USER) {
+  if ((type & ~PERF_SAMPLE_IDENTIFIER) >= PERF_SAMPLE_BRANCH_STACK) {
     ParseRareFields(attr, words, sample);
   }
   return !words.overran();

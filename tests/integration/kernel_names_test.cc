@@ -10,7 +10,7 @@ namespace {
 using ::testing::IsEmpty;
 
 TEST(KernelLookup, AgreesWithKallsyms) {
-  const auto table = KernelSymbols::Get().value();
+  const auto table = SharedKernelSymbols().value();
   const auto lookup = KernelLookup::Create().value();
   const KernelText text = lookup->text();
   EXPECT_EQ(std::pair(text.start, text.end), std::pair(table->text().start, table->text().end));
@@ -54,7 +54,7 @@ TEST(GuestKernelLookup, AFrameInCodeThatAKprobeMadeHasItsName) {
 }
 
 TEST(GuestKernelLookup, NamesNothingWhereTheKernelHidesItsAddresses) {
-  const uint64_t address = KernelSymbols::Get().value()->text().start + 0x10000;
+  const uint64_t address = SharedKernelSymbols().value()->text().start + 0x10000;
   ASSERT_NE(KernelNamer().Find(address), std::nullopt);
   const auto restrict_pointers = [](const std::string& level) {
     return RunProgram({"sh", "-c", "echo $0 >/proc/sys/kernel/kptr_restrict", level}).status;
@@ -65,7 +65,7 @@ TEST(GuestKernelLookup, NamesNothingWhereTheKernelHidesItsAddresses) {
 }
 
 TEST(KernelSymbolTable, IsSharedAndMatchesTheKernelsText) {
-  std::shared_ptr<const KernelSymbols> table = KernelSymbols::Get().value();
+  std::shared_ptr<const KernelSymbols> table = SharedKernelSymbols().value();
   const KernelSymbol symbol = table->FindFunctions("vfs_read").functions.at(0);
   EXPECT_EQ(table->Find(symbol.address + symbol.size - 1)->name, "vfs_read");
   EXPECT_THAT(RunProgram({"grep", "-m1", " vfs_read$", "/proc/kallsyms"}).out,
@@ -76,13 +76,13 @@ TEST(KernelSymbolTable, IsSharedAndMatchesTheKernelsText) {
 
 TEST(GuestKernelSymbolTable, NamesAModuleLoadedLater) {
   RunProgram({"rmmod", "dummy"});
-  const auto before = KernelSymbols::Get().value();
+  const auto before = SharedKernelSymbols().value();
   EXPECT_THAT(before->FindFunctions("*", "dummy").functions, IsEmpty());
   // An earlier test's BPF programs may still be going away.
   EXPECT_TRUE(
-      WaitUntil([] { return KernelSymbols::Get().value() == KernelSymbols::Get().value(); }));
+      WaitUntil([] { return SharedKernelSymbols().value() == SharedKernelSymbols().value(); }));
   ASSERT_EQ(RunProgram({"modprobe", "dummy"}).status, 0);
-  const auto after = KernelSymbols::Get().value();
+  const auto after = SharedKernelSymbols().value();
   const KernelSymbol symbol = after->FindFunctions("dummy_xmit", "dummy").functions.at(0);
   KernelNamer namer;
   EXPECT_EQ(namer.Find(symbol.address + 1)->size, symbol.size);

@@ -13,12 +13,9 @@
 #include "daemon/stacks/kernel_namer.h"
 #include "daemon/tasks/task_table.h"
 #include "lib/stream/schema.h"
-#include "lib/tracefmt/print_usage.h"
+#include "lib/tracefmt/event_schema.h"
 
 namespace tracerd::inline kernel_events {
-
-// A field as a schema and `describe` give it.
-v1::Field DescribeField(const EventField& field, const FieldUsage& usage);
 
 struct DecoderOptions {
   // Whether rows have these fields.
@@ -102,8 +99,5 @@ class EventDecoder {
   absl::flat_hash_set<uint64_t> addresses_;
   StringMap<uint32_t> stacks_;
 };
-
-// Lines of `0xADDRESS : "text"`.
-absl::flat_hash_map<uint64_t, std::string> ParsePrintkFormats(std::string_view text);
 
 }  // namespace tracerd::inline kernel_events

@@ -2,10 +2,10 @@
 
 #include "daemon/kernel/pmu/event_modifiers.h"
 #include "daemon/kernel/pmu/event_terms.h"
-#include "daemon/kernel/pmu/generic_events.h"
 #include "daemon/kernel/pmu/model_events.h"
 #include "daemon/kernel/pmu/pmu.h"
 #include "lib/base/text.h"
+#include "lib/perf/generic_events.h"
 #include "lib/perf/perf_attr.h"
 
 namespace tracerd::inline pmu {

@@ -4,8 +4,8 @@
 
 #include <set>
 
-#include "daemon/kernel/pmu/generic_events.h"
 #include "lib/base/text.h"
+#include "lib/perf/generic_events.h"
 
 namespace tracerd::inline pmu {
 namespace {

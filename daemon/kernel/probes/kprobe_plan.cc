@@ -9,7 +9,7 @@ namespace tracerd::inline probes {
 
 StatusOr<std::vector<PlannedKprobe>> KprobePlanner::Plan(const ProbeName& probe) {
   RETURN_IF_ERROR(RequirePermission(caller_, &Permissions::trace_kernel, "a kprobe"));
-  ASSIGN_OR_RETURN(const auto symbols, KernelSymbols::Get());
+  ASSIGN_OR_RETURN(const auto symbols, SharedKernelSymbols());
   const FunctionName& target = probe.target;
   const KernelFunctionMatches matches = symbols->FindFunctions(target.function, target.module);
   for (const SkippedFunction& function : matches.skipped) {

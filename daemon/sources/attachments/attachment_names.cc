@@ -91,7 +91,7 @@ std::string AttachmentNamer::TracedFunction(const Link& link, const LoadedProgra
 
 std::string AttachmentNamer::KernelFunction(uint64_t address) {
   if (!PermissionsOf(caller_).see_kernel_addresses) return "";
-  if (!kernel_symbols_) kernel_symbols_ = KernelSymbols::Get().value_or(nullptr);
+  if (!kernel_symbols_) kernel_symbols_ = SharedKernelSymbols().value_or(nullptr);
   const auto symbol = kernel_symbols_ ? kernel_symbols_->Find(address) : std::nullopt;
   return symbol ? WithOffset(symbol->name, address - symbol->address) : "";
 }

@@ -7,9 +7,9 @@
 
 #include "daemon/host/kernel_files.h"
 #include "daemon/kernel/bpf/libbpf_calls.h"
-#include "daemon/kernel/pmu/generic_events.h"
 #include "daemon/sources/attachments/fd_query.h"
 #include "lib/base/fd.h"
+#include "lib/perf/generic_events.h"
 
 namespace tracerd::sources::attachments {
 namespace {

@@ -1,11 +1,11 @@
 // `list counters`, and what `doctor` says of counters. Both open each event to find out.
-#include "daemon/kernel/pmu/generic_events.h"
 #include "daemon/kernel/pmu/model_events.h"
 #include "daemon/kernel/pmu/pmu.h"
 #include "daemon/policy/permissions.h"
 #include "daemon/source/catalog.h"
 #include "daemon/sources/counters/counter_set.h"
 #include "lib/base/text.h"
+#include "lib/perf/generic_events.h"
 
 namespace tracerd::sources::counters {
 namespace {

@@ -18,7 +18,7 @@ bool IsIndispensable(const FunctionName& name, const KernelFunctionMatches& matc
 }  // namespace
 
 StatusOr<CallPlan> PlanKernelFunctions(const CallRequest& request) {
-  ASSIGN_OR_RETURN(const std::shared_ptr<const KernelSymbols> symbols, KernelSymbols::Get());
+  ASSIGN_OR_RETURN(const std::shared_ptr<const KernelSymbols> symbols, SharedKernelSymbols());
   if (symbols->text().start == 0) {
     return Denied(
         "the kernel hides its addresses from tracerd: give it CAP_SYSLOG, and set "

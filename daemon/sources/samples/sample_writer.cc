@@ -3,20 +3,13 @@
 #include <numeric>
 
 #include "lib/stream/late_names.h"
-#include "lib/stream/schema.h"
+#include "lib/stream/sample_schema.h"
 
 namespace tracerd::sources::samples {
 namespace {
 
 enum SampleField { kPeriodField = kFirstOwnField, kStackField };
 enum LateNameField { kNamelessFrameField = 1, kNamedFrameField };
-
-v1::Schema MakeSampleSchema(std::string_view event, std::string_view unit, bool off_cpu) {
-  v1::Schema schema = MakeTaskSchema("sample", event, {{"period"}, {"stack", v1::Field::STACK}});
-  SetProperty(schema.mutable_properties(), "unit", unit);
-  if (off_cpu) SetProperty(schema.mutable_properties(), "off_cpu", "1");
-  return schema;
-}
 
 }  // namespace
 

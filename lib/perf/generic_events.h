@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace tracerd::inline pmu {
+namespace tracerd::inline perf_records {
 
 struct GenericEvent {
   std::string name;
@@ -28,4 +28,4 @@ const GenericEvent* FindGenericEvent(std::string_view name);
 // Linux 6.1 cannot be told which of several Arm PMUs a generic event is for, and answers ENOENT.
 std::string ArmEventName(const GenericEvent& event);
 
-}  // namespace tracerd::inline pmu
+}  // namespace tracerd::inline perf_records

@@ -1,4 +1,4 @@
-#include "daemon/kernel/pmu/generic_events.h"
+#include "lib/perf/generic_events.h"
 
 #include <fmt/format.h>
 #include <linux/perf_event.h>
@@ -7,7 +7,7 @@
 
 #include "lib/base/text.h"
 
-namespace tracerd::inline pmu {
+namespace tracerd::inline perf_records {
 namespace {
 
 struct Named {
@@ -174,4 +174,4 @@ std::string ArmEventName(const GenericEvent& event) {
   return "";
 }
 
-}  // namespace tracerd::inline pmu
+}  // namespace tracerd::inline perf_records
