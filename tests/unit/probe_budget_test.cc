@@ -51,6 +51,11 @@ TEST_F(Budget, LateRecordsOfADetachedFunctionCostNoOtherItsProbes) {
   EXPECT_THAT(Charge(1000, {900, 0, 1, 0}), IsEmpty());
 }
 
+TEST_F(Budget, AllowsABurstOfAnotherFunctionRightAfterADetachment) {
+  EXPECT_THAT(Charge(1000, {900, 0, 0, 0}), ElementsAre(0));
+  EXPECT_THAT(Charge(60, {0, 50, 0, 0}), IsEmpty());
+}
+
 TEST(ProbeClock, LeavesOutNestedHitsUntilItSeesFibers) {
   ProbeClock clock;
   const auto enter = [&](uint64_t time_ns) {

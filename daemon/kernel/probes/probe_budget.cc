@@ -32,6 +32,8 @@ std::vector<size_t> ProbeBudget::Charge(const Period& period) {
       reserve_ns_ + std::max(period.cpu_ns / 100 * percent_, HarmlessNs(period.elapsed_ns));
   reserve_ns_ = std::min(kReserveNs, allowed_ns - std::min(allowed_ns, cost_ns));
   if (cost_ns <= allowed_ns) return {};
+  // The probes that stay did not spend the reserve, so their next short burst is counted whole.
+  reserve_ns_ = kReserveNs;
 
   // Without the hottest probes the target runs faster, and hits the others more often. So what
   // stays is measured against the target's own work. Half the share leaves room for error.
