@@ -8,10 +8,6 @@
 namespace tracerd::inline formats {
 namespace {
 
-void AppendInteger(Output& out, const fmt::format_int& text) {
-  out.Append({text.data(), text.size()});
-}
-
 // Whether a spreadsheet would evaluate a cell that starts so. A negative integer is only a number.
 bool StartsFormula(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \""), text.size()));
@@ -70,13 +66,8 @@ CsvWriter& CsvWriter::Texts(std::initializer_list<std::string_view> cells) {
 
 CsvWriter& CsvWriter::Number(uint64_t value) {
   Separate();
-  AppendInteger(out_, fmt::format_int(value));
-  return *this;
-}
-
-CsvWriter& CsvWriter::Signed(int64_t value) {
-  Separate();
-  AppendInteger(out_, fmt::format_int(value));
+  const fmt::format_int text(value);
+  out_.Append({text.data(), text.size()});
   return *this;
 }
 

@@ -19,7 +19,6 @@ class CsvWriter {
   CsvWriter& Texts(std::initializer_list<std::string_view> cells);
   CsvWriter& Number(uint64_t value);
   CsvWriter& NumberIf(bool known, uint64_t value) { return known ? Number(value) : Empty(); }
-  CsvWriter& Signed(int64_t value);
   // Empty if it is not finite.
   CsvWriter& Real(double value);
   CsvWriter& Address(uint64_t value);

@@ -80,7 +80,7 @@ void ResultWriter::WriteUnsigned(uint64_t value) {
 }
 
 void ResultWriter::WriteSigned(int64_t value) {
-  Write(DecimalCell{fmt::format_int(value).c_str()});
+  value >= 0 ? WriteUnsigned(value) : Write(DecimalCell{fmt::format_int(value).c_str()});
 }
 
 void ResultWriter::Write(std::nullopt_t) {

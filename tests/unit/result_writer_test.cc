@@ -45,6 +45,15 @@ h,"/a,b",1500,-3,1,1
 )");
 }
 
+TEST(ResultWriter, TextStylesASignedNumberLikeAnUnsignedOne) {
+  Output out;
+  ResultWriter result(out, Format::kText, {"row", {"n"}, {{"n", "N", Style::kCount}}});
+  result.Row(int64_t{1234});
+  result.Row(-5);
+  result.EndTable();
+  EXPECT_EQ(out.contents(), "    N\n1,234\n   -5\n");
+}
+
 TEST(ResultWriter, TextHasItsOwnOrderAndAnOptionalColumnOnlyWhereItIsUsed) {
   EXPECT_EQ(Written(Format::kText, ""), R"(  SHARE     TIME  NAME
  50.00%  1.50 us  b
