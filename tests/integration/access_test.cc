@@ -31,7 +31,7 @@ TEST_F(Access, APlainUserIsRefusedWithTheReason) {
   EXPECT_THAT(daemon().log(), HasSubstr("refused=\"process " + theirs.pid_text()));
 }
 
-TEST_F(Access, AnotherUsersSessionIsNeitherShownNorReached) {
+TEST_F(HostAccess, AnotherUsersSessionIsNeitherShownNorReached) {
   const GatedWorkload theirs(kOtherUser, "lseek_loop", {});
   ASSERT_EQ(Ctl(kOtherUser, {"stat", "-p", theirs.pid_text(), "--detach", "secret"}).status, 0);
   EXPECT_TRUE(Sessions(daemon(), kPlainUser).empty());
@@ -164,7 +164,7 @@ TEST_F(Access, APidIsReadInTheCallersNamespace) {
   EXPECT_EQ(Offsets(outcome.out), Range(0, 20)) << outcome;
 }
 
-TEST_F(Access, TheConfigChangesScopesAndLimitsOnReload) {
+TEST_F(HostAccess, TheConfigChangesScopesAndLimitsOnReload) {
   StartDaemon({.config = "access.own = ['65534']\nlimits.own.sessions = 1\n"});
   ExpectRefusal(Ctl(kOtherUser, {"stat", "--", "true"}), "has no scope on this host", 125);
   const GatedWorkload target(kPlainUser, "lseek_loop", {});

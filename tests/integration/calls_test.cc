@@ -71,7 +71,7 @@ TEST_F(HostCalls, WithSamplesTheGmonFileCarriesTheArcs) {
   EXPECT_EQ((arcs[{"parse", "leaf"}]), 190u);
 }
 
-TEST_F(Calls, SayWhenAGroupingIsIgnored) {
+TEST_F(HostCalls, SayWhenAGroupingIsIgnored) {
   const std::string program = Workload("call_arcs");
   const Outcome outcome =
       Ctl(kPlainUser, {"calls", program + ":leaf", "--by", "pid", "--", program});

@@ -45,7 +45,7 @@ TEST_F(HostCommandLine, EachMistakeGetsOneClearMessage) {
   }
 }
 
-TEST_F(CommandLine, TheExitStatusIsTheCommandsOrZeroAtTheDeadline) {
+TEST_F(HostCommandLine, TheExitStatusIsTheCommandsOrZeroAtTheDeadline) {
   EXPECT_EQ(Ctl(kPlainUser, {"stat", "sh", "-c", "exit 7"}).status, 7);
   EXPECT_EQ(Ctl(kPlainUser, {"stat", "--", "sh", "-c", "kill -USR1 $$"}).status, 128 + SIGUSR1);
   const Outcome outcome =
@@ -54,14 +54,14 @@ TEST_F(CommandLine, TheExitStatusIsTheCommandsOrZeroAtTheDeadline) {
   EXPECT_EQ(OnlyRowOfType(outcome.out, "summary")["reason"], "duration");
 }
 
-TEST_F(CommandLine, ACommandsOutputStaysOutOfMachineFormats) {
+TEST_F(HostCommandLine, ACommandsOutputStaysOutOfMachineFormats) {
   EXPECT_THAT(Ctl(kPlainUser, {"stat", "--", "echo", "hello"}).out, testing::StartsWith("hello\n"));
   const Outcome outcome = Ctl(kPlainUser, {"stat", "--format", "json", "--", "echo", "hello"});
   EXPECT_THAT(outcome.err, HasSubstr("hello\n"));
   EXPECT_EQ(ParseJsonLines(outcome.out).front()["type"], "header");
 }
 
-TEST_F(CommandLine, ARefusedCommandNeitherRunsNorDestroysAFile) {
+TEST_F(HostCommandLine, ARefusedCommandNeitherRunsNorDestroysAFile) {
   const std::string old = temp_.Write("old.json", "precious", 0666);
   EXPECT_EQ(Ctl(kPlainUser, {"trace", "-e", "sched:sched_switch", "-o", old, "-o",
                              temp_.Path("new.json"), "--", "touch", temp_.Path("ran")})
@@ -156,7 +156,7 @@ TEST(HostRecordingFormat, Version1StillOpensWhole) {
   EXPECT_EQ(OnlyRowOfType(outcome.out, "summary")["reason"], "target_exited");
 }
 
-TEST_F(CommandLine, AClosedPipeEndsItQuietly) {
+TEST_F(HostCommandLine, AClosedPipeEndsItQuietly) {
   const Outcome outcome = RunProgram(
       kPlainUser, Args{"bash", "-c", "set -o pipefail; \"$@\" | head -1", "bash"} +
                       daemon().CtlCommand({"trace", "-e", kLseek, "--", Workload("lseek_loop"),

@@ -72,8 +72,13 @@ TEST_F(HostDetachedResults, StopGivesTheResultOfASessionThatHasEnded) {
 
 TEST_F(HostDetachedResults, WhoeverAttachesToCountersLeavesWithTheCounts) {
   Detach("counts", kStat, 7);
-  Process reader = StartCtl(kPlainUser, Args{"session", "attach", "counts"} + kJson);
-  ASSERT_TRUE(WaitUntil([&] { return Sessions(daemon()).at(0)["rows"] >= 2; }));
+  // The totals are printed only at the end, so a recording shows when the reader has them.
+  const std::string seen = temp_.Path("seen.tracer");
+  Process reader =
+      StartCtl(kPlainUser, Args{"session", "attach", "counts", "-o", "-", "-o", seen} + kJson);
+  ASSERT_TRUE(WaitUntil([&] {
+    return !RowsOfType(Tracerctl(kPlainUser, Args{"report", seen} + kJson).out, "counter").empty();
+  }));
   EXPECT_EQ(OnlyRowOfType(reader.Stop().out, "counter")["value"], 7);
 }
 

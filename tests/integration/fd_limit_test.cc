@@ -1,6 +1,7 @@
 // A daemon that can open no more files refuses what needs one.
 #include <sys/resource.h>
 
+#include "tests/rig/sanitizers.h"
 #include "tests/support/sessions.h"
 
 namespace tracerd::rig {
@@ -12,7 +13,11 @@ TEST_F(HostFdLimit, AClientIsTurnedAwayIfGrpcHasNoRoomToStart) {
   const auto list = [&] { return Ctl(kRoot, {"session", "list"}).status; };
   ASSERT_EQ(list(), 0);
   // Until gRPC has shut down. ThreadSanitizer has a thread of its own.
-  ASSERT_TRUE(WaitUntil([&] { return StatusKiB(daemon().pid(), "Threads") <= 2; }));
+  const uint64_t threads = DaemonIsSanitized() ? 2 : 1;
+  ASSERT_TRUE(WaitUntil([&] { return StatusKiB(daemon().pid(), "Threads") <= threads; }));
+  // Its fds are closed after its threads have ended, by the thread that also reloads.
+  daemon().process().Signal(SIGHUP);
+  ASSERT_TRUE(daemon().process().WaitForErr("config"));
 
   rlimit usual{};
   ASSERT_EQ(prlimit(daemon().pid(), RLIMIT_NOFILE, nullptr, &usual), 0);

@@ -1,6 +1,8 @@
 // What a recording holds when the client or the daemon is killed.
 #include <unistd.h>
 
+#include <deque>
+
 #include "tests/support/sessions.h"
 
 namespace tracerd::rig {
@@ -8,8 +10,8 @@ namespace {
 
 class HostRecordingCrash : public DaemonTest {
  protected:
-  std::vector<Json> Reported(const std::string& type) const {
-    return RowsOfType(Tracerctl(kPlainUser, {"report", recording_, "--format", "json"}).out, type);
+  static std::vector<Json> Reported(const std::string& path, const std::string& type) {
+    return RowsOfType(Tracerctl(kPlainUser, {"report", path, "--format", "json"}).out, type);
   }
 
   const std::string recording_ = temp_.Path("a.tracer");
@@ -24,28 +26,33 @@ TEST_F(HostRecordingCrash, TotalsAreInTheFileLongBeforeTheyAreDue) {
       {{"latency", step_}, "latency", "count"},
       {{"latency", step_, "--interval", "1h"}, "latency", "count"},
       {{"calls", step_}, "call_count", "count"}};
-  for (bool kills_daemon = false; const auto& [verb, type, key] : verbs) {
-    SCOPED_TRACE(testing::PrintToString(verb));
-    unlink(recording_.c_str());
-    Process client = StartCtl(kPlainUser, verb + Args{"-p", target.pid_text(), "-o", recording_});
-    const auto total = [&] {
-      const std::vector<Json> rows = Reported(type);
-      return rows.empty() ? 0 : rows[0][key].get<uint64_t>();
-    };
-    uint64_t first = 0;
-    ASSERT_TRUE(WaitUntil([&] { return (first = total()) > 0; }));
-    // The next reading is added to the same row.
-    ASSERT_TRUE(WaitUntil([&] { return total() > first; }));
-    if (kills_daemon) {
-      daemon().Crash();
-      EXPECT_EQ(client.Wait().status, 1);
-      daemon().Start();
-    } else {
-      client.Stop(SIGKILL);
-    }
-    EXPECT_GT(total(), first);
-    kills_daemon = !kills_daemon;
+  const auto path = [&](size_t i) { return temp_.Path(fmt::format("{}.tracer", i)); };
+  const auto total = [&](size_t i) {
+    const auto& [verb, type, key] = verbs[i];
+    const std::vector<Json> rows = Reported(path(i), type);
+    return rows.empty() ? 0 : rows[0][key].get<uint64_t>();
+  };
+  std::deque<Process> clients;
+  for (const auto& [verb, type, key] : verbs) {
+    const Args options = {"-p", target.pid_text(), "-o", path(clients.size())};
+    clients.emplace_back(daemon().CtlCommand(verb + options), ProcessOptions{.user = kPlainUser});
   }
+  std::vector<uint64_t> first(clients.size());
+  for (size_t i = 0; i < clients.size(); ++i) {
+    ASSERT_TRUE(WaitUntil([&] { return (first[i] = total(i)) > 0; })) << clients[i].err();
+  }
+  for (size_t i = 0; i < clients.size(); ++i) {
+    // The next reading is added to the same row.
+    ASSERT_TRUE(WaitUntil([&] { return total(i) > first[i]; })) << i;
+    if (i % 2 == 0) clients[i].Stop(SIGKILL);
+  }
+  daemon().Crash();
+  for (size_t i = 0; i < clients.size(); ++i) {
+    if (i % 2 == 1) EXPECT_EQ(clients[i].Wait().status, 1) << i;
+    EXPECT_GT(total(i), first[i]) << i;
+  }
+  // The next start sweeps up the probes.
+  daemon().Start();
 }
 
 TEST_F(HostRecordingCrash, FrequentReadingsAddUpToTheIntervalsThatWereAsked) {
@@ -55,7 +62,7 @@ TEST_F(HostRecordingCrash, FrequentReadingsAddUpToTheIntervalsThatWereAsked) {
   ASSERT_EQ(live.status, 0) << live;
   const std::string json = Contents(temp_.Path("a.json"));
   const std::vector<Json> rows = RowsOfType(json, "counter");
-  EXPECT_EQ(Reported("counter"), rows);
+  EXPECT_EQ(Reported(recording_, "counter"), rows);
   EXPECT_GE(rows.size(), 2);
   uint64_t calls = 0;
   uint64_t elapsed_ns = 0;

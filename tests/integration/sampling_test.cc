@@ -325,6 +325,8 @@ TEST_F(GuestSamplingTest, AnIdleCpuIsNoCpuTime) {
   EXPECT_GT(TimeIn(samples, "spin_alpha"), 0);
   for (const Json& sample : samples) {
     if (sample["tid"] != 0) continue;
+    // A task that has been reaped, and is still on its way out, has no id either.
+    if (Calls(sample, "do_exit")) continue;
     EXPECT_EQ(sample["comm"], "[interrupts]");
     EXPECT_TRUE(Calls(sample, "handle_softirqs") || Calls(sample, "__do_softirq")) << sample;
   }

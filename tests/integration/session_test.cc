@@ -156,7 +156,7 @@ TEST_F(SessionLife, ADetachedSessionPausesResumesAndClears) {
   EXPECT_TRUE(Sessions(daemon()).empty());
 }
 
-TEST_F(SessionLife, ADetachedSessionGoesAtItsTimeToLive) {
+TEST_F(HostSessionLife, ADetachedSessionGoesAtItsTimeToLive) {
   const GatedWorkload target(kPlainUser, "lseek_loop", {});
   ASSERT_EQ(
       Ctl(kPlainUser, {"stat", "-p", target.pid_text(), "--detach", "brief", "--ttl", "200ms"})
@@ -165,7 +165,7 @@ TEST_F(SessionLife, ADetachedSessionGoesAtItsTimeToLive) {
   EXPECT_TRUE(WaitForSessions(daemon(), 0));
 }
 
-TEST_F(SessionLife, ATriggerSavesWhatLedUpToIt) {
+TEST_F(HostSessionLife, ATriggerSavesWhatLedUpToIt) {
   StartDaemon({.config = fmt::format("state_directory = '{}'", temp_.Path("state"))});
   Stepper target(kPlainUser);
   const std::string spec = temp_.Write("spec.toml", fmt::format(R"(
@@ -202,7 +202,7 @@ TEST_F(SessionLife, ATriggerSavesWhatLedUpToIt) {
   EXPECT_TRUE(saved(kPlainUser).empty());
 }
 
-TEST_F(SessionLife, SnapshotsStayUnderTheirCapOnDisk) {
+TEST_F(HostSessionLife, SnapshotsStayUnderTheirCapOnDisk) {
   StartDaemon({.config = fmt::format("state_directory = '{}'", temp_.Path("state"))});
   const GatedWorkload target(kRoot, "lseek_loop", {});
   const std::string spec =
@@ -215,11 +215,12 @@ TEST_F(SessionLife, SnapshotsStayUnderTheirCapOnDisk) {
   EXPECT_THAT(listed.out, HasSubstr(newest.substr(0, newest.size() - 1)));
 }
 
-TEST_F(SessionLife, ASnapshotOverAPlainUsersShareOfTheDiskIsNotWrittenToItsEnd) {
+TEST_F(HostSessionLife, ASnapshotOverAPlainUsersShareOfTheDiskIsNotWrittenToItsEnd) {
   StartDaemon(
       {.config = fmt::format("state_directory = '{}'\nrecordings = '64K'", temp_.Path("state"))});
   const GatedWorkload steady(kPlainUser, "lseek_loop", {});
-  GatedWorkload busy(kPlainUser, "lseek_loop", {"100000"});
+  // So many that the history is far larger than either share, however well it compresses.
+  GatedWorkload busy(kPlainUser, "lseek_loop", {"500000"});
   const std::string pids = steady.pid_text() + "," + busy.pid_text();
   ASSERT_EQ(Ctl(kPlainUser, {"trace", "-e", kLseek, "-p", pids, "--detach", "big"}).status, 0);
   busy.RunToEnd();
@@ -260,7 +261,7 @@ TEST_F(HostSessionLife, AUnitThatNeverRanIsAnError) {
   EXPECT_THAT(outcome.err, HasSubstr("unit tracerd-test-absent was never seen running"));
 }
 
-TEST_F(SessionLife, AReloadKeepsUnchangedStandingSessions) {
+TEST_F(HostSessionLife, AReloadKeepsUnchangedStandingSessions) {
   const GatedWorkload target(kRoot, "lseek_loop", {});
   const auto standing = [&](const std::string& name) {
     return fmt::format(

@@ -338,6 +338,8 @@ TEST_F(HostStat, EveryListedCounterCanBeCounted) {
 }
 
 TEST_F(GuestStat, ACgroupCountsItsSubtreeAndEndsWithIt) {
+  // New cgroups get the perf_event controller only once some controller has been enabled.
+  ASSERT_EQ(WriteFile("/sys/fs/cgroup/cgroup.subtree_control", "+pids"), OkStatus());
   const std::string group = "/sys/fs/cgroup/stat-test";
   std::filesystem::create_directories(group + "/child");
   Toucher inside(kRoot);

@@ -226,8 +226,14 @@ TEST_F(HostTraceEvents, ASnapshotHasTheEventsThatWereStillToBeUnwound) {
   for (size_t writes = 1; writes <= 5; ++writes) {
     server.Write("call 1\n");
     ASSERT_TRUE(server.WaitForOut(fmt::format("done {}\n", writes)));
-    const Outcome snapshot = Ctl(kPlainUser, {"session", "snapshot", "writes", "--format", "json"});
-    EXPECT_EQ(RowsOfType(snapshot.out, "event").size(), writes) << snapshot;
+    const auto events = [&] {
+      return RowsOfType(Ctl(kPlainUser, {"session", "snapshot", "writes", "--format", "json"}).out,
+                        "event")
+          .size();
+    };
+    // A snapshot waits two seconds at most, and the first stack needs the symbols to be read.
+    if (writes == 1) ASSERT_TRUE(WaitUntil([&] { return events() == 1; }));
+    EXPECT_EQ(events(), writes);
   }
 }
 

@@ -71,7 +71,11 @@ func takeSignals() {
 
 func main() {
 	runtime.LockOSThread()
-	for _, work := range []func(){readClock, onSystemStack, inC, throughC, takeSignals} {
+	for _, work := range []func(){readClock, onSystemStack, inC, throughC} {
 		repeat(work)
+	}
+	// Nearly all of a signal's time is the kernel's, so it takes longer to catch the handler.
+	for i := 0; i < 8; i++ {
+		repeat(takeSignals)
 	}
 }

@@ -2,8 +2,15 @@
 // "START LENGTH" of the mapping, and sleeps once, so that there is a context switch to count.
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "tests/workloads/workload.h"
+
+static long Sleeps(void) {
+  struct rusage usage;
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_nvcsw;
+}
 
 int main(int argc, char** argv) {
   const long pages = NumberArgument(argc, argv, 1, 50000);
@@ -18,7 +25,8 @@ int main(int argc, char** argv) {
   for (long i = pages / 2; i < pages; ++i) {
     Require(read(zero, memory + i * page_size, 1) == 1, "read");
   }
-  usleep(1000);
+  // If the machine is held up, a sleep can be over before the task has left its CPU.
+  for (const long before = Sleeps(); Sleeps() == before;) usleep(1000);
   printf("%p %ld\n", (void*)memory, length);
   return 0;
 }

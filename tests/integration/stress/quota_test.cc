@@ -197,6 +197,8 @@ TEST_F(HostManyUsers, ShareAServerOnceThereAreMoreThan32) {
 TEST_F(HostManyUsers, CannotKeepOutANamedUserOfScopeHostWhoHasNotCalledYet) {
   StartDaemon({.config = "access.host = ['nobody', 'root']\nlimits.total.connections = 32"});
   ASSERT_EQ(Ctl(kOtherUser, {"session", "list"}).status, 0);
+  // That call counts as a connection until its thread has ended.
+  ASSERT_TRUE(WaitUntil([&] { return ThreadsNamed(daemon().pid(), "call") == 0; }));
   std::vector<Fd> sockets;
   for (uid_t uid = 60000; uid < 60032; ++uid) sockets.push_back(SocketAs({uid}, daemon()));
   EXPECT_EQ(Ctl(kOtherUser, {"session", "list"}).status, 1);
