@@ -183,6 +183,7 @@ void SampleStacks::Add(const PerfSample& sample, const AddressSpace& space, Stac
   }
   if (options_.user && options_.unwind != StackOptions::kLeafOnly) {
     stack.runtime = runtimes_->Of(space, sample.time_ns);
+    stack.time_ns = sample.time_ns;
   }
   stack.in_kernel = sample.in_kernel;
   stack.hidden_kernel = options_.kernel && sample.in_kernel && stack.kernel_chain.empty();

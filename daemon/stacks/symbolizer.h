@@ -70,6 +70,7 @@ struct StackSample {
 
   // The managed runtime in the sample's process, if it has one, and what it keeps about the sample.
   ProcessRuntime* runtime = nullptr;
+  uint64_t time_ns = 0;
   std::vector<RuntimeMark> marks;
   // With a runtime: the stack pointer in each of the frames, until the runtime has added its own.
   std::vector<uint64_t> stack_pointers;

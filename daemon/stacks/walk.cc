@@ -64,7 +64,8 @@ bool Walk::ResumeAboveCut() {
   const Architecture& cpu = *thread->architecture;
   const uint64_t stack_pointer = thread->registers.get(cpu.stack_pointer);
   const uint64_t skipped = stack_pointer - sample.thread.registers.get(cpu.stack_pointer);
-  if (stack_pointer <= last_stack_pointer_ || skipped > sample.stack.size()) return false;
+  if (skipped <= skipped_bytes_ || skipped > sample.stack.size()) return false;
+  skipped_bytes_ = skipped;
   first_cut_ = first_cut_.value_or(sample.end);
   unwinder_ = Unwinder(*thread, sample.stack.substr(skipped));
   unwinder_.ReplaceReturnAddress(thread->registers.get(cpu.program_counter));

@@ -49,6 +49,8 @@ class Walk {
   uint64_t last_stack_pointer_;
   // Set once the walk has skipped a part of the stack.
   std::optional<v1::Stack::End> first_cut_;
+  // Where in the copy it last resumed. That may lie below a frame that a bad step has led to.
+  uint64_t skipped_bytes_ = 0;
   bool passed_signal_ = false;
   bool last_step_was_inferred_ = false;
   bool used_inference_ = false;

@@ -144,6 +144,14 @@ UnwindStep Unwinder::StepByFramePointer() {
   return UnwindStep::kMoved;
 }
 
+void Unwinder::MoveToCaller(uint64_t return_address, uint64_t stack_pointer,
+                            uint64_t frame_pointer) {
+  registers_.KeepOnly(0);
+  registers_.Set(architecture_->frame_pointer, frame_pointer);
+  MoveTo(return_address, stack_pointer, /*interrupted=*/false);
+  came_by_frame_pointer_ = false;
+}
+
 void Unwinder::MoveTo(uint64_t program_counter, uint64_t stack_pointer, bool interrupted) {
   program_counter &= architecture_->address_mask;
   registers_.Set(architecture_->program_counter, program_counter);

@@ -40,6 +40,8 @@ class Unwinder {
   UnwindStep Step(const UnwindRule& rule);
   // For code that has no rule, such as a JIT's.
   UnwindStep StepByFramePointer();
+  // For a frame that a runtime has unwound itself.
+  void MoveToCaller(uint64_t return_address, uint64_t stack_pointer, uint64_t frame_pointer);
   bool came_by_frame_pointer() const { return came_by_frame_pointer_; }
   // The frame-pointer chain has ended in 0. That is the stack's root only in code that always keeps
   // frame pointers.

@@ -53,6 +53,8 @@ class DecoderClient {
   // Why no more questions are answered, if that is so.
   const Status& failure() const { return failure_; }
   pid_t pid() const { return process_.pid(); }
+  // Changes when the frames of earlier answers have come to mean nothing.
+  uint64_t generation() const { return generation_; }
   size_t bytes() const { return bytes_; }
 
  private:

@@ -1,0 +1,175 @@
+#include "daemon/stacks/runtimes/jvm/known_code.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/units.h"
+
+namespace tracerd::inline stacks {
+namespace {
+
+constexpr size_t kMaxBytes = 8 * kMiB;
+// A process that has freed nothing for this long is taken not to have done so just before it ended.
+constexpr uint64_t kCalmNs = 2 * kSecond;
+// The VM notes the wall clock a little before its own clock starts.
+constexpr uint64_t kClockDoubtNs = 50 * kMillisecond;
+constexpr RuntimeQuestion kFreeCountsQuestion = {jvm::kFreeCounts};
+
+bool IsMethod(const KnownJavaCode::Owner& owner) { return owner.check[0] == jvm::kMethodIdentity; }
+
+}  // namespace
+
+void KnownJavaCode::StartBatch() {
+  ++batch_;
+  found_stale_entry_ = false;
+  unchecked_.clear();
+  queued_checks_ = 0;
+  new_owners_.clear();
+  const bool names_are_gone =
+      std::exchange(generation_, decoder_.generation()) != decoder_.generation();
+  if (names_are_gone || bytes_ > kMaxBytes) {
+    entries_.clear();
+    owners_.clear();
+    bytes_ = 0;
+  }
+}
+
+void KnownJavaCode::FindCodeCache() {
+  const std::vector<uint64_t>& bounds = decoder_.Get({jvm::kCodeCache}).words;
+  if (bounds.size() != 2) return;
+  cache_start_ = bounds[0];
+  cache_end_ = bounds[1];
+}
+
+const KnownJavaCode::Entry* KnownJavaCode::Find(const RuntimeQuestion& question, bool& pending) {
+  const auto known = entries_.find(question);
+  if (known != entries_.end() && known->second.facts.identity == known->second.owner->identity) {
+    Use(*known->second.owner);
+    return &known->second;
+  }
+  const KnownAnswer* answer = decoder_.Find(question);
+  pending = pending || answer == nullptr;
+  return answer != nullptr ? Adopt(question, *answer) : nullptr;
+}
+
+const KnownJavaCode::Entry* KnownJavaCode::Adopt(const RuntimeQuestion& question,
+                                                 const KnownAnswer& answer) {
+  std::optional<jvm::CodeFacts> facts;
+  RuntimeQuestion check = {jvm::kMethodIdentity, question[1]};
+  if (question[0] == jvm::kBytecode) {
+    if (!answer.words.empty()) facts = {.identity = answer.words[0]};
+  } else if (facts = jvm::CodeFactsFrom(answer.words); facts) {
+    check = {jvm::kBlobIdentity, facts->blob, facts->kind == jvm::CodeFacts::kCompiled};
+  }
+  if (!facts || facts->identity == 0) return nullptr;
+
+  Owner& owner = owners_[check[1]];
+  if (owner.identity != facts->identity) {
+    // The memory has changed hands while this batch was being read.
+    if (owner.seen_in_batch == batch_ && owner.identity != 0) return nullptr;
+    NoteIdentity(owner, facts->identity);
+    owner.check = check;
+    owner.holds_from_ns = kNever;
+    new_owners_.emplace_back(&owner, facts->compile_id);
+  }
+  owner.seen_in_batch = batch_;
+  owner.seen_ns = NowNs();
+  Use(owner);
+  bytes_ +=
+      sizeof question + sizeof(Entry) + sizeof(Owner) + sizeof(CodeAddress) * answer.frames.size();
+  return &(entries_[question] = {*facts, answer.frames, &owner});
+}
+
+void KnownJavaCode::Use(Owner& owner) {
+  if (std::exchange(owner.used_in_batch, batch_) != batch_) unchecked_.push_back(&owner);
+}
+
+// A method is freed only with its class, and that is counted.
+bool KnownJavaCode::NeedsCheck(const Owner& owner) const {
+  if (owner.seen_in_batch == batch_) return false;
+  return !IsMethod(owner) || !counts_ || !counts_->are_kept || owner.seen_ns < methods_freed_ns_;
+}
+
+void KnownJavaCode::QueueChecks() {
+  if (unchecked_.empty()) return;
+  for (; queued_checks_ < unchecked_.size(); ++queued_checks_) {
+    const Owner& owner = *unchecked_[queued_checks_];
+    if (NeedsCheck(owner)) decoder_.Find(owner.check);
+  }
+  decoder_.Find(kFreeCountsQuestion);
+}
+
+void KnownJavaCode::Check() {
+  if (unchecked_.empty() && new_owners_.empty()) return;
+  QueueChecks();
+  if (std::exchange(counted_in_batch_, batch_) != batch_) {
+    const auto counts = jvm::FreeCountsFrom(decoder_.Get(kFreeCountsQuestion).words);
+    is_readable_ = counts.has_value();
+    if (counts) NoteFreeCounts(*counts);
+    // If classes have been unloaded, methods need checks too.
+    queued_checks_ = 0;
+    QueueChecks();
+  }
+  queued_checks_ = 0;
+  for (Owner* owner : std::exchange(unchecked_, {})) {
+    if (!NeedsCheck(*owner)) continue;
+    const std::vector<uint64_t>& words = decoder_.Get(owner->check).words;
+    if (is_readable_ && !words.empty()) {
+      // Whatever has taken its place gets an identity when it is adopted.
+      NoteIdentity(*owner, words[0] == owner->identity ? words[0] : 0);
+    } else if (FreedNs(*owner) != 0 && NowNs() - FreedNs(*owner) < kCalmNs) {
+      owner->holds_from_ns = kNever;
+    }
+  }
+  DateNewOwners();
+}
+
+void KnownJavaCode::NoteFreeCounts(const jvm::FreeCounts& counts) {
+  uint64_t freed_ns = NowNs();
+  if (!counts_) {
+    const uint64_t ended_ns = counts.last_collection_ms * kMillisecond - WallOffsetNs();
+    freed_ns = std::min(freed_ns, ended_ns + kClockDoubtNs);
+  }
+  const jvm::FreeCounts before = std::exchange(counts_, counts).value_or(jvm::FreeCounts());
+  if (counts.methods != before.methods) methods_freed_ns_ = freed_ns;
+  if (counts.code != before.code) code_freed_ns_ = freed_ns;
+}
+
+void KnownJavaCode::NoteIdentity(Owner& owner, uint64_t identity) {
+  const uint64_t now_ns = NowNs();
+  if (owner.identity != 0 && owner.identity != identity) {
+    found_stale_entry_ = found_stale_entry_ || owner.used_in_batch == batch_;
+    // Not all freeing is counted. If what was just in use is gone, this is the sign of it.
+    if (owner.seen_in_batch + 1 >= batch_) FreedNs(owner) = now_ns;
+  }
+  owner.identity = identity;
+  owner.seen_in_batch = batch_;
+  owner.seen_ns = now_ns;
+}
+
+uint64_t& KnownJavaCode::FreedNs(const Owner& owner) {
+  return IsMethod(owner) ? methods_freed_ns_ : code_freed_ns_;
+}
+
+void KnownJavaCode::DateNewOwners() {
+  uint64_t newest = newest_compile_id_;
+  for (const auto& [owner, compile_id] : std::exchange(new_owners_, {})) {
+    owner->holds_from_ns = FreedNs(*owner);
+    if (!IsMethod(*owner) && compile_id <= newest_compile_id_) {
+      // Stubs, which have no id, are nearly all as old as the process.
+      owner->holds_from_ns = std::min(code_freed_ns_, compile_id != 0 ? newest_compile_ns_ : 0);
+    }
+    newest = std::max(newest, compile_id);
+  }
+  if (std::exchange(newest_compile_id_, newest) != newest) newest_compile_ns_ = NowNs();
+}
+
+const KnownJavaCode::Entry* KnownJavaCode::NameAt(const RuntimeQuestion& question,
+                                                  uint64_t time_ns) const {
+  const auto known = entries_.find(question);
+  if (known == entries_.end()) return nullptr;
+  const Entry& entry = known->second;
+  const bool holds = entry.facts.identity == entry.owner->identity &&
+                     time_ns >= entry.owner->holds_from_ns && !entry.frames.empty();
+  return holds ? &entry : nullptr;
+}
+
+}  // namespace tracerd::inline stacks
