@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "client/cli/exit_status.h"
+#include "client/cli/habits.h"
 #include "client/cli/parser.h"
 #include "client/cli/terminal.h"
 #include "client/connection/connection.h"
@@ -42,9 +43,10 @@ StatusOr<int> Dispatch(const std::vector<std::string>& words, Arguments& argumen
   const std::vector<Option> options =
       JoinOptions({verb->options ? verb->options() : std::vector<Option>(), common});
   // As in perf, "--" may be left out where a word can only be the command.
-  RETURN_IF_ERROR(
-      ParseWords(rest, options, verb->takes_command && verb->operands.empty(), arguments));
+  RETURN_IF_ERROR(ParseWords(rest, WithHabits(*verb, options),
+                             verb->takes_command && verb->operands.empty(), arguments));
   if (arguments.Has("help")) return Print(VerbHelp(*verb, options));
+  RETURN_IF_ERROR(TranslateHabits(*verb, options, arguments));
   if (!verb->takes_command) {
     arguments.operands.insert(arguments.operands.end(), arguments.command.begin(),
                               arguments.command.end());

@@ -2,6 +2,7 @@
 
 #include <getopt.h>
 
+#include "client/cli/habits.h"
 #include "lib/base/text.h"
 #include "lib/formats/text_table.h"
 
@@ -10,6 +11,10 @@ namespace {
 
 constexpr int kFirstLongCode = 256;
 constexpr int kOperandCode = 1;
+// In the order of Question.
+constexpr std::string_view kQuestions[] = {
+    "Where does the time go?", "What is it doing, and how often?", "What is in this file?",
+    "How do I keep measuring?", "What can I measure here?"};
 
 Status UnknownOption(std::string_view word, const std::vector<Option>& options) {
   std::vector<std::string> names;
@@ -32,6 +37,27 @@ StatusOr<const Option*> OptionFor(int code, std::string_view word,
     if (code == option.letter || (code == kFirstLongCode + i++ && spelled_out)) return &option;
   }
   return UnknownOption(word, options);
+}
+
+// `-p 1 2`, which is what `-p $(pidof x)` becomes.
+bool IsFurtherId(const Option& option, const char* word) {
+  return (option.name == "pid" || option.name == "tid") && word != nullptr &&
+         ParseInteger<uint32_t>(word).has_value();
+}
+
+std::string VerbsHelp() {
+  const std::vector<const Verb*> verbs = SortedVerbs();
+  size_t width = 0;
+  for (const Verb* verb : verbs) width = std::max(width, verb->name.size());
+  std::string text = "Verbs:\n";
+  for (size_t question = 0; question < std::size(kQuestions); ++question) {
+    text += fmt::format(" {}\n", kQuestions[question]);
+    for (const Verb* verb : verbs) {
+      if (verb->question != static_cast<Question>(question)) continue;
+      text += fmt::format("  {:{}}  {}\n", verb->name, width, verb->summary);
+    }
+  }
+  return text;
 }
 
 std::string OptionsHelp(const std::vector<Option>& options) {
@@ -61,6 +87,9 @@ StatusOr<const Verb*> FindVerb(std::string_view name) {
   for (const Verb* verb : SortedVerbs()) {
     if (verb->name == name) return verb;
     names.push_back(verb->name);
+  }
+  if (const std::string_view meant = CommandMeantBy(name); !meant.empty()) {
+    return Invalid("unknown verb '{}'; here that is `tracerctl {}`", name, meant);
   }
   const std::string hint = DidYouMean(name, names);
   return Invalid("unknown verb '{}'{}", name,
@@ -93,21 +122,20 @@ Status ParseWords(const std::vector<std::string>& words, const std::vector<Optio
     }
     ASSIGN_OR_RETURN(const Option* option, OptionFor(code, argv[at], options));
     arguments.options.push_back({option->name, option->value.empty() ? "" : optarg});
+    while (IsFurtherId(*option, argv[optind])) {
+      arguments.options.push_back({option->name, argv[optind++]});
+    }
   }
   arguments.command.assign(words.begin() + (optind - 1), words.end());
   return OkStatus();
 }
 
 std::string ProgramHelp(const std::vector<Option>& options) {
-  TextTable verbs({{}, {}});
-  for (const Verb* verb : SortedVerbs()) verbs.AddRow({"  " + verb->name, verb->summary});
-  Output out;
-  verbs.Write(out);
   return fmt::format(
       "Usage: tracerctl [OPTIONS] VERB [OPTIONS] [TARGET]\n"
       "Traces, profiles and counts through tracerd. `tracerctl VERB --help` describes a verb.\n\n"
-      "Verbs:\n{}\n{}",
-      out.contents(), OptionsHelp(options));
+      "{}\n{}",
+      VerbsHelp(), OptionsHelp(options));
 }
 
 std::string VerbHelp(const Verb& verb, const std::vector<Option>& options) {

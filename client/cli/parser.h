@@ -5,7 +5,7 @@
 
 namespace tracerd::inline cli {
 
-// In the order in which help lists them.
+// By name.
 std::vector<const Verb*> SortedVerbs();
 StatusOr<const Verb*> FindVerb(std::string_view name);
 

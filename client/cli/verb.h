@@ -11,6 +11,15 @@
 
 namespace tracerd::inline cli {
 
+// What a verb answers. --help groups the verbs by it, in this order.
+enum class Question {
+  kWhereIsTheTime,
+  kWhatIsItDoing,
+  kWhatWasRecorded,
+  kWhatKeepsRunning,
+  kWhatWorksHere
+};
+
 struct Verb {
   std::string name;
   std::string summary;
@@ -24,6 +33,7 @@ struct Verb {
   std::function<std::vector<Option>()> options;
   // Returns the exit status. An error is printed, and exits with 2 if it is Invalid, else with 1.
   std::function<StatusOr<int>(const Arguments&)> run;
+  Question question = Question::kWhatIsItDoing;
 };
 
 }  // namespace tracerd::inline cli

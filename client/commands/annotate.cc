@@ -4,6 +4,7 @@
 
 #include "client/cli/terminal.h"
 #include "client/cli/verb.h"
+#include "client/commands/default_recording.h"
 #include "client/reports/annotate/listing_writer.h"
 #include "client/reports/annotate/selection.h"
 #include "client/reports/profile/cells.h"
@@ -18,7 +19,8 @@ constexpr std::string_view kFileMark = "# tracerctl annotate: ";
 
 std::vector<Option> AnnotateOptions() {
   return JoinOptions(
-      {{{"source", 0, "", "show source lines (the default, where they can be found)"},
+      {{InputOption(),
+        {"source", 0, "", "show source lines (the default, where they can be found)"},
         {"asm", 0, "", "show instructions; with --source, each under its line"},
         {"disassembler-style", 'M', "STYLE", "for x86: att (default) or intel"},
         {"search-dirs", 0, "DIR,...", "look here for sources that have moved"},
@@ -128,7 +130,8 @@ Status CheckUsage(const Arguments& arguments) {
   return OkStatus();
 }
 
-StatusOr<int> RunAnnotate(const Arguments& arguments) {
+StatusOr<int> RunAnnotate(const Arguments& given) {
+  const Arguments arguments = WithInputFirst(given);
   RETURN_IF_ERROR(CheckUsage(arguments));
   ASSIGN_OR_RETURN(const ProfileSettings settings, ParseProfileSettings(arguments));
   ASSIGN_OR_RETURN(const auto style, arguments.Choice("disassembler-style", {"att", "intel"}));
@@ -169,10 +172,11 @@ StatusOr<int> RunAnnotate(const Arguments& arguments) {
 
 const Registered<Verb> kAnnotate({.name = "annotate",
                                   .summary = "show source lines or instructions with their samples",
-                                  .operands = "FILE.tracer [FUNCTION...]",
+                                  .operands = "[FILE [FUNCTION...]]",
                                   .input_files = 1,
                                   .options = AnnotateOptions,
-                                  .run = RunAnnotate});
+                                  .run = RunAnnotate,
+                                  .question = Question::kWhatWasRecorded});
 
 }  // namespace
 }  // namespace tracerd::inline commands

@@ -75,6 +75,7 @@ const Registered<Verb> kDescribe({
     .operands = "EVENT...",
     .options = [] { return OutputOptions(TableFormats()); },
     .run = RunDescribe,
+    .question = Question::kWhatWorksHere,
 });
 
 }  // namespace

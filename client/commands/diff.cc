@@ -52,12 +52,14 @@ StatusOr<int> RunDiff(const Arguments& arguments) {
   return 0;
 }
 
-const Registered<Verb> kDiff({.name = "diff",
-                              .summary = "compare two recorded profiles, function by function",
-                              .operands = "BEFORE.tracer AFTER.tracer",
-                              .input_files = 2,
-                              .options = DiffOptions,
-                              .run = RunDiff});
+const Registered<Verb> kDiff(
+    {.name = "diff",
+     .summary = "compare two recordings or perf.data files, function by function",
+     .operands = "BEFORE AFTER",
+     .input_files = 2,
+     .options = DiffOptions,
+     .run = RunDiff,
+     .question = Question::kWhatWasRecorded});
 
 }  // namespace
 }  // namespace tracerd::inline commands

@@ -35,7 +35,8 @@ const Registered<Verb> kDoctor(
     {.name = "doctor",
      .summary = "say what works on this host for you, what does not, and the cure",
      .options = Listing::Options,
-     .run = Doctor});
+     .run = Doctor,
+     .question = Question::kWhatWorksHere});
 
 }  // namespace
 }  // namespace tracerd::inline commands

@@ -150,7 +150,8 @@ const Registered<Verb> kLatency({.name = "latency",
                                  .operands = "FUNC...",
                                  .takes_command = true,
                                  .options = LatencyOptions,
-                                 .run = RunLatency});
+                                 .run = RunLatency,
+                                 .question = Question::kWhereIsTheTime});
 
 const Registered<Verb> kCalls({.name = "calls",
                                .summary = "count calls, for each function and each caller",

@@ -55,7 +55,8 @@ const Registered<Verb> kList({.name = "list",
                               .operands = fmt::format("[{}] [PATTERN]",
                                                       fmt::join(kCategories, "|")),
                               .options = Listing::Options,
-                              .run = List});
+                              .run = List,
+                              .question = Question::kWhatWorksHere});
 
 }  // namespace
 }  // namespace tracerd::inline commands

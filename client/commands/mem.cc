@@ -45,7 +45,8 @@ const Registered<Verb> kMem({.name = "mem",
                              .summary = "sample data addresses, and find the hot pages",
                              .takes_command = true,
                              .options = MemOptions,
-                             .run = RunMem});
+                             .run = RunMem,
+                             .question = Question::kWhereIsTheTime});
 
 }  // namespace
 }  // namespace tracerd::inline commands

@@ -64,7 +64,8 @@ const Registered<Verb> kMetrics(
                {"watch", 0, "", "print them again every 5 seconds"},
                {"interval", 'I', "TIME", "print them again at this interval"}};
          },
-     .run = ShowMetrics});
+     .run = ShowMetrics,
+     .question = Question::kWhatKeepsRunning});
 
 }  // namespace
 }  // namespace tracerd::inline commands

@@ -1,5 +1,6 @@
 // tracerctl profile: sample stacks, and report where the time went.
 #include "client/commands/archive.h"
+#include "client/commands/default_recording.h"
 #include "client/commands/measure.h"
 #include "client/commands/sampling_options.h"
 
@@ -19,11 +20,28 @@ StatusOr<int> RunProfile(const Arguments& arguments) {
   return Measure(arguments, std::move(measurement));
 }
 
+StatusOr<int> RunRecord(const Arguments& given) {
+  if (given.Has("output") || given.Has("detach") || given.Has("print-spec"))
+    return RunProfile(given);
+  Arguments arguments = given;
+  arguments.options.push_back({"output", "-"});
+  arguments.options.push_back({"output", kDefaultRecording});
+  return RunProfile(arguments);
+}
+
 const Registered<Verb> kProfile({.name = "profile",
                                  .summary = "sample stacks, and report where the time went",
                                  .takes_command = true,
                                  .options = ProfileOptions,
-                                 .run = RunProfile});
+                                 .run = RunProfile,
+                                 .question = Question::kWhereIsTheTime});
+
+const Registered<Verb> kRecord({.name = "record",
+                                .summary = "profile, and without -o also save it as profile.tracer",
+                                .takes_command = true,
+                                .options = ProfileOptions,
+                                .run = RunRecord,
+                                .question = Question::kWhereIsTheTime});
 
 }  // namespace
 }  // namespace tracerd::inline commands

@@ -80,7 +80,8 @@ const Registered<Verb> kRecording(
      .summary = "list, fetch and delete what triggers and snapshots saved on the host",
      .operands = "list|fetch|delete [NAME]",
      .options = Listing::Options,
-     .run = Recording});
+     .run = Recording,
+     .question = Question::kWhatKeepsRunning});
 
 }  // namespace
 }  // namespace tracerd::inline commands

@@ -2,7 +2,9 @@
 
 #include "client/cli/terminal.h"
 #include "client/cli/verb.h"
+#include "client/commands/default_recording.h"
 #include "client/commands/time_bound.h"
+#include "client/reports/perf/perf_input.h"
 #include "client/reports/pipeline.h"
 #include "client/reports/readings.h"
 #include "lib/formats/utc_time.h"
@@ -62,24 +64,13 @@ Status ApplyWindow(const Arguments& arguments, const std::string& path, Pipeline
   if (!arguments.Has("since") && !arguments.Has("until")) return OkStatus();
   SpanFinder finder;
   RETURN_IF_ERROR(ReplayRecording(path, finder).status());
-  const auto bound = [&](const std::string& option, TimeBound otherwise) -> StatusOr<TimeBound> {
-    if (!arguments.Has(option)) return otherwise;
-    auto time_ns = ParseTimeBound(arguments.Text(option), finder.span);
-    return time_ns.ok() ? time_ns : WithContext(time_ns.status(), "--" + option);
-  };
-  ASSIGN_OR_RETURN(const TimeBound since_ns, bound("since", 0));
-  ASSIGN_OR_RETURN(const TimeBound until_ns, bound("until", kNever));
-  if (arguments.Has("since") && arguments.Has("until") && since_ns >= until_ns)
-    return Invalid("--since must be before --until");
-  const auto on_clock = [](TimeBound time_ns) {
-    return static_cast<uint64_t>(std::clamp<TimeBound>(time_ns, 0, kNever));
-  };
-  RETURN_IF_ERROR(pipeline.SetWindow(on_clock(since_ns), on_clock(until_ns)));
-  ASSIGN_OR_RETURN(const bool has_rows,
-                   HasRowsBetween(path, on_clock(since_ns), on_clock(until_ns)));
+  ASSIGN_OR_RETURN(const TimeBounds bounds, ParseTimeBounds(arguments, finder.span));
+  const TimeWindow window = bounds.OnClock();
+  pipeline.SetWindow(window);
+  ASSIGN_OR_RETURN(const bool has_rows, HasRowsBetween(path, window.since_ns, window.until_ns));
   if (has_rows) return OkStatus();
   const RecordedSpan& span = finder.span;
-  const bool is_outside = since_ns > span.end_ns || until_ns < span.start_ns;
+  const bool is_outside = bounds.since_ns > span.end_ns || bounds.until_ns < span.start_ns;
   return Failed("the recording {} that time: it runs from {} to {}{}",
                 is_outside ? "does not cover" : "has no rows in",
                 UtcTime(span.start_ns + span.wall_offset_ns),
@@ -89,9 +80,16 @@ Status ApplyWindow(const Arguments& arguments, const std::string& path, Pipeline
                     : "");
 }
 
-StatusOr<int> Report(const Arguments& arguments) {
-  if (arguments.operands.size() != 1) return Invalid("give one recording, such as trace.tracer");
-  const std::string& path = arguments.operands.front();
+StatusOr<int> Report(const Arguments& given) {
+  const Arguments arguments = WithInputFirst(given);
+  if (arguments.operands.size() != 1) {
+    return Invalid("give one recording, such as trace.tracer or perf.data");
+  }
+  ASSIGN_OR_RETURN(BinarySearch search, BinarySearch::Parse(arguments, /*is_recording=*/true));
+  BinaryFinder finder(std::move(search));
+  ASSIGN_OR_RETURN(const RecordingInput input, OpenAsRecording(arguments.operands.front(), finder,
+                                                               TracepointRowsFor(arguments)));
+  const std::string& path = input.path;
   ASSIGN_OR_RETURN(const auto recording, RecordingReader::Open(path));
   ASSIGN_OR_RETURN(const auto pipeline, Pipeline::Create(arguments, recording->shape()));
   pipeline->SetIsRecording();
@@ -116,19 +114,37 @@ StatusOr<int> Report(const Arguments& arguments) {
   return 0;
 }
 
+StatusOr<int> Script(const Arguments& given) {
+  Arguments arguments = given;
+  if (!given.Has("format") && !given.Has("view")) {
+    arguments.options.push_back({"format", FormatName(Format::kPerfScript)});
+  }
+  return Report(arguments);
+}
+
 std::vector<Option> Options() {
   return JoinOptions(
-      {{{"since", 0, "TIME", "from 5s after the start, -5s before the end, or a wall-clock time"},
+      {{InputOption(),
+        {"since", 0, "TIME", "from 5s after the start, -5s before the end, or a wall-clock time"},
         {"until", 0, "TIME", "up to such a time"}},
        ReportOptions()});
 }
 
 const Registered<Verb> kReport({.name = "report",
-                                .summary = "show a recording; needs no daemon",
-                                .operands = "FILE.tracer",
+                                .summary = "show a recording, or a perf.data file; needs no daemon",
+                                .operands = "[FILE]",
                                 .input_files = 1,
                                 .options = Options,
-                                .run = Report});
+                                .run = Report,
+                                .question = Question::kWhatWasRecorded});
+
+const Registered<Verb> kScript({.name = "script",
+                                .summary = "list a file's samples and events as `perf script` does",
+                                .operands = "[FILE]",
+                                .input_files = 1,
+                                .options = Options,
+                                .run = Script,
+                                .question = Question::kWhatWasRecorded});
 
 }  // namespace
 }  // namespace tracerd::inline commands

@@ -23,7 +23,8 @@ const Registered<Verb> kRun({.name = "run",
                              .input_files = 1,
                              .takes_command = true,
                              .options = [] { return MeasureOptions({}); },
-                             .run = RunSpec});
+                             .run = RunSpec,
+                             .question = Question::kWhatKeepsRunning});
 
 }  // namespace
 }  // namespace tracerd::inline commands

@@ -4,6 +4,7 @@
 #include "client/cli/verb.h"
 #include "client/commands/follow.h"
 #include "client/commands/session_stop.h"
+#include "client/commands/time_bound.h"
 #include "client/connection/each_host.h"
 #include "client/connection/patience.h"
 #include "client/reports/listing.h"
@@ -60,6 +61,23 @@ StatusOr<v1::Cursor> ParseCursor(const std::string& text) {
   return cursor;
 }
 
+bool HasWindow(const Arguments& arguments) {
+  return arguments.Has("since") || arguments.Has("until");
+}
+
+// Once the first header has come. What a time such as -5s counts back from is the present.
+Status ApplyWindow(const Arguments& arguments, Pipeline& pipeline) {
+  size_t first = 0;
+  while (!pipeline.progress(first).started) ++first;
+  const Progress& progress = pipeline.progress(first);
+  const RecordedSpan span{.start_ns = progress.time_ns,
+                          .end_ns = ClockNs(CLOCK_REALTIME) - progress.wall_offset_ns,
+                          .wall_offset_ns = progress.wall_offset_ns};
+  ASSIGN_OR_RETURN(const TimeBounds bounds, ParseTimeBounds(arguments, span));
+  pipeline.SetWindow(bounds.OnClock());
+  return OkStatus();
+}
+
 StatusOr<int> Attach(const Arguments& arguments, const std::string& name, bool until_now) {
   v1::WatchRequest request;
   request.set_session(name);
@@ -78,6 +96,7 @@ StatusOr<int> Attach(const Arguments& arguments, const std::string& name, bool u
   // The history alone is due at once.
   follow.duration_ns = until_now ? 1 : 0;
   follow.leave_after_ns = duration_ns;
+  if (HasWindow(arguments)) follow.on_header = [&] { return ApplyWindow(arguments, *pipeline); };
   auto status = FollowToTheEnd(follow);
   const Progress& progress = pipeline->progress(0);
   const std::string reason = progress.summary ? progress.summary->reason() : "";
@@ -118,6 +137,9 @@ StatusOr<int> Session(const Arguments& arguments) {
     return Invalid("'{}' is not one of {}{}", action, fmt::join(kActions, ", "),
                    DidYouMean(action, kActions));
   }
+  if (HasWindow(arguments) && action != "attach" && action != "snapshot") {
+    return Invalid("--since and --until go with `session attach` and `session snapshot`");
+  }
   if (action == "list" && operands.size() <= 2)
     return ListSessions(arguments, operands.size() == 2 ? operands[1] : "");
   if (operands.size() != 2)
@@ -126,7 +148,7 @@ StatusOr<int> Session(const Arguments& arguments) {
   if (action == "stop") return StopSession(arguments, name);
   if (arguments.Has("discard")) return Invalid("--discard goes with `session stop`");
   if (action == "attach") return Attach(arguments, name, arguments.Has("until-now"));
-  if (action == "snapshot" && WantsOutput(arguments)) {
+  if (action == "snapshot" && (WantsOutput(arguments) || HasWindow(arguments))) {
     return Attach(arguments, name, /*until_now=*/true);
   }
   if (WantsOutput(arguments))
@@ -137,12 +159,16 @@ StatusOr<int> Session(const Arguments& arguments) {
 }
 
 std::vector<Option> Options() {
-  return JoinOptions({{{"from-now", 0, "", "attach: skip the history"},
-                       {"until-now", 0, "", "attach: show the history, and leave"},
-                       {"cursor", 0, "CURSOR", "attach: go on from where an earlier attach left"},
-                       {"duration", 0, "TIME", "attach: leave after this long"},
-                       {"discard", 0, "", "stop: do not save the history on the host"}},
-                      ReportOptions()});
+  return JoinOptions(
+      {{{"from-now", 0, "", "attach: skip the history"},
+        {"until-now", 0, "", "attach: show the history, and leave"},
+        {"cursor", 0, "CURSOR", "attach: go on from where an earlier attach left"},
+        {"duration", 0, "TIME", "attach: leave after this long"},
+        {"since", 0, "TIME",
+         "attach, snapshot: from -5s (ago), 5s after the start, or a wall-clock time"},
+        {"until", 0, "TIME", "attach, snapshot: up to such a time"},
+        {"discard", 0, "", "stop: do not save the history on the host"}},
+       ReportOptions()});
 }
 
 const Registered<Verb> kSession(
@@ -150,7 +176,8 @@ const Registered<Verb> kSession(
      .summary = "list and control sessions; snapshot and stop give the result, here with -o",
      .operands = "list|attach|pause|resume|clear|snapshot|stop [NAME]",
      .options = Options,
-     .run = Session});
+     .run = Session,
+     .question = Question::kWhatKeepsRunning});
 
 }  // namespace
 }  // namespace tracerd::inline commands

@@ -1,5 +1,7 @@
 #include "client/commands/session_options.h"
 
+#include "client/cli/terminal.h"
+#include "client/commands/process_names.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/spec/toml.h"
@@ -10,9 +12,30 @@ namespace {
 // Enough to recognise the command, and well within what a request may hold.
 constexpr size_t kMaxCommandBytes = 4096;
 
+// Anything without a letter is a mistyped id.
+bool IsProcessName(std::string_view text) {
+  return text.find_first_not_of("0123456789+-. \t\r\n") != std::string_view::npos;
+}
+
+Status AddProcessesNamed(const Arguments& arguments, const std::string& name,
+                         google::protobuf::RepeatedField<uint32_t>* ids) {
+  if (arguments.Has("host")) {
+    return Invalid("-p {} finds processes on this host only; with --host give a pid or --unit",
+                   Printable(name));
+  }
+  ASSIGN_OR_RETURN(const std::vector<uint32_t> pids, ProcessesNamed(name));
+  PrintNote(fmt::format("-p {} is {}", Printable(name), fmt::join(pids, ",")));
+  ids->Add(pids.begin(), pids.end());
+  return OkStatus();
+}
+
 Status ParseIds(const Arguments& arguments, std::string_view option,
                 google::protobuf::RepeatedField<uint32_t>* ids) {
   for (const std::string& item : arguments.List(option)) {
+    if (option == "pid" && IsProcessName(item)) {
+      RETURN_IF_ERROR(AddProcessesNamed(arguments, item, ids));
+      continue;
+    }
     // `-p "$(pidof x)"` gives them with spaces between.
     for (const std::string_view word : Words(item)) {
       const auto id = ParseInteger<pid_t>(word);
@@ -87,23 +110,23 @@ Status ApplyKeep(std::string_view item, v1::SessionSpec& spec) {
 }  // namespace
 
 std::vector<Option> SessionOptions() {
-  return {
-      {"pid", 'p', "PID,...", "measure these processes, with all their threads and descendants"},
-      {"no-children", 0, "", "with -p or a command: leave out descendants, present and future"},
-      {"tid", 't', "TID,...", "measure these threads"},
-      {"cgroup", 'G', "CGROUP", "measure a cgroup v2 and those below it"},
-      {"unit", 0, "NAME", "measure a systemd unit; waits for it, and follows its restarts"},
-      {"container", 0, "ID", "measure a container"},
-      {"all-cpus", 'a', "", "measure the whole host"},
-      {"cpu", 'C', "CPUS", "only on these CPUs, such as 0,2-5; alone it means -a"},
-      {"duration", 0, "TIME", "stop after this long, such as 500ms, 10s or 2m"},
-      {"buffer-size", 0, "SIZE", "kernel buffer for each CPU, such as 16M; cpu0=8M sets one"},
-      {"detach", 0, "NAME", "leave the session running in the daemon"},
-      {"keep", 0, "TIME|SIZE", "how much history a detached session keeps, such as 30s or 64M"},
-      {"ttl", 0, "TIME", "remove a detached session after this long (default 24h)"},
-      {"paused", 0, "", "start paused, until `tracerctl session resume`"},
-      {"print-spec", 0, "",
-       "print the session as TOML, for `tracerctl run` or the config, and exit"}};
+  return {{"pid", 'p', "PID,...",
+           "measure these processes, by pid or name, with their threads and descendants"},
+          {"no-children", 0, "", "with -p or a command: leave out descendants, present and future"},
+          {"tid", 't', "TID,...", "measure these threads"},
+          {"cgroup", 'G', "CGROUP", "measure a cgroup v2 and those below it"},
+          {"unit", 0, "NAME", "measure a systemd unit; waits for it, and follows its restarts"},
+          {"container", 0, "ID", "measure a container"},
+          {"all-cpus", 'a', "", "measure the whole host"},
+          {"cpu", 'C', "CPUS", "only on these CPUs, such as 0,2-5; alone it means -a"},
+          {"duration", 0, "TIME", "stop after this long, such as 500ms, 10s or 2m"},
+          {"buffer-size", 0, "SIZE", "kernel buffer for each CPU, such as 16M; cpu0=8M sets one"},
+          {"detach", 0, "NAME", "leave the session running in the daemon"},
+          {"keep", 0, "TIME|SIZE", "how much history a detached session keeps, such as 30s or 64M"},
+          {"ttl", 0, "TIME", "remove a detached session after this long (default 24h)"},
+          {"paused", 0, "", "start paused, until `tracerctl session resume`"},
+          {"print-spec", 0, "",
+           "print the session as TOML, for `tracerctl run` or the config, and exit"}};
 }
 
 Status ApplySessionOptions(const Arguments& arguments, v1::SessionSpec& spec) {

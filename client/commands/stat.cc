@@ -7,10 +7,16 @@ namespace tracerd::inline commands {
 namespace {
 
 constexpr uint64_t kMaxRepeats = 1000;
+// What each further -d adds, as in perf.
+constexpr const char* kDetailedEvents[] = {
+    "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses",
+    "L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-load-misses",
+    "L1-dcache-prefetches,L1-dcache-prefetch-misses"};
 
 std::vector<Option> Options() {
   return JoinOptions({
       {{"event", 'e', "EVENTS", "what to count, as for perf stat; see `tracerctl list counters`"},
+       {"detailed", 'd', "", "also count caches; twice for TLBs, three times for prefetches"},
        {"interval-print", 'I', "TIME", "print the counts of each interval; a bare number is in ms"},
        {"interval", 0, "TIME", "the same as -I"},
        {"per-cpu", 'A', "", "a count for each CPU"},
@@ -51,10 +57,19 @@ StatusOr<size_t> Repeats(const Arguments& arguments, const v1::CountersSpec& spe
   return repeats;
 }
 
-StatusOr<int> Run(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(const v1::CountersSpec spec, MakeSpec(arguments));
+StatusOr<int> Run(const Arguments& given) {
+  Arguments arguments = given;
+  // The columns are for a program, so the command's own output must stay off stdout.
+  if (given.Has("field-separator") && !given.Has("format"))
+    arguments.options.push_back({"format", "csv"});
+  ASSIGN_OR_RETURN(v1::CountersSpec spec, MakeSpec(arguments));
   Measurement measurement;
   ASSIGN_OR_RETURN(measurement.repeats, Repeats(arguments, spec));
+  const size_t detail = std::min(arguments.All("detailed").size(), std::size(kDetailedEvents));
+  // The daemon chooses the default events, for a source that names none.
+  if (detail > 0 && spec.events().empty())
+    *measurement.spec.add_sources()->mutable_counters() = spec;
+  for (size_t level = 0; level < detail; ++level) spec.add_events(kDetailedEvents[level]);
   *measurement.spec.add_sources()->mutable_counters() = spec;
   return Measure(arguments, std::move(measurement));
 }

@@ -64,4 +64,24 @@ StatusOr<TimeBound> ParseTimeBound(std::string_view text, const RecordedSpan& sp
   return *wall_ns - span.wall_offset_ns;
 }
 
+TimeWindow TimeBounds::OnClock() const {
+  const auto on_clock = [](TimeBound time_ns) {
+    return static_cast<uint64_t>(std::clamp<TimeBound>(time_ns, 0, kNever));
+  };
+  return {on_clock(since_ns), on_clock(until_ns)};
+}
+
+StatusOr<TimeBounds> ParseTimeBounds(const Arguments& arguments, const RecordedSpan& span) {
+  const auto bound = [&](const std::string& option, TimeBound otherwise) -> StatusOr<TimeBound> {
+    if (!arguments.Has(option)) return otherwise;
+    auto time_ns = ParseTimeBound(arguments.Text(option), span);
+    return time_ns.ok() ? time_ns : WithContext(time_ns.status(), "--" + option);
+  };
+  ASSIGN_OR_RETURN(const TimeBound since_ns, bound("since", 0));
+  ASSIGN_OR_RETURN(const TimeBound until_ns, bound("until", kNever));
+  if (arguments.Has("since") && arguments.Has("until") && since_ns >= until_ns)
+    return Invalid("--since must be before --until");
+  return TimeBounds{since_ns, until_ns};
+}
+
 }  // namespace tracerd::inline commands

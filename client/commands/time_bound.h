@@ -4,7 +4,8 @@
 #include <cstdint>
 #include <string_view>
 
-#include "lib/base/status.h"
+#include "client/cli/arguments.h"
+#include "lib/stream/decoded_batch.h"
 
 namespace tracerd::inline commands {
 
@@ -21,5 +22,15 @@ using TimeBound = __int128;
 // "5s" is from the start and "-5s" from the end. A wall-clock time is "2026-03-01 14:05:09.5" or
 // "14:05:09", local unless it ends in Z or an offset such as +01:00, or "@SECONDS" from the epoch.
 StatusOr<TimeBound> ParseTimeBound(std::string_view text, const RecordedSpan& span);
+
+struct TimeBounds {
+  TimeBound since_ns = 0;
+  TimeBound until_ns = kNever;
+
+  TimeWindow OnClock() const;
+};
+
+// From the options --since and --until.
+StatusOr<TimeBounds> ParseTimeBounds(const Arguments& arguments, const RecordedSpan& span);
 
 }  // namespace tracerd::inline commands

@@ -61,7 +61,8 @@ const Registered<Verb> kTop(
                                SamplingOptions(),
                                SessionOptions()});
          },
-     .run = Top});
+     .run = Top,
+     .question = Question::kWhereIsTheTime});
 
 }  // namespace
 }  // namespace tracerd::inline commands

@@ -5,6 +5,7 @@
 #include "client/cli/verb.h"
 #include "lib/base/units.h"
 #include "lib/formats/json.h"
+#include "lib/perfdata/converter.h"
 #include "lib/spec/session_spec.h"
 
 namespace tracerd::inline reports {
@@ -124,6 +125,7 @@ std::string_view CureFor(const v1::Loss& loss, const v1::Summary& summary) {
                ? "no buffer was full: the kernel could not keep up; if sampling, lower -F"
                : "no buffer was full: some kernels drop a few samples as a process exits";
   }
+  if (stage == kPerfStage) return "`perf record` with a larger -m may help";
   if (stage == "history") {
     return "the oldest did not fit the history; give --keep a larger size, or raise the daemon's "
            "limit on history";

@@ -33,6 +33,7 @@ constexpr NamePatterns<Format> kOwnFormats[] = {
     {"*.pprof *.pb.gz *.pprof.gz", Format::kPprof},
     {"*.pftrace *.perfetto-trace *.perfetto", Format::kPerfetto},
     {"gmon.out *.gmon", Format::kGmon},
+    {"*.perf-script", Format::kPerfScript},
     {"*.tracer", Format::kRecording}};
 
 constexpr NamePatterns<std::string_view> kOtherFormats[] = {

@@ -67,11 +67,9 @@ void Pipeline::AddArchive(Consumer& consumer,
   take_files_ = std::move(take_files);
 }
 
-Status Pipeline::SetWindow(uint64_t since_ns, uint64_t until_ns) {
-  if (!recorders_.empty())
-    return Invalid("--since and --until narrow a report, and cannot cut a recording");
-  reader_.SetWindow(since_ns, until_ns);
-  return OkStatus();
+void Pipeline::SetWindow(TimeWindow window) {
+  window_ = window;
+  reader_.SetWindow(window.since_ns, window.until_ns);
 }
 
 bool Pipeline::stdout_is_machine_readable() const {
@@ -90,6 +88,7 @@ Status Pipeline::Begin(const v1::Header& header) {
     recorder.destination->Update(writer.status());
     if (writer.ok()) recorder.writer = *std::move(writer);
   }
+  first_wall_offset_ns_ = header.wall_offset_ns();
   begun_ = true;
   return OkStatus();
 }
@@ -127,6 +126,7 @@ void Pipeline::Count(const v1::StreamMessage& message, Progress& progress) {
     progress.started = true;
     progress.session_id = message.header().session_id();
     progress.time_ns = message.header().start_ns();
+    progress.wall_offset_ns = message.header().wall_offset_ns();
   }
   if (message.has_cursor()) progress.cursor = message.cursor();
   if (message.has_summary()) progress.summary = message.summary();
@@ -136,16 +136,34 @@ void Pipeline::Count(const v1::StreamMessage& message, Progress& progress) {
   progress.time_ns = std::max(progress.time_ns, message.batch().watermark_ns());
 }
 
-Status Pipeline::Pass(size_t stream, const v1::StreamMessage& message, std::string_view bytes) {
-  Count(message, progress_[stream]);
+void Pipeline::Record(size_t stream, const v1::StreamMessage& message, std::string_view bytes) {
+  std::string cut_bytes;
+  if (window_ && !recorders_.empty()) {
+    const __int128 offset_ns =
+        shape_.many_hosts ? __int128{first_wall_offset_ns_} - progress_[stream].wall_offset_ns : 0;
+    const auto on_its_clock = [&](uint64_t time_ns) -> uint64_t {
+      if (time_ns == 0 || time_ns == kNever) return time_ns;
+      return std::clamp<__int128>(time_ns + offset_ns, 0, kNever);
+    };
+    v1::StreamMessage cut = message;
+    cutters_[stream].Cut({on_its_clock(window_->since_ns), on_its_clock(window_->until_ns)}, cut);
+    bytes = cut_bytes = cut.SerializeAsString();
+  }
   for (const Recorder& recorder : recorders_) {
     Destination& file = *recorder.destination;
     if (file.status().ok()) file.Update(recorder.writer->Add(stream, bytes));
   }
+}
+
+Status Pipeline::Pass(size_t stream, const v1::StreamMessage& message, std::string_view bytes) {
+  Count(message, progress_[stream]);
+  // Cutting relies on the reader's checks. Otherwise a report must not delay the recording.
+  if (!window_) Record(stream, message, bytes);
   const bool prints = std::any_of(destinations_.begin(), destinations_.end(),
                                   [](const auto& one) { return one->is_stdout(); });
   if (prints) HideStatusLine();
   RETURN_IF_ERROR(reader_.Add(stream, message));
+  if (window_) Record(stream, message, bytes);
   has_result_ = has_result_ || IsResult(progress_[stream]);
   return Flush();
 }

@@ -10,6 +10,7 @@
 #include "lib/stream/message_parser.h"
 #include "lib/stream/reader.h"
 #include "lib/stream/recording.h"
+#include "lib/stream/window_cutter.h"
 
 namespace tracerd::inline reports {
 
@@ -20,6 +21,7 @@ struct Progress {
   uint64_t rows = 0;
   uint64_t lost = 0;
   uint64_t time_ns = 0;
+  int64_t wall_offset_ns = 0;
   v1::Cursor cursor;
   std::optional<v1::Summary> summary;
 };
@@ -43,7 +45,8 @@ class Pipeline {
   void SpareOlderFiles(std::function<bool()> while_true) { spares_older_ = std::move(while_true); }
   // Tells the reports that the streams come from a file.
   void SetIsRecording() { is_recording_ = true; }
-  Status SetWindow(uint64_t since_ns, uint64_t until_ns);
+  // Narrows reports and recordings alike. It is in the clock of the first stream that starts.
+  void SetWindow(TimeWindow window);
 
   // `host`, unless empty, replaces the name in a header: many hosts may call themselves the same.
   Status Add(size_t stream, std::string_view message, const std::string& host = "");
@@ -67,6 +70,7 @@ class Pipeline {
   // Fails only when no output is left to write to.
   Status Flush();
   Status Pass(size_t stream, const v1::StreamMessage& message, std::string_view bytes);
+  void Record(size_t stream, const v1::StreamMessage& message, std::string_view bytes);
   bool MayKeep(const Destination& destination) const;
   void Count(const v1::StreamMessage& message, Progress& progress);
 
@@ -82,6 +86,10 @@ class Pipeline {
   // Those whose failure has been told.
   std::set<const Destination*> given_up_;
   std::vector<Recorder> recorders_;
+  std::optional<TimeWindow> window_;
+  int64_t first_wall_offset_ns_ = 0;
+  // By stream.
+  std::map<size_t, WindowCutter> cutters_;
   std::function<std::vector<v1::ArchivedFile>()> take_files_;
   Fanout fanout_;
   StreamReader reader_;

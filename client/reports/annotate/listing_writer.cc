@@ -9,6 +9,38 @@
 namespace tracerd::inline reports::inline annotate {
 namespace {
 
+// A longer listing does not fit a small terminal, and so gets its hottest instructions first.
+constexpr size_t kMaxRowsAtAGlance = 20;
+constexpr size_t kMaxHotInstructions = 8;
+
+void WriteHotInstructions(const Profile& profile, const CostListing& listing, Output& out) {
+  std::vector<const CostRow*> hot;
+  for (const CostRow& row : listing.rows) {
+    if (row.kind == CostRow::kInstruction && row.cost.total.samples != 0) hot.push_back(&row);
+  }
+  if (hot.empty() || listing.rows.size() <= kMaxRowsAtAGlance) return;
+  std::ranges::stable_sort(hot, std::greater<>(), [](const CostRow* row) {
+    return std::pair(row->cost.self.weight, row->cost.total.weight);
+  });
+  hot.resize(std::min(hot.size(), kMaxHotInstructions));
+  using enum Style;
+  ResultWriter result(out, Format::kText,
+                      {.columns = {"self", "total", "address", "line", "text"},
+                       .table = {{"self", "Self%", kPercent},
+                                 {"total", "Total%", kPercent},
+                                 {"address", "Address", kRight},
+                                 Optional("line", "Line", kLeft),
+                                 {"text", "Hottest instructions"}}});
+  for (const CostRow* row : hot) {
+    const std::string line =
+        fmt::format("{}:{}", row->file.substr(row->file.rfind('/') + 1), row->line);
+    result.Row(profile.Share(row->cost.self), profile.Share(row->cost.total),
+               fmt::format("{:x}", row->address), OnlyIf{row->line != 0, line}, row->text);
+  }
+  result.EndTable();
+  out.Append('\n');
+}
+
 void WriteTitle(const Profile& profile, const Annotation& annotation, Output& out) {
   const FrameTable& table = *profile.table;
   const SpotCost& cost = annotation.cost;
@@ -91,6 +123,7 @@ void WriteAnnotations(const Profile& profile, std::span<const Annotation> annota
   for (const Annotation& annotation : annotations) {
     if (&annotation != annotations.data()) out.Append('\n');
     WriteTitle(profile, annotation, out);
+    WriteHotInstructions(profile, annotation.listing, out);
     WriteListingText(profile, annotation.listing, out);
   }
 }

@@ -23,11 +23,8 @@ std::string ValueText(const CounterTotal& total) {
   return total.unit.empty() ? number : number + " " + total.unit;
 }
 
-// The standard error of the mean, which is what perf shows.
 std::string SpreadText(const Spread& spread) {
-  const double error =
-      spread.mean == 0 ? 0 : spread.deviation / std::sqrt(spread.runs) / spread.mean;
-  return fmt::format("+- {:.2f}%", 100 * error);
+  return fmt::format("+- {:.2f}%", 100 * RelativeError(spread));
 }
 
 std::map<std::string, double> MediansByEvent(std::span<const CounterLine> lines) {
@@ -111,6 +108,10 @@ void AddRow(const CounterSheet& sheet, const CounterLine& line, double median,
 }
 
 }  // namespace
+
+double RelativeError(const Spread& spread) {
+  return spread.mean == 0 ? 0 : spread.deviation / std::sqrt(spread.runs) / spread.mean;
+}
 
 ResultShape CounterShape() {
   return {

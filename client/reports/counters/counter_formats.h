@@ -19,6 +19,9 @@ struct CounterSheet {
   bool compares_hosts = false;
 };
 
+// The standard error of the mean as a share of the mean, which is what perf shows.
+double RelativeError(const Spread& spread);
+
 ResultShape CounterShape();
 void WriteCounters(const CounterSheet& sheet, ResultWriter& result);
 

@@ -1,5 +1,6 @@
 // The report on counters: each interval as it ends, or the totals at the end.
 #include "client/reports/counters/counter_formats.h"
+#include "client/reports/counters/perf_columns.h"
 #include "client/reports/interval_aligner.h"
 #include "client/reports/report.h"
 #include "lib/spec/session_spec.h"
@@ -14,11 +15,15 @@ class CountersReport final : public Consumer {
         result_(request.out, request.format, CounterShape()),
         repeats_(!request.many_hosts && request.streams > 1),
         by_host_(request.many_hosts && request.by.by_host()),
-        wants_summary_(request.arguments.Has("summary")) {}
+        wants_summary_(request.arguments.Has("summary")),
+        separator_(request.format == Format::kJson ? ""
+                                                   : request.arguments.Text("field-separator")) {
+    if (separator_ == "\\t") separator_ = "\t";
+  }
 
   void OnHeader(const StreamInfo& stream) override {
     if (streams_.empty()) first_ = &stream;
-    result_.WriteHeader();
+    if (separator_.empty()) result_.WriteHeader();
     streams_[stream.index] = &stream;
     aligner_.OnHeader(stream);
   }
@@ -54,7 +59,8 @@ class CountersReport final : public Consumer {
                std::tie(b.key.source, b.key.index, a.total.reading.value);
       });
     }
-    WriteCounters({lines, streams_, time_ns, compares_hosts}, result_);
+    const CounterSheet sheet{lines, streams_, time_ns, compares_hosts};
+    separator_.empty() ? WriteCounters(sheet, result_) : WritePerfColumns(sheet, separator_, out_);
   }
 
   Output& out_;
@@ -62,6 +68,8 @@ class CountersReport final : public Consumer {
   const bool repeats_;
   const bool by_host_;
   const bool wants_summary_;
+  // Unless it is empty, the columns are perf's.
+  std::string separator_;
   std::map<size_t, const StreamInfo*> streams_;
   const StreamInfo* first_ = nullptr;
   CounterFold totals_;
@@ -74,6 +82,10 @@ class CountersReport final : public Consumer {
 };
 
 StatusOr<std::unique_ptr<Consumer>> MakeReport(const ReportRequest& request) {
+  if (request.arguments.Has("field-separator") &&
+      request.arguments.Text("field-separator").empty()) {
+    return Invalid("-x needs a separator, as in -x,");
+  }
   return std::make_unique<CountersReport>(request);
 }
 
@@ -82,7 +94,9 @@ const Registered<ReportKind> kCounters({
     .sources = {v1::SourceSpec::kCounters},
     .formats = TableFormats(),
     .by = {kByHost},
-    .options = {{"summary", 0, "", "after the intervals of -I, also give the totals"}},
+    .options = {{"summary", 0, "", "after the intervals of -I, also give the totals"},
+                {"field-separator", 'x', "SEP",
+                 "write the columns of `perf stat -x`, with this between them"}},
     .make = MakeReport,
 });
 

@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "client/cli/terminal.h"
+#include "client/reports/perf/perf_input.h"
 #include "client/reports/symbols/later_names.h"
 #include "lib/formats/json.h"
+#include "lib/perfdata/notes.h"
 #include "lib/stream/recording.h"
 
 namespace tracerd::inline reports::inline profile {
@@ -19,6 +21,9 @@ class RecordingFold : public ProfileFold {
     if (stream.index == 0) recorded_.header = stream.header;
     recorded_.readers = std::max(recorded_.readers, ReadersOfScope(stream.header.scope()));
     ProfileFold::OnHeader(stream);
+  }
+  void OnNote(const StreamInfo& /*stream*/, const v1::Note& note) override {
+    if (IsPerfDataNote(note.code())) PrintNote(note.text());
   }
   void OnArchived(const v1::ArchivedFile& file) override { recorded_.archive.push_back(file); }
 
@@ -78,11 +83,15 @@ void WriteJsonSummary(const std::vector<const RecordedProfile*>& inputs, Output&
 StatusOr<RecordedProfile> RecordedProfile::Load(const std::string& path, const FoldOptions& options,
                                                 std::string_view event,
                                                 std::shared_ptr<BinaryFinder> finder) {
+  BinaryFinder usual_places{BinarySearch()};
+  ASSIGN_OR_RETURN(
+      const RecordingInput input,
+      OpenAsRecording(path, finder ? *finder : usual_places, TracepointRows::kSamples));
   RecordedProfile recorded{.path = path};
   const auto fold = std::make_shared<RecordingFold>(options, recorded);
   std::shared_ptr<Consumer> consumer = fold;
   if (finder) consumer = WithLaterNames(std::move(finder), fold);
-  ASSIGN_OR_RETURN(const std::string warning, ReplayRecording(path, *consumer));
+  ASSIGN_OR_RETURN(const std::string warning, ReplayRecording(input.path, *consumer));
   if (!warning.empty()) PrintNote("warning: " + warning);
 
   if (std::ranges::none_of(recorded.header.spec().sources(), [](const v1::SourceSpec& source) {

@@ -14,6 +14,8 @@ struct Sample {
   const std::string& event;
   uint64_t time_ns, cpu, pid, tid, period, stack_id;
   std::string_view comm;
+  // perf records the CPU only when it is asked to.
+  bool has_cpu;
 
   const v1::Stack& stack() const { return segment.stack(stack_id); }
 };
@@ -71,7 +73,8 @@ class SamplesView : public Consumer {
                           .tid = rows.value(row, fields.tid),
                           .period = rows.value(row, fields.period),
                           .stack_id = rows.value(row, fields.stack),
-                          .comm = idle.NameOf(row, idleness)};
+                          .comm = idle.NameOf(row, idleness),
+                          .has_cpu = fields.cpu != kNoField};
       if (!Accepts(sample)) continue;
       result_.is_text() ? WriteText(sample) : AddRow(sample);
     }
@@ -89,18 +92,18 @@ class SamplesView : public Consumer {
     const Segment& segment = sample.segment;
     const v1::Stack& stack = sample.stack();
     const auto write_stack = [&](JsonWriter& json) { json.Stack(segment, sample.stack_id); };
-    result_.Row(NonEmpty(segment.stream().host), sample.event, sample.time_ns, sample.cpu,
-                sample.pid, sample.tid, sample.comm, sample.event, sample.period,
-                Nested{write_stack}, IsCut(stack.end()), StackEndName(stack.end()),
-                MethodName(stack), result_.is_csv() ? FoldedStack(sample) : "");
+    result_.Row(NonEmpty(segment.stream().host), sample.event, sample.time_ns,
+                NullUnless(sample.has_cpu, sample.cpu), sample.pid, sample.tid, sample.comm,
+                sample.event, sample.period, Nested{write_stack}, IsCut(stack.end()),
+                StackEndName(stack.end()), MethodName(stack),
+                result_.is_csv() ? FoldedStack(sample) : "");
   }
 
-  // As `perf script` has it, which many viewers import.
   void WriteText(const Sample& sample) {
     const Segment& segment = sample.segment;
     if (!segment.stream().host.empty()) out_.Print("{}: ", Printable(segment.stream().host));
-    out_.Print("{} {}/{} [{:03}] {}.{:06}: {} {}:\n", Printable(sample.comm), sample.pid,
-               sample.tid, sample.cpu, sample.time_ns / kSecond,
+    out_.Print("{} {}/{} {}{}.{:06}: {} {}:\n", Printable(sample.comm), sample.pid, sample.tid,
+               sample.has_cpu ? fmt::format("[{:03}] ", sample.cpu) : "", sample.time_ns / kSecond,
                sample.time_ns % kSecond / kMicrosecond, sample.period, Printable(sample.event));
     for (const uint32_t id : sample.stack().frames()) {
       const v1::Frame& frame = segment.frame(id);

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "client/cli/terminal.h"
+#include "client/reports/symbols/perf_cache.h"
 #include "lib/binary/debug_files.h"
 
 namespace tracerd::inline reports::inline symbols {
@@ -109,6 +110,8 @@ std::vector<std::string> BinaryFinder::LocalCandidates(const v1::Module& module)
   for (std::string& path : DebugFileCandidates({.build_id = module.build_id()}, "", directories_)) {
     paths.push_back(std::move(path));
   }
+  paths.push_back(
+      InPerfCache(module.build_id(), module.kind() == v1::Module::VDSO ? "vdso" : "elf"));
   if (!paths_by_build_id_) paths_by_build_id_ = ScanForBuildIds(search_.debug_directories);
   const std::vector<std::string>& scanned = (*paths_by_build_id_)[module.build_id()];
   paths.insert(paths.end(), scanned.begin(), scanned.end());
