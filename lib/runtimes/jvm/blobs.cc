@@ -64,7 +64,9 @@ std::optional<Blob> FindBlob(TargetMemory& memory, const Layout& layout, uint64_
 
 uint64_t IdentityOfBlob(TargetMemory& memory, const Layout& layout, uint64_t address,
                         bool is_method) {
-  if (!IsInUse(memory, layout, address)) return 0;
+  // Up to JDK 19, code outlasts its class for a while.
+  const bool is_orphan = is_method && ValueAt(memory, address + layout.nmethod.method) == 0;
+  if (is_orphan || !IsInUse(memory, layout, address)) return 0;
   const uint64_t number = ValueAt<uint32_t>(
       memory, address + (is_method ? layout.nmethod.compile_id : layout.blob.size));
   return (number << 32 ^ ValueAt(memory, address + layout.blob.name) << 1) | 1;

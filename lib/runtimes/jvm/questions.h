@@ -19,7 +19,8 @@
 
 namespace tracerd::inline runtimes::jvm {
 
-// The first word of a question. An answer without words means that the memory made no sense.
+// The first word of a question. The fourth is free for the asker, except for kBytecode.
+// An answer without words means that the memory made no sense.
 enum Topic : uint8_t {
   // Gives the start and the end of the code cache, once the VM has made it.
   kCodeCache,

@@ -1,5 +1,7 @@
 #include "lib/runtimes/jvm/reading.h"
 
+#include <algorithm>
+
 namespace tracerd::inline runtimes::jvm {
 
 std::string CStringAt(TargetMemory& memory, uint64_t address) {
@@ -13,7 +15,8 @@ std::string CStringAt(TargetMemory& memory, uint64_t address) {
     if (!piece) break;
     const size_t end = piece->find('\0');
     text.append(*piece, 0, end);
-    if (end != std::string::npos) return text;
+    if (end == std::string::npos) continue;
+    return std::ranges::all_of(text, [](char c) { return c >= ' ' && c <= '~'; }) ? text : "";
   }
   return "";
 }

@@ -13,7 +13,7 @@ Value ValueAt(TargetMemory& memory, uint64_t address) {
   return memory.Load<Value>(address).value_or(0);
 }
 
-// Empty if it cannot be read, or is too long to be a name.
+// Empty if it cannot be read, or is no short text in ASCII.
 std::string CStringAt(TargetMemory& memory, uint64_t address);
 
 // Reads what HotSpot's CompressedWriteStream wrote. After a bad read it gives zeros.

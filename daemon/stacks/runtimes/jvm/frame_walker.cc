@@ -98,18 +98,31 @@ JavaStep JavaFrameWalker::Step(const JavaFrame& frame, const Registers* register
   const Place place{frame, registers, is_interrupted};
   const CodeFacts* code = is_interrupted ? CodeAt(frame.pc, true) : ReturnPointAt(frame.pc);
   if (code == nullptr) return {};
+  JavaStep step;
   switch (code->kind) {
     case CodeFacts::kCompiled:
       return StepCompiled(place, *code);
     case CodeFacts::kInterpreter:
     case CodeFacts::kMethodEntry:
       if (is_interrupted) {
-        if (std::optional<JavaStep> step = StepAroundInterpretedFrame(place, *code)) return *step;
+        if (const auto around = StepAroundInterpretedFrame(place, *code)) return *around;
       }
       return StepInterpreted(place);
-    default:
-      return StepStub(place, *code);
+    case CodeFacts::kCallStub:
+      step = StepOutOfJava(place);
+      break;
+    case CodeFacts::kAdapter:
+      step = StepAdapter(place);
+      break;
+    case CodeFacts::kReturnBarrier:
+      step.result = UnwindStep::kNoRule;
+      break;
+    case CodeFacts::kStub:
+      step = StepStub(place, *code);
+      break;
   }
+  if (step.result != UnwindStep::kBadFrame) step.name = {jvm::kCode, place.pc, is_interrupted};
+  return step;
 }
 
 JavaStep JavaFrameWalker::StepCompiled(const Place& place, const CodeFacts& code) {
@@ -123,7 +136,7 @@ JavaStep JavaFrameWalker::StepCompiled(const Place& place, const CodeFacts& code
   JavaStep step = code.way_back
                       ? Choose(place, {CallerBy(place, *code.way_back),
                                        CallerAt(top - kRecordBytes, top), CallerAtEntry(place)})
-                      : Return(top - kRecordBytes, top, place);
+                      : Return(top - kRecordBytes, top, place.sp);
   if (step.result == UnwindStep::kBadFrame && !Peek(top - 8)) {
     step.result = UnwindStep::kCopyExhausted;
   }
@@ -136,9 +149,9 @@ JavaStep JavaFrameWalker::StepInterpreted(const Place& place) {
   const uint64_t fp = place.fp;
   if (fp - place.sp > kMaxFrameBytes) return {};
   if (!Peek(fp + 8)) return {.result = UnwindStep::kCopyExhausted};
-  if (!IsInterpreterFrame(fp)) return {};
+  if (!IsInterpreterFrame(fp) || fp - place.sp < conventions_.bytecode_bytes) return {};
   // The interpreter has added to its caller's frame, to make room for local variables.
-  JavaStep step = Return(fp, Peek(fp - kCallersSpBytes).value_or(0), place);
+  JavaStep step = Return(fp, Peek(fp - kCallersSpBytes).value_or(0), place.sp);
   const uint64_t method = Peek(fp - kMethodBytes).value_or(0);
   const uint64_t saved = Peek(fp - conventions_.bytecode_bytes).value_or(0);
   // The pointer in the frame is that of the last call. The register may be in other use.
@@ -192,46 +205,57 @@ std::optional<JavaStep> JavaFrameWalker::StepAroundInterpretedFrame(const Place&
   return step;
 }
 
+JavaStep JavaFrameWalker::StepOutOfJava(const Place& place) {
+  if (place.fp - place.sp > kMaxFrameBytes) return {};
+  if (!Peek(place.fp + 8)) return {.result = UnwindStep::kCopyExhausted};
+  const JavaFrame caller = CallerAt(place.fp, place.fp + kRecordBytes);
+  return IsNativeCode(caller.pc) ? JavaStep{UnwindStep::kMoved, caller} : JavaStep();
+}
+
+// An adapter moves the stack pointer, and keeps the caller's where the interpreter wants it.
+JavaStep JavaFrameWalker::StepAdapter(const Place& place) {
+  const auto [first, second] = conventions_.callers_sp_registers;
+  const JavaFrame at_entry = CallerAtEntry(place);
+  const uint64_t sp = place.Register(first);
+  const uint64_t popped = cpu_.link_register == kNoRegister ? place.Register(kRax) : 0;
+  return Choose(place, {at_entry,
+                        {at_entry.pc, sp, place.fp},
+                        {at_entry.pc, place.Register(second), place.fp},
+                        {popped, sp, place.fp},
+                        {popped, place.sp, place.fp},
+                        {ReturnAddressAt(sp), sp + 8, place.fp},
+                        CallerByRecord(place, 0)});
+}
+
 JavaStep JavaFrameWalker::StepStub(const Place& place, const CodeFacts& code) {
   const uint64_t top = place.sp + code.frame_bytes;
-  // A stub without a frame of its own may have been left an interpreted frame's pointer.
-  const JavaFrame by_record = place.fp - place.sp <= kMaxFrameBytes && !IsInterpreterFrame(place.fp)
-                                  ? CallerAt(place.fp, place.fp + kRecordBytes)
-                                  : JavaFrame();
-  const JavaFrame by_flow = code.way_back ? CallerBy(place, *code.way_back) : JavaFrame();
   const JavaFrame by_size = code.frame_bytes != 0 ? CallerAt(top - kRecordBytes, top) : JavaFrame();
-  JavaStep step;
-  if (code.kind == CodeFacts::kReturnBarrier) {
-    step.result = UnwindStep::kNoRule;
-  } else if (code.kind == CodeFacts::kCallStub) {
-    step = {.result = Peek(place.fp + 8) ? UnwindStep::kBadFrame : UnwindStep::kCopyExhausted};
-    if (place.fp - place.sp > kMaxFrameBytes) return {};
-    const JavaFrame caller = CallerAt(place.fp, place.fp + kRecordBytes);
-    if (IsNativeCode(caller.pc)) step = {UnwindStep::kMoved, caller};
-  } else if (code.kind == CodeFacts::kAdapter) {
-    // An adapter moves the stack pointer, and keeps the caller's where the interpreter wants it.
-    const auto [first, second] = conventions_.callers_sp_registers;
-    const JavaFrame at_entry = CallerAtEntry(place);
-    const uint64_t sp = place.Register(first);
-    const uint64_t popped = cpu_.link_register == kNoRegister ? place.Register(kRax) : 0;
-    step = Choose(place, {at_entry,
-                          {at_entry.pc, sp, place.fp},
-                          {at_entry.pc, place.Register(second), place.fp},
-                          {popped, sp, place.fp},
-                          {popped, place.sp, place.fp},
-                          {ReturnAddressAt(sp), sp + 8, place.fp},
-                          by_record});
-  } else {
-    step = place.is_interrupted ? Choose(place, {by_flow, CallerAtEntry(place), by_size, by_record})
-                                : Choose(place, {by_size, by_flow, by_record});
-    // The VM runs some stubs itself, and native libraries call Java through others.
-    const JavaFrame& caller = code.way_back ? by_flow : by_record;
-    if (step.result != UnwindStep::kMoved && caller.sp >= place.sp && IsNativeCode(caller.pc)) {
-      step = {UnwindStep::kMoved, caller};
-    }
+  const JavaFrame by_flow = code.way_back ? CallerBy(place, *code.way_back) : JavaFrame();
+  const JavaFrame by_record = CallerByRecord(place, 0);
+  // x86's barrier at the entry of a method pushes a word before it makes its record.
+  const JavaFrame past_barrier = CallerByRecord(place, 8);
+  // A stub that passes an exception on has no frame, and at most aligns the stack for its call.
+  const auto frameless = [&](uint64_t padding) {
+    return JavaFrame{ReturnAddressAt(place.sp + padding), place.sp + padding + 8, place.fp};
+  };
+  const JavaStep step =
+      place.is_interrupted
+          ? Choose(place, {by_flow, CallerAtEntry(place), by_size, by_record, past_barrier})
+          : Choose(place, {by_size, by_flow, by_record, past_barrier, frameless(0), frameless(8)});
+  // The VM runs some stubs itself, and native libraries call Java through others.
+  const JavaFrame& caller = code.way_back ? by_flow : by_record;
+  if (step.result != UnwindStep::kMoved && caller.sp >= place.sp + !place.is_interrupted &&
+      IsNativeCode(caller.pc)) {
+    return {UnwindStep::kMoved, caller};
   }
-  step.name = {jvm::kCode, place.pc, place.is_interrupted};
   return step;
+}
+
+// A stub without a frame of its own may have been left an interpreted frame's pointer.
+JavaFrame JavaFrameWalker::CallerByRecord(const Place& place, uint64_t gap_bytes) const {
+  if (place.fp - place.sp > kMaxFrameBytes || IsInterpreterFrame(place.fp)) return {};
+  const uint64_t sp = place.fp + gap_bytes + kRecordBytes;
+  return {ReturnAddressAt(sp - 8), sp, Peek(place.fp).value_or(0)};
 }
 
 JavaFrame JavaFrameWalker::CallerAt(uint64_t record, uint64_t sp) const {
@@ -256,9 +280,11 @@ JavaFrame JavaFrameWalker::CallerAtEntry(const Place& place) const {
 }
 
 // For a frame that is whole.
-JavaStep JavaFrameWalker::Return(uint64_t record, uint64_t sp, const JavaFrame& frame) {
+JavaStep JavaFrameWalker::Return(uint64_t record, uint64_t sp, uint64_t own_sp) {
   const JavaFrame caller = CallerAt(record, sp);
-  if (sp <= frame.sp || ReturnPointAt(caller.pc) == nullptr) return {};
+  if (record < own_sp || sp < record + kRecordBytes || sp <= own_sp ||
+      ReturnPointAt(caller.pc) == nullptr)
+    return {};
   return {UnwindStep::kMoved, caller};
 }
 

@@ -51,12 +51,15 @@ class JavaFrameWalker {
   JavaStep StepInterpreted(const Place& place);
   std::optional<JavaStep> StepAroundInterpretedFrame(const Place& place,
                                                      const jvm::CodeFacts& code);
+  JavaStep StepOutOfJava(const Place& place);
+  JavaStep StepAdapter(const Place& place);
   JavaStep StepStub(const Place& place, const jvm::CodeFacts& code);
 
   JavaFrame CallerAt(uint64_t record, uint64_t sp) const;
   JavaFrame CallerBy(const Place& place, const jvm::WayBack& way) const;
+  JavaFrame CallerByRecord(const Place& place, uint64_t gap_bytes) const;
   JavaFrame CallerAtEntry(const Place& place) const;
-  JavaStep Return(uint64_t record, uint64_t sp, const JavaFrame& frame);
+  JavaStep Return(uint64_t record, uint64_t sp, uint64_t own_sp);
   JavaStep Choose(const Place& place, std::initializer_list<JavaFrame> guesses);
   bool IsNativeCode(uint64_t pc);
 

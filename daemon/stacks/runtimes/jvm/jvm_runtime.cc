@@ -84,17 +84,20 @@ class JvmRuntime final : public ProcessRuntime {
   }
 
   void AskForNames(StackSample& sample) override {
-    FindMethods(sample);
-    code_.QueueChecks();
+    code_.NoteSample(sample.time_ns);
+    for (const RuntimeMark& mark : sample.marks) {
+      if (mark.question[0] == jvm::kBytecode) code_.Want(mark.question);
+    }
   }
 
   bool AddFrames(StackSample& sample, const SymbolizerOptions& options,
                  SiteSource& sites) override {
-    CheckNames(sample);
+    code_.Check();
     if (code_.found_stale_entry() && sample.thread.architecture != nullptr) {
       for (Walk walk(sample, options); !walk.Advance(sites);) FetchQueued(sample, sites);
       if (sample.cut_reason && sample.end != v1::Stack::COMPLETE) sample.end = *sample.cut_reason;
-      CheckNames(sample);
+      AskForNames(sample);
+      code_.Check();
     }
     merged_.clear();
     bool named_all = true;
@@ -133,23 +136,6 @@ class JvmRuntime final : public ProcessRuntime {
     for (uint64_t at = 0; at < kReadAheadBytes && walker.Peek(stack_pointer + at); at += 8) {
       walker.CodeAt(walker.ReturnAddressAt(stack_pointer + at));
     }
-  }
-
-  // False if a question had to be queued.
-  bool FindMethods(const StackSample& sample) {
-    bool pending = false;
-    for (const RuntimeMark& mark : sample.marks) {
-      if (mark.question[0] == jvm::kBytecode) code_.Find(mark.question, pending);
-    }
-    return !pending;
-  }
-
-  void CheckNames(const StackSample& sample) {
-    if (!FindMethods(sample)) {
-      decoder().FetchQueued();
-      FindMethods(sample);
-    }
-    code_.Check();
   }
 
   KnownJavaCode code_{decoder()};

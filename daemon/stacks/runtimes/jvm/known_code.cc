@@ -1,6 +1,5 @@
 #include "daemon/stacks/runtimes/jvm/known_code.h"
 
-#include "lib/base/clock.h"
 #include "lib/base/units.h"
 
 namespace tracerd::inline stacks {
@@ -11,7 +10,6 @@ constexpr size_t kMaxBytes = 8 * kMiB;
 constexpr uint64_t kCalmNs = 2 * kSecond;
 // The VM notes the wall clock a little before its own clock starts.
 constexpr uint64_t kClockDoubtNs = 50 * kMillisecond;
-constexpr RuntimeQuestion kFreeCountsQuestion = {jvm::kFreeCounts};
 
 bool IsMethod(const KnownJavaCode::Owner& owner) { return owner.check[0] == jvm::kMethodIdentity; }
 
@@ -19,15 +17,15 @@ bool IsMethod(const KnownJavaCode::Owner& owner) { return owner.check[0] == jvm:
 
 void KnownJavaCode::StartBatch() {
   ++batch_;
+  first_sample_ns_ = kNever;
   found_stale_entry_ = false;
-  unchecked_.clear();
-  queued_checks_ = 0;
-  new_owners_.clear();
   const bool names_are_gone =
       std::exchange(generation_, decoder_.generation()) != decoder_.generation();
   if (names_are_gone || bytes_ > kMaxBytes) {
     entries_.clear();
     owners_.clear();
+    unchecked_.clear();
+    new_owners_.clear();
     bytes_ = 0;
   }
 }
@@ -39,15 +37,24 @@ void KnownJavaCode::FindCodeCache() {
   cache_end_ = bounds[1];
 }
 
-const KnownJavaCode::Entry* KnownJavaCode::Find(const RuntimeQuestion& question, bool& pending) {
+const KnownJavaCode::Entry* KnownJavaCode::FindCached(const RuntimeQuestion& question) {
   const auto known = entries_.find(question);
-  if (known != entries_.end() && known->second.facts.identity == known->second.owner->identity) {
-    Use(*known->second.owner);
-    return &known->second;
-  }
+  if (known == entries_.end()) return nullptr;
+  Owner& owner = *known->second.owner;
+  if (known->second.facts.identity != owner.identity) return nullptr;
+  if (owner.used_in_batch != batch_) Use(owner);
+  return &known->second;
+}
+
+const KnownJavaCode::Entry* KnownJavaCode::Find(const RuntimeQuestion& question, bool& pending) {
+  if (const Entry* entry = FindCached(question)) return entry;
   const KnownAnswer* answer = decoder_.Find(question);
   pending = pending || answer == nullptr;
   return answer != nullptr ? Adopt(question, *answer) : nullptr;
+}
+
+void KnownJavaCode::Want(const RuntimeQuestion& question) {
+  if (FindCached(question) == nullptr) wanted_.push_back(question);
 }
 
 const KnownJavaCode::Entry* KnownJavaCode::Adopt(const RuntimeQuestion& question,
@@ -68,10 +75,10 @@ const KnownJavaCode::Entry* KnownJavaCode::Adopt(const RuntimeQuestion& question
     NoteIdentity(owner, facts->identity);
     owner.check = check;
     owner.holds_from_ns = kNever;
+    owner.in_use_ns = 0;
     new_owners_.emplace_back(&owner, facts->compile_id);
   }
   owner.seen_in_batch = batch_;
-  owner.seen_ns = NowNs();
   Use(owner);
   bytes_ +=
       sizeof question + sizeof(Entry) + sizeof(Owner) + sizeof(CodeAddress) * answer.frames.size();
@@ -79,47 +86,56 @@ const KnownJavaCode::Entry* KnownJavaCode::Adopt(const RuntimeQuestion& question
 }
 
 void KnownJavaCode::Use(Owner& owner) {
-  if (std::exchange(owner.used_in_batch, batch_) != batch_) unchecked_.push_back(&owner);
+  owner.used_in_batch = batch_;
+  if (!std::exchange(owner.awaits_check, true)) unchecked_.push_back(&owner);
 }
 
-// A method is freed only with its class, and that is counted.
+// A method is freed only with its class, and that is counted. It then looks the same until its
+// memory is used again, so only a later sample shows that it is still alive.
 bool KnownJavaCode::NeedsCheck(const Owner& owner) const {
-  if (owner.seen_in_batch == batch_) return false;
-  return !IsMethod(owner) || !counts_ || !counts_->are_kept || owner.seen_ns < methods_freed_ns_;
+  if (!IsMethod(owner)) return true;
+  return owner.seen_in_batch != batch_ &&
+         (!counts_ || !counts_->are_kept || owner.in_use_ns <= methods_freed_ns_);
+}
+
+// The number makes the question new, so that an earlier answer is not given again.
+RuntimeQuestion KnownJavaCode::Anew(RuntimeQuestion question) const {
+  question.back() = checks_;
+  return question;
 }
 
 void KnownJavaCode::QueueChecks() {
-  if (unchecked_.empty()) return;
-  for (; queued_checks_ < unchecked_.size(); ++queued_checks_) {
-    const Owner& owner = *unchecked_[queued_checks_];
-    if (NeedsCheck(owner)) decoder_.Find(owner.check);
+  for (const Owner* owner : unchecked_) {
+    if (NeedsCheck(*owner)) decoder_.Find(Anew(owner->check));
   }
-  decoder_.Find(kFreeCountsQuestion);
 }
 
+// The counts are read last, so that they cover whatever was freed while the rest was being read.
 void KnownJavaCode::Check() {
-  if (unchecked_.empty() && new_owners_.empty()) return;
+  if (unchecked_.empty() && wanted_.empty()) return;
+  ++checks_;
+  for (const RuntimeQuestion& question : wanted_) decoder_.Find(question);
   QueueChecks();
-  if (std::exchange(counted_in_batch_, batch_) != batch_) {
-    const auto counts = jvm::FreeCountsFrom(decoder_.Get(kFreeCountsQuestion).words);
-    is_readable_ = counts.has_value();
-    if (counts) NoteFreeCounts(*counts);
-    // If classes have been unloaded, methods need checks too.
-    queued_checks_ = 0;
-    QueueChecks();
-  }
-  queued_checks_ = 0;
-  for (Owner* owner : std::exchange(unchecked_, {})) {
-    if (!NeedsCheck(*owner)) continue;
-    const std::vector<uint64_t>& words = decoder_.Get(owner->check).words;
-    if (is_readable_ && !words.empty()) {
-      // Whatever has taken its place gets an identity when it is adopted.
-      NoteIdentity(*owner, words[0] == owner->identity ? words[0] : 0);
-    } else if (FreedNs(*owner) != 0 && NowNs() - FreedNs(*owner) < kCalmNs) {
-      owner->holds_from_ns = kNever;
-    }
+  const auto counts = jvm::FreeCountsFrom(decoder_.Get(Anew({jvm::kFreeCounts})).words);
+  if (counts) NoteFreeCounts(*counts);
+  bool pending = false;
+  for (const RuntimeQuestion& question : std::exchange(wanted_, {})) Find(question, pending);
+  if (methods_freed_ns_ >= first_sample_ns_) QueueChecks();
+  for (Owner* owner : unchecked_) {
+    if (!counts || !NeedsCheck(*owner)) continue;
+    const std::vector<uint64_t>& words = decoder_.Get(Anew(owner->check)).words;
+    // Whatever has taken its place gets an identity when it is adopted.
+    NoteIdentity(*owner, !words.empty() && words[0] == owner->identity ? words[0] : 0);
   }
   DateNewOwners();
+  const uint64_t now_ns = NowNs();
+  for (Owner* owner : std::exchange(unchecked_, {})) {
+    owner->awaits_check = false;
+    owner->in_use_ns = first_sample_ns_;
+    if (!counts && FreedNs(*owner) != 0 && now_ns - FreedNs(*owner) < kCalmNs) {
+      owner->holds_from_ns = now_ns;
+    }
+  }
 }
 
 void KnownJavaCode::NoteFreeCounts(const jvm::FreeCounts& counts) {
@@ -134,15 +150,13 @@ void KnownJavaCode::NoteFreeCounts(const jvm::FreeCounts& counts) {
 }
 
 void KnownJavaCode::NoteIdentity(Owner& owner, uint64_t identity) {
-  const uint64_t now_ns = NowNs();
   if (owner.identity != 0 && owner.identity != identity) {
     found_stale_entry_ = found_stale_entry_ || owner.used_in_batch == batch_;
     // Not all freeing is counted. If what was just in use is gone, this is the sign of it.
-    if (owner.seen_in_batch + 1 >= batch_) FreedNs(owner) = now_ns;
+    if (owner.seen_in_batch + 1 >= batch_) FreedNs(owner) = NowNs();
   }
   owner.identity = identity;
   owner.seen_in_batch = batch_;
-  owner.seen_ns = now_ns;
 }
 
 uint64_t& KnownJavaCode::FreedNs(const Owner& owner) {

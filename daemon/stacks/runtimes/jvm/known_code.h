@@ -8,6 +8,7 @@
 #include <absl/container/node_hash_map.h>
 
 #include "daemon/stacks/runtimes/decoder_client.h"
+#include "lib/base/clock.h"
 #include "lib/runtimes/jvm/questions.h"
 
 namespace tracerd::inline stacks {
@@ -23,7 +24,9 @@ class KnownJavaCode {
     uint64_t holds_from_ns = 0;
     uint64_t used_in_batch = 0;
     uint64_t seen_in_batch = 0;
-    uint64_t seen_ns = 0;
+    // It was still in use at this time, or later.
+    uint64_t in_use_ns = 0;
+    bool awaits_check = false;
   };
 
   struct Entry {
@@ -37,6 +40,7 @@ class KnownJavaCode {
   explicit KnownJavaCode(DecoderClient& decoder) : decoder_(decoder) {}
 
   void StartBatch();
+  void NoteSample(uint64_t time_ns) { first_sample_ns_ = std::min(first_sample_ns_, time_ns); }
 
   // The first call for a process waits for the decoder.
   bool IsInCodeCache(uint64_t address) {
@@ -48,8 +52,9 @@ class KnownJavaCode {
   // to be queued, which sets `pending`. The result stays valid until StartBatch.
   const Entry* Find(const RuntimeQuestion& question, bool& pending);
 
-  // Queues the checks of all the owners whose entries have been found since the last Check.
-  void QueueChecks();
+  // For an entry that is not needed before the next Check.
+  void Want(const RuntimeQuestion& question);
+  // Checks the owners of all the entries that have been used since the last call.
   void Check();
   // An entry that was found in this batch has turned out to be stale.
   bool found_stale_entry() const { return found_stale_entry_; }
@@ -59,9 +64,12 @@ class KnownJavaCode {
 
  private:
   void FindCodeCache();
+  const Entry* FindCached(const RuntimeQuestion& question);
   const Entry* Adopt(const RuntimeQuestion& question, const KnownAnswer& answer);
   void Use(Owner& owner);
   bool NeedsCheck(const Owner& owner) const;
+  RuntimeQuestion Anew(RuntimeQuestion question) const;
+  void QueueChecks();
   void NoteFreeCounts(const jvm::FreeCounts& counts);
   void NoteIdentity(Owner& owner, uint64_t identity);
   uint64_t& FreedNs(const Owner& owner);
@@ -77,15 +85,15 @@ class KnownJavaCode {
   size_t bytes_ = 0;
 
   uint64_t batch_ = 1;
+  uint64_t first_sample_ns_ = kNever;
   bool found_stale_entry_ = false;
   std::vector<Owner*> unchecked_;
-  size_t queued_checks_ = 0;
+  std::vector<RuntimeQuestion> wanted_;
+  uint64_t checks_ = 0;
   // With their compile ids.
   std::vector<std::pair<Owner*, uint64_t>> new_owners_;
 
   std::optional<jvm::FreeCounts> counts_;
-  uint64_t counted_in_batch_ = 0;
-  bool is_readable_ = true;
   // Nothing is known to have been freed after these times.
   uint64_t methods_freed_ns_ = 0;
   uint64_t code_freed_ns_ = 0;

@@ -1,0 +1,86 @@
+"""What Java's frames cost, beside native ones of the same depth, and how soon they are named."""
+
+import subprocess
+import time
+from pathlib import Path
+from statistics import median
+
+from harness import (ROOT, Command, Daemon, Job, compare, installed, output, report, run,
+                     temporary_folder, workload)
+
+ROUNDS = 3
+WARM_UP_S = 2
+MEASURED_S = 4
+CLASSES = 20_000
+# That of the shape "deep" in Shapes.java.
+DEPTH = 105
+
+NATIVE = f"""
+volatile long sink;
+__attribute__((noinline)) static void descend(int depth) {{
+  if (depth > 0) descend(depth - 1);
+  for (int i = 0; i < (depth > 0 ? 1 : 20000); ++i) sink += i;
+}}
+int main(void) {{ for (;;) descend({DEPTH - 5}); }}
+"""
+
+
+def cpu_per_sample(command: Command, frequency: int) -> float:
+    """Of the daemon and its helpers, in microseconds, once their caches are warm."""
+    with Daemon() as daemon, Job(command) as busy:
+        time.sleep(1)
+        run(daemon.ctl("profile", "-F", str(frequency), "--detach", "java", "-p", str(busy.pid)))
+        time.sleep(WARM_UP_S)
+        clock = ~busy.pid << 3 | 2
+        before_s, busy_before_s = daemon.cpu_seconds(), time.clock_gettime(clock)
+        time.sleep(MEASURED_S)
+        samples = (time.clock_gettime(clock) - busy_before_s) * frequency
+        return (daemon.cpu_seconds() - before_s) / samples * 1e6
+
+
+def sample_cost(java: Command, folder: Path) -> None:
+    (folder / "native.c").write_text(NATIVE)
+    run(["gcc", "-O1", "-g", folder / "native.c", "-o", folder / "native"])
+    deep: Command = [*java, "shop.Shapes", "1000", workload("libjava_natives.so"), "deep"]
+    for frequency in (99, 999):
+        rounds = [(cpu_per_sample(deep, frequency), cpu_per_sample([folder / "native"], frequency))
+                  for _ in range(ROUNDS)]
+        ours, native = map(median, zip(*rounds))
+        compare(f"a sample of {DEPTH} frames at {frequency} Hz", ours, "native", native, "µs",
+                at_most=1.5)
+
+
+def slowdown(java: Command) -> None:
+    """By the rounds that the program gets through in the same CPU time."""
+    command: Command = [*java, "shop.KnownShares", str(MEASURED_S)]
+    with Daemon() as daemon:
+        profile = daemon.ctl("profile", "-F", "99", "-o", daemon.folder / "out.folded", "--")
+        ratios = [int(output(command)) / int(output([*profile, *command])) for _ in range(ROUNDS)]
+    report("the target's slowdown at 99 Hz", (median(ratios) - 1) * 100, "%", at_most=1)
+
+
+def first_names(java: Command) -> None:
+    churn: Command = [*java, "shop.Churn", str(CLASSES), "0"]
+    with Daemon() as daemon, Job(churn, subprocess.PIPE) as busy:
+        assert busy.process.stdout and busy.process.stdout.readline() == b"ready\n"
+        start_s = time.perf_counter()
+        profile = daemon.ctl("profile", "--format", "json", "--duration", "10s", "-p", str(busy.pid))
+        with Job(profile, subprocess.PIPE) as job:
+            assert job.process.stdout and any(b"shop.Churn.main" in row for row in job.process.stdout)
+            report(f"first named frames, with {CLASSES:,} classes",
+                   (time.perf_counter() - start_s) * 1e3, "ms", at_most=1000)
+
+
+def main() -> None:
+    if not installed("javac"):
+        return
+    with temporary_folder() as folder:
+        run(["javac", "-d", folder, *(ROOT / "tests/workloads/java/shop").glob("*.java")])
+        java: Command = ["java", "-cp", folder]
+        first_names(java)
+        sample_cost(java, folder)
+        slowdown(java)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+package shop;
+
+import java.nio.charset.StandardCharsets;
+
+/**
+ * usage: Churn COUNT MILLISECONDS. Loads that many classes, which differ only in their names, and
+ * runs each in a thread of the same name. Each is unloaded before the next is loaded, which so gets
+ * the same addresses.
+ *
+ * <p>With 0 milliseconds it keeps all the classes, and then spins until it is killed.
+ */
+public final class Churn extends ClassLoader {
+  static Class<?> load(Churn loader, String template, String name) {
+    byte[] bytes = template.replace("Gen00000", name).getBytes(StandardCharsets.ISO_8859_1);
+    return loader.defineClass(null, bytes, 0, bytes.length);
+  }
+
+  static void runOne(String template, String name, long nanoseconds) throws Exception {
+    Class<?> type = load(new Churn(), template, name);
+    Thread thread =
+        new Thread((Runnable) type.getConstructor(long.class).newInstance(nanoseconds), name);
+    thread.start();
+    thread.join();
+  }
+
+  public static void main(String[] args) throws Exception {
+    byte[] bytes = Churn.class.getResourceAsStream("Gen00000.class").readAllBytes();
+    String template = new String(bytes, StandardCharsets.ISO_8859_1);
+    long nanoseconds = Long.parseLong(args[1]) * 1_000_000;
+    Churn keeper = new Churn();
+    for (int i = 1; i <= Integer.parseInt(args[0]); i++) {
+      String name = String.format("Gen%05d", i);
+      if (nanoseconds == 0) {
+        load(keeper, template, name);
+      } else {
+        runOne(template, name, nanoseconds);
+        System.gc();
+      }
+    }
+    if (nanoseconds != 0) return;
+    System.out.println("ready");
+    while (keeper != null) Work.sink += Work.spin(1_000_000);
+  }
+}
