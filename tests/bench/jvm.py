@@ -52,7 +52,7 @@ def sample_cost(java: Command, folder: Path) -> None:
 
 def slowdown(java: Command) -> None:
     """By the rounds that the program gets through in the same CPU time."""
-    command: Command = [*java, "shop.KnownShares", str(MEASURED_S)]
+    command: Command = [*java, "shop.KnownShares", str(MEASURED_S), "count"]
     with Daemon() as daemon:
         profile = daemon.ctl("profile", "-F", "99", "-o", daemon.folder / "out.folded", "--")
         ratios = [int(output(command)) / int(output([*profile, *command])) for _ in range(ROUNDS)]

@@ -13,6 +13,7 @@ using Sample = ManagedProfile::Sample;
 
 constexpr std::array<std::string_view, 3> kSharers = {
     "shop.KnownShares.heavy", "shop.KnownShares.medium", "shop.KnownShares.light"};
+constexpr std::string_view kLinger = "shop.Work.linger";
 constexpr std::string_view kRepeat = "shop.Shapes.main;shop.Shapes.repeat;";
 
 const std::string& Classes() {
@@ -77,15 +78,21 @@ class Java : public DaemonTest, public testing::WithParamInterface<std::string> 
     return Command(flags, program);
   }
 
-  Outcome Launch(Args args, const Args& command) {
+  // With `lingers`, the program stays until all that it did has been named.
+  Outcome Launch(Args args, const Args& command, bool lingers = true) {
     args.insert(args.end(), {"--format", "json", "--"});
     args.insert(args.end(), command.begin(), command.end());
-    return Ctl(kPlainUser, args);
+    if (!lingers) return Ctl(kPlainUser, args);
+    Process ctl(daemon().CtlCommand(args),
+                {.user = kPlainUser, .env = {"WORKLOAD_LINGER=1"}, .interactive = true});
+    EXPECT_TRUE(ctl.WaitForOut(kLinger));
+    ctl.Write("\n");
+    return ctl.Wait();
   }
 
-  ManagedProfile Profile(const Args& command, Args options = {"-F", "999"}) {
+  ManagedProfile Profile(const Args& command, Args options = {"-F", "999"}, bool lingers = true) {
     options.insert(options.begin(), "profile");
-    return ManagedProfile(Launch(options, command));
+    return ManagedProfile(Launch(options, command, lingers));
   }
 };
 
@@ -106,12 +113,23 @@ TEST_P(Java, ALaunchedProgramHasItsKnownShares) {
 }
 
 TEST_P(Java, ARunningProgramHasItsKnownShares) {
-  Process java(Command({}, {"shop.KnownShares", "1"}),
-               {.user = kPlainUser, .env = {"WORKLOAD_GATE=1"}, .interactive = true});
+  Process java(
+      Command({}, {"shop.KnownShares", "1"}),
+      {.user = kPlainUser, .env = {"WORKLOAD_GATE=1", "WORKLOAD_LINGER=1"}, .interactive = true});
   ASSERT_TRUE(java.WaitForOut("ready"));
+  // Of a thread that is already waiting, only two registers are known.
+  ASSERT_TRUE(WaitUntil([&] {
+    const ManagedProfile waits(Ctl(kPlainUser, {"profile", "--off-cpu", "--duration", "100ms",
+                                                "--format", "json", "-p", java.pid_text()}));
+    return std::ranges::any_of(waits.samples(), [](const Sample& sample) {
+      return sample.Path().starts_with("shop.KnownShares.main;shop.Work.waitAtGate;java.io.");
+    });
+  }));
   Process ctl =
       StartCtl(kPlainUser, {"profile", "-F", "3999", "--format", "json", "-p", java.pid_text()});
   ASSERT_TRUE(ctl.WaitForOut("\n"));
+  java.Write("\n");
+  ASSERT_TRUE(ctl.WaitForOut(kLinger));
   java.Write("\n");
   EXPECT_EQ(java.Wait().status, 0);
   ManagedProfile(ctl.Wait()).ExpectKnownShares(kSharers);
@@ -186,7 +204,7 @@ TEST_P(Java, NativeKeepsTheFramesThatCallJavaAndFramePointersDoNoHarm) {
               testing::ContainsRegex("jni_CallStaticVoidMethod;.*JavaCalls::call_helper[^;]*;stub: "
                                      "[^;]*;shop.Shapes.main;"));
 
-  const ManagedProfile by_pointers = Profile(command, {"--call-graph", "fp"});
+  const ManagedProfile by_pointers = Profile(command, {"--call-graph", "fp"}, /*lingers=*/false);
   EXPECT_GE(by_pointers.samples().size(), 10) << by_pointers;
 }
 
@@ -207,10 +225,11 @@ TEST_P(Java, WaitsAndEventsHaveJavaStacks) {
 
 TEST_P(Java, ClassesThatReplaceEachOtherAreNeverConfused) {
   // Some live for less time than lies between two looks at the process.
-  for (const auto& [count, milliseconds] : {std::pair("60", "4"), std::pair("10", "100")}) {
+  for (const auto& [count, milliseconds] : {std::pair("50", "4"), std::pair("8", "100")}) {
+    const bool is_slow = milliseconds == std::string_view("100");
     const ManagedProfile profile =
         Profile(Command({"-Xmx32m", "-XX:+UseSerialGC"}, {"shop.Churn", count, milliseconds}),
-                {"-F", "3999"});
+                {"-F", "1999"}, /*lingers=*/is_slow);
     int named = 0;
     for (const Sample& sample : profile.samples()) {
       for (const Json& frame : sample.frames) {
@@ -220,18 +239,17 @@ TEST_P(Java, ClassesThatReplaceEachOtherAreNeverConfused) {
         ++named;
       }
     }
-    if (milliseconds == std::string("100")) EXPECT_GT(named, 0) << profile;
+    if (is_slow) EXPECT_GT(named, 0) << profile;
   }
 }
 
 TEST_P(Java, CyclicAndSpoiltFramesCostOnlyTheirNames) {
   const ManagedProfile profile = Profile(Shapes({}, {"inlined", "garbage"}));
-  const std::vector<Sample> samples = profile.With("Java_shop_Shapes_spoilStackAndExit");
+  const std::vector<Sample> samples = profile.With("Java_shop_Shapes_spoilStack");
   EXPECT_GE(samples.size(), 20) << profile;
   for (const Sample& sample : samples) {
-    ASSERT_THAT(sample.Path("jvm"),
-                testing::AnyOf("", "shop.Shapes.main", "shop.Shapes.spoilStackAndExit",
-                               "shop.Shapes.main;shop.Shapes.spoilStackAndExit"));
+    ASSERT_THAT(sample.Path("jvm"), testing::AnyOf("", "shop.Shapes.main", "shop.Shapes.spoilStack",
+                                                   "shop.Shapes.main;shop.Shapes.spoilStack"));
   }
   EXPECT_GE(ShareStartingWith(profile, "shop.Shapes.inner", kRepeat), 0.9) << profile;
 }
@@ -272,7 +290,7 @@ TEST_P(JavaOracles, JavacIsWholeAndNamed) {
   for (const auto& entry : std::filesystem::recursive_directory_iterator(temp_.Path("java.base"))) {
     if (entry.path().extension() == ".java") javac.push_back(entry.path());
   }
-  const ManagedProfile profile = Profile(javac, {"-F", "199"});
+  const ManagedProfile profile = Profile(javac, {"-F", "199"}, /*lingers=*/false);
   const double share = WholeShareOfMain(profile, "javac");
   RecordProperty("whole_and_named", fmt::format("{:.4f}", share));
   EXPECT_GE(share, 0.98) << profile;

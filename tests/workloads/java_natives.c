@@ -2,7 +2,6 @@
 // variant libjava_natives.so: gcc -shared -fPIC
 #include <stdint.h>
 #include <time.h>
-#include <unistd.h>
 
 // Places in JNI's table of functions, which saves needing a JDK's headers.
 enum { kGetStaticMethodId = 113, kCallStaticVoidMethod = 141 };
@@ -45,7 +44,7 @@ __asm__(
 
 // Its caller must be interpreted. By turns that frame is its own caller, has random words, and has
 // a pointer to the stack for its method.
-void Java_shop_Shapes_spoilStackAndExit(Jni jni, void* type, double seconds) {
+void Java_shop_Shapes_spoilStack(Jni jni, void* type, double seconds) {
   volatile uint64_t* const frame = *(uint64_t**)__builtin_frame_address(0);
   uint64_t saved[12];
   for (int i = 0; i < 12; ++i) saved[i] = frame[1 - i];
@@ -63,7 +62,7 @@ void Java_shop_Shapes_spoilStackAndExit(Jni jni, void* type, double seconds) {
     Java_shop_Shapes_spinInC(jni, type, 100000);
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
   }
-  _exit(0);
+  for (int i = 0; i < 12; ++i) frame[1 - i] = saved[i];
 }
 
 int main(void) { return 0; }

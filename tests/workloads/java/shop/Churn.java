@@ -37,6 +37,7 @@ public final class Churn extends ClassLoader {
         System.gc();
       }
     }
+    Work.linger();
     if (nanoseconds != 0) return;
     System.out.println("ready");
     while (keeper != null) Work.sink += Work.spin(1_000_000);

@@ -3,8 +3,8 @@ package shop;
 import java.util.Random;
 
 /**
- * usage: KnownShares SECONDS. Spends 70, 20 and 10% of that much CPU time in three methods, and
- * prints how many rounds that took.
+ * usage: KnownShares SECONDS [count]. Spends 70, 20 and 10% of that much CPU time in three methods, and
+ * if asked prints how many rounds that took.
  */
 public final class KnownShares {
   static long heavy(long unit) {
@@ -31,6 +31,7 @@ public final class KnownShares {
     for (long end = Work.deadline(args[0]); Work.isBefore(end); rounds++) {
       Work.sink += round(10_000 + random.nextInt(20_000));
     }
-    System.out.println(rounds);
+    Work.linger();
+    if (args.length > 1) System.out.println(rounds);
   }
 }

@@ -19,7 +19,7 @@ public final class Shapes {
 
   static native void spinWithoutWayBack(long steps);
 
-  static native void spoilStackAndExit(double seconds);
+  static native void spoilStack(double seconds);
 
   static long inner(long steps) {
     return Work.spin(steps); // line of inner
@@ -140,9 +140,10 @@ public final class Shapes {
         case "deoptimised": deoptimised(args[0]); break;
         case "sleep": sleep(); break;
         case "virtual": for (int j = 0; j < 40; j++) virtual(); break;
-        case "garbage": spoilStackAndExit(Double.parseDouble(args[0])); break;
+        case "garbage": spoilStack(Double.parseDouble(args[0])); break;
         default: repeat(args[i], args[0]);
       }
     }
+    Work.linger();
   }
 }

@@ -24,6 +24,14 @@ public final class Work {
     return THREADS.getCurrentThreadCpuTime() < deadline;
   }
 
+  /** Stays until there is input, since the frames of a process that has gone cannot be named. */
+  static void linger() throws Exception {
+    while (System.getenv("WORKLOAD_LINGER") != null && System.in.available() == 0) {
+      sink += spin(200_000);
+      Thread.sleep(5);
+    }
+  }
+
   static void waitAtGate() throws java.io.IOException {
     if (System.getenv("WORKLOAD_GATE") == null) return;
     System.out.println("ready");
