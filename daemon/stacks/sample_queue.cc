@@ -18,11 +18,13 @@ constexpr uint64_t kBareWatermarkPeriodNs = 200 * kMillisecond;
 
 size_t SampleRow::words() const {
   return sample.kernel_chain.size() + sample.user_chain.size() + sample.user_registers.size() +
+         sample.red_zone.size() + sample.capture.size() +
          (sample.user_stack.size() + sample.raw.size() + 7) / 8;
 }
 
 void SampleRow::MoveInto(uint64_t* storage) {
-  for (auto* words : {&sample.kernel_chain, &sample.user_chain, &sample.user_registers}) {
+  for (auto* words : {&sample.kernel_chain, &sample.user_chain, &sample.user_registers,
+                      &sample.red_zone, &sample.capture}) {
     uint64_t* const end = std::copy(words->begin(), words->end(), storage);
     *words = {std::exchange(storage, end), end};
   }

@@ -175,6 +175,7 @@ void SampleStacks::Add(const PerfSample& sample, const AddressSpace& space, Stac
     const uint64_t mask = quirks.register_mask != 0 ? quirks.register_mask : UnwindRegisterMask();
     stack.thread = ThreadState::FromPerf(sample.user_abi, mask, sample.user_registers.data());
     stack.stack = sample.user_stack;
+    stack.red_zone = sample.red_zone;
     if (const Architecture* cpu = stack.thread.architecture) {
       stack.user_chain = sample.user_chain;
       const uint64_t address = stack.thread.registers.get(cpu->program_counter);
@@ -185,6 +186,8 @@ void SampleStacks::Add(const PerfSample& sample, const AddressSpace& space, Stac
     stack.runtime = runtimes_->Of(space, sample.time_ns);
     stack.time_ns = sample.time_ns;
   }
+  if (stack.runtime != nullptr) stack.runtime->StartCapture(capture_, space.pid());
+  stack.capture = sample.capture;
   stack.in_kernel = sample.in_kernel;
   stack.hidden_kernel = options_.kernel && sample.in_kernel && stack.kernel_chain.empty();
   const size_t user_frames = stack.thread.architecture == nullptr ? stack.user_chain.size() : 0;

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "daemon/stacks/probe_pages.h"
+#include "daemon/stacks/runtimes/runtime_capture.h"
 #include "daemon/stacks/symbolizer.h"
 #include "daemon/tasks/address_space.h"
 #include "lib/perf/perf_sample.h"
@@ -66,6 +67,9 @@ class SampleStacks {
   SampleStacks(const Caller& caller, const StackOptions& options);
   ~SampleStacks();
 
+  // Call before the first sample, with the hook of the reader that takes the samples.
+  void UseHook(std::shared_ptr<SampleHook> hook) { capture_.set_hook(std::move(hook)); }
+
   // Unwinds a single sample, and returns its stack id. Must not be called during a batch.
   uint32_t StackOf(BatchBuilder& builder, const PerfSample& sample, const Space& space);
   // The frame id of one user address. For a return address, pass the address minus 1.
@@ -110,6 +114,7 @@ class SampleStacks {
   const StackOptions options_;
   const size_t max_chain_frames_;
   Symbolizer symbolizer_;
+  RuntimeCapture capture_;
   ProbePages probe_pages_;
   const CodeFileRef probe_page_;
   const std::unique_ptr<YoungProcesses> young_processes_;

@@ -5,7 +5,7 @@
 
 #include <thread>
 
-#include "daemon/kernel/perf/side_band.h"
+#include "daemon/kernel/perf/perf_reader.h"
 #include "daemon/source/source.h"
 #include "daemon/stacks/sample_queue.h"
 
@@ -34,6 +34,8 @@ class StackWorker {
   ~StackWorker();
 
   Status Start();
+  // Call it once, before the reader starts.
+  void Follow(PerfReader& reader) { stacks_.UseHook(reader.hook()); }
   SampleQueue& queue() { return queue_; }
   // Call it after each drain. It wakes the worker a few times a second, as larger batches cost
   // less, and more often while a process with a managed runtime is young. Returns the time by which

@@ -61,6 +61,8 @@ struct StackSample {
   // To unwind: the user registers, and the bytes from the stack pointer up (perf's dyn_size).
   ThreadState thread;
   std::string_view stack;
+  // The words right below the stack pointer, if they were copied.
+  std::span<const uint64_t> red_zone;
   // The instruction pointer, then the return addresses that the kernel found by frame pointers.
   // With `thread`, they serve only where the stack goes on outside the copy.
   std::span<const uint64_t> user_chain;
@@ -71,6 +73,8 @@ struct StackSample {
   // The managed runtime in the sample's process, if it has one, and what it keeps about the sample.
   ProcessRuntime* runtime = nullptr;
   uint64_t time_ns = 0;
+  // What its part of bpf/runtime_capture.bpf.c recorded. The target decides what this holds.
+  std::span<const uint64_t> capture;
   std::vector<RuntimeMark> marks;
   // With a runtime: the stack pointer in each of the frames, until the runtime has added its own.
   std::vector<uint64_t> stack_pointers;

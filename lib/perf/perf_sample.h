@@ -47,6 +47,11 @@ struct PerfSample {
   std::span<const uint64_t> interrupt_registers;
   uint64_t physical_address = 0;
   uint64_t cgroup = 0;
+
+  // What BPF programs recorded just before the sample: the words right below the user stack
+  // pointer, and a managed runtime's frames. ParseSample leaves these alone.
+  std::span<const uint64_t> red_zone;
+  std::span<const uint64_t> capture;
 };
 
 // The sample_type bits that ParseSample does not know.

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "daemon/kernel/perf/guest_fallback.h"
+#include "daemon/kernel/perf/sample_hook.h"
 #include "lib/perf/perf_attr.h"
 
 namespace tracerd::inline perf {
@@ -88,6 +89,9 @@ Status PerfCpu::TryEvents(const std::vector<PerfEventRequest>& events, PerfPlace
     ASSIGN_OR_RETURN(Fd fd, std::move(result));
     RETURN_IF_ERROR(samples_->Receive(fd.get()));
     if (event.prepare) RETURN_IF_ERROR(event.prepare(fd.get()));
+    if (event.program >= 0 && ioctl(fd.get(), PERF_EVENT_IOC_SET_BPF, event.program) != 0) {
+      return ErrnoError(errno, "cannot attach a BPF program to {}", Printable(event.name));
+    }
     uint64_t id = 0;
     if (events.size() > 1) {
       if (ioctl(fd.get(), PERF_EVENT_IOC_ID, &id) != 0) {
@@ -98,8 +102,13 @@ Status PerfCpu::TryEvents(const std::vector<PerfEventRequest>& events, PerfPlace
     if (!event.joins_group) leader = fd.get();
     opened.push_back(
         {std::move(fd), !event.joins_group, LostWord(event.attr, place_in_group), set, id});
+    if (event.hook) opened.back().offer = event.hook->Offer(event, set, opened.back().fd.get());
   }
   return OkStatus();
+}
+
+void PerfCpu::OpenHookOutput(SampleHook* hook) const {
+  if (hook != nullptr && samples_ != nullptr) hook->OpenOutput(number_, *samples_);
 }
 
 void PerfCpu::CloseSideBand() {
@@ -109,8 +118,9 @@ void PerfCpu::CloseSideBand() {
 
 std::vector<uint64_t> PerfCpu::CloseEvents(uint32_t set) {
   std::vector<uint64_t> ids;
-  for (const Event& event : events_) {
+  for (Event& event : events_) {
     if (event.set != set) continue;
+    event.offer.reset();
     if (event.lost_word != 0) closed_lost_samples_ += ReadWord(event.fd, event.lost_word);
     ids.push_back(event.id);
   }

@@ -38,6 +38,8 @@ class PerfCpu {
   // Opens the `is_uprobe` events if `set` is a UprobeSet's number, and the other events if it is 0.
   Status OpenEvents(const std::vector<PerfEventRequest>& events, PerfPlace place, EventIds& ids,
                     uint32_t set = 0);
+  // Does nothing if `hook` is null.
+  void OpenHookOutput(SampleHook* hook) const;
   void CloseSideBand();
   // Returns the ids of the events that it closed.
   std::vector<uint64_t> CloseEvents(uint32_t set = 0);
@@ -65,6 +67,8 @@ class PerfCpu {
     uint32_t lost_word = 0;
     uint32_t set = 0;
     uint64_t id = 0;
+    // From SampleHook::Offer.
+    std::shared_ptr<void> offer;
   };
 
   explicit PerfCpu(uint32_t number) : number_(number) {}

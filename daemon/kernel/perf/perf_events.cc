@@ -61,6 +61,7 @@ Status PerfEvents::Open(TaskTable& tasks) {
   const std::vector<uint32_t> online = OnlineCpus();
   RETURN_IF_ERROR(MapRings(has_task_events ? PresentCpus() : online));
   if (per_task_) {
+    for (const PerfCpu& cpu : cpus_) cpu.OpenHookOutput(hook_.get());
     RETURN_IF_ERROR(AttachPerTask());
   } else {
     RETURN_IF_ERROR(TakeFds(1, 1));
@@ -236,6 +237,7 @@ Status PerfEvents::AttachPerTask() {
 Status PerfEvents::OpenWide(PerfCpu& cpu) {
   const PerfPlace place{.cgroup = context_.target.cgroup.get()};
   RETURN_IF_ERROR(cpu.OpenSideBand(MakeSideBandAttr(request_.mappings), place));
+  cpu.OpenHookOutput(hook_.get());
   if (!closed_) RETURN_IF_ERROR(cpu.OpenEvents(request_.events, place, ids_));
   if (enabled_) RETURN_IF_ERROR(cpu.Enable());
   for (const auto& [set, events] : wide_uprobes_) {

@@ -7,6 +7,7 @@
 #include "daemon/kernel/perf/attach.h"
 #include "daemon/kernel/perf/perf_cpu.h"
 #include "daemon/kernel/perf/process_tree.h"
+#include "daemon/kernel/perf/sample_hook.h"
 
 namespace tracerd::inline perf {
 
@@ -16,6 +17,7 @@ class PerfEvents {
   PerfEvents(const SourceContext& context, PerfRequest request)
       : context_(context),
         request_(std::move(request)),
+        hook_(SampleHook::Create(request_.events)),
         processes_(context.target.follows_children()) {}
 
   // Opens everything, loads the target's tasks into the table, and fills in the grant.
@@ -36,6 +38,7 @@ class PerfEvents {
   std::vector<PerfCpu>& cpus() { return cpus_; }
   const std::vector<PerfCpu>& cpus() const { return cpus_; }
   const PerfRequest& request() const { return request_; }
+  const std::shared_ptr<SampleHook>& hook() const { return hook_; }
   const EventIds& ids() const { return ids_; }
   // The events see every task, although the target is some processes.
   bool wider_than_target() const { return !per_task_ && context_.target.per_task(); }
@@ -59,6 +62,7 @@ class PerfEvents {
 
   const SourceContext context_;
   PerfRequest request_;
+  const std::shared_ptr<SampleHook> hook_;
   bool per_task_ = false;
   bool enabled_ = false;
   // The events, other than uprobes, are closed for a pause.

@@ -1,5 +1,6 @@
 #include "daemon/kernel/perf/perf_reader.h"
 
+#include "daemon/kernel/perf/hook_records.h"
 #include "daemon/kernel/perf/perf_events.h"
 #include "daemon/kernel/perf/perf_plan.h"
 #include "daemon/kernel/perf/side_band.h"
@@ -25,6 +26,7 @@ struct Cursor {
   uint32_t cpu = 0;
   RingLoss loss;
   PerfRecord front;
+  HookRecords hooked;
 };
 
 class RingReader final : public PerfReader {
@@ -46,7 +48,7 @@ class RingReader final : public PerfReader {
     if (events_.request().events.empty()) filter_.OnlyNoteDetachments();
     for (const PerfEventRequest& event : events_.request().events) {
       armed_by_exec_ |= event.attr.enable_on_exec;
-      has_switches_ |= event.attr.context_switch;
+      has_other_records_ |= event.attr.context_switch || event.hook != nullptr;
       has_ids_ = (event.attr.sample_type & PERF_SAMPLE_IDENTIFIER) != 0;
       time_word_ = 2 + has_ids_ + ((event.attr.sample_type & PERF_SAMPLE_IP) != 0);
     }
@@ -126,6 +128,7 @@ class RingReader final : public PerfReader {
   const perf_event_attr& attr(size_t event) const override {
     return events_.request().events[event].attr;
   }
+  const std::shared_ptr<SampleHook>& hook() const override { return events_.hook(); }
 
  private:
   void AddCursors() {
@@ -168,7 +171,20 @@ class RingReader final : public PerfReader {
     return crowded;
   }
 
+  // A hook's records take no part in the merge, since one may be stamped later than its sample.
+  void TakeHookRecords(Cursor& cursor) const {
+    const SampleHook& hook = *events_.hook();
+    for (PerfRecord record; (record = cursor.ring->Front()).size() > 1; cursor.ring->Pop(record)) {
+      if (HeaderOf(record).type != PERF_RECORD_SAMPLE || !hook.IsOutput(cursor.cpu, record[1])) {
+        return;
+      }
+      PerfSample output;
+      if (ParseSample(hook.output_attr(), record, output)) cursor.hooked.Add(output);
+    }
+  }
+
   uint64_t NextTime(Cursor& cursor) const {
+    if (events_.hook() != nullptr) TakeHookRecords(cursor);
     const PerfRecord record = cursor.front = cursor.ring->Front();
     if (record.empty()) return kNever;
     const size_t word =
@@ -182,10 +198,11 @@ class RingReader final : public PerfReader {
     } else {
       TakeOther(cursor, sink);
     }
+    cursor.hooked.Clear();
     cursor.ring->Pop(cursor.front);
   }
 
-  void TakeSample(const Cursor& cursor, bool late, PerfSink& sink) {
+  void TakeSample(Cursor& cursor, bool late, PerfSink& sink) {
     if (has_ids_ && cursor.front[1] != last_id_) SwitchToEvent(cursor.front[1]);
     if (!ParseSample(attr(sample_.event), cursor.front, sample_)) [[unlikely]] {
       return sink.OnLoss(1, merge_.watermark_ns(), cursor.cpu);
@@ -193,6 +210,7 @@ class RingReader final : public PerfReader {
     if (!filter_.Allows(sample_.pid, sample_.tid, sample_.time_ns)) return;
     sample_.cpu = cursor.cpu;
     sample_.late = late;
+    cursor.hooked.Join(sample_, events_.request().events[sample_.event].hook != nullptr);
     if (hides_kernel_) {
       // Even a user-mode event can skid into the kernel.
       if (sample_.in_kernel || IsKernelAddress(sample_.ip)) sample_.ip = 0;
@@ -232,7 +250,7 @@ class RingReader final : public PerfReader {
       }
       case PERF_RECORD_LOST:
         // A LOST record counts records of every kind, but only lost samples are lost rows.
-        if (has_switches_ && KernelCountsLostSamples()) {
+        if (has_other_records_ && KernelCountsLostSamples()) {
           Reconcile(cursor, sink);
         } else if (const uint64_t lost = cursor.loss.OnLostRecord(record[2])) {
           sink.OnLoss(lost, time_ns, cursor.cpu);
@@ -295,7 +313,7 @@ class RingReader final : public PerfReader {
   size_t cpus_with_cursors_ = 0;
 
   bool armed_by_exec_ = false;
-  bool has_switches_ = false;
+  bool has_other_records_ = false;
   bool has_ids_ = false;
   size_t time_word_ = 0;
   uint64_t last_id_ = 0;

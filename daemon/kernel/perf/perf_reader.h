@@ -25,6 +25,8 @@
 
 namespace tracerd::inline perf {
 
+class SampleHook;
+
 struct PerfEventRequest {
   // For messages.
   std::string name;
@@ -47,6 +49,11 @@ struct PerfEventRequest {
   bool is_uprobe = false;
   // Called with each new fd, such as to set a filter.
   std::function<Status(int fd)> prepare;
+
+  // The reader sets these: the hook, if it serves this event, and the fd of a BPF program that runs
+  // before each sample.
+  SampleHook* hook = nullptr;
+  int program = -1;
 };
 
 struct PerfRequest {
@@ -153,6 +160,8 @@ class PerfReader {
   virtual bool Covers(pid_t pid, pid_t tid) const = 0;
   // What the event was really opened with.
   virtual const perf_event_attr& attr(size_t event) const = 0;
+  // Null unless some event takes user stacks, and can have a BPF program.
+  virtual const std::shared_ptr<SampleHook>& hook() const = 0;
 };
 
 }  // namespace tracerd::inline perf

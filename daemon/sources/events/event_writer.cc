@@ -2,10 +2,11 @@
 
 namespace tracerd::sources::events {
 
-Status EventWriter::Start() {
+Status EventWriter::Start(PerfReader& reader) {
   decoder_.Prepare();
   if (has_user_stacks_) {
     ASSIGN_OR_RETURN(worker_, StackWorker::Create(context_, kUserStacks, *this));
+    worker_->Follow(reader);
   }
   return OkStatus();
 }

@@ -20,7 +20,7 @@ class EventWriter final : private StackRowWriter {
 
   // For adding the events' formats, before Start.
   EventDecoder& decoder() { return decoder_; }
-  Status Start();
+  Status Start(PerfReader& reader);
 
   void Add(EventDecoder::PlanId plan, const PerfSample& sample, const Task& task, TaskTable& tasks);
   void AddLoss(std::string_view stage, std::optional<uint64_t> count, uint64_t time_ns,

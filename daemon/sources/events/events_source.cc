@@ -46,7 +46,7 @@ class PerfEventsSource final : public Source, private UprobeSink {
       }
     }
     RETURN_IF_ERROR(OpenReader());
-    RETURN_IF_ERROR(writer_.Start());
+    RETURN_IF_ERROR(writer_.Start(reader()));
     SetProperty(context_.grant.mutable_properties(), "method", "perf");
     SetProperty(context_.grant.mutable_properties(), "events", selection_.events.size());
     return OkStatus();

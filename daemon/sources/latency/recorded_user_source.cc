@@ -29,6 +29,7 @@ class RecordedUserSource final : public RecordedCalls, UprobeSink {
     ASSIGN_OR_RETURN(TrapCost cost, TrapCost::Measure());
     ASSIGN_OR_RETURN(probes_, UserProbes::Create(context_, std::move(layout), std::move(request),
                                                  std::move(cost), *this));
+    namer_.stacks().UseHook(reader().hook());
     for (size_t event = 0; event < events; ++event) layouts_.emplace_back(probes_->format(event));
     return OkStatus();
   }

@@ -14,6 +14,7 @@ class UserCallNamer : public CallNamer {
   explicit UserCallNamer(CallSetup& setup)
       : setup_(setup), builder_(setup.context.builder), stacks_(setup.context.caller, kStacks) {}
 
+  SampleStacks& stacks() { return stacks_; }
   // A key for the code at `return_address` that is the same in every process that maps the file.
   // Valid until ForgetPlaces.
   CallGroup PlaceOf(const SampleStacks::Space& space, uint64_t return_address);

@@ -19,6 +19,7 @@ class SamplesSource final : public Source, private PerfSink {
 
   Status StartWorker(const StackOptions& options) {
     ASSIGN_OR_RETURN(worker_, StackWorker::Create(context_, options, writer_));
+    worker_->Follow(*reader_);
     if (context_.spec.samples().off_cpu()) {
       blocked_.emplace(worker_->queue(), reader_->tasks(), worker_->queue().capacity_bytes());
     }

@@ -48,6 +48,7 @@ class DecoderClient {
   // Like Find, but fetches a missing answer at once.
   const KnownAnswer& Get(const RuntimeQuestion& question);
 
+  ManagedFrames& frames() { return context_.frames; }
   // Call now and then. Takes the memory away once the caller has lost the right to it.
   void Recheck();
   // Why no more questions are answered, if that is so.

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "daemon/stacks/runtimes/decoder_client.h"
+#include "daemon/stacks/runtimes/runtime_capture.h"
 #include "daemon/stacks/site_source.h"
 #include "lib/base/registry.h"
 #include "lib/binary/unwinder.h"
@@ -30,6 +31,9 @@ class ProcessRuntime {
   virtual ~ProcessRuntime() = default;
 
   virtual void StartBatch() { decoder_->StartBatch(); }
+  // Has the kernel record what WantedCapture asks for in the process's later samples. Once that
+  // has been done or refused, it does nothing.
+  void StartCapture(RuntimeCapture& capture, pid_t pid);
   // Called for each frame while the copy of a stack is unwound. The frame is sample.frames.back().
   virtual RuntimeStep Step(Unwinder& /*unwinder*/, StackSample& /*sample*/) { return {}; }
   // Called if the walk is cut at `stack_pointer`. Returns the registers of a frame further up in
@@ -51,6 +55,11 @@ class ProcessRuntime {
   const CodeFile& file() const { return file_; }
 
  private:
+  // For a runtime with a part in bpf/runtime_capture.bpf.c. While it gives nothing, it is called
+  // again.
+  virtual std::optional<CaptureRequest> WantedCapture() { return std::nullopt; }
+
+  bool capture_is_settled_ = false;
   const std::unique_ptr<DecoderClient> decoder_;
   const CodeFile& file_;
 };

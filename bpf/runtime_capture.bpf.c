@@ -1,0 +1,70 @@
+// Records, just before a sample, what a managed runtime will have changed by the time the daemon
+// looks. It only reads the current thread's memory. Each runtime has a file in capture/.
+#include "bpf/capture/python.h"
+#include "bpf/capture/record.h"
+#include "bpf/sample_hook.h"
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+struct mm_struct___image {
+  unsigned long start_code, end_code, start_stack;
+} RELOCATED;
+
+struct task_struct___image {
+  struct mm_struct___image* mm;
+} RELOCATED;
+
+// The daemon puts sample_hook.bpf.c's map in its place.
+struct {
+  __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+  __uint(key_size, 4);
+  __uint(value_size, 4);
+} outputs SEC(".maps");
+
+struct {
+  __uint(type, BPF_MAP_TYPE_LRU_HASH);
+  __uint(max_entries, 4096);
+  __type(key, struct capture_key);
+  __type(value, struct capture_process);
+} processes SEC(".maps");
+
+static __always_inline void capture_runtime(void* context) {
+  struct task_struct___image* task = (void*)bpf_get_current_task();
+  struct mm_struct___image* mm = BPF_CORE_READ(task, mm);
+  const struct capture_key key = {BPF_CORE_READ(mm, start_code), BPF_CORE_READ(mm, end_code),
+                                  BPF_CORE_READ(mm, start_stack)};
+  const struct capture_process* process = bpf_map_lookup_elem(&processes, &key);
+  struct capture* capture = this_capture();
+  // A uprobe's program can be preempted by another thread's.
+  if (!process || !capture || capture->is_busy) return;
+  *(volatile __u32*)&capture->is_busy = 1;
+  capture->key = key;
+  capture->process = *process;
+  capture->kind = HOOK_RUNTIME;
+  capture->used_bytes = 0;
+
+  switch (capture->process.runtime) {
+    case CAPTURE_PYTHON:
+      capture_python();
+      break;
+  }
+
+  __u64 size = capture->used_bytes;
+  barrier_var(size);
+  if (size <= sizeof(capture->bytes)) {
+    bpf_perf_event_output(context, &outputs, BPF_F_CURRENT_CPU, &capture->kind,
+                          sizeof(capture->kind) + size);
+  }
+  *(volatile __u32*)&capture->is_busy = 0;
+}
+
+// Returning 0 would drop the sample, and on a tracepoint other tools' events too.
+#define CAPTURE_PROGRAM(type, name)   \
+  SEC(type) int name(void* context) { \
+    capture_runtime(context);         \
+    return 1;                         \
+  }
+
+CAPTURE_PROGRAM("perf_event", tracerd_frames)
+CAPTURE_PROGRAM("tracepoint", tracerd_call_frames)
+CAPTURE_PROGRAM("uprobe", tracerd_hit_frames)

@@ -1,0 +1,136 @@
+#include "daemon/kernel/perf/sample_hook.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <sys/ioctl.h>
+
+#include "bpf/sample_hook.skel.h"
+#include "daemon/kernel/bpf/libbpf_log.h"
+#include "daemon/kernel/perf/perf_reader.h"
+
+namespace tracerd::inline perf {
+namespace {
+
+bool TakesUserStacks(const perf_event_attr& attr) {
+  return (attr.sample_type & PERF_SAMPLE_STACK_USER) ||
+         ((attr.sample_type & PERF_SAMPLE_CALLCHAIN) && !attr.exclude_callchain_user);
+}
+
+// A tracepoint that has a program loses the hits that interrupt another program, for every tool.
+// Only a system call never does.
+std::optional<SampleHook::Place> PlaceOf(const PerfEventRequest& event) {
+  if (!TakesUserStacks(event.attr)) return std::nullopt;
+  if (event.is_uprobe) return SampleHook::kUprobe;
+  if (event.attr.type != PERF_TYPE_TRACEPOINT) return SampleHook::kSamplingEvent;
+  if (event.name.starts_with("syscalls:")) return SampleHook::kSystemCall;
+  return std::nullopt;
+}
+
+// Only x86-64 has one, and a program can find it from Linux 5.15.
+bool CanCopyRedZone() {
+#if defined(__x86_64__)
+  static const bool can =
+      libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, BPF_FUNC_task_pt_regs, nullptr) == 1;
+  return can;
+#else
+  return false;
+#endif
+}
+
+// Its records start as the samples do, so that the reader finds the same fields in both.
+perf_event_attr MakeOutputAttr(const perf_event_attr& sampled) {
+  perf_event_attr attr = MakeDummyAttr();
+  attr.config = PERF_COUNT_SW_BPF_OUTPUT;
+  attr.disabled = false;
+  attr.sample_period = 1;
+  attr.sample_id_all = true;
+  attr.sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_RAW |
+                     (sampled.sample_type & PERF_SAMPLE_IP);
+  return attr;
+}
+
+Status Attach(int event, const Fd& program) {
+  if (ioctl(event, PERF_EVENT_IOC_SET_BPF, program.get()) == 0) return OkStatus();
+  return ErrnoError(errno, "cannot attach a BPF program to an event");
+}
+
+}  // namespace
+
+std::shared_ptr<SampleHook> SampleHook::Create(std::vector<PerfEventRequest>& events) {
+  const auto hook = std::make_shared<SampleHook>();
+  bool copies_stacks = false;
+  for (const PerfEventRequest& event : events) {
+    if (const std::optional<Place> place = PlaceOf(event)) hook->places_[*place] = true;
+    copies_stacks |= (event.attr.sample_type & PERF_SAMPLE_STACK_USER) != 0;
+  }
+  if (std::ranges::count(hook->places_, true) == 0) return nullptr;
+  hook->failure_ = hook->Load(copies_stacks);
+  if (!hook->failure_.ok()) return hook;
+
+  hook->output_attr_ = MakeOutputAttr(events.front().attr);
+  for (PerfEventRequest& event : events) {
+    event.attr.sample_type |= PERF_SAMPLE_IDENTIFIER;
+    const std::optional<Place> place = PlaceOf(event);
+    if (place) event.hook = hook.get();
+    if (place == kSamplingEvent)
+      event.program = bpf_program__fd(hook->object_->progs.tracerd_sample);
+  }
+  return hook;
+}
+
+SampleHook::~SampleHook() { sample_hook_bpf__destroy(object_); }
+
+Status SampleHook::Load(bool copies_stacks) {
+  RouteLibbpfLog();
+  object_ = sample_hook_bpf__open();
+  if (object_ == nullptr) return ErrnoError(errno, "cannot open a BPF program");
+  bpf_program__set_autoload(object_->progs.tracerd_sample, Serves(kSamplingEvent));
+  object_->rodata->copies_red_zone = copies_stacks && CanCopyRedZone();
+  const int error = sample_hook_bpf__load(object_);
+  return error == 0 ? OkStatus() : ErrnoError(-error, "the daemon cannot load BPF programs");
+}
+
+int SampleHook::outputs_fd() const { return bpf_map__fd(object_->maps.outputs); }
+
+// The map keeps the event open, so it takes no fd. It fails for a CPU that is offline.
+void SampleHook::OpenOutput(uint32_t cpu, const PerfRing& ring) {
+  if (!failure_.ok()) return;
+  const StatusOr<Fd> event = OpenPerfEvent(output_attr_, {.cpu = static_cast<int>(cpu)}, "output");
+  if (!event.ok() || !ring.Receive(event->get()).ok()) return;
+  if (cpu >= ids_.size()) ids_.resize(cpu + 1);
+  const int fd = event->get();
+  if (ioctl(fd, PERF_EVENT_IOC_ID, &ids_[cpu]) == 0) {
+    bpf_map_update_elem(outputs_fd(), &cpu, &fd, BPF_ANY);
+  }
+}
+
+Status SampleHook::SetProgram(Place place, Fd program) {
+  if (place == kSamplingEvent) {
+    const int first = 0, fd = program.get();
+    const int error =
+        bpf_map_update_elem(bpf_map__fd(object_->maps.next_program), &first, &fd, BPF_ANY);
+    return error == 0 ? OkStatus() : ErrnoError(-error, "cannot chain two BPF programs");
+  }
+  const absl::MutexLock lock(&mutex_);
+  programs_[place] = std::move(program);
+  Status status;
+  for (const auto& [event, offer] : offered_) {
+    if (offer.first == place) status.Update(Attach(offer.second, programs_[place]));
+  }
+  return status;
+}
+
+std::shared_ptr<void> SampleHook::Offer(const PerfEventRequest& event, uint32_t set, int fd) {
+  const Place place = PlaceOf(event).value_or(kSamplingEvent);
+  if (place == kSamplingEvent) return nullptr;
+  const TraceEvent key(event.attr.config, set);
+  const absl::MutexLock lock(&mutex_);
+  if (!offered_.try_emplace(key, place, fd).second) return nullptr;
+  if (programs_[place].valid()) Attach(fd, programs_[place]).IgnoreError();
+  return {nullptr, [self = shared_from_this(), key](void*) {
+            const absl::MutexLock lock(&self->mutex_);
+            self->offered_.erase(key);
+          }};
+}
+
+}  // namespace tracerd::inline perf

@@ -1,0 +1,69 @@
+// Lets BPF programs add to a reader's samples what the kernel's own copy lacks. A program runs just
+// before the sample is taken, and writes a record into the same ring, where the reader joins the
+// two.
+//
+// A sampling event must have its program before any child inherits it. So it gets a small one,
+// which passes on to whatever SetProgram gives later. A tracepoint's or a uprobe's program belongs
+// to the trace event, and can be attached at any time.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/synchronization/mutex.h>
+
+#include <array>
+#include <memory>
+
+#include "daemon/kernel/perf/perf_ring.h"
+
+struct sample_hook_bpf;
+
+namespace tracerd::inline perf {
+
+struct PerfEventRequest;
+
+class SampleHook : public std::enable_shared_from_this<SampleHook> {
+ public:
+  // Each takes a type of program of its own.
+  enum Place { kSamplingEvent, kSystemCall, kUprobe, kPlaces };
+
+  // Sets `hook`, and perhaps `program`, in those of the events that take user stacks. Null if none
+  // does. The events must have been through PrepareEvents.
+  static std::shared_ptr<SampleHook> Create(std::vector<PerfEventRequest>& events);
+  ~SampleHook();
+
+  // Why no program runs, if that is so. The samples are then as the kernel takes them.
+  const Status& failure() const { return failure_; }
+  bool Serves(Place place) const { return places_[place]; }
+  // The map through which a program writes to the current CPU's ring.
+  int outputs_fd() const;
+  // Runs the program before each sample of such a place from now on. It must return 1.
+  // Thread-safe.
+  Status SetProgram(Place place, Fd program);
+
+  // The rest is for the reader.
+  void OpenOutput(uint32_t cpu, const PerfRing& ring);
+  bool IsOutput(uint32_t cpu, uint64_t id) const { return cpu < ids_.size() && ids_[cpu] == id; }
+  const perf_event_attr& output_attr() const { return output_attr_; }
+  // Offers a new fd of a trace event as the one to attach a program to. Drop the result before
+  // closing the fd.
+  std::shared_ptr<void> Offer(const PerfEventRequest& event, uint32_t set, int fd);
+
+ private:
+  // A trace event's id, and the UprobeSet that opened it.
+  using TraceEvent = std::pair<uint64_t, uint32_t>;
+
+  Status Load(bool copies_stacks);
+
+  sample_hook_bpf* object_ = nullptr;
+  Status failure_;
+  std::array<bool, kPlaces> places_{};
+  perf_event_attr output_attr_{};
+  // Of each CPU's output event.
+  std::vector<uint64_t> ids_;
+
+  absl::Mutex mutex_;
+  std::array<Fd, kPlaces> programs_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<TraceEvent, std::pair<Place, int>> offered_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace tracerd::inline perf
