@@ -10,6 +10,7 @@ namespace {
 constexpr size_t kShedStackBytes = 512;
 constexpr size_t kMaxSpareParcels = 2;
 constexpr size_t kMaxRowsInParcel = 512;
+constexpr size_t kMaxErrandsInParcel = 8192;
 constexpr size_t kMaxOutdatedMappingBytes = 16 * kMiB;
 // A parcel with no samples only moves the watermark, which need not happen often.
 constexpr uint64_t kBareWatermarkPeriodNs = 200 * kMillisecond;
@@ -84,6 +85,10 @@ void SampleQueue::AddNote(std::string_view code, std::string_view text) {
   open_->notes.push_back(MakeNote(code, text));
 }
 
+void SampleQueue::AddErrand(Errand errand) {
+  if (open_->errands.size() < kMaxErrandsInParcel) open_->errands.push_back(std::move(errand));
+}
+
 void SampleQueue::Push(uint64_t watermark_ns, bool is_early) {
   open_->watermark_ns = watermark_ns;
   open_->is_early = is_early;
@@ -108,7 +113,8 @@ void SampleQueue::Send(uint64_t watermark_ns) {
 }
 
 void SampleQueue::SendEarly(uint64_t watermark_ns) {
-  if (!open_->rows.empty() && !HasWaitingParcel()) Push(watermark_ns, /*is_early=*/true);
+  const bool has_work = !open_->rows.empty() || !open_->errands.empty();
+  if (has_work && !HasWaitingParcel()) Push(watermark_ns, /*is_early=*/true);
 }
 
 bool SampleQueue::HasWaitingParcel() {
@@ -118,6 +124,16 @@ bool SampleQueue::HasWaitingParcel() {
 
 void SampleQueue::SendAndWait(uint64_t watermark_ns, absl::Duration patience) {
   Push(watermark_ns);
+  WaitUntilWritten(patience);
+}
+
+void SampleQueue::RunErrands(absl::Duration patience) {
+  if (open_->errands.empty()) return;
+  Push(0, /*is_early=*/true);
+  WaitUntilWritten(patience);
+}
+
+void SampleQueue::WaitUntilWritten(absl::Duration patience) {
   const absl::Time deadline = absl::Now() + patience;
   const absl::MutexLock lock(&mutex_);
   while (unwritten_ != 0 && !recycled_.WaitWithDeadline(&mutex_, deadline)) {
@@ -142,6 +158,7 @@ std::unique_ptr<Parcel> SampleQueue::Take() {
 
 void SampleQueue::Recycle(std::unique_ptr<Parcel> parcel) {
   bytes_.fetch_sub(std::exchange(parcel->bytes, 0), std::memory_order_relaxed);
+  parcel->errands.clear();
   parcel->rows.clear();
   parcel->losses.clear();
   parcel->notes.clear();

@@ -30,6 +30,9 @@ struct SampleRow {
   void Shed();
 };
 
+// Work for the unwinding thread that cannot wait for a sample.
+using Errand = std::function<void(SampleStacks&)>;
+
 // A batch of rows, losses and notes that passes from the draining thread to the unwinding thread.
 struct Parcel {
   static constexpr size_t kWords = 4 * kMiB / 8;
@@ -41,6 +44,8 @@ struct Parcel {
     std::optional<uint32_t> cpu;
   };
 
+  // They are run before the rows are unwound.
+  std::vector<Errand> errands;
   std::vector<SampleRow> rows;
   std::vector<Loss> losses;
   std::vector<v1::Note> notes;
@@ -66,12 +71,16 @@ class SampleQueue {
   void AddLoss(std::string_view stage, std::optional<uint64_t> count, uint64_t time_ns,
                std::optional<uint32_t> cpu);
   void AddNote(std::string_view code, std::string_view text);
+  // It goes with the next parcel. It is dropped if very many are waiting.
+  void AddErrand(Errand errand);
   // Hands the added rows to the unwinding thread, unless that thread already has work waiting.
   void Send(uint64_t watermark_ns);
   // The same between two Sends, for rows whose stacks cannot wait.
   void SendEarly(uint64_t watermark_ns);
   // Hands them over, and waits until they have been written, or for `patience` at most.
   void SendAndWait(uint64_t watermark_ns, absl::Duration patience);
+  // The same for errands alone. It publishes nothing.
+  void RunErrands(absl::Duration patience);
   // Hands over the remaining rows, and closes the queue.
   void Close(uint64_t watermark_ns);
   size_t capacity_bytes() const { return capacity_bytes_; }
@@ -84,6 +93,7 @@ class SampleQueue {
  private:
   void Drop(const SampleRow& row);
   bool HasWaitingParcel();
+  void WaitUntilWritten(absl::Duration patience);
   void Push(uint64_t watermark_ns, bool is_early = false);
 
   const size_t capacity_bytes_;

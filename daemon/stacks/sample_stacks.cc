@@ -186,7 +186,7 @@ void SampleStacks::Add(const PerfSample& sample, const AddressSpace& space, Stac
     stack.runtime = runtimes_->Of(space, sample.time_ns);
     stack.time_ns = sample.time_ns;
   }
-  if (stack.runtime != nullptr) stack.runtime->StartCapture(capture_, space.pid());
+  if (stack.runtime != nullptr) stack.runtime->StartCapture(capture_);
   stack.capture = sample.capture;
   stack.in_kernel = sample.in_kernel;
   stack.hidden_kernel = options_.kernel && sample.in_kernel && stack.kernel_chain.empty();
@@ -194,6 +194,20 @@ void SampleStacks::Add(const PerfSample& sample, const AddressSpace& space, Stac
   if (stack.kernel_chain.size() + user_frames >= max_chain_frames_) {
     known_ends_.emplace_back(position, v1::Stack::TOO_DEEP);
   }
+}
+
+void SampleStacks::StartCapture(const AddressSpace& space, uint64_t time_ns) {
+  if (ProcessRuntime* runtime = runtimes_->Of(space, time_ns)) runtime->StartCapture(capture_);
+  Clear();
+}
+
+std::vector<uint64_t> SampleStacks::CaptureBlockedThread(const AddressSpace& space,
+                                                         uint64_t time_ns, uint64_t stack_pointer) {
+  ProcessRuntime* runtime = runtimes_->Of(space, time_ns);
+  std::vector<uint64_t> capture;
+  if (runtime != nullptr) capture = runtime->CaptureBlockedThread(stack_pointer);
+  Clear();
+  return capture;
 }
 
 void SampleStacks::Resolve() {

@@ -69,6 +69,13 @@ class SampleStacks {
 
   // Call before the first sample, with the hook of the reader that takes the samples.
   void UseHook(std::shared_ptr<SampleHook> hook) { capture_.set_hook(std::move(hook)); }
+  // These get a runtime's capture ready sooner than its first sample would; see capture_scout.h.
+  // `space` was the process's at `time_ns`. They must not be called during a batch.
+  void PrepareCapture() { capture_.Prepare().IgnoreError(); }
+  void StartCapture(const AddressSpace& space, uint64_t time_ns);
+  // The PerfSample::capture of a thread that is blocked now.
+  std::vector<uint64_t> CaptureBlockedThread(const AddressSpace& space, uint64_t time_ns,
+                                             uint64_t stack_pointer);
 
   // Unwinds a single sample, and returns its stack id. Must not be called during a batch.
   uint32_t StackOf(BatchBuilder& builder, const PerfSample& sample, const Space& space);

@@ -12,7 +12,15 @@ constexpr uint64_t kMaxQueueBytes = 48 * kMiB;
 constexpr uint64_t kMinQueueBytes = 2 * kMiB;
 constexpr uint64_t kSendPeriodNs = 200 * kMillisecond;
 constexpr uint64_t kLateNamePeriodNs = 1 * kSecond;
+// Beyond this the session starts anyway, and its first samples lack their managed frames.
+constexpr absl::Duration kMaxCaptureWait = absl::Seconds(10);
 constexpr uint64_t kNotablePercent = 1;
+
+Errand CaptureErrand(SampleStacks::Space space, uint64_t time_ns) {
+  return [space = std::move(space), time_ns](SampleStacks& stacks) {
+    stacks.StartCapture(*space, time_ns);
+  };
+}
 
 }  // namespace
 
@@ -51,6 +59,16 @@ Status StackWorker::Start() {
   return OkStatus();
 }
 
+void StackWorker::Follow(const SourceContext& context, PerfReader& reader) {
+  stacks_.UseHook(reader.hook());
+  if (reader.hook() == nullptr) return;
+  const std::vector<SampleStacks::Space> spaces = ListCaptured(context.target, reader);
+  if (spaces.empty() && !CommandLooksCaptured(context)) return;
+  queue_.AddErrand(&SampleStacks::PrepareCapture);
+  for (const SampleStacks::Space& space : spaces) queue_.AddErrand(CaptureErrand(space, NowNs()));
+  queue_.RunErrands(kMaxCaptureWait);
+}
+
 uint64_t StackWorker::SendIfDue(uint64_t now_ns, uint64_t watermark_ns) {
   const uint64_t patience_ns = stacks_.young_processes().PatienceNs(now_ns);
   if (now_ns >= next_send_ns_) {
@@ -66,6 +84,9 @@ uint64_t StackWorker::SendIfDue(uint64_t now_ns, uint64_t watermark_ns) {
 
 void StackWorker::OnChange(const TaskChange& change, TaskTable& tasks) {
   stacks_.young_processes().OnChange(change, tasks);
+  if (!scout_.Wants(change)) return;
+  queue_.AddErrand(CaptureErrand(tasks.Space(change.pid), change.time_ns));
+  queue_.SendEarly(0);
 }
 
 void StackWorker::AddTotals(v1::Totals& totals) {
@@ -106,6 +127,7 @@ void StackWorker::Write(const Parcel& parcel) {
     builder_.AddLoss(loss.stage, loss.count, loss.time_ns, loss.cpu);
   }
   for (const v1::Note& note : parcel.notes) builder_.AddNote(note.code(), note.text());
+  for (const Errand& errand : parcel.errands) errand(stacks_);
   for (const SampleRow& row : parcel.rows) stacks_.Add(row.sample, *row.space, row.quirks);
   stacks_.Resolve();
   for (size_t i = 0; i < parcel.rows.size(); ++i) {

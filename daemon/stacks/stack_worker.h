@@ -7,6 +7,7 @@
 
 #include "daemon/kernel/perf/perf_reader.h"
 #include "daemon/source/source.h"
+#include "daemon/stacks/runtimes/capture_scout.h"
 #include "daemon/stacks/sample_queue.h"
 
 namespace tracerd::inline stacks {
@@ -34,8 +35,8 @@ class StackWorker {
   ~StackWorker();
 
   Status Start();
-  // Call it once, before the reader starts.
-  void Follow(PerfReader& reader) { stacks_.UseHook(reader.hook()); }
+  // Call it once, before the reader starts. It gets the capture of managed frames ready.
+  void Follow(const SourceContext& context, PerfReader& reader);
   SampleQueue& queue() { return queue_; }
   // Call it after each drain. It wakes the worker a few times a second, as larger batches cost
   // less, and more often while a process with a managed runtime is young. Returns the time by which
@@ -60,6 +61,7 @@ class StackWorker {
   Allowance queue_allowance_;
   SampleStacks stacks_;
   SampleQueue queue_;
+  CaptureScout scout_;
   uint64_t next_send_ns_ = 0;
   uint64_t last_send_ns_ = 0;
   std::atomic<bool> abandoned_{false};

@@ -6,7 +6,7 @@ Status EventWriter::Start(PerfReader& reader) {
   decoder_.Prepare();
   if (has_user_stacks_) {
     ASSIGN_OR_RETURN(worker_, StackWorker::Create(context_, kUserStacks, *this));
-    worker_->Follow(reader);
+    worker_->Follow(context_, reader);
   }
   return OkStatus();
 }

@@ -29,7 +29,7 @@ class RecordedUserSource final : public RecordedCalls, UprobeSink {
     ASSIGN_OR_RETURN(TrapCost cost, TrapCost::Measure());
     ASSIGN_OR_RETURN(probes_, UserProbes::Create(context_, std::move(layout), std::move(request),
                                                  std::move(cost), *this));
-    namer_.stacks().UseHook(reader().hook());
+    if (request_.stack) namer_.Follow(reader());
     for (size_t event = 0; event < events; ++event) layouts_.emplace_back(probes_->format(event));
     return OkStatus();
   }
@@ -99,6 +99,7 @@ class RecordedUserSource final : public RecordedCalls, UprobeSink {
 
   void OnChange(const TaskChange& change) override {
     ApplyTaskChange(pairing_, setup_->plan, change);
+    if (request_.stack) namer_.OnChange(change, reader().tasks());
     if (change.kind != TaskChange::kExit) return;
     const auto pid = static_cast<uint32_t>(change.pid);
     clocks_.erase({pid, static_cast<uint32_t>(change.tid)});

@@ -2,6 +2,18 @@
 
 namespace tracerd::sources::latency {
 
+void UserCallNamer::Follow(PerfReader& reader) {
+  stacks_.UseHook(reader.hook());
+  if (CommandLooksCaptured(setup_.context)) stacks_.PrepareCapture();
+  for (const SampleStacks::Space& space : ListCaptured(setup_.context.target, reader)) {
+    stacks_.StartCapture(*space, NowNs());
+  }
+}
+
+void UserCallNamer::OnChange(const TaskChange& change, TaskTable& tasks) {
+  if (scout_.Wants(change)) stacks_.StartCapture(*tasks.Space(change.pid), change.time_ns);
+}
+
 CallGroup UserCallNamer::PlaceOf(const SampleStacks::Space& space, uint64_t return_address) {
   const uint64_t address = (return_address - 1) & HostArchitecture().address_mask;
   const Mapping* mapping = space->Find(address);

@@ -3,6 +3,7 @@
 
 #include "daemon/sources/latency/call_source.h"
 #include "daemon/sources/latency/results.h"
+#include "daemon/stacks/runtimes/capture_scout.h"
 #include "daemon/stacks/sample_stacks.h"
 
 namespace tracerd::sources::latency {
@@ -14,7 +15,10 @@ class UserCallNamer : public CallNamer {
   explicit UserCallNamer(CallSetup& setup)
       : setup_(setup), builder_(setup.context.builder), stacks_(setup.context.caller, kStacks) {}
 
-  SampleStacks& stacks() { return stacks_; }
+  // For stacks, these get the capture of managed frames ready. Call Follow before the first hit.
+  void Follow(PerfReader& reader);
+  void OnChange(const TaskChange& change, TaskTable& tasks);
+
   // A key for the code at `return_address` that is the same in every process that maps the file.
   // Valid until ForgetPlaces.
   CallGroup PlaceOf(const SampleStacks::Space& space, uint64_t return_address);
@@ -31,6 +35,7 @@ class UserCallNamer : public CallNamer {
   CallSetup& setup_;
   BatchBuilder& builder_;
   SampleStacks stacks_;
+  CaptureScout scout_;
   // For each place, the mapping of a process that had it, and its address there.
   absl::flat_hash_map<CallGroup, std::pair<AddressSpace, uint64_t>> sightings_;
 };

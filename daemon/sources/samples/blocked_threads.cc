@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "daemon/policy/access.h"
+#include "daemon/stacks/runtimes/capture_scout.h"
 
 namespace tracerd::sources::samples {
 namespace {
@@ -52,6 +53,8 @@ void BlockedThreads::End(pid_t tid, uint64_t time_ns) {
   SampleRow& row = wait->second.row;
   row.sample.period = time_ns - std::exchange(row.sample.time_ns, time_ns);
   row.sample.late = false;
+  const LateCapture* late = wait->second.late.get();
+  if (late != nullptr && late->read_ns <= time_ns) row.sample.capture = late->words;
   queue_.AddWithMappings(std::move(row), tasks_);
   Release(tid);
 }
@@ -104,6 +107,18 @@ void BlockedThreads::AddIfBlocked(const Caller& caller, pid_t tid, uint32_t stac
                 .user_registers = registers,
                 .user_stack = stack};
   Hold(std::move(row), true);
+  CaptureLate(waits_[tid], stack_pointer);
+}
+
+void BlockedThreads::CaptureLate(Wait& wait, uint64_t stack_pointer) {
+  const SampleStacks::Space space = tasks_.Space(wait.row.sample.pid);
+  if (!LooksCaptured(*space)) return;
+  wait.late = std::make_shared<LateCapture>();
+  queue_.AddErrand([late = wait.late, space, time_ns = wait.row.sample.time_ns,
+                    stack_pointer](SampleStacks& stacks) {
+    late->words = stacks.CaptureBlockedThread(*space, time_ns, stack_pointer);
+    late->read_ns = NowNs();
+  });
 }
 
 }  // namespace tracerd::sources::samples

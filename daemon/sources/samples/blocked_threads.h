@@ -31,13 +31,21 @@ class BlockedThreads {
   void EndAll(uint64_t time_ns);
 
  private:
+  // A managed runtime's frames, which the unwinding thread reads from a thread that is blocked.
+  struct LateCapture {
+    std::vector<uint64_t> words;
+    // Set last. The words are the wait's only if it ends after this.
+    std::atomic<uint64_t> read_ns = kNever;
+  };
   struct Wait {
     SampleRow row;
     std::vector<uint64_t> storage;
     bool from_proc = false;
+    std::shared_ptr<LateCapture> late;
   };
 
   void Hold(SampleRow row, bool from_proc);
+  void CaptureLate(Wait& wait, uint64_t stack_pointer);
   void End(pid_t tid, uint64_t time_ns);
   // Drops the wait of a thread that is found running: its switch-in record was lost, so the wait's
   // length is unknown.

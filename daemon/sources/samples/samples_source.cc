@@ -19,7 +19,7 @@ class SamplesSource final : public Source, private PerfSink {
 
   Status StartWorker(const StackOptions& options) {
     ASSIGN_OR_RETURN(worker_, StackWorker::Create(context_, options, writer_));
-    worker_->Follow(*reader_);
+    worker_->Follow(context_, *reader_);
     if (context_.spec.samples().off_cpu()) {
       blocked_.emplace(worker_->queue(), reader_->tasks(), worker_->queue().capacity_bytes());
     }
@@ -74,6 +74,7 @@ class SamplesSource final : public Source, private PerfSink {
     for (const pid_t tid : tids) {
       blocked_->AddIfBlocked(context_.caller, tid, reader_->attr(0).sample_stack_user);
     }
+    worker_->queue().RunErrands(absl::Milliseconds(500));
   }
 
   void OnSample(const PerfSample& sample) override {

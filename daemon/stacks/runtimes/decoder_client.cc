@@ -84,6 +84,10 @@ void DecoderClient::Fail(const Status& status) {
   if (absl::IsNotFound(status)) return;
   TakeMemoryAway();
   if (absl::IsDeadlineExceeded(status)) ++context_.stalls[memory_.owner];
+  NoteMissingNames(status);
+}
+
+void DecoderClient::NoteMissingNames(const Status& status) {
   context_.notes.Add(
       "runtime_unreadable",
       fmt::format("no {} names for {}: {}{}", runtime_, Printable(file_->record().path),

@@ -49,6 +49,8 @@ class DecoderClient {
   const KnownAnswer& Get(const RuntimeQuestion& question);
 
   ManagedFrames& frames() { return context_.frames; }
+  // Tells the user why the process has no managed frames.
+  void NoteMissingNames(const Status& status);
   // Call now and then. Takes the memory away once the caller has lost the right to it.
   void Recheck();
   // Why no more questions are answered, if that is so.

@@ -21,11 +21,8 @@ constexpr size_t kManyMappings = 256;
 }  // namespace
 
 bool IsNamedLikeRuntime(std::string_view path) {
-  const std::string_view name = path.substr(path.rfind('/') + 1);
-  return std::ranges::any_of(Registered<RuntimeKind>::All(), [name](const RuntimeKind& kind) {
-    return std::ranges::any_of(kind.file_prefixes,
-                               [name](std::string_view start) { return name.starts_with(start); });
-  });
+  return std::ranges::any_of(Registered<RuntimeKind>::All(),
+                             [path](const RuntimeKind& kind) { return kind.MayBeIn(path); });
 }
 
 ProcessRuntime* ProcessRuntimes::Of(const AddressSpace& space, uint64_t time_ns) {

@@ -33,7 +33,9 @@ class ProcessRuntime {
   virtual void StartBatch() { decoder_->StartBatch(); }
   // Has the kernel record what WantedCapture asks for in the process's later samples. Once that
   // has been done or refused, it does nothing.
-  void StartCapture(RuntimeCapture& capture, pid_t pid);
+  void StartCapture(RuntimeCapture& capture);
+  // What that capture would hold for a thread that is blocked with this stack pointer.
+  virtual std::vector<uint64_t> CaptureBlockedThread(uint64_t /*stack_pointer*/) { return {}; }
   // Called for each frame while the copy of a stack is unwound. The frame is sample.frames.back().
   virtual RuntimeStep Step(Unwinder& /*unwinder*/, StackSample& /*sample*/) { return {}; }
   // Called if the walk is cut at `stack_pointer`. Returns the registers of a frame further up in
@@ -75,6 +77,10 @@ struct RuntimeKind {
                                             const CodeFile& file);
   // For `tracerctl doctor`, such as "CPython 3.9 to 3.14".
   std::string_view versions;
+  // It has a part in bpf/runtime_capture.bpf.c.
+  bool is_captured = false;
+
+  bool MayBeIn(std::string_view path) const;
 };
 
 }  // namespace tracerd::inline stacks

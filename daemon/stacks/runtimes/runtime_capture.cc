@@ -33,7 +33,7 @@ Status RuntimeCapture::Load() {
   if (hook_ == nullptr) {
     return Unsupported("its frames can be captured only at samples, system calls and user probes");
   }
-  RETURN_IF_ERROR(hook_->failure());
+  if (!hook_->failure().ok()) return Unsupported("{}", MessageOf(hook_->failure()));
   object_ = runtime_capture_bpf__open();
   if (object_ == nullptr) return ErrnoError(errno, "cannot open a BPF program");
   const std::pair<SampleHook::Place, bpf_program*> programs[] = {
@@ -57,12 +57,16 @@ Status RuntimeCapture::Load() {
   return OkStatus();
 }
 
+const Status& RuntimeCapture::Prepare() {
+  if (!loaded_) loaded_ = Load();
+  return *loaded_;
+}
+
 Status RuntimeCapture::Add(pid_t pid, const CaptureRequest& request) {
   capture_process process{.runtime = request.runtime};
   if (request.settings.size() > std::size(process.settings)) return Corrupt("too many settings");
   std::ranges::copy(request.settings, process.settings);
-  if (!loaded_) loaded_ = Load();
-  RETURN_IF_ERROR(*loaded_);
+  RETURN_IF_ERROR(Prepare());
   ASSIGN_OR_RETURN(const capture_key key, ReadKey(pid));
   const int error =
       bpf_map_update_elem(bpf_map__fd(object_->maps.processes), &key, &process, BPF_ANY);

@@ -30,6 +30,8 @@ class RuntimeCapture {
   ~RuntimeCapture();
 
   void set_hook(std::shared_ptr<SampleHook> hook) { hook_ = std::move(hook); }
+  // Loads the programs, unless that has been tried. Add does this too.
+  const Status& Prepare();
   // Holds for the process and the children that it forks, until each one's next exec. NotFound
   // means that the process has gone, or is in the middle of an exec.
   Status Add(pid_t pid, const CaptureRequest& request);

@@ -35,6 +35,8 @@ class PythonDecoder final : public RuntimeDecoder {
     }
   }
 
+  std::string Version() const override { return build_.name; }
+
  private:
   RuntimeAnswer DescribeCode(TargetMemory& memory, uint64_t address, uint64_t fingerprint) const {
     const std::optional<CodeObject> code =

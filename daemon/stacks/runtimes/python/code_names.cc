@@ -34,13 +34,16 @@ CodeAddress CodeNames::Add(const ManagedFrame& frame) {
   return decoder_.frames().Add(kRuntimeName, frame);
 }
 
-void CodeNames::Ask(const CaptureReader& reader) {
-  const python_entry& entry = reader.entry();
-  const Code code(entry.address, entry.fingerprint);
-  if (IsName(reader.name()) && IsName(reader.file())) {
-    sent_[code] = Add({std::string(reader.name()), std::string(reader.file())});
+void CodeNames::Ask(std::span<const uint64_t> capture) {
+  for (CaptureReader reader(capture); reader.Next();) {
+    const python_entry& entry = reader.entry();
+    if (entry.kind != PYTHON_FRAME) continue;
+    const Code code(entry.address, entry.fingerprint);
+    if (IsName(reader.name()) && IsName(reader.file())) {
+      sent_[code] = Add({std::string(reader.name()), std::string(reader.file())});
+    }
+    if (!decoded_.contains({code, entry.instruction})) decoder_.Find(QuestionFor(entry));
   }
-  if (!decoded_.contains({code, entry.instruction})) decoder_.Find(QuestionFor(entry));
 }
 
 std::optional<CodeAddress> CodeNames::Find(const python_entry& entry) {

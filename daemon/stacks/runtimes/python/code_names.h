@@ -17,8 +17,8 @@ class CodeNames {
   explicit CodeNames(DecoderClient& decoder) : decoder_(decoder) {}
 
   void StartBatch();
-  // Queues what Find needs for the reader's current frame.
-  void Ask(const CaptureReader& reader);
+  // Queues what Find needs for each of the capture's frames.
+  void Ask(std::span<const uint64_t> capture);
   // Nothing if the code has no name. The file is null for a frame of the interpreter's own.
   std::optional<CodeAddress> Find(const python_entry& entry);
 

@@ -30,11 +30,16 @@ class PythonRuntime final : public ProcessRuntime {
     if (roles_.size() > kMaxRoles) roles_ = {};
   }
 
-  void AskForNames(StackSample& sample) override {
-    for (CaptureReader reader(sample.capture); reader.Next();) {
-      if (reader.entry().kind == PYTHON_FRAME) names_.Ask(reader);
-    }
+  // Its names are fetched now, since the process may end as soon as the thread wakes.
+  std::vector<uint64_t> CaptureBlockedThread(uint64_t stack_pointer) override {
+    std::vector<uint64_t> capture =
+        decoder().Get({runtimes::python::kBlockedThread, stack_pointer}).words;
+    names_.Ask(capture);
+    decoder().FetchQueued();
+    return capture;
   }
+
+  void AskForNames(StackSample& sample) override { names_.Ask(sample.capture); }
 
   bool AddFrames(StackSample& sample, const SymbolizerOptions& options,
                  SiteSource& sites) override {
@@ -105,7 +110,9 @@ std::unique_ptr<ProcessRuntime> Create(std::unique_ptr<DecoderClient> decoder,
 const Registered<RuntimeKind> kPython({.name = kRuntimeName,
                                        .symbol = "_PyRuntime",
                                        .file_prefixes = {"python", "libpython"},
-                                       .create = Create});
+                                       .create = Create,
+                                       .versions = "CPython 3.9 to 3.15",
+                                       .is_captured = true});
 
 }  // namespace
 }  // namespace tracerd::inline stacks::python
