@@ -6,14 +6,6 @@
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
-struct mm_struct___image {
-  unsigned long start_code, end_code, start_stack;
-} RELOCATED;
-
-struct task_struct___image {
-  struct mm_struct___image* mm;
-} RELOCATED;
-
 // The daemon puts sample_hook.bpf.c's map in its place.
 struct {
   __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
@@ -29,10 +21,11 @@ struct {
 } processes SEC(".maps");
 
 static __always_inline void capture_runtime(void* context) {
-  struct task_struct___image* task = (void*)bpf_get_current_task();
-  struct mm_struct___image* mm = BPF_CORE_READ(task, mm);
-  const struct capture_key key = {BPF_CORE_READ(mm, start_code), BPF_CORE_READ(mm, end_code),
-                                  BPF_CORE_READ(mm, start_stack)};
+  const __u64 mm = kernel_word(bpf_get_current_task() + offsets.task_mm);
+  if (mm == 0) return;
+  const struct capture_key key = {kernel_word(mm + offsets.mm_start_code),
+                                  kernel_word(mm + offsets.mm_end_code),
+                                  kernel_word(mm + offsets.mm_start_stack)};
   const struct capture_process* process = bpf_map_lookup_elem(&processes, &key);
   struct capture* capture = this_capture();
   // A uprobe's program can be preempted by another thread's.

@@ -2,6 +2,7 @@
 // is small and needs no relocation; the work for managed runtimes is loaded when one is found.
 #include "bpf/sample_hook.h"
 
+#include "bpf/dropped_samples.h"
 #include "bpf/probe_registers.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
@@ -39,7 +40,8 @@ static __always_inline void copy_red_zone(void* context) {
 }
 
 SEC("perf_event")
-int tracerd_sample(void* context) {
+int tracerd_sample(struct bpf_perf_event_data* context) {
+  if (counts_drops) count_dropped_samples(context);
   if (copies_red_zone) copy_red_zone(context);
   bpf_tail_call(context, &next_program, 0);
   return 1;

@@ -14,3 +14,5 @@ enum hook_record_kind {
 };
 
 #define RED_ZONE_BYTES 128
+// CPUs beyond this many share the counters of dropped samples.
+#define DROP_COUNTERS 256

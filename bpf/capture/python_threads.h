@@ -41,24 +41,6 @@ static __always_inline struct python_walk* python_walk_of(struct capture* captur
   return (void*)capture->workspace;
 }
 
-#if defined(__TARGET_ARCH_x86)
-struct thread_struct___tls {
-  unsigned long fsbase;
-} RELOCATED;
-#define THREAD_POINTER thread.fsbase
-#else
-struct thread_struct___tls {
-  struct {
-    unsigned long tp_value;
-  } RELOCATED uw;
-} RELOCATED;
-#define THREAD_POINTER thread.uw.tp_value
-#endif
-
-struct task_struct___tls {
-  struct thread_struct___tls thread;
-} RELOCATED;
-
 // Starts the walk at this state's innermost frame, if it has one and is the current thread's.
 static __always_inline int python_try_thread(struct capture* capture, __u64 thread) {
   const struct python_layout* layout = python_layout_of(capture);
@@ -106,8 +88,7 @@ __noinline int python_find_thread(void) {
   struct capture* capture = this_capture();
   if (!capture) return 0;
   struct python_walk* walk = python_walk_of(capture);
-  struct task_struct___tls* task = (void*)bpf_get_current_task();
-  walk->thread_pointer = BPF_CORE_READ(task, THREAD_POINTER);
+  walk->thread_pointer = kernel_word(bpf_get_current_task() + offsets.task_thread_pointer);
   walk->frame = 0;
   const __u64 key = python_mix(capture->key.start_stack, bpf_get_current_pid_tgid());
   const __u64* known = bpf_map_lookup_elem(&python_threads, &key);

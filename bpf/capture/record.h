@@ -1,6 +1,7 @@
 // The record that a runtime's part of runtime_capture.bpf.c fills.
 #pragma once
 
+#include "bpf/kernel_offsets.h"
 #include "bpf/kernel_types.h"
 #include "bpf/runtime_capture.h"
 
@@ -8,6 +9,8 @@
 // The most that can be added to a record at once.
 #define MAX_PART_BYTES 512
 #define WORKSPACE_WORDS 96
+
+const volatile struct kernel_offsets offsets = {};
 
 // A CPU's capture in progress. It is not on the stack, so that functions without arguments can
 // share it: the kernel verifies such a global function only once, however often a loop calls it.
@@ -42,6 +45,12 @@ static __always_inline void* record_end(struct capture* capture) {
   __u64 used = capture->used_bytes;
   barrier_var(used);
   return used <= MAX_RECORD_BYTES ? capture->bytes + used : 0;
+}
+
+static __always_inline __u64 kernel_word(__u64 address) {
+  __u64 word;
+  bpf_probe_read_kernel(&word, sizeof(word), (void*)address);
+  return word;
 }
 
 // 0 if it cannot be read, as when its page is not in memory.

@@ -118,6 +118,11 @@ std::optional<KernelSignature> KernelBtf::FindFunction(const std::string& name,
   return std::nullopt;
 }
 
+KernelType KernelBtf::FindStruct(const char* name) const {
+  const int id = btf__find_by_name_kind(kernel_.get(), name, BTF_KIND_STRUCT);
+  return Describe(kernel_.get(), std::max(id, 0));
+}
+
 StatusOr<KernelMember> KernelBtf::FindMember(const KernelType& type, std::string_view name) {
   std::vector<NamedMember> members;
   if (type.kind == KernelType::kPointer) {

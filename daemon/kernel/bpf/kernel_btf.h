@@ -57,6 +57,8 @@ class KernelBtf {
   // `module` is empty for the kernel itself. Ask only of a function that kallsyms lists once under
   // this very name: a clone such as f.isra.0 takes other parameters than its source does.
   std::optional<KernelSignature> FindFunction(const std::string& name, const std::string& module);
+  // Of kind kVoid if there is none.
+  KernelType FindStruct(const char* name) const;
   // Finds a member of the struct or union that `type` is, or points to.
   static StatusOr<KernelMember> FindMember(const KernelType& type, std::string_view name);
   // Nothing if there is no such enumerator, or if several differ.

@@ -53,6 +53,7 @@ class RingReader final : public PerfReader {
       time_word_ = 2 + has_ids_ + ((event.attr.sample_type & PERF_SAMPLE_IP) != 0);
     }
     AddCursors();
+    WatchForDrops();
     upkeep_ns_ = NowNs() + kUpkeepPeriodNs;
     return OkStatus();
   }
@@ -104,6 +105,7 @@ class RingReader final : public PerfReader {
     ReadSideBand();
     Merge(kNever, sink);
     Merge(end_ns, sink);
+    ReportDrops(sink);
     uint64_t lost_with_room = 0;
     for (Cursor& cursor : cursors_) {
       if (KernelCountsLostSamples()) {
@@ -118,6 +120,7 @@ class RingReader final : public PerfReader {
     for (const PerfCpu& cpu : events_.cpus()) side_band_lost += cpu.CountLostSideBand();
     side_band_lost = std::max(side_band_lost, side_band_lost_);
     if (side_band_lost != 0) AddTotal(totals, "side_band_lost", side_band_lost);
+    if (dropped_around_bpf_ != 0) AddTotal(totals, "lost_around_bpf", dropped_around_bpf_);
     if (throttled_ != 0) AddTotal(totals, "throttled", throttled_);
     if (filter_.withheld() != 0) AddTotal(totals, "withheld", filter_.withheld());
   }
@@ -293,7 +296,28 @@ class RingReader final : public PerfReader {
     tasks_are_stale_ = true;
   }
 
+  void WatchForDrops() {
+    if (hook() == nullptr || drops_go_uncounted_) return;
+    drops_go_uncounted_ = hook()->WatchForDrops(!events_.wider_than_target());
+  }
+
+  void ReportDrops(PerfSink& sink) {
+    if (hook() == nullptr) return;
+    for (const Cursor& cursor : cursors_) {
+      const uint64_t dropped = hook()->TakeDropped(cursor.cpu);
+      if (dropped != 0) sink.OnLoss(dropped, watermark_ns(), cursor.cpu);
+      dropped_around_bpf_ += dropped;
+    }
+    if (drops_go_uncounted_ && !std::exchange(noted_uncounted_drops_, true)) {
+      sink.OnNote("other_bpf_programs",
+                  "the kernel drops the samples that interrupt another tool's BPF program, and for "
+                  "this event and target they cannot be counted");
+    }
+  }
+
   void Upkeep(PerfSink& sink) {
+    WatchForDrops();
+    ReportDrops(sink);
     if (std::exchange(tasks_are_stale_, false)) tasks_.Reload();
     filter_.Recheck(tasks_, sink);
     events_.FollowCpus(sink);
@@ -324,6 +348,9 @@ class RingReader final : public PerfReader {
   bool tasks_are_stale_ = false;
   uint64_t side_band_lost_ = 0;
   uint64_t throttled_ = 0;
+  uint64_t dropped_around_bpf_ = 0;
+  bool drops_go_uncounted_ = false;
+  bool noted_uncounted_drops_ = false;
 };
 
 }  // namespace

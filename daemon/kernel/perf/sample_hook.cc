@@ -4,9 +4,12 @@
 #include <bpf/libbpf.h>
 #include <sys/ioctl.h>
 
+#include "bpf/sample_hook.h"
 #include "bpf/sample_hook.skel.h"
 #include "daemon/kernel/bpf/libbpf_log.h"
+#include "daemon/kernel/bpf/other_programs.h"
 #include "daemon/kernel/perf/perf_reader.h"
+#include "lib/perf/perf_attr.h"
 
 namespace tracerd::inline perf {
 namespace {
@@ -61,7 +64,10 @@ std::shared_ptr<SampleHook> SampleHook::Create(std::vector<PerfEventRequest>& ev
   bool copies_stacks = false;
   for (const PerfEventRequest& event : events) {
     if (const std::optional<Place> place = PlaceOf(event)) hook->places_[*place] = true;
-    copies_stacks |= (event.attr.sample_type & PERF_SAMPLE_STACK_USER) != 0;
+    const perf_event_attr& attr = event.attr;
+    hook->skips_periods_ |=
+        IsClock(attr) && (attr.exclude_user || attr.exclude_kernel || attr.exclude_idle);
+    copies_stacks |= (attr.sample_type & PERF_SAMPLE_STACK_USER) != 0;
   }
   if (std::ranges::count(hook->places_, true) == 0) return nullptr;
   hook->failure_ = hook->Load(copies_stacks);
@@ -102,6 +108,20 @@ void SampleHook::OpenOutput(uint32_t cpu, const PerfRing& ring) {
   if (ioctl(fd, PERF_EVENT_IOC_ID, &ids_[cpu]) == 0) {
     bpf_map_update_elem(outputs_fd(), &cpu, &fd, BPF_ANY);
   }
+}
+
+// A timer that fires late also skips periods, as it often does in a virtual machine. So they count
+// as loss only while there is a program that could be the cause.
+bool SampleHook::WatchForDrops(bool sees_each_sample) {
+  if (!failure_.ok() || !Serves(kSamplingEvent) || object_->bss->counts_drops) return false;
+  if (!OtherProgramsMayDropSamples()) return false;
+  object_->bss->counts_drops = sees_each_sample && !skips_periods_;
+  return !object_->bss->counts_drops;
+}
+
+uint64_t SampleHook::TakeDropped(uint32_t cpu) {
+  if (!failure_.ok()) return 0;
+  return __atomic_exchange_n(&object_->bss->dropped[cpu % DROP_COUNTERS], 0, __ATOMIC_RELAXED);
 }
 
 Status SampleHook::SetProgram(Place place, Fd program) {

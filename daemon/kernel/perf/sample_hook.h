@@ -44,6 +44,12 @@ class SampleHook : public std::enable_shared_from_this<SampleHook> {
   void OpenOutput(uint32_t cpu, const PerfRing& ring);
   bool IsOutput(uint32_t cpu, uint64_t id) const { return cpu < ids_.size() && ids_[cpu] == id; }
   const perf_event_attr& output_attr() const { return output_attr_; }
+  // Call now and then. Returns whether the kernel may be dropping samples around other tools' BPF
+  // programs that cannot be counted. They can be only if the program sees each of an event's
+  // samples.
+  bool WatchForDrops(bool sees_each_sample);
+  // How many have been counted on this CPU since the last call.
+  uint64_t TakeDropped(uint32_t cpu);
   // Offers a new fd of a trace event as the one to attach a program to. Drop the result before
   // closing the fd.
   std::shared_ptr<void> Offer(const PerfEventRequest& event, uint32_t set, int fd);
@@ -57,6 +63,8 @@ class SampleHook : public std::enable_shared_from_this<SampleHook> {
   sample_hook_bpf* object_ = nullptr;
   Status failure_;
   std::array<bool, kPlaces> places_{};
+  // A clock that leaves out a mode still counts in it, and takes no samples there.
+  bool skips_periods_ = false;
   perf_event_attr output_attr_{};
   // Of each CPU's output event.
   std::vector<uint64_t> ids_;

@@ -139,7 +139,7 @@ TaskChange SideBand::ApplyNext() {
       tasks_.OnExit(change.tid, change.time_ns);
       break;
     case TaskChange::kMapping:
-      tasks_.OnMapping(change.pid, std::move(change.mapping));
+      tasks_.OnMapping(change.pid, change.mapping);
       break;
     case TaskChange::kLost:
       break;

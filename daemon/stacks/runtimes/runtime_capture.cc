@@ -3,10 +3,13 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 
-#include "bpf/runtime_capture.skel.h"
 #include "daemon/host/proc.h"
+#include "daemon/kernel/bpf/kernel_offsets.h"
 #include "daemon/kernel/perf/sample_hook.h"
 #include "lib/base/text.h"
+
+// The skeleton uses struct kernel_offsets without including it.
+#include "bpf/runtime_capture.skel.h"
 
 namespace tracerd::inline stacks {
 namespace {
@@ -36,6 +39,7 @@ Status RuntimeCapture::Load() {
   if (!hook_->failure().ok()) return Unsupported("{}", MessageOf(hook_->failure()));
   object_ = runtime_capture_bpf__open();
   if (object_ == nullptr) return ErrnoError(errno, "cannot open a BPF program");
+  ASSIGN_OR_RETURN(object_->rodata->offsets, FindKernelOffsets());
   const std::pair<SampleHook::Place, bpf_program*> programs[] = {
       {SampleHook::kSamplingEvent, object_->progs.tracerd_frames},
       {SampleHook::kSystemCall, object_->progs.tracerd_call_frames},
