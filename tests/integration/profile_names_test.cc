@@ -45,15 +45,18 @@ TEST_F(Names, AStackWithoutFramePointersIsWholeAndHasItsInlinedCall) {
 }
 
 TEST_F(Names, TheVdsoIsUnwound) {
-  const Outcome outcome =
-      Ctl(kPlainUser, {"profile", "--format", "json", "--", shapes_, "vdso", "200"});
+  // Under emulation few samples fall in the vdso, so it runs until one has.
+  Process profile =
+      StartCtl(kPlainUser, {"profile", "--format", "json", "--", shapes_, "vdso", "600000"});
+  ASSERT_TRUE(profile.WaitForOut(R"("module":"[vdso]")"));
   int in_vdso = 0;
-  for (const Json& sample : RowsOfType(outcome.out, "sample")) {
-    if (sample["stack"].empty() || sample["stack"][0].value("module", "") != "[vdso]") continue;
+  for (const Json& sample : RowsOfType(profile.Stop().out, "sample")) {
+    const std::string stack = sample["stack"].dump();
+    if (stack.find(R"("module":"[vdso]")") == std::string::npos) continue;
     ++in_vdso;
-    EXPECT_THAT(sample["stack"].dump(), HasSubstr(R"("function":"main")"));
+    EXPECT_THAT(stack, HasSubstr(R"("function":"main")"));
   }
-  EXPECT_GT(in_vdso, 0) << outcome;
+  EXPECT_GT(in_vdso, 0);
 }
 
 TEST_F(Names, AStackGoesOnThroughASignal) {
