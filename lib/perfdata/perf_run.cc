@@ -82,7 +82,7 @@ Status PerfRun::AddFeature(PerfFeature feature, std::string_view bytes) {
       ReadEventNames(in, *this);
       break;
     case PerfFeature::kSampleTimes:
-      in.U64();
+      first_sample_ns = in.U64();
       last_sample_ns = in.U64();
       break;
     case PerfFeature::kClock: {

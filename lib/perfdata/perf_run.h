@@ -71,6 +71,7 @@ class PerfRun {
   uint32_t cpus = 0;
   std::vector<std::string> command_line;
   absl::flat_hash_map<uint64_t, std::string> kernel_strings;
+  uint64_t first_sample_ns = 0;
   uint64_t last_sample_ns = 0;
   // Only with `perf record -k`.
   std::optional<int64_t> wall_offset_ns;

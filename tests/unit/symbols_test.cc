@@ -48,6 +48,18 @@ TEST(KernelSymbols, AnAddressIsNamedOnlyInsideItsSymbol) {
   EXPECT_EQ(KernelSymbols::Parse("0 T _stext\n0 t hidden\t[m]\n").Find(8), std::nullopt);
 }
 
+TEST(KernelSymbols, TheNameOfASystemCallSuggestsItAndNoLookalike) {
+  const KernelSymbols table =
+      KernelSymbols::Parse("10 t jread\n20 T __x64_sys_read\n30 T vfs_read\n40 T kmalloc\n");
+  for (const char* name : {"read", "sys_read"}) {
+    EXPECT_EQ(table.Suggest(name),
+              "; did you mean __x64_sys_read (the system call) or vfs_read or libc:read (in the C "
+              "library)?");
+  }
+  EXPECT_EQ(table.Suggest("malloc"), "; did you mean libc:malloc (in the C library)?");
+  EXPECT_EQ(table.Suggest("vfs_raed"), "; did you mean vfs_read?");
+}
+
 TEST(KernelSymbols, ANameResolvesToTrueEntries) {
   const KernelSymbols table = KernelSymbols::Parse(kKallsyms, kModules);
   const KernelFunctionMatches f = table.FindFunctions("f");

@@ -17,6 +17,8 @@ namespace {
 
 // perf keeps no more of a build id.
 constexpr size_t kMaxRecordedIdBytes = 20;
+// From the last sample until perf has written its file.
+constexpr uint64_t kMaxClosingNs = 30 * kSecond;
 
 utsname ThisMachine() {
   utsname names{};
@@ -39,21 +41,25 @@ StatusOr<Fd> OpenRegularFile(const std::string& path, struct stat& facts) {
   return Open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY);
 }
 
-Status CheckIsSameFile(const PerfRun& run, const FileIdentity& file, int fd,
-                       const struct stat& facts) {
+uint64_t Nanoseconds(timespec time) { return time.tv_sec * kSecond + time.tv_nsec; }
+
+// As far as the recording tells.
+bool HasRecordedInode(const PerfRun& run, const FileIdentity& file, int fd,
+                      const struct stat& facts) {
+  if (file.inode == 0) return MayBeThisHost(run);
   // An overlay may use the upper bits of an inode's number to tell its layers apart.
-  bool is_same =
-      file.inode != 0 ? static_cast<uint32_t>(file.inode ^ facts.st_ino) == 0 : MayBeThisHost(run);
+  if (static_cast<uint32_t>(file.inode ^ facts.st_ino) != 0) return false;
   // A new file often gets the number of the one that it replaces, but not its generation.
-  if (uint64_t generation = 0;
-      file.generation != 0 && ioctl(fd, FS_IOC_GETVERSION, &generation) == 0) {
-    is_same = is_same && static_cast<uint32_t>(generation ^ file.generation) == 0;
-  }
-  const uint64_t written_ns = facts.st_mtim.tv_sec * kSecond + facts.st_mtim.tv_nsec;
-  if (is_same && (run.written_wall_ns == 0 || written_ns <= run.written_wall_ns)) return OkStatus();
-  return Failed(
-      "it has been changed or replaced, and the recording has no build id by which to find the "
-      "old one; `perf record --buildid-mmap` keeps them");
+  uint64_t generation = 0;
+  return file.generation == 0 || ioctl(fd, FS_IOC_GETVERSION, &generation) != 0 ||
+         static_cast<uint32_t>(generation ^ file.generation) == 0;
+}
+
+bool WasWrittenDuring(const PerfRun& run, const struct stat& facts) {
+  const uint64_t start_ns =
+      run.written_wall_ns - (run.last_sample_ns - run.first_sample_ns) - kMaxClosingNs;
+  return MayBeThisHost(run) && Nanoseconds(facts.st_mtim) >= start_ns &&
+         Nanoseconds(facts.st_ctim) <= run.written_wall_ns;
 }
 
 // The id that the finder is to look for.
@@ -61,17 +67,24 @@ StatusOr<std::string> WholeBuildId(const PerfRun& run, const FileIdentity& file)
   if (file.path.starts_with('[') && file.build_id.empty()) {
     return NotFound("the recording has no build id for it");
   }
-  if (!file.build_id.empty() && file.build_id.size() < kMaxRecordedIdBytes) return file.build_id;
   struct stat facts{};
   const StatusOr<Fd> fd = OpenRegularFile(file.path, facts);
   const auto elf = fd.ok() ? ElfFile::Open(fd->get()) : fd.status();
-  if (!file.build_id.empty()) {
-    const bool is_longer = elf.ok() && (*elf)->build_id().starts_with(file.build_id);
-    return is_longer ? std::string((*elf)->build_id()) : file.build_id;
+  if (!elf.ok()) return file.build_id.empty() ? StatusOr<std::string>(elf.status()) : file.build_id;
+  const std::string present_id((*elf)->build_id());
+  const bool has_inode = HasRecordedInode(run, file, fd->get(), facts);
+  if (file.build_id.empty()) {
+    const bool is_newer =
+        run.written_wall_ns != 0 && Nanoseconds(facts.st_mtim) > run.written_wall_ns;
+    if (has_inode && !is_newer) return present_id;
+    return Failed(
+        "it is not the file that ran, and the recording has no build id by which to find that; "
+        "`perf record --buildid-mmap` keeps them");
   }
-  RETURN_IF_ERROR(elf.status());
-  RETURN_IF_ERROR(CheckIsSameFile(run, file, fd->get(), facts));
-  return std::string((*elf)->build_id());
+  if (present_id.substr(0, kMaxRecordedIdBytes) != file.build_id) return file.build_id;
+  // perf reads the ids as it ends, from whichever files have the paths by then.
+  if (!has_inode && WasWrittenDuring(run, facts)) return Failed("it was replaced while perf ran");
+  return present_id;
 }
 
 StatusOr<LocalKernel> ReadKernel(const std::string& kallsyms, std::string_view modules,

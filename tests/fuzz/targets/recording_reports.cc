@@ -102,7 +102,7 @@ void CheckOutput(const std::string& format, std::string_view output) {
   Require(output.size() <= kMaxOutputBytes, "a small recording gives a bounded report");
   if (format == "json") RequireJsonLines(output);
   if (format == "text" || format == "csv" || format == "svg" || format == "folded" ||
-      format == "bpftool")
+      format == "bpftool" || format == "perf-script")
     RequirePrintable(output);
   if (format == "html") {
     Require(output.find("<!--") == std::string_view::npos, "no name can change how a script ends");
