@@ -17,7 +17,7 @@ enum Effect {
 // Lists have spaces between their words.
 struct Habit {
   std::string_view verbs;
-  // As in Option.
+  // As in Option. One whose long name is taken goes by its letter, as "-F".
   std::string_view name;
   char letter;
   bool has_value;
@@ -40,7 +40,7 @@ constexpr Habit kHabits[] = {
     {kReaders, "comms", 'c', true, kRenamed, "comm"},
     {kReaders, "dsos", 'd', true, kRenamed, "image"},
     {"report annotate", "percent-limit", 0, true, kRenamed, "threshold"},
-    {"report", "sort-by", 's', true, kRenamed, "sort"},
+    {"report", "-s", 's', true, kRenamed, "sort"},
     {"report", "sort", 0, true, kNothing, "", "overhead sym symbol"},
     {"report", "sort", 0, true, kRefused, "use --view images", "dso"},
     {"report", "sort", 0, true, kRefused, "use --view processes or --view threads", "comm pid tid"},
@@ -49,7 +49,9 @@ constexpr Habit kHabits[] = {
      "use --view tree, --view callers or --format folded"},
     {"report script", "time", 0, true, kRefused, "use --since and --until"},
     {kReaders, "symfs", 0, true, kRefused, "use --debug-dir"},
-    {"script", "fields", 'F', true, kRefused, "use --format csv or --format json"},
+    {"script", "-F", 'F', true, kRefused, "use --format csv or --format json"},
+    {"script", "fields", 0, true, kRefused, "use --format csv or --format json",
+     "comm pid tid cpu time event period ip sym dso trace +pid"},
     {"script", "script", 's', true, kRefused, "pipe --format json into the script"},
     {"annotate", "symbol", 's', true, kRefused, "name the function after the file"},
     {kSamplers, "compression-level", 'z', false, kNothing},
@@ -111,6 +113,7 @@ bool Covers(const Habit& habit, const std::vector<Option>& options, const Argume
 
 std::string Spelling(const Habit& habit, std::string_view value) {
   if (!habit.values.empty()) return fmt::format("--{} {}", habit.name, Printable(value));
+  if (habit.name.starts_with('-')) return std::string(habit.name);
   return habit.letter != 0 ? fmt::format("-{} (--{})", habit.letter, habit.name)
                            : fmt::format("--{}", habit.name);
 }

@@ -121,15 +121,17 @@ TEST_F(HostHabits, ASnapshotSinceATimeHasOnlyTheLaterEvents) {
   EXPECT_THAT(RowsOfType(snapshot({"--until", "-1h"}), "event"), testing::IsEmpty());
 }
 
-TEST_F(HostHabits, NoNameCanPassForAFrameOrACommentInPerfScript) {
+TEST_F(HostHabits, NoNameMisleadsTheReadersOfPerfScript) {
   ProfileBuilder stream;
-  stream.Samples(1, {"main", "a\nb"}, {.comm = "#x\n"}).Samples(1, {"main"}, {.comm = " "});
+  stream.Samples(1, {"main", "a\nb"}, {.comm = "#x\n"});
+  stream.Samples(1, {TestFrame("(anonymous namespace)::f").In("/my app")}, {.comm = " "});
   const std::string file = WriteRecording({&stream}, temp_.Path("a.tracer"));
   const std::string script = Tracerctl(kPlainUser, {"script", file}).out;
   const std::vector<std::string_view> lines = Split(script, '\n');
   ASSERT_EQ(lines.size(), 8) << script;
   EXPECT_TRUE(lines[0].starts_with("_x\\")) << script;
   EXPECT_TRUE(lines[4].starts_with("_  10/10 ")) << script;
+  EXPECT_TRUE(lines[5].ends_with(" {anonymous namespace}::f+0x0 (/my_app)")) << script;
 }
 
 }  // namespace

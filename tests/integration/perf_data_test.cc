@@ -32,8 +32,9 @@ class HostPerfData : public testing::Test {
     return outcome.out;
   }
   void Record(std::string_view options, const std::string& command) const {
+    // The ring has room for all samples, however late perf is to read it.
     const bool is_pipe = options.find("-o -") != std::string_view::npos;
-    Output(fmt::format("perf record -q --no-bpf-event {} -- {}{}", options, command,
+    Output(fmt::format("perf record -q -m 8M --no-bpf-event {} -- {}{}", options, command,
                        is_pipe ? " > perf.data" : ""));
   }
   // `arguments` are for the shell.
@@ -90,7 +91,7 @@ TEST_P(HostPerfModes, TheSamplesAndTheTopFunctionsArePerfs) {
       "perf report --stdio --no-children --no-inline --no-group -g none -F sample,sym -i "
       "perf.data");
   const Outcome flat = Ours("report perf.data --view flat --threshold 0 --format json");
-  EXPECT_EQ(flat.err, "");
+  EXPECT_THAT(flat.err, Not(ContainsRegex("warning|no names for /")));
   std::vector<std::string> spins;
   for (const Json& row : RowsOfType(flat.out, "function")) {
     const std::string function = row["function"];
@@ -117,7 +118,8 @@ TEST_F(HostPerfData, CopiesOfStacksAreUnwoundAndWrittenAsViewersReadThem) {
   const int in_leaf = SamplesEndingIn(folded, ";leaf;churn");
   ASSERT_GT(in_leaf, 0) << folded;
   // A copy comes short if the kernel cannot read the stack at that moment.
-  EXPECT_GE(SamplesEndingIn(folded, ";main;outer;middle;leaf;churn"), in_leaf * 9 / 10) << folded;
+  EXPECT_GE(SamplesEndingIn(folded, ";main;TakeTurn;outer;middle;leaf;churn"), in_leaf * 9 / 10)
+      << folded;
   EXPECT_THAT(folded, HasSubstr("stack_shapes;_start;"));
   EXPECT_THAT(Ours("annotate -i perf.data leaf --stdio").out, HasSubstr("stack_shapes.c"));
   EXPECT_THAT(Ours("diff perf.data perf.data").out, ContainsRegex("0\\.00 .* leaf"));

@@ -131,7 +131,8 @@ std::string PerfDataBuilder::AsPipe(size_t piece_bytes) const {
          Data(piece_bytes);
 }
 
-StatusOr<Binary*> OneBinary::FindBinary(const PerfRun& /*run*/, const FileIdentity& /*file*/) {
+StatusOr<binary::Binary*> OneBinary::FindBinary(const PerfRun& /*run*/,
+                                                const FileIdentity& /*file*/) {
   if (binary_ == nullptr) return NotFound("there is none");
   return binary_;
 }

@@ -68,9 +68,9 @@ class PerfDataBuilder {
 // A machine that has no code but `binary`, if that is set, which then stands for every file.
 class OneBinary : public LocalCode {
  public:
-  explicit OneBinary(Binary* binary = nullptr) : binary_(binary) {}
+  explicit OneBinary(binary::Binary* binary = nullptr) : binary_(binary) {}
 
-  StatusOr<Binary*> FindBinary(const PerfRun& run, const FileIdentity& file) override;
+  StatusOr<binary::Binary*> FindBinary(const PerfRun& run, const FileIdentity& file) override;
   const JitMap* FindJitMap(const PerfRun& /*run*/, uint32_t /*pid*/) override { return nullptr; }
   StatusOr<LocalKernel> FindKernel(const PerfRun& run, const RecordedMapping& kernel,
                                    const std::string& build_id) override;
@@ -80,7 +80,7 @@ class OneBinary : public LocalCode {
   uint64_t shift = 0;
 
  private:
-  Binary* binary_;
+  binary::Binary* binary_;
 };
 
 StatusOr<std::vector<v1::StreamMessage>> ConvertBytes(

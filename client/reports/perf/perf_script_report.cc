@@ -11,19 +11,29 @@
 namespace tracerd::inline reports::inline perf_files {
 namespace {
 
-// Readers take a line that starts with a space for a frame, and one with # for a comment. They also
-// expect two characters before the space that ends the name.
+// Readers take a line that starts with a space for a frame, with # for a comment, and with { for
+// JSON. They also expect two characters before the space that ends the name.
 std::string TaskName(std::string_view host, std::string_view comm) {
   std::string name = Printable(host) + (host.empty() ? "" : "/") + Printable(comm);
   if (name.empty()) return "[unknown]";
-  if (name.front() == ' ' || name.front() == '#') name.front() = '_';
+  if (name.find_first_of(" #{") == 0) name.front() = '_';
   return name.size() < 2 ? name + ' ' : name;
 }
 
-// By these names readers tell the kernel's frames from others.
+// Readers know the kernel by this name, and drop a frame whose file has a space.
 std::string ImageName(const v1::Module& module) {
   if (module.kind() == v1::Module::KERNEL) return "[kernel.kallsyms]";
-  return module.path().empty() ? "[unknown]" : Printable(module.path());
+  std::string path = module.path().empty() ? "[unknown]" : Printable(module.path());
+  std::ranges::replace(path, ' ', '_');
+  return path;
+}
+
+// Readers drop a frame that starts with a parenthesis, as "(anonymous namespace)::f" does.
+std::string SymbolName(std::string_view function) {
+  std::string name = Printable(function);
+  if (!name.starts_with('(')) return name;
+  if (const size_t close = name.find(')'); close != std::string::npos) name[close] = '}';
+  return name.replace(0, 1, "{");
 }
 
 std::string FrameLines(const Segment& segment, const v1::Frame& frame) {
@@ -34,7 +44,7 @@ std::string FrameLines(const Segment& segment, const v1::Frame& frame) {
   for (int i = 0; i < std::max(frame.locations_size(), 1); ++i) {
     std::string name = frame.unnamed() == v1::Frame::HIDDEN ? "[kernel]" : "[unknown]";
     if (i < frame.locations_size() && !segment.text(frame.locations(i).function()).empty()) {
-      name = Printable(segment.text(frame.locations(i).function())) + offset;
+      name = SymbolName(segment.text(frame.locations(i).function())) + offset;
     }
     lines += fmt::format("\t{:16x} {} ({})\n", frame.address(), name,
                          i + 1 < frame.locations_size() ? "inlined" : ImageName(module));
