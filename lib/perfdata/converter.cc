@@ -15,6 +15,8 @@ namespace {
 constexpr size_t kMaxSources = 256;
 // A reader holds one source's rows back until every other source has caught up.
 constexpr uint64_t kRowsBetweenFlushes = 8192;
+// Larger than a session's, since nobody joins late and each new segment defines its frames again.
+constexpr SegmentLimits kSegments{.bytes = 16 * kMiB};
 constexpr size_t kMaxCounters = 4 << 20;
 // PERF_RECORD_MISC_LOST_SAMPLES_BPF: a filter dropped them, as it was asked to.
 constexpr uint16_t kDroppedByFilter = 1 << 15;
@@ -42,10 +44,11 @@ v1::Header DescribeRun(const PerfRun& run, uint64_t start_ns) {
       run.written_wall_ns != 0 ? run.written_wall_ns : ClockNs(CLOCK_REALTIME);
   header.set_wall_offset_ns(run.wall_offset_ns.value_or(
       static_cast<int64_t>(ended_wall_ns - std::max(run.last_sample_ns, start_ns))));
+  v1::Target& target = *header.mutable_spec()->mutable_target();
+  target.mutable_tids()->Assign(run.tids.begin(), run.tids.end());
   const std::vector<std::string>& words = run.command_line;
   const auto dashes = std::ranges::find(words, "--");
-  header.mutable_spec()->mutable_target()->mutable_command()->Assign(
-      dashes == words.end() ? words.begin() : dashes + 1, words.end());
+  target.mutable_command()->Assign(dashes == words.end() ? words.begin() : dashes + 1, words.end());
   return header;
 }
 
@@ -89,13 +92,17 @@ class Converter {
   }
 
   void AddSource(const RecordedEvent& event, bool is_samples, v1::Header& header) {
-    builders_.emplace_back(builders_.size(), [this](const v1::Batch& batch, uint64_t /*rows*/) {
-      v1::StreamMessage message;
-      *message.mutable_batch() = batch;
-      if (status_.ok()) status_ = take_(message);
-    });
+    builders_.emplace_back(
+        builders_.size(),
+        [this](const v1::Batch& batch, uint64_t /*rows*/) {
+          v1::StreamMessage message;
+          *message.mutable_batch() = batch;
+          if (status_.ok()) status_ = take_(message);
+        },
+        kSegments);
     v1::SourceSpec& source = *header.mutable_spec()->add_sources();
     Properties* granted = header.add_grants()->mutable_properties();
+    SetProperty(granted, "method", "perf");
     SetProperty(granted, "perf_version", run_.perf_version);
     SetProperty(granted, "perf_command", fmt::format("{}", fmt::join(run_.command_line, " ")));
     if (!is_samples) return;
@@ -144,7 +151,7 @@ class Converter {
   Status AddSample(const TimedRecord& record) {
     const perf_event_attr& attr = run_.events[record.event].attr;
     PerfSample fields{.period = attr.freq ? 1 : attr.sample_period};
-    if (!ParseSample(attr, record.words, fields)) {
+    if (!ParseSample(attr, record.words(), fields)) {
       ++unreadable_;
       return OkStatus();
     }

@@ -19,6 +19,7 @@ constexpr uint64_t kMaxAttrBytes = 4096;
 constexpr size_t kMaxParts = 1024;
 // Past this the oldest record is given although an older one may yet come.
 constexpr size_t kMaxHeldBytes = 512 * kMiB;
+constexpr size_t kCommBytes = 16;
 // PERF_EVENT_UPDATE__NAME.
 constexpr uint64_t kNameUpdate = 2;
 
@@ -62,9 +63,7 @@ bool IsLater(const TimedRecord& a, const TimedRecord& b) {
   return std::tie(a.time_ns, a.sequence) > std::tie(b.time_ns, b.sequence);
 }
 
-size_t MemoryOf(const TimedRecord& record) {
-  return 2 * sizeof(record) + record.words.size() * sizeof(uint64_t);
-}
+size_t MemoryOf(const TimedRecord& record) { return 2 * sizeof(record) + record.header().size; }
 
 Status CutInHeader() { return Corrupt("it is cut short or damaged in its header"); }
 
@@ -287,6 +286,13 @@ Status PerfFile::TakeOwnRecord(std::string_view record, RecordSource& source) {
         run_.NameEvent(id, TextAt(in.rest(), 0));
       }
       return OkStatus();
+    case kThreadMapRecord:
+      // A count, and then each thread's id and name. The id -1 stands for all threads.
+      run_.tids.clear();
+      for (in.U64(); !in.rest().empty(); in.Bytes(kCommBytes)) {
+        if (const auto tid = static_cast<pid_t>(in.U64()); tid > 0) run_.tids.push_back(tid);
+      }
+      return OkStatus();
     case kAuxTraceRecord:
       has_hardware_trace_ = true;
       return source.Skip(in.U64());
@@ -311,8 +317,8 @@ void PerfFile::Hold(std::string_view record, Part& part) {
   // Where mappings have no times, the order of the file is the only one that there is.
   if (first.sample_id_all)
     held.time_ns = CommonFields(record, run_.events[held.event].attr).time_ns();
-  held.words.resize(RoundUp(record.size(), sizeof(uint64_t)) / sizeof(uint64_t));
-  record.copy(reinterpret_cast<char*>(held.words.data()), record.size());
+  held.storage = std::make_unique_for_overwrite<uint64_t[]>(record.size() / sizeof(uint64_t) + 1);
+  record.copy(reinterpret_cast<char*>(held.storage.get()), record.size());
   held_bytes_ += MemoryOf(held);
   part.latest_ns = std::max(part.latest_ns, held.time_ns);
   std::ranges::push_heap(held_, IsLater);

@@ -11,6 +11,7 @@
 
 #include <bit>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "lib/perfdata/perf_run.h"
@@ -27,12 +28,15 @@ struct TimedRecord {
   uint64_t sequence = 0;
   // An index into the run's events.
   uint32_t event = 0;
-  // With its header.
-  std::vector<uint64_t> words;
+  // With its header. Not a vector, which would first clear each copy of a stack.
+  std::unique_ptr<uint64_t[]> storage;
 
-  perf_event_header header() const { return std::bit_cast<perf_event_header>(words.front()); }
+  perf_event_header header() const { return std::bit_cast<perf_event_header>(storage[0]); }
+  std::span<const uint64_t> words() const {
+    return {storage.get(), header().size / sizeof(uint64_t)};
+  }
   std::string_view body() const {
-    return {reinterpret_cast<const char*>(words.data() + 1), header().size - sizeof(uint64_t)};
+    return {reinterpret_cast<const char*>(storage.get() + 1), header().size - sizeof(uint64_t)};
   }
 };
 

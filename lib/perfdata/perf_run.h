@@ -69,6 +69,8 @@ class PerfRun {
   std::string architecture;
   std::string perf_version;
   uint32_t cpus = 0;
+  // The threads on which the events were opened; none if that was whole CPUs.
+  std::vector<uint32_t> tids;
   std::vector<std::string> command_line;
   absl::flat_hash_map<uint64_t, std::string> kernel_strings;
   uint64_t first_sample_ns = 0;

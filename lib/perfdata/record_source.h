@@ -20,6 +20,7 @@ enum PerfOwnRecord : uint32_t {
   kBuildIdRecord = 67,
   kFinishedRoundRecord = 68,
   kAuxTraceRecord = 71,
+  kThreadMapRecord = 73,
   kEventUpdateRecord = 78,
   kFeatureRecord = 80,
   kCompressedRecord = 81,

@@ -161,6 +161,8 @@ TEST_F(HostPerfData, TracepointsHaveTheirFieldsAndMakeAProfileToo) {
     const std::string folded = Ours("report --format folded").out;
     EXPECT_EQ(SamplesEndingIn(folded, ""), 20);
     EXPECT_THAT(folded, HasSubstr(";main;"));
+    // Events on tasks never see the switch to them.
+    EXPECT_THAT(Shell(Binary("tracerctl") + " report --view sched").err, HasSubstr("does not see"));
   }
 }
 
