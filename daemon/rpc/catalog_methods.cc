@@ -1,6 +1,7 @@
 // The RPCs that say what this host can do.
 #include "daemon/host/identity.h"
 #include "daemon/rpc/call.h"
+#include "daemon/rpc/fd_doctor.h"
 #include "daemon/source/catalog.h"
 
 namespace tracerd::inline rpc {
@@ -55,7 +56,7 @@ StatusOr<v1::DescribeResponse> Describe(const v1::DescribeRequest& request, cons
 }
 
 StatusOr<v1::DoctorResponse> Doctor(const v1::DoctorRequest& /*request*/, const Caller& caller,
-                                    Services& /*services*/) {
+                                    Services& services) {
   v1::DoctorResponse response;
   *response.mutable_host() = DescribeHost();
   response.set_caller(Printable(caller.name));
@@ -74,6 +75,7 @@ StatusOr<v1::DoctorResponse> Doctor(const v1::DoctorRequest& /*request*/, const 
   for (const DoctorCheck& check : checks) {
     for (v1::Finding& finding : check.run(caller)) *response.add_findings() = std::move(finding);
   }
+  *response.add_findings() = CheckFdLimit(caller, services.quotas);
   return response;
 }
 

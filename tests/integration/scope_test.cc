@@ -1,9 +1,11 @@
 // Every RPC, HTTP path, source and kind of target against every scope. The lists to cover come from
 // the proto descriptors and from the daemon's registry, so one that is added without a row fails.
 #include <google/protobuf/text_format.h>
+#include <sys/statvfs.h>
 
 #include "daemon/rpc/call.h"
 #include "tests/integration/api_client.h"
+#include "tests/support/crowd.h"
 #include "tests/support/remote.h"
 
 namespace tracerd::rig {
@@ -268,6 +270,67 @@ TEST_F(Scopes, EveryKindOfTarget) {
   }
   ExpectRows(daemon(), temp_, roots_.pid(), kTargets, WithTarget);
 }
+
+// A target of many threads is served by CPU-wide events behind a BPF filter.
+struct FilteredRow {
+  std::string name;
+  // PROGRAM is the target's.
+  Args verb;
+  // In the output if the caller's own work was seen.
+  std::string own_work;
+  int threads = Crowd::kSmallSize;
+};
+
+void PrintTo(const FilteredRow& row, std::ostream* out) { *out << row.name; }
+
+class FilteredScopes : public DaemonTest, public testing::WithParamInterface<FilteredRow> {};
+
+TEST_P(FilteredScopes, ShowNothingButTheCallersOwnTarget) {
+  struct statvfs mount{};
+  statvfs(temp_.path().c_str(), &mount);
+  SKIP_IF(mount.f_flag & ST_NOSUID, "the temporary folder is mounted nosuid");
+  const FilteredRow& row = GetParam();
+  if (row.threads == Crowd::kSmallSize) StartDaemon({.config = Crowd::SmallFdLimit()});
+  const std::string program = temp_.Copy(Workload("crowd"), "crowd");
+  Args verb;
+  for (const std::string& word : row.verb) verb.push_back(Filled(word, {{"PROGRAM", program}}));
+  const Process another_users({program, "stranger"}, {.user = kOtherUser});
+  const Process outside_the_target({program, "stranger"}, {.user = kPlainUser});
+  Crowd crowd(kPlainUser, program, row.threads);
+
+  const Outcome outcome = MeasureCrowd(daemon(), crowd, verb, [&] {
+    crowd.Do("work");
+    crowd.Do("run " + temp_.Copy(program, "set-uid", 04755) + " secret");
+    crowd.Do("run " + temp_.Copy(program, "unreadable", 0711) + " secret");
+    crowd.Do("hide");
+    EXPECT_TRUE(WaitForSessions(daemon(), 0, kPlainUser));
+  });
+  EXPECT_EQ(OnlyRowOfType(outcome.out, "summary")["reason"], "access_lost") << outcome.err;
+  EXPECT_THAT(outcome.out, HasSubstr(row.own_work)) << outcome.err;
+  EXPECT_THAT(RowsOfType(outcome.out, "loss"), testing::IsEmpty());
+  // Secret work takes far more faults than any other, and has the word in each name.
+  size_t faults = 0;
+  for (const Json& line : ParseJsonLines(outcome.out)) {
+    EXPECT_THAT(line.dump(), testing::Not(HasSubstr("secret")));
+    if (line["type"] == "memory") faults += line["samples"].get<size_t>();
+    if (line["type"] == "counter") faults += line["value"].get<size_t>();
+  }
+  // A fork writes to the stack of each thread.
+  EXPECT_LE(faults, 4 * Crowd::kPages + 2 * row.threads);
+}
+
+const FilteredRow kFilteredEverywhere[] = {{"off_cpu", {"profile", "--off-cpu"}, "open_work"}};
+const FilteredRow kFilteredOnHost[] = {
+    {"profile", {"profile"}, "open_work"},
+    {"mem", {"mem", "--method", "faults"}, "open_work"},
+    {"trace", {"trace", "-e", "uprobe:PROGRAM:step(text=arg2:string)"}, "in the open"},
+    {"calls", {"calls", "PROGRAM:step"}, R"("count":50,)"},
+    {"stat", {"stat", "-e", "page-faults"}, R"("counted")", 1100}};
+
+INSTANTIATE_TEST_SUITE_P(Everywhere, FilteredScopes, testing::ValuesIn(kFilteredEverywhere),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Host, FilteredScopes, testing::ValuesIn(kFilteredOnHost),
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace tracerd::rig

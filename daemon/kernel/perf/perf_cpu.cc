@@ -46,10 +46,11 @@ StatusOr<PerfCpu> PerfCpu::Create(uint32_t number, const RingSizes& sizes) {
   return cpu;
 }
 
-Status PerfCpu::OpenSideBand(const perf_event_attr& attr, PerfPlace place) {
+Status PerfCpu::OpenSideBand(const PerfEventRequest& request, PerfPlace place) {
   place.cpu = static_cast<int>(number_);
-  ASSIGN_OR_RETURN(Fd event, OpenPerfEvent(attr, place, "the event that follows tasks"));
+  ASSIGN_OR_RETURN(Fd event, OpenPerfEvent(request.attr, place, "the event that follows tasks"));
   RETURN_IF_ERROR(side_band_->Receive(event.get()));
+  if (request.prepare) RETURN_IF_ERROR(request.prepare(event.get()));
   RETURN_IF_ERROR(Control(event, PERF_EVENT_IOC_ENABLE));
   side_band_events_.push_back(std::move(event));
   return OkStatus();

@@ -34,7 +34,7 @@ class PerfCpu {
 
   // `place.cpu` is ignored. The side-band event starts at once; OpenEvents leaves its events
   // disabled.
-  Status OpenSideBand(const perf_event_attr& attr, PerfPlace place);
+  Status OpenSideBand(const PerfEventRequest& request, PerfPlace place);
   // Opens the `is_uprobe` events if `set` is a UprobeSet's number, and the other events if it is 0.
   Status OpenEvents(const std::vector<PerfEventRequest>& events, PerfPlace place, EventIds& ids,
                     uint32_t set = 0);

@@ -11,6 +11,7 @@
 #include "daemon/policy/access.h"
 #include "daemon/policy/permissions.h"
 #include "daemon/tasks/target_processes.h"
+#include "daemon/tasks/target_size.h"
 #include "lib/stream/schema.h"
 
 namespace tracerd::inline perf {
@@ -47,7 +48,7 @@ Status PerfEvents::Open(TaskTable& tasks) {
   ASSIGN_OR_RETURN(allowances_.emplace_back(),
                    context_.quotas.Acquire(context_.caller, Resource::kSampleRate,
                                            SampleRateOf(request_.events)));
-  per_task_ = ChoosePerTask();
+  ChooseAttachment();
   for (PerfEventRequest& event : request_.events) {
     event.attr.inherit &= per_task_;
     event.attr.inherit_thread = event.attr.inherit && target.children == Target::kNoChildren;
@@ -68,6 +69,7 @@ Status PerfEvents::Open(TaskTable& tasks) {
     for (PerfCpu& cpu : cpus_) {
       if (std::ranges::binary_search(online, cpu.number())) RETURN_IF_ERROR(OpenWide(cpu));
     }
+    if (filter_) RETURN_IF_ERROR(filter_->Follow());
   }
   LoadTasks(tasks);
   Describe();
@@ -78,15 +80,36 @@ bool PerfEvents::HasUprobes() const {
   return std::ranges::any_of(request_.events, &PerfEventRequest::is_uprobe);
 }
 
-bool PerfEvents::ChoosePerTask() const {
+void PerfEvents::ChooseAttachment() {
   const Target& target = context_.target;
-  if (!target.per_task() || !PermissionsOf(context_.caller).use_cpu_wide_events)
-    return target.per_task();
-  if (request_.cpu_wide || !request_.may_widen) return !request_.cpu_wide;
-  if (target.kind == Target::kThreads) return true;
-  size_t threads = 0;
-  for (const pid_t pid : target.ids) threads += ListThreads(pid).size();
-  return threads * OnlineCpus().size() * (request_.events.size() + 1) <= kManyPerTaskFds;
+  const bool may_see_all = PermissionsOf(context_.caller).use_cpu_wide_events;
+  per_task_ = target.per_task() && !(may_see_all && request_.cpu_wide);
+  if (!per_task_) return;
+  const size_t threads = CountTargetThreads(target);
+  const size_t sampled = target.kind == Target::kThreads ? target.ids.size() : threads;
+  const size_t fds = (threads + sampled * request_.events.size()) * PresentCpus().size();
+  if (may_see_all && request_.may_widen && target.kind == Target::kProcesses) {
+    per_task_ = fds <= kManyPerTaskFds;
+    return;
+  }
+  // Planting the breakpoints of a uprobe takes one more on each thread.
+  const size_t planting =
+      threads * std::ranges::count(request_.events, true, &PerfEventRequest::is_uprobe);
+  const bool fits = fds + planting + kFixedFdsPerCpu * PresentCpus().size() <=
+                    context_.quotas.Available(context_.caller, Resource::kFds);
+  if ((fds <= kManyPerTaskFds && fits) || target.from_exec || !EventFilter::CanServe(request_)) {
+    return;
+  }
+  StatusOr<std::unique_ptr<EventFilter>> filter = EventFilter::Create(context_, request_);
+  per_task_ = !filter.ok();
+  if (filter.ok()) {
+    filter_ = *std::move(filter);
+    for (PerfEventRequest& event : request_.events) {
+      if (event.attr.context_switch) event.attr.sample_type |= PERF_SAMPLE_RAW;
+    }
+  } else {
+    SetProperty(context_.grant.mutable_properties(), "why_not_filter", MessageOf(filter.status()));
+  }
 }
 
 RingSizes PerfEvents::SizesFor(uint32_t cpu, int halvings) const {
@@ -164,7 +187,8 @@ Status PerfEvents::MapRings(const std::vector<uint32_t>& numbers) {
 }
 
 Status PerfEvents::TakeFds(size_t side_band_places, size_t event_places) {
-  const size_t events = std::ranges::count(request_.events, false, &PerfEventRequest::is_uprobe);
+  const size_t events = std::ranges::count_if(
+      request_.events, [this](const auto& event) { return filter_ || !event.is_uprobe; });
   size_t fds = 0;
   for (const PerfCpu& cpu : cpus_) {
     fds += kFixedFdsPerCpu + side_band_places;
@@ -215,8 +239,9 @@ Status PerfEvents::AttachPerTask() {
           },
       .open =
           [&](ThreadId thread) {
-            return OnEachCpu(
-                [&](PerfCpu& cpu) { return cpu.OpenSideBand(side_band, {.tid = thread.tid}); });
+            return OnEachCpu([&](PerfCpu& cpu) {
+              return cpu.OpenSideBand({.attr = side_band}, {.tid = thread.tid});
+            });
           }};
   ASSIGN_OR_RETURN(const Attached followed,
                    AttachToWholeProcesses(context_.caller, target, follow));
@@ -236,13 +261,17 @@ Status PerfEvents::AttachPerTask() {
 
 Status PerfEvents::OpenWide(PerfCpu& cpu) {
   const PerfPlace place{.cgroup = context_.target.cgroup.get()};
-  RETURN_IF_ERROR(cpu.OpenSideBand(MakeSideBandAttr(request_.mappings), place));
+  const PerfEventRequest side_band =
+      filter_ ? filter_->SideBandOn(cpu.number())
+              : PerfEventRequest{.attr = MakeSideBandAttr(request_.mappings)};
+  RETURN_IF_ERROR(cpu.OpenSideBand(side_band, place));
   cpu.OpenHookOutput(hook_.get());
-  if (!closed_) RETURN_IF_ERROR(cpu.OpenEvents(request_.events, place, ids_));
+  const auto events = filter_ ? filter_->EventsOn(cpu.number(), request_.events) : request_.events;
+  if (!closed_) RETURN_IF_ERROR(cpu.OpenEvents(events, place, ids_));
   if (enabled_) RETURN_IF_ERROR(cpu.Enable());
-  for (const auto& [set, events] : wide_uprobes_) {
+  for (const auto& [set, uprobes] : wide_uprobes_) {
     cpu.CloseEvents(set);
-    RETURN_IF_ERROR(cpu.OpenEvents(events, place, ids_, set));
+    RETURN_IF_ERROR(cpu.OpenEvents(uprobes, place, ids_, set));
     RETURN_IF_ERROR(cpu.Enable(set));
   }
   return cpu.Watch();
@@ -287,6 +316,7 @@ void PerfEvents::Describe() const {
   SetProperty(properties, "fds", fds);
   SetProperty(properties, "attach",
               per_task_                                 ? "task"
+              : filter_                                 ? "filter"
               : context_.target.kind == Target::kCgroup ? "cgroup"
                                                         : "cpu");
 }
@@ -358,6 +388,7 @@ Status PerfEvents::OpenUprobes(const UprobeSet& set, pid_t tid) {
 }
 
 Status PerfEvents::EnableUprobes(uint32_t set) {
+  if (filter_) filter_->EnablePlanting(set);
   for (const PerfCpu& cpu : cpus_) RETURN_IF_ERROR(cpu.Enable(set));
   return OkStatus();
 }

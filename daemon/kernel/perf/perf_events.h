@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "daemon/kernel/perf/attach.h"
+#include "daemon/kernel/perf/event_filter.h"
 #include "daemon/kernel/perf/perf_cpu.h"
 #include "daemon/kernel/perf/process_tree.h"
 #include "daemon/kernel/perf/sample_hook.h"
@@ -41,11 +42,12 @@ class PerfEvents {
   const std::shared_ptr<SampleHook>& hook() const { return hook_; }
   const EventIds& ids() const { return ids_; }
   // The events see every task, although the target is some processes.
-  bool wider_than_target() const { return !per_task_ && context_.target.per_task(); }
+  bool wider_than_target() const { return !per_task_ && !filter_ && context_.target.per_task(); }
+  EventFilter* filter() const { return filter_.get(); }
 
  private:
   bool HasUprobes() const;
-  bool ChoosePerTask() const;
+  void ChooseAttachment();
   RingSizes SizesFor(uint32_t cpu, int halvings) const;
   Status MapRings(const std::vector<uint32_t>& numbers);
   Status AddCpu(uint32_t number);
@@ -79,6 +81,7 @@ class PerfEvents {
   int halvings_ = 0;
   std::vector<Allowance> allowances_;
   Allowance fd_allowance_;
+  std::unique_ptr<EventFilter> filter_;
   std::vector<PerfCpu> cpus_;
   EventIds ids_;
   // Online CPUs that have already been reported as not covered.

@@ -34,6 +34,7 @@ class RingReader final : public PerfReader {
   RingReader(const SourceContext& context, PerfRequest request)
       : hides_kernel_(!PermissionsOf(context.caller).see_kernel_addresses),
         tasks_(context.caller, request.mappings),
+        lister_(context.caller, tasks_, request.mappings),
         side_band_(tasks_),
         filter_(context.caller, context.target,
                 [this](pid_t tid) {
@@ -44,6 +45,7 @@ class RingReader final : public PerfReader {
 
   Status Open() {
     RETURN_IF_ERROR(events_.Open(tasks_));
+    if (events_.filter() != nullptr) side_band_.ListMappingsWith(lister_);
     if (events_.wider_than_target()) filter_.FollowOnlyTarget();
     if (events_.request().events.empty()) filter_.OnlyNoteDetachments();
     for (const PerfEventRequest& event : events_.request().events) {
@@ -71,6 +73,7 @@ class RingReader final : public PerfReader {
   }
   Status EnableUprobes(uint32_t set) override { return events_.EnableUprobes(set); }
   void CloseUprobes(uint32_t set) override { events_.CloseUprobes(set); }
+  const EventFilter* filter() const override { return events_.filter(); }
   std::vector<pid_t> ListProcesses() const override { return events_.ListProcesses(); }
   bool Withholds(pid_t pid) const override { return filter_.Denies(pid); }
 
@@ -85,6 +88,8 @@ class RingReader final : public PerfReader {
     const uint64_t now_ns = NowNs();
     if (now_ns >= side_band_pause_end_ns_) side_band_pause_end_ns_ = 0;
     if (ReadSideBand()) side_band_pause_end_ns_ = now_ns + kSideBandPauseNs;
+    if (now_ns >= lister_.due_ns()) ListMappings();
+    until_ns = std::min(until_ns, lister_.needed_since_ns());
     while (side_band_.size() > kMaxPendingChanges) ApplyChange(sink);
     const bool crowded = Merge(std::min(until_ns, now_ns - kSlackNs), sink);
     if (now_ns >= upkeep_ns_) {
@@ -93,8 +98,10 @@ class RingReader final : public PerfReader {
     }
     // A ring that is full of records too new to hand out brings no further wakeup.
     if (crowded) return now_ns + kSlackNs;
-    if (side_band_pause_end_ns_ != 0) return side_band_pause_end_ns_;
-    return now_ns + events_.request().drain_interval_ns;
+    const uint64_t next_ns = side_band_pause_end_ns_ != 0
+                                 ? side_band_pause_end_ns_
+                                 : now_ns + events_.request().drain_interval_ns;
+    return std::min(next_ns, lister_.due_ns());
   }
 
   void Stop(PerfSink& sink, v1::Totals& totals) override {
@@ -103,6 +110,10 @@ class RingReader final : public PerfReader {
     AddCursors();
     const uint64_t end_ns = NowNs();
     ReadSideBand();
+    if (events_.filter() != nullptr) {
+      ListMappings();
+      events_.filter()->ReportLosses(sink);
+    }
     Merge(kNever, sink);
     Merge(end_ns, sink);
     ReportDrops(sink);
@@ -147,6 +158,10 @@ class RingReader final : public PerfReader {
     bool any = false;
     for (const PerfCpu& cpu : events_.cpus()) any |= side_band_.Read(cpu.side_band());
     return any;
+  }
+
+  void ListMappings() {
+    side_band_.ListMappings([this] { ReadSideBand(); });
   }
 
   // Returns whether a ring is still half full.
@@ -210,6 +225,9 @@ class RingReader final : public PerfReader {
     if (!ParseSample(attr(sample_.event), cursor.front, sample_)) [[unlikely]] {
       return sink.OnLoss(1, merge_.watermark_ns(), cursor.cpu);
     }
+    if (attr(sample_.event).context_switch) [[unlikely]] {
+      return TakeSwitch(ReadFilteredSwitch(sample_, cursor.cpu), sink);
+    }
     if (!filter_.Allows(sample_.pid, sample_.tid, sample_.time_ns)) return;
     sample_.cpu = cursor.cpu;
     sample_.late = late;
@@ -221,6 +239,10 @@ class RingReader final : public PerfReader {
       sample_.kernel_chain = {};
     }
     sink.OnSample(sample_);
+  }
+
+  void TakeSwitch(const PerfSwitch& change, PerfSink& sink) {
+    if (filter_.Allows(change.pid, change.tid, change.time_ns)) sink.OnSwitch(change);
   }
 
   void SwitchToEvent(uint64_t id) {
@@ -248,7 +270,7 @@ class RingReader final : public PerfReader {
             .tid = static_cast<pid_t>(task >> 32),
             .out = (header.misc & PERF_RECORD_MISC_SWITCH_OUT) != 0,
             .preempted = (header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT) != 0};
-        if (filter_.Allows(change.pid, change.tid, time_ns)) sink.OnSwitch(change);
+        TakeSwitch(change, sink);
         break;
       }
       case PERF_RECORD_LOST:
@@ -298,7 +320,8 @@ class RingReader final : public PerfReader {
 
   void WatchForDrops() {
     if (hook() == nullptr || drops_go_uncounted_) return;
-    drops_go_uncounted_ = hook()->WatchForDrops(!events_.wider_than_target());
+    drops_go_uncounted_ =
+        hook()->WatchForDrops(!events_.wider_than_target() && filter() == nullptr);
   }
 
   void ReportDrops(PerfSink& sink) {
@@ -320,6 +343,7 @@ class RingReader final : public PerfReader {
     ReportDrops(sink);
     if (std::exchange(tasks_are_stale_, false)) tasks_.Reload();
     filter_.Recheck(tasks_, sink);
+    if (events_.filter() != nullptr) events_.filter()->ReportLosses(sink);
     events_.FollowCpus(sink);
     AddCursors();
     for (Cursor& cursor : cursors_) {
@@ -329,6 +353,7 @@ class RingReader final : public PerfReader {
 
   const bool hides_kernel_;
   TaskTable tasks_;
+  MappingLister lister_;
   SideBand side_band_;
   TaskFilter filter_;
   PerfEvents events_;

@@ -56,6 +56,8 @@ struct PerfEventRequest {
   int program = -1;
 };
 
+class EventFilter;
+
 struct PerfRequest {
   // With none, the reader only keeps its tasks() up to date.
   std::vector<PerfEventRequest> events;
@@ -72,6 +74,10 @@ struct PerfRequest {
   bool may_widen = false;
   // For scope `host`: use CPU-wide events however few threads there are.
   bool cpu_wide = false;
+  // An EventFilter may stand in for per-task events that would take many fds. For uprobes, it needs
+  // the number of their sites.
+  bool may_filter = true;
+  size_t uprobe_sites = 0;
   // Wake for each fork, exec and exit.
   bool wants_changes_at_once = false;
 };
@@ -147,6 +153,8 @@ class PerfReader {
   virtual Status OpenUprobes(const UprobeSet& set, pid_t tid) = 0;
   virtual Status EnableUprobes(uint32_t set) = 0;
   virtual void CloseUprobes(uint32_t set) = 0;
+  // Null unless the events are behind a filter, whose program then records the hits of uprobes.
+  virtual const EventFilter* filter() const = 0;
   // The processes of a target of processes, as of the last Drain.
   virtual std::vector<pid_t> ListProcesses() const = 0;
   // Whether the process's records are left out, since the caller may no longer trace it.

@@ -57,6 +57,12 @@ Status Attach(int event, const Fd& program) {
   return ErrnoError(errno, "cannot attach a BPF program to an event");
 }
 
+Status Chain(int array, const Fd& program) {
+  const int first = 0, fd = program.get();
+  const int error = bpf_map_update_elem(array, &first, &fd, BPF_ANY);
+  return error == 0 ? OkStatus() : ErrnoError(-error, "cannot chain two BPF programs");
+}
+
 }  // namespace
 
 std::shared_ptr<SampleHook> SampleHook::Create(std::vector<PerfEventRequest>& events) {
@@ -124,14 +130,16 @@ uint64_t SampleHook::TakeDropped(uint32_t cpu) {
   return __atomic_exchange_n(&object_->bss->dropped[cpu % DROP_COUNTERS], 0, __ATOMIC_RELAXED);
 }
 
-Status SampleHook::SetProgram(Place place, Fd program) {
-  if (place == kSamplingEvent) {
-    const int first = 0, fd = program.get();
-    const int error =
-        bpf_map_update_elem(bpf_map__fd(object_->maps.next_program), &first, &fd, BPF_ANY);
-    return error == 0 ? OkStatus() : ErrnoError(-error, "cannot chain two BPF programs");
-  }
+Status SampleHook::PassUprobeProgramTo(int array) {
   const absl::MutexLock lock(&mutex_);
+  ASSIGN_OR_RETURN(uprobe_array_, Duplicate(array));
+  return OkStatus();
+}
+
+Status SampleHook::SetProgram(Place place, Fd program) {
+  if (place == kSamplingEvent) return Chain(bpf_map__fd(object_->maps.next_program), program);
+  const absl::MutexLock lock(&mutex_);
+  if (place == kUprobe && uprobe_array_.valid()) return Chain(uprobe_array_.get(), program);
   programs_[place] = std::move(program);
   Status status;
   for (const auto& [event, offer] : offered_) {

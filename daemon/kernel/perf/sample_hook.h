@@ -41,6 +41,8 @@ class SampleHook : public std::enable_shared_from_this<SampleHook> {
   Status SetProgram(Place place, Fd program);
 
   // The rest is for the reader.
+  // From now on, a uprobe's program goes in this array of programs, whose owner calls it.
+  Status PassUprobeProgramTo(int array);
   void OpenOutput(uint32_t cpu, const PerfRing& ring);
   bool IsOutput(uint32_t cpu, uint64_t id) const { return cpu < ids_.size() && ids_[cpu] == id; }
   const perf_event_attr& output_attr() const { return output_attr_; }
@@ -70,6 +72,7 @@ class SampleHook : public std::enable_shared_from_this<SampleHook> {
   std::vector<uint64_t> ids_;
 
   absl::Mutex mutex_;
+  Fd uprobe_array_ ABSL_GUARDED_BY(mutex_);
   std::array<Fd, kPlaces> programs_ ABSL_GUARDED_BY(mutex_);
   absl::flat_hash_map<TraceEvent, std::pair<Place, int>> offered_ ABSL_GUARDED_BY(mutex_);
 };

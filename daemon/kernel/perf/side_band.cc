@@ -4,6 +4,8 @@
 
 #include <cstring>
 
+#include "bpf/event_filter.h"
+
 namespace tracerd::inline perf {
 namespace {
 
@@ -103,12 +105,79 @@ std::optional<TaskChange> SideBand::Parse(PerfRecord record) {
 }
 
 void SideBand::Add(PerfRecord record) {
-  std::optional<TaskChange> change = Parse(record);
+  if (lister_ != nullptr && HeaderOf(record).type == PERF_RECORD_SAMPLE) return AddFiltered(record);
+  if (std::optional<TaskChange> change = Parse(record)) Hold(*std::move(change));
+}
+
+void SideBand::Hold(TaskChange change) {
   // Tasks outside the daemon's pid namespace all have the id 0.
-  if (!change || (change->kind != TaskChange::kLost && change->tid <= 0)) return;
-  if (change->kind == TaskChange::kExit) ++pending_exits_[change->tid];
-  const uint64_t time_ns = change->time_ns;
-  pending_.emplace(time_ns, *std::move(change));
+  if (change.kind != TaskChange::kLost && change.tid <= 0) return;
+  if (change.kind == TaskChange::kExit) ++pending_exits_[change.tid];
+  const uint64_t time_ns = change.time_ns;
+  pending_.emplace(time_ns, std::move(change));
+}
+
+void SideBand::AddFiltered(PerfRecord record) {
+  // It follows the header, the time and its own size.
+  constexpr size_t kOffset = 2 * sizeof(uint64_t) + sizeof(uint32_t);
+  change_record body;
+  if (record.size_bytes() < kOffset + sizeof(body)) return;
+  std::memcpy(&body, reinterpret_cast<const char*>(record.data()) + kOffset, sizeof(body));
+  const auto hold = [&](TaskChange::Kind kind) {
+    Hold({.kind = kind,
+          .time_ns = record[1],
+          .pid = body.pid,
+          .tid = body.tid,
+          .parent_pid = body.parent_pid,
+          .parent_tid = body.parent_tid,
+          .comm = std::string(body.comm, strnlen(body.comm, sizeof(body.comm))),
+          .is_complete = body.kind == CHANGE_EXEC});
+  };
+  if (replaced_ && (body.kind == CHANGE_EXEC || body.kind == CHANGE_DETACH)) {
+    replaced_->insert(body.pid);
+  }
+  switch (body.kind) {
+    case CHANGE_FORK:
+      if (body.pid == body.tid) lister_->OnStarted(body.pid, record[1]);
+      return hold(TaskChange::kFork);
+    case CHANGE_RENAME:
+      return hold(TaskChange::kComm);
+    case CHANGE_EXEC:
+      lister_->OnStarted(body.pid, record[1]);
+      // A short-lived program may have gone soon after its first sample.
+      lister_->OnChanged(body.pid, record[1], /*is_needed=*/true);
+      return hold(TaskChange::kExec);
+    case CHANGE_DETACH:
+      // This is how the kernel's own records show it.
+      hold(TaskChange::kExec);
+      [[fallthrough]];
+    case CHANGE_EXIT:
+      if (body.pid == body.tid) lister_->OnEnded(body.pid);
+      return hold(TaskChange::kExit);
+    case CHANGE_UNMAPPED:
+      return lister_->OnUnmapped(body.pid, record[1]);
+    default:
+      return lister_->OnChanged(body.pid, body.since_ns, body.kind == CHANGE_MAPPINGS);
+  }
+}
+
+void SideBand::ListMappings(const std::function<void()>& read_rings) {
+  std::vector<MappingLister::Listing> listings = lister_->ListChanged();
+  // A list may be that of a program which began after the samples that it was read for.
+  replaced_.emplace();
+  read_rings();
+  for (MappingLister::Listing& listing : listings) {
+    if (replaced_->contains(listing.pid)) continue;
+    const pid_t pid = listing.pid;
+    for (auto& [time_ns, mapping] : lister_->Date(std::move(listing))) {
+      Hold({.kind = TaskChange::kMapping,
+            .time_ns = time_ns,
+            .pid = pid,
+            .tid = pid,
+            .mapping = std::move(mapping)});
+    }
+  }
+  replaced_.reset();
 }
 
 bool SideBand::Read(PerfRing& ring) {

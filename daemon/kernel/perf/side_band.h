@@ -4,10 +4,12 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 
+#include "daemon/kernel/perf/mapping_lister.h"
 #include "daemon/kernel/perf/perf_ring.h"
 #include "daemon/tasks/task_table.h"
 
@@ -26,12 +28,19 @@ struct TaskChange {
   std::string comm;
   NewMapping mapping;
   uint64_t lost = 0;
+  // For an exec: it is known to have left the process in the target.
+  bool is_complete = false;
 };
 
 // Holds task changes that have been read from the rings, until the merge reaches their time.
 class SideBand {
  public:
   explicit SideBand(TaskTable& tasks) : tasks_(tasks) {}
+
+  // For rings that an EventFilter writes to. `lister` must outlive this object.
+  void ListMappingsWith(MappingLister& lister) { lister_ = &lister; }
+  // Adds the mappings that the lister finds. `read_rings` calls Read for every ring.
+  void ListMappings(const std::function<void()>& read_rings);
 
   // Empties the ring, and opens newly mapped files at once. False if it was empty.
   bool Read(PerfRing& ring);
@@ -45,8 +54,13 @@ class SideBand {
 
  private:
   std::optional<TaskChange> Parse(PerfRecord record);
+  void AddFiltered(PerfRecord record);
+  void Hold(TaskChange change);
 
   TaskTable& tasks_;
+  MappingLister* lister_ = nullptr;
+  // While ListMappings reads the rings: the processes that have run another program.
+  std::optional<absl::flat_hash_set<pid_t>> replaced_;
   // Ordered by time, then by arrival. Rings are read one after another, so changes arrive out of
   // order.
   std::multimap<uint64_t, TaskChange> pending_;

@@ -63,7 +63,7 @@ void TaskFilter::OnChange(const TaskChange& change, PerfSink& sink) {
   if (change.kind == TaskChange::kMapping) inside_exec_.erase(change.pid);
   if (change.kind == TaskChange::kLost) inside_exec_.clear();
   if (change.kind == TaskChange::kExec) {
-    inside_exec_.insert(change.pid);
+    if (!change.is_complete) inside_exec_.insert(change.pid);
     if (denied_.contains(change.pid) && MayTrace(caller_, change.pid).ok()) {
       denied_.erase(change.pid);
     } else {

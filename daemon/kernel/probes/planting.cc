@@ -5,6 +5,8 @@
 
 #include "daemon/host/cpus.h"
 #include "daemon/host/proc.h"
+#include "daemon/kernel/perf/event_filter.h"
+#include "daemon/kernel/probes/hit_plan.h"
 #include "daemon/policy/access.h"
 #include "lib/perf/perf_attr.h"
 
@@ -40,7 +42,10 @@ Planting::Planting(const SourceContext& context, PerfReader& reader, const Uprob
       follows_children_(follows_children),
       processes_(follows_children) {}
 
-Planting::~Planting() { reader_.CloseUprobes(number_); }
+Planting::~Planting() {
+  reader_.CloseUprobes(number_);
+  for (const uint64_t origin : planned_origins_) reader_.filter()->RemoveHitPlan(origin);
+}
 
 StatusOr<std::unique_ptr<Planting>> Planting::Define(const SourceContext& context,
                                                      PerfReader& reader, const UprobeLayout& layout,
@@ -62,15 +67,30 @@ StatusOr<std::unique_ptr<Planting>> Planting::Define(const SourceContext& contex
     ASSIGN_OR_RETURN(ProbeDefinition definition,
                      ProbeDefinition::Define(places, layout.events[event].when));
     planting->definitions_.emplace(event, std::move(definition));
+    if (reader.filter() != nullptr) RETURN_IF_ERROR(planting->PlanHits(event, places));
   }
   return planting;
+}
+
+Status Planting::PlanHits(size_t event, const std::vector<ProbeSite>& places) {
+  const std::optional<size_t> index = layout_.events[event].recorded_as;
+  if (!index) return OkStatus();
+  for (const ProbeSite& place : places) {
+    ASSIGN_OR_RETURN(hit_plan plan, PlanHit(place, format(event)));
+    plan.event = *index;
+    plan.has_stack = (reader_.attr(*index).sample_type & PERF_SAMPLE_REGS_USER) != 0;
+    const auto origin = static_cast<uint64_t>(place.fetches.back().number);
+    RETURN_IF_ERROR(reader_.filter()->AddHitPlan(origin, plan));
+    planned_origins_.push_back(origin);
+  }
+  return OkStatus();
 }
 
 Status Planting::Attach(const ProcessLister& list, bool at_exec) {
   UprobeSet recorded{.number = number_, .follows_children = follows_children_, .at_exec = at_exec};
   for (const auto& [event, definition] : definitions_) {
     const std::optional<size_t> index = layout_.events[event].recorded_as;
-    if (index) recorded.tracepoints[*index] = definition.format().id;
+    if (index && reader_.filter() == nullptr) recorded.tracepoints[*index] = definition.format().id;
   }
   RETURN_IF_ERROR(context_.target.kind == Target::kHost ? AttachToHost(recorded)
                                                         : AttachToProcesses(list, recorded));
@@ -94,8 +114,11 @@ StatusOr<std::vector<Fd>> Planting::OpenEach(perf_event_attr attr, PerfPlace pla
 Status Planting::AttachPrograms(const std::vector<Fd>& events) const {
   for (auto fd = events.begin(); const auto& [event, definition] : definitions_) {
     const int holder = fd++->get();
-    if (!layout_.events[event].load_program) continue;
-    ASSIGN_OR_RETURN(const Fd program, layout_.events[event].load_program(number_));
+    const UprobeEvent& uprobe = layout_.events[event];
+    const bool is_filtered = uprobe.recorded_as && reader_.filter() != nullptr;
+    if (!is_filtered && !uprobe.load_program) continue;
+    ASSIGN_OR_RETURN(const Fd program,
+                     is_filtered ? reader_.filter()->HitProgram() : uprobe.load_program(number_));
     if (ioctl(holder, PERF_EVENT_IOC_SET_BPF, program.get()) != 0) {
       return ErrnoError(errno, "cannot attach a BPF program to a probe");
     }

@@ -61,6 +61,8 @@ class Planting {
            uint32_t number, bool follows_children);
 
   StatusOr<std::vector<Fd>> OpenEach(perf_event_attr attr, PerfPlace place) const;
+  // For a reader with a filter, whose program records the hits.
+  Status PlanHits(size_t event, const std::vector<ProbeSite>& places);
   Status AddAnchor(ThreadId thread, bool at_exec);
   void KeepAnchored(const TaskChange& change);
   Status AttachPrograms(const std::vector<Fd>& events) const;
@@ -82,6 +84,7 @@ class Planting {
   Allowance inherited_fds_;
   // For each thread, one event on each definition. The first also measures CPU time.
   std::vector<std::vector<Fd>> inherited_;
+  std::vector<uint64_t> planned_origins_;
   std::set<pid_t> roots_;
   ProcessTree processes_;
   ContextSwaps swaps_;

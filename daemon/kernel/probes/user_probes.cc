@@ -80,6 +80,10 @@ StatusOr<std::unique_ptr<UserProbes>> UserProbes::Create(const SourceContext& co
   probes->site_ns_.resize(probes->layout_.sites.size());
   request.wants_changes_at_once = context.target.kind == Target::kCgroup ||
                                   (context.target.per_task() && KernelSwapsContexts());
+  request.uprobe_sites = probes->layout_.sites.size();
+  request.may_filter = std::ranges::none_of(probes->layout_.events, [](const UprobeEvent& event) {
+    return event.when == ProbeDefinition::kOnReturn;
+  });
   ASSIGN_OR_RETURN(probes->reader_, PerfReader::Open(context, std::move(request)));
   ASSIGN_OR_RETURN(probes->planting_, probes->Define());
   for (size_t event = 0; event < probes->layout_.events.size(); ++event) {

@@ -27,6 +27,8 @@ struct CounterLane {
   std::string pmu;
   std::vector<uint32_t> cpus;
   bool host_wide = false;
+  // A BPF program counts it, so no thread has it open.
+  bool is_filtered = false;
 
   // -1 stands for wherever a task runs.
   bool RunsOn(int cpu) const;

@@ -20,6 +20,7 @@ bool NeedsPresence(const CounterPlan& plan, PerfPlace place) {
 }
 
 bool OpensAt(const CounterLane& lane, PerfPlace place) {
+  if (lane.is_filtered) return false;
   return lane.RunsOn(place.cpu) && !(lane.host_wide && (place.tid >= 0 || place.cgroup >= 0));
 }
 

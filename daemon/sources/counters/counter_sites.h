@@ -53,6 +53,8 @@ using OpenedSites = StatusOr<std::unique_ptr<CounterSites>>;
 OpenedSites OpenCpuSites(const SourceContext& context, CounterPlan& plan);
 // For processes or threads: a set on each thread, inherited by the tasks that it starts.
 OpenedSites OpenTaskSites(const SourceContext& context, CounterPlan& plan);
+// Like OpenTaskSites, but with fewer fds for each thread if there are very many.
+OpenedSites OpenFilteredSites(const SourceContext& context, CounterPlan& plan);
 // Like OpenTaskSites, but keeps each thread's counts apart.
 OpenedSites OpenThreadSites(const SourceContext& context, CounterPlan& plan);
 

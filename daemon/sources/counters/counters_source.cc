@@ -83,7 +83,7 @@ class CountersSource final : public Source {
 
   Status Open() {
     const auto open = spec_.per_thread()           ? OpenThreadSites
-                      : context_.target.per_task() ? OpenTaskSites
+                      : context_.target.per_task() ? OpenFilteredSites
                                                    : OpenCpuSites;
     ASSIGN_OR_RETURN(sites_, open(context_, plan_));
     for (size_t event = 0; event < plan_.events.size(); ++event) AddTable(event);

@@ -8,7 +8,6 @@
 #include "daemon/policy/permissions.h"
 #include "daemon/source/catalog.h"
 #include "daemon/sources/memory/memory_plan.h"
-#include "lib/base/open_files.h"
 
 namespace tracerd::sources::memory {
 namespace {
@@ -92,21 +91,6 @@ v1::Finding CheckSampleRate(const std::string& root) {
                      fmt::format("sysctl kernel.perf_event_max_sample_rate={}", kUsualHz));
 }
 
-v1::Finding CheckFdLimit() {
-  constexpr std::string_view kName = "fd limit";
-  // Loads, their leader, stores, and the records of tasks and mappings.
-  constexpr uint64_t kEventsPerThread = 4;
-  const uint64_t limit = OpenFileLimit();
-  const uint64_t cpus = std::max<uint64_t>(OnlineCpus().size(), 1);
-  const uint64_t threads = limit / (cpus * kEventsPerThread);
-  const std::string detail =
-      fmt::format("{} for the daemon: enough to attach to {} threads on {} CPUs",
-                  FormatCount(limit), FormatCount(threads), cpus);
-  if (threads >= std::max<uint64_t>(cpus, 256))
-    return MakeFinding(kName, v1::Finding::WORKS, detail);
-  return MakeFinding(kName, v1::Finding::WARNING, detail, "raise the daemon's LimitNOFILE");
-}
-
 std::vector<v1::Finding> Check(const Caller& caller) {
   std::vector<v1::Finding> findings = CheckMemoryDisturbances();
   findings.insert(findings.begin(), CheckMethods(caller));
@@ -118,7 +102,7 @@ const Registered<DoctorCheck> kMemoryCheck({.order = 70, .run = Check});
 }  // namespace
 
 std::vector<v1::Finding> CheckMemoryDisturbances(const std::string& root) {
-  return {CheckSwap(root), CheckGovernor(root), CheckSampleRate(root), CheckFdLimit()};
+  return {CheckSwap(root), CheckGovernor(root), CheckSampleRate(root)};
 }
 
 }  // namespace tracerd::sources::memory

@@ -1,0 +1,201 @@
+// A plain user attaches to a process that has too many threads for events of their own.
+#include "tests/support/crowd.h"
+#include "tests/support/latency_rows.h"
+#include "tests/support/managed_profile.h"
+
+namespace tracerd::rig {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::Not;
+
+constexpr int kRealSize = 2000;
+
+class CrowdTest : public DaemonTest {
+ protected:
+  Crowd& Gather(int threads) {
+    if (threads == Crowd::kSmallSize) StartDaemon({.config = Crowd::SmallFdLimit()});
+    return crowd_.emplace(kPlainUser, program_, threads);
+  }
+
+  Outcome Measure(const Args& verb, const Args& commands = {"work"}) {
+    const Outcome outcome = MeasureCrowd(daemon(), *crowd_, verb, [&] {
+      fds_ = OpenFds(daemon().pid());
+      for (const std::string& command : commands) crowd_->Do(command);
+    });
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return outcome;
+  }
+
+  void ExpectEveryVerbToWork();
+
+  const std::string program_ = temp_.Copy(Workload("crowd"), "crowd");
+  const std::string step_ = program_ + ":step";
+  std::optional<Crowd> crowd_;
+  // The daemon's, during the last session.
+  size_t fds_ = 0;
+};
+using ManyThreads = CrowdTest;
+using HostManyThreads = CrowdTest;
+using ReleaseGuestManyThreads = CrowdTest;
+
+std::set<int> PidsOf(const std::vector<ManagedProfile::Sample>& samples) {
+  std::set<int> pids;
+  for (const ManagedProfile::Sample& sample : samples) pids.insert(sample.pid);
+  return pids;
+}
+
+TEST_F(HostManyThreads, AProfileNamesNewThreadsChildrenAndLibraries) {
+  Gather(Crowd::kSmallSize);
+  const ManagedProfile profile(Measure(
+      {"profile"},
+      {"work", "run " + program_ + " open", "load " + temp_.Copy(Workload("crowd_plugin"), "first"),
+       "load " + temp_.Copy(Workload("crowd_other_plugin"), "other")}));
+  EXPECT_EQ(PidsOf(profile.With("open_work")).size(), 2) << profile;
+  EXPECT_THAT(profile.With("other_spin"), Not(IsEmpty())) << profile;
+  for (const ManagedProfile::Sample& sample : profile.samples()) {
+    if (sample.Find("first_spin")) EXPECT_EQ(sample.comm, "first");
+    if (sample.Find("other_spin")) EXPECT_EQ(sample.comm, "other");
+  }
+}
+
+TEST_F(HostManyThreads, OffCpuTimeHasEachWait) {
+  Gather(Crowd::kSmallSize);
+  const Outcome outcome = Measure({"profile", "--off-cpu"});
+  std::vector<uint64_t> naps;
+  for (const Json& sample : RowsOfType(outcome.out, "sample")) {
+    if (sample["comm"] != "worker" || sample.dump().find("sleep") == std::string::npos) continue;
+    naps.push_back(sample["period"]);
+  }
+  // A nap's timer starts a little before its thread leaves the CPU.
+  EXPECT_THAT(naps, testing::SizeIs(testing::AllOf(testing::Ge(1), testing::Le(3)))) << outcome.err;
+  EXPECT_THAT(naps, testing::Contains(testing::Ge(5 * kMs)));
+}
+
+TEST_F(ManyThreads, AProbeRecordsEachCallWithItsValuesAndStack) {
+  Gather(Crowd::kSmallSize);
+  const Outcome outcome = Measure(
+      {"trace", "--user-stack", "-e", "uprobe:" + step_ + "(number=arg1:s32,text=arg2:string)"},
+      {"work", "run " + program_ + " open"});
+  const std::vector<Json> events = RowsOfType(outcome.out, "event");
+  ASSERT_EQ(events.size(), 2 * Crowd::kCalls) << outcome;
+  for (size_t i = 0; i < events.size(); ++i) {
+    EXPECT_EQ(events[i]["fields"]["number"], i % Crowd::kCalls + 1);
+    EXPECT_EQ(events[i]["fields"]["text"], "in the open");
+    EXPECT_EQ(events[i]["comm"], "worker");
+    EXPECT_THAT(events[i].dump(), HasSubstr("open_work"));
+  }
+}
+
+TEST_F(HostManyThreads, PythonsFramesAreCapturedBehindTheFilter) {
+  constexpr char kProgram[] = R"py(
+import os, threading, time
+def ask_for_parent():
+    while True:
+        os.getppid()
+        sum(range(100000))
+for _ in range(100):
+    threading.Thread(target=time.sleep, args=(600,)).start()
+print("ready", flush=True)
+ask_for_parent())py";
+  StartDaemon({.config = Crowd::SmallFdLimit()});
+  Process python({"/usr/bin/python3", "-c", kProgram}, {.user = kPlainUser});
+  ASSERT_TRUE(python.WaitForOut("ready"));
+  for (const Args& verb :
+       {Args{"profile"}, Args{"trace", "--user-stack", "-e", "uprobe:libc:getppid"}}) {
+    Process client = StartCtl(kPlainUser, verb + Args{"--format", "json", "-p", python.pid_text()});
+    EXPECT_TRUE(client.WaitForOut("ask_for_parent"));
+    EXPECT_THAT(client.Stop().out, HasSubstr(R"("attach":"filter")"));
+  }
+}
+
+TEST_F(HostManyThreads, ATargetOfThreadsHasOnlyThose) {
+  Crowd& crowd = Gather(Crowd::kSmallSize);
+  Process client = StartCtl(kPlainUser, {"profile", "--format", "json", "-t", crowd.pid_text()});
+  ASSERT_TRUE(client.WaitForOut("header"));
+  crowd.Do("work");
+  EXPECT_THAT(ManagedProfile(client.Stop()).With("open_work"), IsEmpty());
+}
+
+TEST_F(HostManyThreads, ADaemonInAPidNamespaceKnowsTheTargetByItsOwnIds) {
+  constexpr char kScript[] = R"sh(
+    nobody='setpriv --reuid=65534 --regid=65534 --clear-groups'
+    mkfifo in out rows
+    "$0" --socket s --config config 2>log & daemon=$!
+    $nobody "$2" "$3" <in >out & crowd=$!
+    exec 3>in 4<out
+    read -r _ <&4
+    until "$1" --socket s session list >/dev/null 2>&1; do sleep 0.05; done
+    $nobody "$1" --socket s calls "$2:step" --format json -p $crowd >rows 3>&- &
+    exec 5<rows
+    read -r _ <&5
+    printf 'work\nrun %s open\n' "$2" >&3
+    exec 3>&-
+    cat <&5
+    kill $daemon
+    wait $daemon)sh";
+  temp_.Write("config", Crowd::SmallFdLimit());
+  const Outcome outcome = RunProgram(
+      {"unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-ec", kScript,
+       Binary("tracerd"), Binary("tracerctl"), program_, std::to_string(Crowd::kSmallSize)},
+      {.directory = temp_.path()});
+  SKIP_IF(outcome.err.starts_with("unshare:"), "pid namespaces are not allowed here");
+  EXPECT_EQ(RowOf(outcome, "call_total", "step")["count"], 2 * Crowd::kCalls) << outcome;
+}
+
+void CrowdTest::ExpectEveryVerbToWork() {
+  Gather(kRealSize);
+  // Probes and clocks take an fd for each thread, and nothing takes one for each thread and CPU.
+  const size_t fixed_fds = 500 + 12 * PresentCpus().size();
+  const auto measure = [&](const Args& verb, size_t fds_per_thread) {
+    const Outcome outcome = Measure(verb);
+    fmt::print("{} on {} CPUs: {} fds\n", verb.front(), PresentCpus().size(), fds_);
+    EXPECT_LE(fds_, fixed_fds + fds_per_thread * kRealSize) << verb.front();
+    return outcome;
+  };
+
+  const Outcome counted = measure({"stat", "-e", "task-clock,page-faults,context-switches"}, 1);
+  std::map<std::string, uint64_t> counts;
+  for (const Json& row : RowsOfType(counted.out, "counter")) counts[row["event"]] = row["value"];
+  EXPECT_GE(counts["task-clock"], 30 * kMs) << counted;
+  EXPECT_GE(counts["page-faults"], Crowd::kPages);
+  EXPECT_LE(counts["page-faults"], 2 * Crowd::kPages);
+  EXPECT_GE(counts["context-switches"], 3);
+
+  EXPECT_THAT(ManagedProfile(measure({"profile"}, 0)).With("open_work"), Not(IsEmpty()));
+  EXPECT_THAT(ManagedProfile(measure({"profile", "--off-cpu"}, 0)).With("open_work"),
+              Not(IsEmpty()));
+  EXPECT_GE(OnlyRowOfType(measure({"mem", "--method", "faults"}, 0).out, "memory")["samples"],
+            Crowd::kPages);
+  EXPECT_EQ(RowsOfType(measure({"trace", "-e", "uprobe:" + step_}, 1).out, "event").size(),
+            Crowd::kCalls);
+  EXPECT_EQ(LatencyOf(measure({"latency", step_}, 1), "step")["count"], Crowd::kCalls);
+  EXPECT_EQ(RowOf(measure({"calls", step_}, 1), "call_total", "step")["count"], Crowd::kCalls);
+
+  Process top = StartCtl(kPlainUser, {"top", "-p", crowd_->pid_text()});
+  EXPECT_TRUE(WaitUntil([&] {
+    crowd_->Do("work");
+    return !top.Running() || top.out().find("open_work") != std::string::npos;
+  }));
+  EXPECT_THAT(top.Stop().out, HasSubstr("open_work"));
+}
+
+TEST_F(HostManyThreads, EveryVerbWorksOnTwoThousand) { ExpectEveryVerbToWork(); }
+TEST_F(ReleaseGuestManyThreads, EveryVerbWorksOnTwoThousand) { ExpectEveryVerbToWork(); }
+
+TEST_F(HostManyThreads, DoctorPromisesNoMoreThreadsThanWork) {
+  StartDaemon({.config = fmt::format("limits.own.fds = {}", 3000 + 8 * PresentCpus().size())});
+  const std::string report = Ctl(kPlainUser, {"doctor"}).out;
+  constexpr std::string_view kPromise = "enough to attach to ";
+  ASSERT_THAT(report, HasSubstr(kPromise));
+  std::string number = report.substr(report.find(kPromise) + kPromise.size());
+  std::erase(number, ',');
+  const int threads = std::stoi(number);
+  EXPECT_GE(threads, 250);
+  Gather(threads);
+  for (const Args& verb : {Args{"stat"}, Args{"latency", step_}}) Measure(verb);
+}
+
+}  // namespace
+}  // namespace tracerd::rig
