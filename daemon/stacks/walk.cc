@@ -30,7 +30,7 @@ Walk::Walk(StackSample& sample, const SymbolizerOptions& options,
            std::optional<UnwindRule> first_rule)
     : sample_(&sample),
       options_(&options),
-      unwinder_(sample.thread, sample.stack),
+      unwinder_(sample.thread, sample.stack, sample.red_zone),
       first_rule_(std::move(first_rule)),
       last_stack_pointer_(unwinder_.stack_pointer()) {
   sample.frames.clear();

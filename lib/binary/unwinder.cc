@@ -23,10 +23,12 @@ UnwindRule RuleAtEntry(const Architecture& architecture) {
           .return_address = RuleValue::At(stack_pointer, 0)};
 }
 
-Unwinder::Unwinder(const ThreadState& thread, std::string_view stack)
+Unwinder::Unwinder(const ThreadState& thread, std::string_view stack,
+                   std::span<const uint64_t> red_zone)
     : architecture_(thread.architecture),
       registers_(thread.registers),
       stack_(stack),
+      red_zone_(red_zone),
       stack_start_(registers_.get(architecture_->stack_pointer)),
       address_(registers_.get(architecture_->program_counter)) {}
 
@@ -41,13 +43,26 @@ Unwinder::Outcome Unwinder::Load(uint64_t address, uint64_t& value) const {
   return Outcome::kOk;
 }
 
+// Below the stack pointer, only what a rule points at means anything. The rest is left from earlier
+// calls.
+Unwinder::Outcome Unwinder::LoadForRule(uint64_t address, uint64_t& value) const {
+  const Outcome outcome = Load(address, value);
+  const uint64_t depth = stack_start_ - address;
+  if (outcome != Outcome::kBelowCopy || !interrupted_ || architecture_->word_size != 8 ||
+      depth % 8 != 0 || depth / 8 > red_zone_.size()) {
+    return outcome;
+  }
+  value = red_zone_[red_zone_.size() - depth / 8];
+  return Outcome::kOk;
+}
+
 Unwinder::Outcome Unwinder::Evaluate(const RuleValue& rule, uint64_t frame_address,
                                      uint64_t& value) const {
   const bool from_frame = rule.base == RuleValue::kFrameAddress;
   if (!from_frame && !registers_.has(rule.base)) return Outcome::kUnknownRegister;
   value = (from_frame ? frame_address : registers_.get(rule.base)) + rule.offset;
   if (!rule.load) return Outcome::kOk;
-  const Outcome outcome = Load(value, value);
+  const Outcome outcome = LoadForRule(value, value);
   value += rule.addend;
   return outcome;
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string_view>
 
 #include "lib/binary/architecture.h"
@@ -15,8 +16,10 @@ enum class UnwindStep { kMoved, kOutermost, kCopyExhausted, kNoRule, kBadFrame }
 
 class Unwinder {
  public:
-  // `thread` must have an architecture. `stack` is the bytes from its stack pointer up.
-  Unwinder(const ThreadState& thread, std::string_view stack);
+  // `thread` must have an architecture. `stack` is the bytes from its stack pointer up, and
+  // `red_zone` the words that end there.
+  Unwinder(const ThreadState& thread, std::string_view stack,
+           std::span<const uint64_t> red_zone = {});
 
   // An address inside the frame's current instruction: for a caller, the return address less one.
   uint64_t address() const { return address_; }
@@ -53,6 +56,7 @@ class Unwinder {
   enum class Outcome { kOk, kUnknownRegister, kBelowCopy, kBeyondCopy };
 
   Outcome Load(uint64_t address, uint64_t& value) const;
+  Outcome LoadForRule(uint64_t address, uint64_t& value) const;
   Outcome Evaluate(const RuleValue& rule, uint64_t frame_address, uint64_t& value) const;
   Outcome FindFrameAddress(const UnwindRule& rule, uint64_t& frame_address) const;
   void RestoreRegisters(const UnwindRule& rule, uint64_t frame_address);
@@ -61,6 +65,7 @@ class Unwinder {
   const Architecture* architecture_;
   Registers registers_;
   std::string_view stack_;
+  std::span<const uint64_t> red_zone_;
   uint64_t stack_start_;
   uint64_t address_;
   bool interrupted_ = true;

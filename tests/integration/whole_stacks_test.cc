@@ -64,6 +64,11 @@ TEST_F(WholeStacks, UnderProbesOnEntriesReturnsAndTailCalls) {
   }
 }
 
+TEST_F(WholeStacks, ThroughCodeThatKeepsItsWayBackBelowTheStackPointer) {
+  const FoldedProfile profile = Folded({Workload("red_zone"), "300"});
+  EXPECT_GE(profile.WholeShare(";hidden_return", ";main;repeat;hidden_return"), 0.95) << profile;
+}
+
 TEST_F(WholeStacks, AReturnProbeCutsAStackOrLeavesItRight) {
   const std::string program = Workload("hard_stacks_fp");
   const FoldedProfile profile =

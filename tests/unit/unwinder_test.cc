@@ -53,6 +53,19 @@ TEST(Unwinder, ARegisterThatTheEpilogueHasPoppedKeepsItsValue) {
   EXPECT_EQ(unwinder.address(), 0x3004);
 }
 
+TEST(Unwinder, ARuleMayPointIntoTheRedZone) {
+  const std::string stack = Words({0, 0, 0x2005});
+  const uint64_t red_zone[] = {0, kTop + 24};
+  const UnwindRule rule{UnwindRule::kCall, RuleValue::At(7, -8), RuleValue::At(kFrame, -8)};
+  EXPECT_EQ(Unwinder(Thread(kX86_64, 0x1000), stack).Step(rule), UnwindStep::kBadFrame);
+  Unwinder unwinder(Thread(kX86_64, 0x1000), stack, red_zone);
+  EXPECT_EQ(unwinder.Peek(kTop - 8), std::nullopt);
+  EXPECT_EQ(unwinder.Step({UnwindRule::kCall, RuleValue::At(7, -24), RuleValue::At(kFrame, -8)}),
+            UnwindStep::kBadFrame);
+  ASSERT_EQ(unwinder.Step(rule), UnwindStep::kMoved);
+  EXPECT_EQ(unwinder.address(), 0x2004);
+}
+
 TEST(Unwinder, AnInterruptedFrameKeepsItsAddressAndScratchRegisters) {
   const std::string stack = Words({0x2000, kTop + 24, kTop + 32, 0x3005});
   Unwinder unwinder(Thread(kX86_64, 0x1000), stack);
