@@ -6,10 +6,12 @@
 #include "daemon/host/spare_fds.h"
 #include "daemon/kernel/perf/perf_open.h"
 #include "daemon/policy/permissions.h"
+#include "daemon/source/source.h"
 #include "daemon/stacks/code_file.h"
 #include "daemon/stacks/helper_client.h"
 #include "daemon/stacks/runtimes/process_runtimes.h"
 #include "daemon/stacks/runtimes/young_processes.h"
+#include "lib/base/units.h"
 
 namespace tracerd::inline stacks {
 namespace {
@@ -17,6 +19,8 @@ namespace {
 // Each holds an fd. The symbolizer keeps a closed file's names for a while.
 constexpr size_t kMaxOpenFiles = 128;
 constexpr size_t kFewOpenFiles = 8;
+// From this share on, stacks that lack managed frames get a note.
+constexpr uint64_t kNotablePercent = 5;
 
 SymbolizerOptions OptionsFor(const StackOptions& options) {
   return {.lines = options.lines,
@@ -221,6 +225,19 @@ uint32_t SampleStacks::StackId(BatchBuilder& builder, size_t position) {
   stacks_without_names_ += stack.lacks_managed_names;
   runtimes_->FlushNotes(builder);
   return symbolizer_.AddStack(builder, stack);
+}
+
+void SampleStacks::AddTotals(BatchBuilder& builder, v1::Totals& totals) const {
+  const uint64_t all = managed_stacks_;
+  const uint64_t lacking = stacks_without_names_;
+  if (all == 0) return;
+  AddTotal(totals, "managed_stacks", all);
+  AddTotal(totals, "unnamed_managed_stacks", lacking);
+  if (lacking * 100 < all * kNotablePercent) return;
+  builder.AddNote("unnamed_managed_stacks",
+                  fmt::format("{} of {} stacks in Python, Java or Node lack some functions, whose "
+                              "code could not be read or had gone by then",
+                              FormatCount(lacking), FormatCount(all)));
 }
 
 void SampleStacks::Clear() {

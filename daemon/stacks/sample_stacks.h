@@ -19,6 +19,7 @@
 #include "daemon/stacks/symbolizer.h"
 #include "daemon/tasks/address_space.h"
 #include "lib/perf/perf_sample.h"
+#include "tracerd/v1/stream.pb.h"
 
 namespace tracerd::inline stacks {
 
@@ -89,10 +90,8 @@ class SampleStacks {
   uint32_t StackId(BatchBuilder& builder, size_t position);
   v1::Stack::End end(size_t position) const { return batch_[position].end; }
   void Clear();
-  // Of the stacks so far, those of processes with a managed runtime, and those that lack some of
-  // its frames.
-  uint64_t managed_stacks() const { return managed_stacks_; }
-  uint64_t stacks_without_names() const { return stacks_without_names_; }
+  // Counts the stacks that lack managed frames, with a note if they are many.
+  void AddTotals(BatchBuilder& builder, v1::Totals& totals) const;
   // Unlike the rest of this class, the draining thread may use it at any time.
   YoungProcesses& young_processes() { return *young_processes_; }
 

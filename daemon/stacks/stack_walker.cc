@@ -63,7 +63,9 @@ void WalkStacks(std::span<StackSample> samples, const SymbolizerOptions& options
   for (StackSample& sample : samples) {
     if (sample.runtime == nullptr) continue;
     FetchQueued(sample, sites);
-    sample.lacks_managed_names = !sample.runtime->AddFrames(sample, options, sites);
+    // What the kernel has captured of a process's memory is subject to the same right.
+    sample.lacks_managed_names = absl::IsPermissionDenied(sample.runtime->decoder().failure()) ||
+                                 !sample.runtime->AddFrames(sample, options, sites);
   }
 }
 

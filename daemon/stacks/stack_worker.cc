@@ -14,7 +14,6 @@ constexpr uint64_t kSendPeriodNs = 200 * kMillisecond;
 constexpr uint64_t kLateNamePeriodNs = 1 * kSecond;
 // Beyond this the session starts anyway, and its first samples lack their managed frames.
 constexpr absl::Duration kMaxCaptureWait = absl::Seconds(10);
-constexpr uint64_t kNotablePercent = 1;
 
 Errand CaptureErrand(SampleStacks::Space space, uint64_t time_ns) {
   return [space = std::move(space), time_ns](SampleStacks& stacks) {
@@ -87,19 +86,6 @@ void StackWorker::OnChange(const TaskChange& change, TaskTable& tasks) {
   if (!scout_.Wants(change)) return;
   queue_.AddErrand(CaptureErrand(tasks.Space(change.pid), change.time_ns));
   queue_.SendEarly(0);
-}
-
-void StackWorker::AddTotals(v1::Totals& totals) {
-  const uint64_t all = stacks_.managed_stacks();
-  const uint64_t lacking = stacks_.stacks_without_names();
-  if (all == 0) return;
-  AddTotal(totals, "managed_stacks", all);
-  AddTotal(totals, "unnamed_managed_stacks", lacking);
-  if (lacking * 100 < all * kNotablePercent) return;
-  builder_.AddNote("unnamed_managed_stacks",
-                   fmt::format("{} of {} stacks in Python, Java or Node lack some functions, whose "
-                               "code could not be read or had gone by then",
-                               FormatCount(lacking), FormatCount(all)));
 }
 
 void StackWorker::Finish(uint64_t watermark_ns) {

@@ -49,8 +49,8 @@ class StackWorker {
   void CatchUp(uint64_t watermark_ns) { queue_.SendAndWait(watermark_ns, absl::Seconds(2)); }
   // Waits until every queued sample is a row, and ends the thread.
   void Finish(uint64_t watermark_ns);
-  // After Finish: counts the stacks that lack managed frames, with a note if they are many.
-  void AddTotals(v1::Totals& totals);
+  // Only after Finish.
+  void AddTotals(v1::Totals& totals) { stacks_.AddTotals(builder_, totals); }
 
  private:
   void Run();

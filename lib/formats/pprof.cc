@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "lib/analysis/distinct_names.h"
 #include "lib/formats/gmon.h"
 #include "lib/formats/proto_writer.h"
 
@@ -101,6 +102,7 @@ class PprofEncoder {
   PprofEncoder(std::span<const Profile> profiles, Inlining inlining)
       : profiles_(profiles),
         table_(*profiles.front().table),
+        names_(table_),
         inlining_(inlining),
         location_ids_(table_.frames()) {
     String("");
@@ -240,7 +242,7 @@ class PprofEncoder {
     const FrameTable::Function& known = table_.function(source.function);
     ProtoWriter function;
     function.Number(function_field::kId, entry->second);
-    function.Number(function_field::kName, String(known.name));
+    function.Number(function_field::kName, String(names_.Of(table_, source.function)));
     // Given the same text as both names, pprof would cut what is in brackets out of it.
     function.Number(function_field::kSystemName, String(known.raw_name));
     function.Number(function_field::kFilename, String(table_.file(source.file)));
@@ -270,6 +272,8 @@ class PprofEncoder {
 
   std::span<const Profile> profiles_;
   const FrameTable& table_;
+  // pprof adds up the functions of one name, whatever their files.
+  const DistinctNames names_;
   Inlining inlining_;
   ProtoWriter message_;
   StringMap<uint64_t> strings_;

@@ -239,6 +239,10 @@ TEST_F(HostRunningNames, AFifoInPlaceOfTheMapCostsOnlyNames) {
   EXPECT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(outcome.out, HasSubstr("call_loaded_code"));
   EXPECT_THAT(outcome.out + outcome.err, HasSubstr("is not a regular file"));
+  // The code starts its page, and the samples are a few bytes in.
+  EXPECT_THAT(outcome.out, testing::ContainsRegex(R"(\[JIT code at 0x[0-9a-f]+000\])"));
+  EXPECT_THAT(outcome.out,
+              testing::Not(testing::ContainsRegex(R"(code at 0x[0-9a-f]+[1-9a-f]\])")));
 }
 
 TEST_F(HostRunningNames, ASessionOutlivesItsHelper) {

@@ -63,11 +63,12 @@ class RecordedUserSource final : public RecordedCalls, UprobeSink {
   }
   StatusOr<uint64_t> Drain(uint64_t now_ns) override {
     ASSIGN_OR_RETURN(const uint64_t next_ns, probes_->Drain(now_ns));
-    return AfterDrain(next_ns);
+    return AfterDrain(std::min(next_ns, namer_.DueNs(now_ns)));
   }
   void Stop(v1::Totals& totals) override {
     BeforePause();
     probes_->Stop(totals, /*always_note_cost=*/request_.count_only);
+    namer_.AddTotals(totals);
     AfterStop(totals);
   }
 

@@ -1,5 +1,7 @@
 #include "daemon/sources/latency/user_call_namer.h"
 
+#include "daemon/stacks/runtimes/young_processes.h"
+
 namespace tracerd::sources::latency {
 
 void UserCallNamer::Follow(PerfReader& reader) {
@@ -11,7 +13,13 @@ void UserCallNamer::Follow(PerfReader& reader) {
 }
 
 void UserCallNamer::OnChange(const TaskChange& change, TaskTable& tasks) {
+  stacks_.young_processes().OnChange(change, tasks);
   if (scout_.Wants(change)) stacks_.StartCapture(*tasks.Space(change.pid), change.time_ns);
+}
+
+uint64_t UserCallNamer::DueNs(uint64_t now_ns) {
+  const uint64_t patience_ns = stacks_.young_processes().PatienceNs(now_ns);
+  return patience_ns == kNever ? kNever : now_ns + patience_ns;
 }
 
 CallGroup UserCallNamer::PlaceOf(const SampleStacks::Space& space, uint64_t return_address) {

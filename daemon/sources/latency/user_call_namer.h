@@ -18,6 +18,9 @@ class UserCallNamer : public CallNamer {
   // For stacks, these get the capture of managed frames ready. Call Follow before the first hit.
   void Follow(PerfReader& reader);
   void OnChange(const TaskChange& change, TaskTable& tasks);
+  // The time by which hits should be read, while a managed process may still end soon.
+  uint64_t DueNs(uint64_t now_ns);
+  void AddTotals(v1::Totals& totals) const { stacks_.AddTotals(builder_, totals); }
 
   // A key for the code at `return_address` that is the same in every process that maps the file.
   // Valid until ForgetPlaces.

@@ -157,6 +157,10 @@ Status DecoderClient::Fetch(std::span<const RuntimeQuestion> questions) {
     for (const uint64_t word : question) request.Number(word);
   }
   ASSIGN_OR_RETURN(const std::string reply, Call(request.bytes()));
+  // The right may have been lost just before the read.
+  if (Status allowed = process_.CheckAccess(context_.caller); !absl::IsNotFound(allowed)) {
+    RETURN_IF_ERROR(allowed);
+  }
   received_bytes_ += reply.size();
   WireReader in(reply);
   RuntimeAnswer answer;

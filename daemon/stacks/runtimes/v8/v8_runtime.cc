@@ -162,7 +162,7 @@ class V8Runtime final : public ProcessRuntime {
 
 const Registered<RuntimeKind> kV8({.name = "v8",
                                    .symbol = "v8dbg_HeapObjectTag",
-                                   .file_prefixes = {"libnode"},
+                                   .file_prefixes = {"node", "libnode"},
                                    .create =
                                        [](std::unique_ptr<DecoderClient> decoder,
                                           const CodeFile& file) -> std::unique_ptr<ProcessRuntime> {
