@@ -17,6 +17,8 @@ constexpr size_t kMaxSources = 256;
 constexpr uint64_t kRowsBetweenFlushes = 8192;
 // Larger than a session's, since nobody joins late and each new segment defines its frames again.
 constexpr SegmentLimits kSegments{.bytes = 16 * kMiB};
+// Each event has a copy of its format, and any number of them may name the same one.
+constexpr size_t kMaxFormatBytes = 64 * kMiB;
 constexpr size_t kMaxCounters = 4 << 20;
 // PERF_RECORD_MISC_LOST_SAMPLES_BPF: a filter dropped them, as it was asked to.
 constexpr uint16_t kDroppedByFilter = 1 << 15;
@@ -116,6 +118,7 @@ class Converter {
   Status Begin(uint64_t start_ns) {
     v1::Header header = DescribeRun(run_, time_ns_ = start_ns);
     std::map<std::tuple<bool, bool, uint64_t>, int> sources;
+    size_t format_bytes = 0;
     for (const RecordedEvent& event : run_.events) {
       const perf_event_attr& attr = event.attr;
       std::unique_ptr<EventRows>& rows = rows_.emplace_back();
@@ -127,6 +130,9 @@ class Converter {
           builders_.size());
       if (sources.size() > kMaxSources) {
         return Exhausted("its events have over {} different rates", kMaxSources);
+      }
+      if (!is_samples && (format_bytes += tracepoint->format.text.size()) > kMaxFormatBytes) {
+        return Exhausted("its events' formats take over {}", FormatSize(kMaxFormatBytes));
       }
       if (is_new) AddSource(event, is_samples, header);
       rows = std::make_unique<EventRows>(builders_[source->second], run_, event, tracepoint);
