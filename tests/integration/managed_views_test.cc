@@ -1,6 +1,7 @@
 // Managed frames in each view and format.
 #include "tests/support/managed_profile.h"
 #include "tests/support/profile_builder.h"
+#include "tests/support/remote.h"
 #include "tests/support/sessions.h"
 
 namespace tracerd::rig {
@@ -175,6 +176,23 @@ TEST_F(HostManagedStacks, AreInTheStacksOfEvents) {
 TEST_F(HostManagedStacks, AreInTheStacksOfSlowCalls) {
   EXPECT_THAT(Until({"latency", "libc:select", "--each", "--stack"}, "busy  /made/up/busy.py:2"),
               HasSubstr("has_input"));
+}
+
+TEST_F(HostManagedStacks, AreInAPublishedProfile) {
+  SKIP_WITHOUT_PROGRAM("go");
+  StartDaemon(
+      {.config = fmt::format("http.listen = '127.0.0.1:0'\n[[sessions]]\nname = 'cpu'\n"
+                             "publish_profile = true\ntarget.pids = {}\nsources.samples = {{}}",
+                             python_.pid())});
+  ASSERT_TRUE(WaitForSessions(daemon(), 1));
+  const std::string url =
+      "http://" + AddressOf(daemon(), "HTTP") + "/debug/pprof/profile?seconds=1";
+  Outcome pprof;
+  EXPECT_TRUE(WaitUntil([&] {
+    pprof = RunProgram({"go", "tool", "pprof", "-top", "-lines", url},
+                       {.env = {"HOME=" + temp_.path()}});
+    return pprof.out.find("busy /made/up/busy.py:3") != std::string::npos;
+  })) << pprof;
 }
 
 TEST_F(HostManagedStacks, AreInTopAndNativeKeepsTheInterpreter) {

@@ -76,7 +76,7 @@ bool ReadBody(std::string_view body) {
   }
   return std::ranges::max({ReadAs<FileFacts>(body), ReadAs<FunctionMatches>(body),
                            ReadAs<FunctionInfo>(body), ReadAs<std::vector<UsdtProbe>>(body),
-                           ReadAsRecipe(body), ReadAsPoints(body)});
+                           ReadAs<RuntimeAnswer>(body), ReadAsRecipe(body), ReadAsPoints(body)});
 }
 
 Seeds BodySeeds() {
@@ -90,6 +90,7 @@ Seeds BodySeeds() {
           Encoded(FunctionMatches{{function}, {function}, {{"g", "why"}}, {"h"}}),
           Encoded(function),
           Encoded(std::vector<UsdtProbe>{{"libc", "setjmp", "8@%rdi", 0x100, 0x200}}),
+          Encoded(RuntimeAnswer{{{"Cart.total", "shop.py", 12}}, {1, 2}, true}),
           recipe.bytes(),
           points.bytes()};
 }
