@@ -63,7 +63,9 @@ bool IsLater(const TimedRecord& a, const TimedRecord& b) {
   return std::tie(a.time_ns, a.sequence) > std::tie(b.time_ns, b.sequence);
 }
 
-size_t MemoryOf(const TimedRecord& record) { return 2 * sizeof(record) + record.header().size; }
+size_t MemoryOf(const TimedRecord& record) {
+  return 2 * sizeof(record) + (record.storage ? record.header().size : 0);
+}
 
 Status CutInHeader() { return Corrupt("it is cut short or damaged in its header"); }
 
@@ -242,6 +244,7 @@ Status PerfFile::ReadRecord() {
   ASSIGN_OR_RETURN(const std::string_view record, part.records->Next());
   if (record.empty()) {
     Mark(part.records->flaw());
+    ended_parts_.push_back(std::move(part));
     parts_.pop_back();
     return OkStatus();
   }
@@ -317,8 +320,11 @@ void PerfFile::Hold(std::string_view record, Part& part) {
   // Where mappings have no times, the order of the file is the only one that there is.
   if (first.sample_id_all)
     held.time_ns = CommonFields(record, run_.events[held.event].attr).time_ns();
-  held.storage = std::make_unique_for_overwrite<uint64_t[]>(record.size() / sizeof(uint64_t) + 1);
-  record.copy(reinterpret_cast<char*>(held.storage.get()), record.size());
+  if (!part.records->Lasts(record)) {
+    held.storage = std::make_unique_for_overwrite<uint64_t[]>(record.size() / sizeof(uint64_t) + 1);
+    record.copy(reinterpret_cast<char*>(held.storage.get()), record.size());
+  }
+  held.start = held.storage ? held.storage.get() : reinterpret_cast<const uint64_t*>(record.data());
   held_bytes_ += MemoryOf(held);
   part.latest_ns = std::max(part.latest_ns, held.time_ns);
   std::ranges::push_heap(held_, IsLater);

@@ -28,15 +28,14 @@ struct TimedRecord {
   uint64_t sequence = 0;
   // An index into the run's events.
   uint32_t event = 0;
-  // With its header. Not a vector, which would first clear each copy of a stack.
+  // Its header, which lies in the PerfFile's mapping or else in `storage`.
+  const uint64_t* start = nullptr;
   std::unique_ptr<uint64_t[]> storage;
 
-  perf_event_header header() const { return std::bit_cast<perf_event_header>(storage[0]); }
-  std::span<const uint64_t> words() const {
-    return {storage.get(), header().size / sizeof(uint64_t)};
-  }
+  perf_event_header header() const { return std::bit_cast<perf_event_header>(*start); }
+  std::span<const uint64_t> words() const { return {start, header().size / sizeof(uint64_t)}; }
   std::string_view body() const {
-    return {reinterpret_cast<const char*>(storage.get() + 1), header().size - sizeof(uint64_t)};
+    return {reinterpret_cast<const char*>(start + 1), header().size - sizeof(uint64_t)};
   }
 };
 
@@ -84,6 +83,8 @@ class PerfFile {
 
   // A heap of those that have not ended, with the one that lags most on top.
   std::vector<Part> parts_;
+  // Held records may still point into them.
+  std::vector<Part> ended_parts_;
   bool has_rounds_ = true;
   // A heap, with the oldest on top.
   std::vector<TimedRecord> held_;

@@ -1,5 +1,7 @@
 #include "lib/perfdata/record_source.h"
 
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <zstd.h>
 
@@ -46,9 +48,35 @@ RecordSource::RecordSource(Fd fd, std::optional<uint64_t> size)
     : fd_(std::move(fd)),
       unread_bytes_(size),
       allowed_bytes_(kBytesAlwaysAllowed),
-      allowed_records_(kRecordsAlwaysAllowed) {}
+      allowed_records_(kRecordsAlwaysAllowed) {
+  MapFile();
+}
 
-RecordSource::~RecordSource() { ZSTD_freeDCtx(zstd_); }
+RecordSource::~RecordSource() {
+  ZSTD_freeDCtx(zstd_);
+  if (!read_.mapped.empty()) munmap(const_cast<char*>(read_.mapped.data()), read_.mapped.size());
+}
+
+// Most of a file is copies of stacks, of which unwinding reads only a few words.
+void RecordSource::MapFile() {
+  struct stat facts{};
+  const off_t position = lseek(fd_.get(), 0, SEEK_CUR);
+  if (position < 0 || fstat(fd_.get(), &facts) != 0 || facts.st_size <= position) return;
+  const void* start = mmap(nullptr, facts.st_size, PROT_READ, MAP_PRIVATE, fd_.get(), 0);
+  if (start == MAP_FAILED) return;
+  const uint64_t size =
+      std::min<uint64_t>(facts.st_size - position, unread_bytes_.value_or(UINT64_MAX));
+  read_.mapped = {static_cast<const char*>(start), static_cast<size_t>(facts.st_size)};
+  read_.begin = position;
+  read_.end = position + size;
+  if (unread_bytes_) *unread_bytes_ -= size;
+}
+
+bool RecordSource::Lasts(std::string_view record) const {
+  const uintptr_t offset =
+      reinterpret_cast<uintptr_t>(record.data()) - reinterpret_cast<uintptr_t>(read_.mapped.data());
+  return offset < read_.mapped.size() && offset % sizeof(uint64_t) == 0;
+}
 
 std::string_view RecordSource::End(FileFlaw flaw) {
   if (flaw_ == FileFlaw::kNone) flaw_ = flaw;
@@ -57,7 +85,7 @@ std::string_view RecordSource::End(FileFlaw flaw) {
 
 // Stops short where the part or the file ends.
 Status RecordSource::Fill(size_t size) {
-  while (read_.view().size() < size && unread_bytes_ != 0) {
+  while (read_.mapped.empty() && read_.view().size() < size && unread_bytes_ != 0) {
     read_.MakeRoom(kReadBytes);
     const ssize_t got = read(fd_.get(), read_.buffer.data() + read_.end,
                              std::min<uint64_t>(kReadBytes, unread_bytes_.value_or(kReadBytes)));

@@ -42,21 +42,28 @@ class RecordSource {
   StatusOr<std::string_view> Take(size_t size);
   Status Skip(uint64_t size);
 
+  // Whether a record is aligned, and stays valid for as long as this object lives.
+  bool Lasts(std::string_view record) const;
   FileFlaw flaw() const { return flaw_; }
 
  private:
   // Bytes that are added at the back, and taken from the front.
   struct Queue {
     std::string buffer;
+    // Unless it is empty, it stands for the buffer, and nothing is added.
+    std::string_view mapped;
     size_t begin = 0;
     size_t end = 0;
 
-    std::string_view view() const { return {buffer.data() + begin, end - begin}; }
+    std::string_view view() const {
+      return (mapped.empty() ? std::string_view(buffer) : mapped).substr(begin, end - begin);
+    }
     // Afterwards there are at least `size` bytes of room behind `end`.
     void MakeRoom(size_t size);
     std::string_view Take(size_t size);
   };
 
+  void MapFile();
   Status Fill(size_t size);
   StatusOr<std::string_view> NextInFile();
   // Empty if it takes a further compressed record to make a whole one.

@@ -68,7 +68,9 @@ RecordedCode::Place RecordedCode::Locate(BatchBuilder& builder, uint32_t pid, ui
     if (!in_file) return place;
     const uint64_t frame = binary.FrameAddressFor(*in_file);
     site = image.sites
-               .emplace(place.offset, KnownSite{*in_file, binary.SiteAt(frame), binary.Name(frame)})
+               .emplace(place.offset, KnownSite{.code = binary.SiteAt(frame),
+                                                .elf_address = *in_file,
+                                                .name = binary.Name(frame)})
                .first;
   }
   place.site = &site->second;
@@ -76,19 +78,27 @@ RecordedCode::Place RecordedCode::Locate(BatchBuilder& builder, uint32_t pid, ui
 }
 
 uint32_t RecordedCode::AddFrame(BatchBuilder& builder, const Place& place) {
+  const std::pair<const BatchBuilder*, uint64_t> now(&builder, builder.segment());
+  if (place.site != nullptr && place.site->frame_holds_for == now) return place.site->frame;
   const Image* image = place.image;
-  return builder.Frame(reinterpret_cast<uintptr_t>(image), place.offset, [&](v1::Frame& frame) {
-    frame.set_address(place.site != nullptr ? place.site->elf_address : place.offset);
-    if (image == nullptr) return frame.set_unnamed(v1::Frame::NO_MAPPING);
-    frame.set_module(builder.Module(image->module));
-    if (place.site != nullptr) return SetName(builder, place.site->name, frame);
-    if (image->module.kind() == v1::Module::JIT) {
-      return SetName(builder, image->jit_map ? image->jit_map->Name(place.offset) : AddressName(),
-                     frame);
-    }
-    frame.set_address_is_file_offset(true);
-    frame.set_unnamed(v1::Frame::UNREADABLE_FILE);
-  });
+  const uint32_t id =
+      builder.Frame(reinterpret_cast<uintptr_t>(image), place.offset, [&](v1::Frame& frame) {
+        frame.set_address(place.site != nullptr ? place.site->elf_address : place.offset);
+        if (image == nullptr) return frame.set_unnamed(v1::Frame::NO_MAPPING);
+        frame.set_module(builder.Module(image->module));
+        if (place.site != nullptr) return SetName(builder, place.site->name, frame);
+        if (image->module.kind() == v1::Module::JIT) {
+          return SetName(
+              builder, image->jit_map ? image->jit_map->Name(place.offset) : AddressName(), frame);
+        }
+        frame.set_address_is_file_offset(true);
+        frame.set_unnamed(v1::Frame::UNREADABLE_FILE);
+      });
+  if (place.site != nullptr) {
+    place.site->frame_holds_for = now;
+    place.site->frame = id;
+  }
+  return id;
 }
 
 }  // namespace tracerd::inline perfdata

@@ -13,8 +13,11 @@ namespace tracerd::inline perfdata {
 class RecordedCode {
  public:
   struct KnownSite {
-    uint64_t elf_address = 0;
+    // Its frame's id in the builder and segment that last had it, which saves a look-up.
+    mutable std::pair<const BatchBuilder*, uint64_t> frame_holds_for;
+    mutable uint32_t frame = 0;
     CodeSite code;
+    uint64_t elf_address = 0;
     AddressName name;
   };
   // A file, or the code that one process has generated.
