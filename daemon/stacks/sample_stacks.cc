@@ -162,9 +162,13 @@ void SampleStacks::Add(const PerfSample& sample, const AddressSpace& space, Stac
   if (batch_size_ == batch_.size()) batch_.emplace_back();
   const size_t position = batch_size_++;
   StackSample& stack = batch_[position];
-  std::vector<CodeAddress> frames = std::move(stack.frames);
-  frames.clear();
-  stack = {.frames = std::move(frames)};
+  const auto emptied = [](auto& list) {
+    list.clear();
+    return std::move(list);
+  };
+  stack = {.marks = emptied(stack.marks),
+           .stack_pointers = emptied(stack.stack_pointers),
+           .frames = emptied(stack.frames)};
   stack.find_code = [this, &space](uint64_t address) { return FindCodeOrProbe(space, address); };
   if (quirks.shed) stack.cut_reason = v1::Stack::SHED;
 

@@ -1,16 +1,20 @@
 """What Java's frames cost, beside native ones of the same depth, and how soon they are named."""
 
+import os
+import signal
 import subprocess
 import time
 from pathlib import Path
 from statistics import median
 
-from harness import (ROOT, Command, Daemon, Job, compare, installed, output, report, run,
-                     temporary_folder, workload)
+from harness import (ROOT, Command, Daemon, Job, compare, cpu_seconds, installed, output, report,
+                     run, temporary_folder, workload)
 
 ROUNDS = 3
 WARM_UP_S = 2
 MEASURED_S = 4
+# Until this age a JVM's samples are unwound in smaller batches, in case it ends soon.
+YOUNG_S = 20
 CLASSES = 20_000
 # That of the shape "deep" in Shapes.java.
 DEPTH = 105
@@ -25,16 +29,19 @@ int main(void) {{ for (;;) descend({DEPTH - 5}); }}
 """
 
 
-def cpu_per_sample(command: Command, frequency: int) -> float:
-    """Of the daemon and its helpers, in microseconds, once their caches are warm."""
-    with Daemon() as daemon, Job(command) as busy:
-        time.sleep(1)
-        run(daemon.ctl("profile", "-F", str(frequency), "--detach", "java", "-p", str(busy.pid)))
+def cpu_per_sample(pid: int, frequency: int) -> float:
+    """Of the daemon and its helpers, in microseconds, once their caches are warm.
+
+    The process is stopped before and after.
+    """
+    os.kill(pid, signal.SIGCONT)
+    with Daemon() as daemon:
+        run(daemon.ctl("profile", "-F", str(frequency), "--detach", "java", "-p", str(pid)))
         time.sleep(WARM_UP_S)
-        clock = ~busy.pid << 3 | 2
-        before_s, busy_before_s = daemon.cpu_seconds(), time.clock_gettime(clock)
+        before_s, busy_before_s = daemon.cpu_seconds(), cpu_seconds(pid)
         time.sleep(MEASURED_S)
-        samples = (time.clock_gettime(clock) - busy_before_s) * frequency
+        os.kill(pid, signal.SIGSTOP)
+        samples = (cpu_seconds(pid) - busy_before_s) * frequency
         return (daemon.cpu_seconds() - before_s) / samples * 1e6
 
 
@@ -42,12 +49,17 @@ def sample_cost(java: Command, folder: Path) -> None:
     (folder / "native.c").write_text(NATIVE)
     run(["gcc", "-O1", "-g", folder / "native.c", "-o", folder / "native"])
     deep: Command = [*java, "shop.Shapes", "1000", workload("libjava_natives.so"), "deep"]
-    for frequency in (99, 999):
-        rounds = [(cpu_per_sample(deep, frequency), cpu_per_sample([folder / "native"], frequency))
-                  for _ in range(ROUNDS)]
-        ours, native = map(median, zip(*rounds))
-        compare(f"a sample of {DEPTH} frames at {frequency} Hz", ours, "native", native, "µs",
-                at_most=1.5)
+    with Job(deep) as managed, Job([folder / "native"]) as native:
+        time.sleep(WARM_UP_S)
+        for job in (managed, native):
+            os.kill(job.pid, signal.SIGSTOP)
+        time.sleep(YOUNG_S)
+        for frequency in (99, 999):
+            rounds = [[cpu_per_sample(job.pid, frequency) for job in (managed, native)]
+                      for _ in range(ROUNDS)]
+            ours, theirs = map(median, zip(*rounds))
+            compare(f"a sample of {DEPTH} frames at {frequency} Hz", ours, "native", theirs, "µs",
+                    at_most=1.5)
 
 
 def slowdown(java: Command) -> None:
@@ -64,9 +76,9 @@ def first_names(java: Command) -> None:
     with Daemon() as daemon, Job(churn, subprocess.PIPE) as busy:
         assert busy.process.stdout and busy.process.stdout.readline() == b"ready\n"
         start_s = time.perf_counter()
-        profile = daemon.ctl("profile", "--format", "json", "--duration", "10s", "-p", str(busy.pid))
+        profile = daemon.ctl("profile", "--format", "json", "--duration=10s", "-p", str(busy.pid))
         with Job(profile, subprocess.PIPE) as job:
-            assert job.process.stdout and any(b"shop.Churn.main" in row for row in job.process.stdout)
+            assert any(b"shop.Churn.main" in row for row in job.process.stdout or ())
             report(f"first named frames, with {CLASSES:,} classes",
                    (time.perf_counter() - start_s) * 1e3, "ms", at_most=1000)
 

@@ -11,7 +11,6 @@ namespace {
 using jvm::CodeFacts;
 
 constexpr uint64_t kReadAheadBytes = 4 * kKiB;
-constexpr size_t kUsualMarks = 32;
 // Each pass of a scan learns of the frames that the one before it could reach.
 constexpr int kMaxScanPasses = 16;
 
@@ -43,7 +42,6 @@ class JvmRuntime final : public ProcessRuntime {
       return {.is_pending = true};
     }
     if (step.name) {
-      sample.marks.reserve(kUsualMarks);
       sample.marks.push_back({.frame = sample.frames.size() - 1, .question = *step.name});
     }
     if (step.result == UnwindStep::kMoved) {

@@ -22,6 +22,7 @@ void KnownJavaCode::StartBatch() {
   const bool names_are_gone =
       std::exchange(generation_, decoder_.generation()) != decoder_.generation();
   if (names_are_gone || bytes_ > kMaxBytes) {
+    recent_ = {};
     entries_.clear();
     owners_.clear();
     unchecked_.clear();
@@ -37,13 +38,22 @@ void KnownJavaCode::FindCodeCache() {
   cache_end_ = bounds[1];
 }
 
+const KnownJavaCode::Entry* KnownJavaCode::LookUp(const RuntimeQuestion& question) {
+  const auto*& known =
+      recent_[(question[1] >> 2 ^ question[1] >> 11 ^ question[2]) % recent_.size()];
+  if (known == nullptr || known->first != question) {
+    const auto found = entries_.find(question);
+    if (found == entries_.end()) return nullptr;
+    known = &*found;
+  }
+  const Entry& entry = known->second;
+  return entry.facts.identity == entry.owner->identity ? &entry : nullptr;
+}
+
 const KnownJavaCode::Entry* KnownJavaCode::FindCached(const RuntimeQuestion& question) {
-  const auto known = entries_.find(question);
-  if (known == entries_.end()) return nullptr;
-  Owner& owner = *known->second.owner;
-  if (known->second.facts.identity != owner.identity) return nullptr;
-  if (owner.used_in_batch != batch_) Use(owner);
-  return &known->second;
+  const Entry* entry = LookUp(question);
+  if (entry != nullptr && entry->owner->used_in_batch != batch_) Use(*entry->owner);
+  return entry;
 }
 
 const KnownJavaCode::Entry* KnownJavaCode::Find(const RuntimeQuestion& question, bool& pending) {
@@ -177,13 +187,11 @@ void KnownJavaCode::DateNewOwners() {
 }
 
 const KnownJavaCode::Entry* KnownJavaCode::NameAt(const RuntimeQuestion& question,
-                                                  uint64_t time_ns) const {
-  const auto known = entries_.find(question);
-  if (known == entries_.end()) return nullptr;
-  const Entry& entry = known->second;
-  const bool holds = entry.facts.identity == entry.owner->identity &&
-                     time_ns >= entry.owner->holds_from_ns && !entry.frames.empty();
-  return holds ? &entry : nullptr;
+                                                  uint64_t time_ns) {
+  const Entry* entry = LookUp(question);
+  const bool holds =
+      entry != nullptr && time_ns >= entry->owner->holds_from_ns && !entry->frames.empty();
+  return holds ? entry : nullptr;
 }
 
 }  // namespace tracerd::inline stacks

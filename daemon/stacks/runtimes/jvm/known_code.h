@@ -60,10 +60,11 @@ class KnownJavaCode {
   bool found_stale_entry() const { return found_stale_entry_; }
   // The entry with the frames for a sample taken at that time; null if they may be wrong. Call
   // Check first.
-  const Entry* NameAt(const RuntimeQuestion& question, uint64_t time_ns) const;
+  const Entry* NameAt(const RuntimeQuestion& question, uint64_t time_ns);
 
  private:
   void FindCodeCache();
+  const Entry* LookUp(const RuntimeQuestion& question);
   const Entry* FindCached(const RuntimeQuestion& question);
   const Entry* Adopt(const RuntimeQuestion& question, const KnownAnswer& answer);
   void Use(Owner& owner);
@@ -80,6 +81,8 @@ class KnownJavaCode {
   uint64_t cache_start_ = 0;
   uint64_t cache_end_ = 0;
   absl::node_hash_map<RuntimeQuestion, Entry> entries_;
+  // Each frame is looked up several times, and this is quicker than the table.
+  std::array<const std::pair<const RuntimeQuestion, Entry>*, 512> recent_{};
   // By address.
   absl::node_hash_map<uint64_t, Owner> owners_;
   size_t bytes_ = 0;
