@@ -12,6 +12,7 @@ struct probe_registers {
 };
 #define PROBE_ARGUMENTS(r) {(r)->di, (r)->si, (r)->dx, (r)->cx, (r)->r8, (r)->r9}
 #define PROBE_RESULT(r) ((r)->ax)
+#define PROBE_FRAME_POINTER(r) ((r)->bp)
 // How much higher the stack pointer is in a return probe than at the entry.
 #define PROBE_RETURN_POP 8
 
@@ -33,6 +34,7 @@ struct probe_registers {
 };
 #define PROBE_ARGUMENTS(r) {(r)->x[0], (r)->x[1], (r)->x[2], (r)->x[3], (r)->x[4], (r)->x[5]}
 #define PROBE_RESULT(r) ((r)->x[0])
+#define PROBE_FRAME_POINTER(r) ((r)->x[29])
 #define PROBE_RETURN_POP 0
 
 static __always_inline __u64 probe_return_address(struct probe_registers* registers, int user) {

@@ -2,6 +2,7 @@
 // looks. It only reads the current thread's memory. Each runtime has a file in capture/.
 #include "bpf/capture/python.h"
 #include "bpf/capture/record.h"
+#include "bpf/capture/v8.h"
 #include "bpf/sample_hook.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
@@ -39,6 +40,9 @@ static __always_inline void capture_runtime(void* context) {
   switch (capture->process.runtime) {
     case CAPTURE_PYTHON:
       capture_python();
+      break;
+    case CAPTURE_V8:
+      capture_v8(capture);
       break;
   }
 

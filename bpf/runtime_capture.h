@@ -5,6 +5,7 @@
 
 enum capture_runtime {
   CAPTURE_PYTHON = 1,
+  CAPTURE_V8,
 };
 
 // Stands for one run of a program. Unlike a pid, it passes to a forked child, changes at an exec,

@@ -9,6 +9,8 @@
 namespace tracerd::inline stacks {
 namespace {
 
+constexpr uint64_t kMinPageBytes = 4096;
+
 Status SayWhichAreDefined(Binary& binary, WireReader& request, WireWriter& reply) {
   std::vector<uint32_t> tables = {SHT_DYNSYM};
   if (request.Number(1) != 0) tables.push_back(SHT_SYMTAB);
@@ -32,9 +34,12 @@ const Registered<HelperHandler> kDefines({.name = kDefinesRequest, .handle = Say
 // A mapping starts at a page boundary, which may lie before its segment does. So the daemon names a
 // place in the mapping's middle.
 StatusOr<uint64_t> LoadBias(const ElfFile& elf, uint64_t address, uint64_t file_offset) {
-  const std::optional<uint64_t> elf_address = elf.layout().AddressOf(file_offset);
-  if (!elf_address) return Corrupt("its code is mapped from outside the file's segments");
-  return address - *elf_address;
+  // The middle of a mapping of one page may lie after its segment.
+  for (const uint64_t back : {uint64_t{0}, file_offset % kMinPageBytes}) {
+    const std::optional<uint64_t> elf_address = elf.layout().AddressOf(file_offset - back);
+    if (elf_address) return address - back - *elf_address;
+  }
+  return Corrupt("its code is mapped from outside the file's segments");
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include "lib/base/units.h"
 #include "lib/binary/bytes.h"
-#include "lib/runtimes/v8/functions.h"
 #include "lib/runtimes/v8/maglev.h"
 
 namespace tracerd::inline runtimes {
@@ -11,7 +10,6 @@ namespace {
 constexpr uint64_t kMaxMaglevBytes = 1 * kMiB;
 constexpr size_t kMaxInlinedFrames = 64;
 
-constexpr uint32_t kSharedData = 8;
 constexpr uint32_t kWrappedShared = 8;
 constexpr uint32_t kInterpreterDataBytecode = 8;
 constexpr uint32_t kInterpreterDataCode = 16;
@@ -27,7 +25,7 @@ uint32_t KindOf(V8Heap& heap, const V8Code& code) {
 // --interpreted-frames-native-stack, an InterpreterData stands in for the bytecode.
 uint64_t DataBehindBaseline(V8Heap& heap, uint64_t shared) {
   const V8Layout& layout = heap.layout();
-  const uint64_t data = heap.Field(shared, kSharedData);
+  const uint64_t data = heap.Field(shared, V8Layout::kSharedData);
   return heap.As(layout.types.code, data) ? heap.Field(data, layout.code_data) : data;
 }
 
@@ -106,16 +104,13 @@ std::vector<V8Place> PlacesInOptimised(V8Heap& heap, uint64_t shared, const V8Bo
 
 bool IsV8RegExp(V8Heap& heap, const V8Body& body) { return KindOf(heap, body.code) == kRegExpKind; }
 
-bool IsV8Builtin(V8Heap& heap, uint64_t shared) {
-  return V8Smi(heap.Field(shared, kSharedData)) && V8ScriptOf(heap, shared) == 0;
-}
-
 bool V8Owns(V8Heap& heap, uint64_t shared, const V8Body& body) {
   const V8Layout& layout = heap.layout();
   if (body.object() == 0) return false;
   if (body.bytecode != 0) return BytecodeOf(heap, shared) == body.bytecode;
   const uint32_t kind = KindOf(heap, body.code);
-  if (kind == layout.baseline_kind) return heap.Field(shared, kSharedData) == body.code.object;
+  if (kind == layout.baseline_kind)
+    return heap.Field(shared, V8Layout::kSharedData) == body.code.object;
   if (kind < layout.baseline_kind) {
     const uint64_t data = heap.As(layout.types.interpreter_data, DataBehindBaseline(heap, shared));
     return heap.Field(data, kInterpreterDataCode) == body.code.object;

@@ -23,7 +23,6 @@ struct V8Place {
 };
 
 bool IsV8RegExp(V8Heap& heap, const V8Body& body);
-bool IsV8Builtin(V8Heap& heap, uint64_t shared);
 bool V8Owns(V8Heap& heap, uint64_t shared, const V8Body& body);
 // The places in the functions that are inlined there, innermost first, and then that in `shared`.
 std::vector<V8Place> V8PlacesIn(V8Heap& heap, uint64_t shared, const V8Body& body);

@@ -89,9 +89,9 @@ class V8Decoder final : public RuntimeDecoder {
   // points to its function.
   std::optional<Function> FunctionOf(V8Heap& heap, const Question& question) const {
     const bool is_captured = question.Has(Question::kIsCaptured);
-    const uint64_t shared = is_captured
-                                ? question.function
-                                : heap.Field(question.function, layout_.facts.closure_shared);
+    const uint64_t shared =
+        is_captured ? question.function
+                    : heap.Field(question.function, layout_.facts.frames.closure_shared);
     const std::optional<uint64_t> identity = V8IdentityOf(heap, shared);
     if (!identity || (is_captured && identity != question.identity)) return std::nullopt;
     return Function{shared, *identity};

@@ -30,7 +30,7 @@ struct Declaration {
 // A name that is not set is a Smi or undefined, and gives an empty text.
 std::optional<std::string> OptionalText(V8Heap& heap, uint64_t word) {
   if (heap.IsString(word)) return heap.Text(word);
-  if (V8Smi(word) || heap.TypeOf(word)) return "";
+  if (V8Smi(word) || heap.As(heap.layout().types.oddball, word)) return "";
   return std::nullopt;
 }
 
@@ -101,21 +101,28 @@ std::vector<uint32_t> LineStarts(V8Heap& heap, uint64_t source) {
   return starts;
 }
 
+uint64_t ScriptOf(V8Heap& heap, uint64_t shared) {
+  const V8Layout& layout = heap.layout();
+  uint64_t script = heap.Field(shared, layout.facts.frames.shared_script);
+  // Before V8 12, a debugger or a count of coverage puts its own object in between.
+  if (heap.As(layout.types.debug_info, script)) script = heap.Field(script, kDebugInfoScript);
+  return heap.As(layout.types.script, script);
+}
+
 }  // namespace
 
 std::optional<uint64_t> V8IdentityOf(V8Heap& heap, uint64_t shared) {
   if (!heap.As(heap.layout().types.shared, shared)) return std::nullopt;
   const V8Facts& facts = heap.layout().facts;
-  return V8Identity(heap.Field(heap.Field(shared, facts.shared_script), facts.script_id) >> 32,
-                    heap.Field<uint32_t>(shared, facts.shared_literal_id));
+  return V8Identity(
+      heap.Field(heap.Field(shared, facts.frames.shared_script), facts.frames.script_id) >> 32,
+      heap.Field<uint32_t>(shared, facts.frames.shared_literal_id));
 }
 
-uint64_t V8ScriptOf(V8Heap& heap, uint64_t shared) {
+bool IsV8Builtin(V8Heap& heap, uint64_t shared) {
   const V8Layout& layout = heap.layout();
-  uint64_t script = heap.Field(shared, layout.facts.shared_script);
-  // Before V8 12, a debugger or a count of coverage puts its own object in between.
-  if (heap.As(layout.types.debug_info, script)) script = heap.Field(script, kDebugInfoScript);
-  return heap.As(layout.types.script, script);
+  return V8Smi(heap.Field(shared, V8Layout::kSharedData)) &&
+         heap.As(layout.types.oddball, heap.Field(shared, layout.facts.frames.shared_script));
 }
 
 std::optional<ManagedFrame> V8Functions::Describe(V8Heap& heap, uint64_t shared,
@@ -124,23 +131,27 @@ std::optional<ManagedFrame> V8Functions::Describe(V8Heap& heap, uint64_t shared,
   std::optional<Declaration> declaration = ReadDeclaration(heap, shared);
   if (!declaration) return std::nullopt;
   ManagedFrame frame{.function = std::move(declaration->name)};
-  const uint64_t script_object = V8ScriptOf(heap, shared);
-  if (script_object == 0) return frame;
+  const uint64_t script_object = ScriptOf(heap, shared);
+  if (script_object == 0) return IsV8Builtin(heap, shared) ? std::optional(frame) : std::nullopt;
   const Script* script = FindScript(heap, script_object);
   if (script == nullptr) return std::nullopt;
-  if (frame.function.empty()) frame.function = "(anonymous)";
-  frame.file = script->file;
-  if (!position) position = declaration->start;
-  if (position && !script->line_starts.empty()) {
-    const auto next = std::ranges::upper_bound(script->line_starts, *position);
-    frame.line = std::max<int64_t>(next - script->line_starts.begin() + script->first_line, 0);
+  const auto line_at = [script](std::optional<uint32_t> offset) -> uint32_t {
+    if (!offset || script->line_starts.empty()) return 0;
+    const auto next = std::ranges::upper_bound(script->line_starts, *offset);
+    return std::max<int64_t>(next - script->line_starts.begin() + script->first_line, 0);
+  };
+  // A file has many such functions, which would otherwise all be one row.
+  if (frame.function.empty()) {
+    frame.function = fmt::format("(anonymous:{})", line_at(declaration->start));
   }
+  frame.file = script->file;
+  frame.line = line_at(position ? position : declaration->start);
   return frame;
 }
 
 const V8Functions::Script* V8Functions::FindScript(V8Heap& heap, uint64_t script) {
   const V8Layout& layout = heap.layout();
-  const std::pair key(script, heap.Field(script, layout.facts.script_id));
+  const std::pair key(script, heap.Field(script, layout.facts.frames.script_id));
   if (const auto known = scripts_.find(key); known != scripts_.end()) return &known->second;
   const std::optional<std::string> name =
       OptionalText(heap, heap.Field(script, layout.script_name));

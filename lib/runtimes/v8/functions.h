@@ -9,8 +9,8 @@ namespace tracerd::inline runtimes {
 
 // The V8Identity of the function that is now at this address. Nothing if it is no function.
 std::optional<uint64_t> V8IdentityOf(V8Heap& heap, uint64_t shared);
-// 0 for a builtin, such as Array's forEach.
-uint64_t V8ScriptOf(V8Heap& heap, uint64_t shared);
+// Such as Array's forEach. It has no script.
+bool IsV8Builtin(V8Heap& heap, uint64_t shared);
 
 class V8Functions {
  public:

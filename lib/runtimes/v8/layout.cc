@@ -146,13 +146,13 @@ Status FindBuiltins(const ElfFile& elf, V8Facts& facts) {
 }
 
 void ReadFrames(Constants& constants, V8Facts& facts) {
-  facts.marker_slot = constants.Need({"off_fp_context_or_frame_type"});
-  facts.closure_slot = constants.Need({"off_fp_function"});
-  facts.bytecode_slot = constants.Need({"off_fp_bytecode_array"});
-  facts.bytecode_offset_slot = constants.Need({"off_fp_bytecode_offset"});
+  facts.frames.marker_slot = constants.Need({"off_fp_context_or_frame_type"});
+  facts.frames.closure_slot = constants.Need({"off_fp_function"});
+  facts.frames.bytecode_slot = constants.Need({"off_fp_bytecode_array"});
+  facts.frames.bytecode_offset_slot = constants.Need({"off_fp_bytecode_offset"});
   facts.entry_markers =
       constants.Markers({"frametype_EntryFrame", "frametype_ConstructEntryFrame"});
-  facts.exit_markers =
+  facts.frames.exit_markers =
       constants.Markers({"frametype_ExitFrame", "frametype_BuiltinExitFrame",
                          "frametype_ApiCallbackExitFrame", "frametype_ApiAccessorExitFrame"});
   facts.regexp_markers = constants.Markers({"frametype_IrregexpFrame"});
@@ -170,6 +170,7 @@ void ReadTypes(Constants& constants, const Release& release, V8Layout::Types& ty
   types.code = constants.Need({"type_Code__CODE_TYPE"});
   types.instructions =
       constants.Find({"type_InstructionStream__INSTRUCTION_STREAM_TYPE"}).value_or(types.code);
+  types.oddball = constants.Need({"type_Oddball__ODDBALL_TYPE"});
   types.byte_array = constants.Need({"type_ByteArray__BYTE_ARRAY_TYPE"});
   types.trusted_byte_array =
       constants.Find({"type_TrustedByteArray__TRUSTED_BYTE_ARRAY_TYPE"}).value_or(types.byte_array);
@@ -177,12 +178,13 @@ void ReadTypes(Constants& constants, const Release& release, V8Layout::Types& ty
 
 void ReadFunctions(Constants& constants, const Release& release, V8Layout& layout) {
   V8Facts& facts = layout.facts;
-  facts.closure_shared = constants.Need({"class_JSFunction__shared__SharedFunctionInfo"});
-  facts.shared_script =
+  facts.frames.closure_shared = constants.Need({"class_JSFunction__shared__SharedFunctionInfo"});
+  facts.frames.shared_script =
       constants.Need({"class_SharedFunctionInfo__script__Tagged_HeapObject_",
                       "class_SharedFunctionInfo__script_or_debug_info__HeapObject"});
-  facts.shared_literal_id = constants.Need({"class_SharedFunctionInfo__flags__int"}) + uint64_t{4};
-  facts.script_id = kScriptId;
+  facts.frames.shared_literal_id =
+      constants.Need({"class_SharedFunctionInfo__flags__int"}) + uint64_t{4};
+  facts.frames.script_id = kScriptId;
   layout.shared_name_or_scope =
       constants.Need({"class_SharedFunctionInfo__name_or_scope_info__Tagged_NameOrScopeInfoT_",
                       "class_SharedFunctionInfo__name_or_scope_info__Tagged_Object_",

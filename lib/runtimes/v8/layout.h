@@ -14,6 +14,7 @@ struct V8Layout {
   static constexpr uint32_t kMapInstanceType = 12;
   static constexpr uint32_t kArrayLength = 8;
   static constexpr uint32_t kArrayData = 16;
+  static constexpr uint32_t kSharedData = 8;
 
   // Such as "Node 20 (V8 11.3)".
   std::string version;
@@ -27,6 +28,8 @@ struct V8Layout {
     // The object that holds instructions: an InstructionStream, or before V8 11 the Code itself.
     uint32_t instructions = 0;
     uint32_t byte_array = 0, trusted_byte_array = 0;
+    // Such as `undefined`.
+    uint32_t oddball = 0;
   } types;
 
   uint32_t shared_name_or_scope = 0;

@@ -16,6 +16,7 @@
 #include <cstdint>
 
 #include "lib/runtimes/decoder.h"
+#include "lib/runtimes/v8/capture_format.h"
 
 namespace tracerd::inline runtimes {
 
@@ -32,24 +33,11 @@ struct V8Facts {
   // The builtins are V8's own machine code, such as the interpreter. These are offsets in the file.
   uint64_t builtins_start = 0;
   uint64_t builtins_end = 0;
-
-  // From the frame pointer; all are negative.
-  uint64_t marker_slot = 0;
-  uint64_t closure_slot = 0;
-  uint64_t bytecode_slot = 0;
-  uint64_t bytecode_offset_slot = 0;
-
-  // A bit for each marker of the frames by which C++ calls JavaScript, by which JavaScript calls
-  // C++, and of compiled regular expressions.
+  // A bit for each marker of the frames by which C++ calls JavaScript, and of compiled regular
+  // expressions.
   uint64_t entry_markers = 0;
-  uint64_t exit_markers = 0;
   uint64_t regexp_markers = 0;
-
-  // The way from a closure to its function's identity, as offsets in each object.
-  uint64_t closure_shared = 0;
-  uint64_t shared_script = 0;
-  uint64_t shared_literal_id = 0;
-  uint64_t script_id = 0;
+  v8_settings frames{};
 };
 using V8FactWords = std::array<uint64_t, sizeof(V8Facts) / sizeof(uint64_t)>;
 inline constexpr RuntimeQuestion kV8FactsQuestion = {};

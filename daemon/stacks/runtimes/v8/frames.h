@@ -27,11 +27,17 @@ class V8Frames {
   // interrupted frame gets two marks: the first supposes that the frame pointer is the code's own,
   // and the second that it is still or again the caller's.
   void Mark(const Unwinder& unwinder, StackSample& sample) const;
+  // Marks a sample that has no copy of its stack, from its capture.
+  void MarkChain(StackSample& sample) const;
+  // Adds and marks the captured frames that lie beyond the copy of the stack.
+  void AddBeyondCopy(StackSample& sample) const;
+  const v8_settings& settings() const { return facts_.frames; }
   // The frame by which JavaScript has called the native code at `stack_pointer`.
   std::optional<ThreadState> FindExitFrame(const StackSample& sample, uint64_t stack_pointer) const;
 
  private:
-  V8FrameQuestion QuestionFor(const Unwinder& unwinder, CodeAddress code) const;
+  V8FrameQuestion QuestionFor(const Unwinder& unwinder, const StackSample& sample,
+                              CodeAddress code) const;
   CodeAddress CallerOfFrameless(const Unwinder& unwinder, const StackSample& sample) const;
   std::optional<uint64_t> EntryFrameAbove(const Unwinder& stack, uint64_t frame) const;
 

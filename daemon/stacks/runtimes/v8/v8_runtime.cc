@@ -45,12 +45,7 @@ class V8Runtime final : public ProcessRuntime {
 
   void StartBatch() override {
     ProcessRuntime::StartBatch();
-    if (frames_) return;
-    const std::vector<uint64_t>& answer = decoder().Get(kV8FactsQuestion).words;
-    V8FactWords words;
-    if (answer.size() != words.size()) return;
-    std::ranges::copy(answer, words.begin());
-    frames_.emplace(std::bit_cast<V8Facts>(words), file());
+    ReadFacts();
   }
 
   RuntimeStep Step(Unwinder& unwinder, StackSample& sample) override {
@@ -62,6 +57,16 @@ class V8Runtime final : public ProcessRuntime {
   std::optional<ThreadState> FrameAboveCut(const StackSample& sample,
                                            uint64_t stack_pointer) override {
     return frames_ ? frames_->FindExitFrame(sample, stack_pointer) : std::nullopt;
+  }
+
+  void AskForNames(StackSample& sample) override {
+    if (!frames_) return;
+    if (sample.thread.architecture == nullptr) {
+      frames_->MarkChain(sample);
+    } else if (sample.end == v1::Stack::COPY_EXHAUSTED) {
+      frames_->AddBeyondCopy(sample);
+    }
+    ProcessRuntime::AskForNames(sample);
   }
 
   bool AddFrames(StackSample& sample, const SymbolizerOptions& options,
@@ -96,6 +101,22 @@ class V8Runtime final : public ProcessRuntime {
   }
 
  private:
+  std::optional<CaptureRequest> WantedCapture() override {
+    ReadFacts();
+    if (!frames_) return std::nullopt;
+    const auto* words = reinterpret_cast<const uint64_t*>(&frames_->settings());
+    return CaptureRequest{CAPTURE_V8, {words, words + sizeof(v8_settings) / sizeof *words}};
+  }
+
+  void ReadFacts() {
+    if (frames_) return;
+    const std::vector<uint64_t>& answer = decoder().Get(kV8FactsQuestion).words;
+    V8FactWords words;
+    if (answer.size() != words.size()) return;
+    std::ranges::copy(answer, words.begin());
+    frames_.emplace(std::bit_cast<V8Facts>(words), file());
+  }
+
   // What one native frame stands for.
   struct Names {
     std::span<const CodeAddress> inner;
@@ -168,7 +189,8 @@ const Registered<RuntimeKind> kV8({.name = "v8",
                                           const CodeFile& file) -> std::unique_ptr<ProcessRuntime> {
                                      return std::make_unique<V8Runtime>(std::move(decoder), file);
                                    },
-                                   .versions = "Node 18, 20, 22 and 24"});
+                                   .versions = "Node 18, 20, 22 and 24",
+                                   .is_captured = true});
 
 }  // namespace
 }  // namespace tracerd::inline stacks
