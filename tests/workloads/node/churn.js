@@ -9,7 +9,7 @@ const callers = [0, 1, 2, 3, 4, 5, 6].map((k) => vm.runInThisContext(`
 
 function runScript(n) {
   const outer = vm.runInThisContext(`(() => {
-      function inner_${n}(steps) { let x = 1; while (steps--) x = (x * 31 + steps) & 0xffff; return x; }
+      function inner_${n}(i) { let x = 1; while (i--) x = (x * 31 + i) & 0xffff; return x; }
       function outer_${n}(steps) { return inner_${n}(steps) + 1; }
       if (${n % 2}) {
         %PrepareFunctionForOptimization(inner_${n});
@@ -22,7 +22,8 @@ function runScript(n) {
   callers[n % 7](outer, n % 2 ? 3e6 : 3e5);
 }
 
-for (let n = 10000; process.cpuUsage().user < Number(process.argv[2]) * 1e6; n++) {
+const used = () => process.cpuUsage().user + process.cpuUsage().system;
+for (let n = 10000; used() < Number(process.argv[2]) * 1e6; n++) {
   runScript(n);
   if (n % 3 === 0) global.gc();
 }

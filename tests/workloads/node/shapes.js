@@ -42,8 +42,15 @@ const shapes = {
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 0.1);
   },
   probe() {
-    fs.existsSync('/nonexistent');
     descend(0);
+    return process.ppid;
+  },
+  load() {
+    try {
+      process.dlopen({exports: {}}, process.env.ADDON);
+    } catch (error) {
+      // It is no addon, which Node finds out only after it has run.
+    }
   },
   block() {
     fs.writeSync(1, 'ready\n');
