@@ -21,20 +21,18 @@ struct {
   __type(value, struct last_run);
 } last_runs SEC(".maps");
 
-// Set by the daemon.
-volatile int counts_drops = 0;
+// The offset of an event's count, which no helper reads for an inherited event. The daemon sets it
+// to start the counting.
+volatile __u32 event_count_offset = 0;
 __u64 dropped[DROP_COUNTERS] = {};
 
 static __always_inline void count_dropped_samples(struct bpf_perf_event_data* context) {
   // The kernel's own context is three pointers, of which the last is the event. A thread's id would
   // not do, since related threads swap their events.
   __u64 pointers[3];
-  struct bpf_perf_event_value value;
-  if (bpf_probe_read_kernel(pointers, sizeof(pointers), context) != 0 ||
-      bpf_perf_prog_read_value(context, &value, sizeof(value)) != 0) {
-    return;
-  }
-  const struct last_run now = {pointers[2], value.counter, context->sample_period};
+  if (bpf_probe_read_kernel(pointers, sizeof(pointers), context) != 0) return;
+  struct last_run now = {.event = pointers[2], .period = context->sample_period};
+  bpf_probe_read_kernel(&now.count, sizeof(now.count), (char*)now.event + event_count_offset);
   const __u32 slot = now.event * 0x9e3779b97f4a7c15ULL >> (64 - EVENT_SLOT_BITS);
   struct last_run* last = bpf_map_lookup_elem(&last_runs, &slot);
   if (!last) return;

@@ -7,4 +7,5 @@
 struct kernel_offsets {
   __u32 task_mm, task_thread_pointer;
   __u32 mm_start_code, mm_end_code, mm_start_stack;
+  __u32 event_count;
 };

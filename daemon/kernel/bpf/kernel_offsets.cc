@@ -30,6 +30,7 @@ StatusOr<kernel_offsets> ReadOffsets() {
   ASSIGN_OR_RETURN(offsets.mm_start_code, OffsetOf(mm.type, {"start_code"}));
   ASSIGN_OR_RETURN(offsets.mm_end_code, OffsetOf(mm.type, {"end_code"}));
   ASSIGN_OR_RETURN(offsets.mm_start_stack, OffsetOf(mm.type, {"start_stack"}));
+  ASSIGN_OR_RETURN(offsets.event_count, OffsetOf(types->FindStruct("perf_event"), {"count"}));
   return offsets;
 }
 

@@ -6,6 +6,7 @@
 
 #include "bpf/sample_hook.h"
 #include "bpf/sample_hook.skel.h"
+#include "daemon/kernel/bpf/kernel_offsets.h"
 #include "daemon/kernel/bpf/libbpf_log.h"
 #include "daemon/kernel/bpf/other_programs.h"
 #include "daemon/kernel/perf/perf_reader.h"
@@ -119,10 +120,13 @@ void SampleHook::OpenOutput(uint32_t cpu, const PerfRing& ring) {
 // A timer that fires late also skips periods, as it often does in a virtual machine. So they count
 // as loss only while there is a program that could be the cause.
 bool SampleHook::WatchForDrops(bool sees_each_sample) {
-  if (!failure_.ok() || !Serves(kSamplingEvent) || object_->bss->counts_drops) return false;
+  if (!failure_.ok() || !Serves(kSamplingEvent) || object_->bss->event_count_offset != 0)
+    return false;
   if (!OtherProgramsMayDropSamples()) return false;
-  object_->bss->counts_drops = sees_each_sample && !skips_periods_;
-  return !object_->bss->counts_drops;
+  if (!sees_each_sample || skips_periods_) return true;
+  const StatusOr<kernel_offsets> offsets = FindKernelOffsets();
+  if (offsets.ok()) object_->bss->event_count_offset = offsets->event_count;
+  return !offsets.ok();
 }
 
 uint64_t SampleHook::TakeDropped(uint32_t cpu) {
