@@ -5,13 +5,15 @@
 
 #include <linux/bpf_perf_event.h>
 
-#include "bpf/kernel_types.h"
+#include "bpf/kernel_word.h"
 #include "bpf/sample_hook.h"
 
 #define EVENT_SLOT_BITS 7
 
 struct last_run {
   __u64 event, count, period;
+  // With a filter: the thread, and how often it has left a CPU.
+  __u64 task, switches;
 };
 
 struct {
@@ -21,9 +23,11 @@ struct {
   __type(value, struct last_run);
 } last_runs SEC(".maps");
 
-// The offset of an event's count, which no helper reads for an inherited event. The daemon sets it
-// to start the counting.
-volatile __u32 event_count_offset = 0;
+// The daemon sets these. event_count comes last, and starts the counting.
+volatile struct kernel_offsets drop_offsets = {};
+// A filter keeps other tasks' samples from this program, so only the gaps in one thread's turn on a
+// CPU are drops.
+volatile int is_behind_filter = 0;
 __u64 dropped[DROP_COUNTERS] = {};
 
 static __always_inline void count_dropped_samples(struct bpf_perf_event_data* context) {
@@ -32,13 +36,21 @@ static __always_inline void count_dropped_samples(struct bpf_perf_event_data* co
   __u64 pointers[3];
   if (bpf_probe_read_kernel(pointers, sizeof(pointers), context) != 0) return;
   struct last_run now = {.event = pointers[2], .period = context->sample_period};
-  bpf_probe_read_kernel(&now.count, sizeof(now.count), (char*)now.event + event_count_offset);
+  // No helper reads the count of an inherited event.
+  now.count = kernel_word(now.event + drop_offsets.event_count);
+  if (is_behind_filter) {
+    now.task = bpf_get_current_task();
+    now.switches = kernel_word(now.task + drop_offsets.task_waits) +
+                   kernel_word(now.task + drop_offsets.task_preemptions);
+  }
   const __u32 slot = now.event * 0x9e3779b97f4a7c15ULL >> (64 - EVENT_SLOT_BITS);
   struct last_run* last = bpf_map_lookup_elem(&last_runs, &slot);
   if (!last) return;
   // The kernel changes the period of an event that has a frequency.
   const __u64 period = now.period > last->period ? now.period : last->period;
-  if (last->event == now.event && now.count > last->count && period != 0) {
+  const int follows =
+      last->event == now.event && last->task == now.task && last->switches == now.switches;
+  if (follows && now.count > last->count && period != 0) {
     // The last sample may have come a little late.
     const __u64 periods = (now.count - last->count + period / 8) / period;
     if (periods > 1) {

@@ -21,7 +21,7 @@ struct {
   __type(value, struct capture_process);
 } processes SEC(".maps");
 
-static __always_inline void capture_runtime(void* context) {
+static __always_inline void capture_runtime(void* context, enum hook_record_kind kind) {
   const __u64 mm = kernel_word(bpf_get_current_task() + offsets.task_mm);
   if (mm == 0) return;
   const struct capture_key key = {kernel_word(mm + offsets.mm_start_code),
@@ -29,12 +29,12 @@ static __always_inline void capture_runtime(void* context) {
                                   kernel_word(mm + offsets.mm_start_stack)};
   const struct capture_process* process = bpf_map_lookup_elem(&processes, &key);
   struct capture* capture = this_capture();
-  // A uprobe's program can be preempted by another thread's.
+  // A program can be interrupted by another, and a uprobe's can be preempted.
   if (!process || !capture || capture->is_busy) return;
   *(volatile __u32*)&capture->is_busy = 1;
   capture->key = key;
   capture->process = *process;
-  capture->kind = HOOK_RUNTIME;
+  capture->kind = kind;
   capture->used_bytes = 0;
 
   switch (capture->process.runtime) {
@@ -56,12 +56,13 @@ static __always_inline void capture_runtime(void* context) {
 }
 
 // Returning 0 would drop the sample, and on a tracepoint other tools' events too.
-#define CAPTURE_PROGRAM(type, name)   \
-  SEC(type) int name(void* context) { \
-    capture_runtime(context);         \
-    return 1;                         \
+#define CAPTURE_PROGRAM(type, name, kind) \
+  SEC(type) int name(void* context) {     \
+    capture_runtime(context, kind);       \
+    return 1;                             \
   }
 
-CAPTURE_PROGRAM("perf_event", tracerd_frames)
-CAPTURE_PROGRAM("tracepoint", tracerd_call_frames)
-CAPTURE_PROGRAM("uprobe", tracerd_hit_frames)
+CAPTURE_PROGRAM("perf_event", tracerd_frames, HOOK_RUNTIME)
+CAPTURE_PROGRAM("tracepoint", tracerd_call_frames, HOOK_RUNTIME)
+CAPTURE_PROGRAM("uprobe", tracerd_hit_frames, HOOK_RUNTIME)
+CAPTURE_PROGRAM("raw_tp", tracerd_late_frames, HOOK_RUNTIME_AFTER)

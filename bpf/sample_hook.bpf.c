@@ -41,7 +41,7 @@ static __always_inline void copy_red_zone(void* context) {
 
 SEC("perf_event")
 int tracerd_sample(struct bpf_perf_event_data* context) {
-  if (event_count_offset != 0) count_dropped_samples(context);
+  if (drop_offsets.event_count != 0) count_dropped_samples(context);
   if (copies_red_zone) copy_red_zone(context);
   bpf_tail_call(context, &next_program, 0);
   return 1;

@@ -11,6 +11,8 @@ enum hook_record_kind {
   // What bpf/runtime_capture.bpf.c has found.
   HOOK_RUNTIME,
   HOOK_RECORD_KINDS,
+  // The same as HOOK_RUNTIME, but written just after its sample.
+  HOOK_RUNTIME_AFTER,
 };
 
 #define RED_ZONE_BYTES 128

@@ -8,14 +8,6 @@
 #define MAX_NAME_BYTES 127
 #define MAX_FILE_BYTES 255
 
-// The code objects whose names have been sent.
-struct {
-  __uint(type, BPF_MAP_TYPE_LRU_HASH);
-  __uint(max_entries, 16384);
-  __type(key, __u64);
-  __type(value, __u8);
-} python_known SEC(".maps");
-
 static __always_inline __u64 word_in(const __u8* object, __u8 offset) {
   return *(const __u64*)(object + offset);
 }
@@ -51,7 +43,7 @@ __noinline int python_add_text(__u32 which) {
   return 0;
 }
 
-// Puts the names after the entry at the record's end, if they are new. Returns their size.
+// Puts the names after the entry at the record's end. Returns their size.
 __noinline int python_add_names(void) {
   struct capture* capture = this_capture();
   if (!capture) return 0;
@@ -62,9 +54,6 @@ __noinline int python_add_names(void) {
   // Frames come first: names leave half of the record to them.
   if (capture->used_bytes > MAX_RECORD_BYTES / 2) return 0;
 
-  const __u64 process = python_mix(capture->key.start_stack, bpf_get_current_pid_tgid() >> 32);
-  const __u64 key = python_mix(python_mix(process, entry->address), entry->fingerprint);
-  if (bpf_map_lookup_elem(&python_known, &key)) return 0;
   __u8* name = (__u8*)(entry + 1);
   __u64 name_bytes = walk->name.bytes;
   barrier_var(name_bytes);
@@ -73,8 +62,6 @@ __noinline int python_add_names(void) {
       !read_user(name + name_bytes, MAX_FILE_BYTES, walk->file.address, walk->file.bytes)) {
     return 0;
   }
-  const __u8 present = 1;
-  bpf_map_update_elem(&python_known, &key, &present, BPF_ANY);
   entry->name_bytes = name_bytes;
   entry->file_bytes = walk->file.bytes;
   return (name_bytes + walk->file.bytes + 7) & ~7;
@@ -102,11 +89,16 @@ __noinline int python_add_frame(__u64 code, __u64 instruction, __u32 copy_index)
     python_add_mark(PYTHON_BROKEN, 0);
     return 0;
   }
-  walk->hash = (__u32)word_in(walk->object, layout->code_first_line);
-  walk->unread_texts = 0;
-  python_add_text(PYTHON_NAME);
-  python_add_text(PYTHON_FILE);
-  python_add_text(PYTHON_LINES);
+  // A recursion's later frames need neither a new fingerprint nor names.
+  const int repeats = code == walk->code;
+  if (!repeats) {
+    walk->code = code;
+    walk->hash = (__u32)word_in(walk->object, layout->code_first_line);
+    walk->unread_texts = 0;
+    python_add_text(PYTHON_NAME);
+    python_add_text(PYTHON_FILE);
+    python_add_text(PYTHON_LINES);
+  }
 
   if (layout->code_copies && copy_index != 0) {
     // The list of copies starts with its length.
@@ -119,7 +111,7 @@ __noinline int python_add_frame(__u64 code, __u64 instruction, __u32 copy_index)
                             .fingerprint = (walk->hash & ~PYTHON_UNREAD_TEXTS) | walk->unread_texts,
                             .instruction = instruction,
                             .kind = PYTHON_FRAME};
-  const __u32 name_bytes = python_add_names();
+  const __u32 name_bytes = repeats ? 0 : python_add_names();
   capture->used_bytes += sizeof(*entry) + name_bytes;
   return 1;
 }

@@ -16,7 +16,7 @@ struct python_walk {
   // The next frame, and the C frame of its run.
   __u64 frame, cframe;
   // Of the code object in hand.
-  __u64 hash, unread_texts;
+  __u64 code, hash, unread_texts;
   struct python_characters name, file;
   // A copy of a frame, then of its code object. A word can be read at any offset.
   __u8 object[PYTHON_OBJECT_BYTES + 8];
@@ -89,7 +89,7 @@ __noinline int python_find_thread(void) {
   if (!capture) return 0;
   struct python_walk* walk = python_walk_of(capture);
   walk->thread_pointer = kernel_word(bpf_get_current_task() + offsets.task_thread_pointer);
-  walk->frame = 0;
+  walk->frame = walk->code = 0;
   const __u64 key = python_mix(capture->key.start_stack, bpf_get_current_pid_tgid());
   const __u64* known = bpf_map_lookup_elem(&python_threads, &key);
   if (known && python_try_thread(capture, *known)) return 1;

@@ -1,8 +1,7 @@
 // The record that a runtime's part of runtime_capture.bpf.c fills.
 #pragma once
 
-#include "bpf/kernel_offsets.h"
-#include "bpf/kernel_types.h"
+#include "bpf/kernel_word.h"
 #include "bpf/runtime_capture.h"
 
 #define MAX_RECORD_BYTES 20480
@@ -45,12 +44,6 @@ static __always_inline void* record_end(struct capture* capture) {
   __u64 used = capture->used_bytes;
   barrier_var(used);
   return used <= MAX_RECORD_BYTES ? capture->bytes + used : 0;
-}
-
-static __always_inline __u64 kernel_word(__u64 address) {
-  __u64 word;
-  bpf_probe_read_kernel(&word, sizeof(word), (void*)address);
-  return word;
 }
 
 // 0 if it cannot be read, as when its page is not in memory.

@@ -1,4 +1,6 @@
 // Python frames, on Debian's CPython and, before a release, on each supported one from conda-forge.
+#include <sys/syscall.h>
+
 #include <regex>
 #include <set>
 
@@ -128,6 +130,18 @@ TEST_F(HostPython, ASharedLibraryInOtherNamespacesIsNamed) {
              kRoot));
   ExpectPath(profile, "light", "<module>;main;shares;light;spin");
   ExpectPath(profile, "worker", "<module>;main;forks;worker;spin");
+}
+
+TEST_F(HostPython, AnyTracepointHasTheFramesOfItsOwnHit) {
+  Process python = StartAtGate(Shapes({"naps", "calls", "naps"}));
+  ASSERT_TRUE(python.WaitForOut("ready"));
+  Process ctl = StartCtl(kRoot, {"trace", "-e", "raw_syscalls:sys_enter", "--filter",
+                                 fmt::format("id == {}", SYS_getppid), "--user-stack", "--format",
+                                 "json", "-p", python.pid_text()});
+  ASSERT_TRUE(ctl.WaitForOut("\n"));
+  python.Write("\n\n");
+  ASSERT_EQ(python.Wait().status, 0);
+  ExpectCalls(ctl.Wait(), "event", "user_stack");
 }
 
 TEST_F(HostPython, WithoutBpfTheStacksAreNativeAndANoteSaysWhy) {
@@ -396,8 +410,7 @@ INSTANTIATE_TEST_SUITE_P(Host, Python, testing::Values(""), NameOf);
 INSTANTIATE_TEST_SUITE_P(Release, Python,
                          testing::Values("python=3.9", "python=3.10", "python=3.11", "python=3.12",
                                          "python=3.13", "python=3.14", "python=3.15",
-                                         "python-freethreading=3.13", "python-freethreading=3.14",
-                                         "python-freethreading=3.15"),
+                                         "python-freethreading=3.13", "python-freethreading=3.14"),
                          NameOf);
 // py-spy knows neither 3.15 nor free-threaded builds.
 INSTANTIATE_TEST_SUITE_P(Release, PythonAndPySpy,

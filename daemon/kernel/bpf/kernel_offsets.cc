@@ -27,6 +27,8 @@ StatusOr<kernel_offsets> ReadOffsets() {
 #else
   ASSIGN_OR_RETURN(offsets.task_thread_pointer, OffsetOf(task, {"thread", "fsbase"}));
 #endif
+  ASSIGN_OR_RETURN(offsets.task_waits, OffsetOf(task, {"nvcsw"}));
+  ASSIGN_OR_RETURN(offsets.task_preemptions, OffsetOf(task, {"nivcsw"}));
   ASSIGN_OR_RETURN(offsets.mm_start_code, OffsetOf(mm.type, {"start_code"}));
   ASSIGN_OR_RETURN(offsets.mm_end_code, OffsetOf(mm.type, {"end_code"}));
   ASSIGN_OR_RETURN(offsets.mm_start_stack, OffsetOf(mm.type, {"start_stack"}));

@@ -14,16 +14,22 @@ class HookRecords {
  public:
   // `record` is a sample of the hook's output event.
   void Add(const PerfSample& record) {
-    uint32_t kind = HOOK_RECORD_KINDS;
-    if (record.raw.size() >= sizeof(kind)) std::memcpy(&kind, record.raw.data(), sizeof(kind));
+    const uint32_t kind = KindOf(record);
     if (kind >= HOOK_RECORD_KINDS) return;
     // The sample of an earlier record may have been lost or filtered out.
     if (record.tid != tid_ || kind <= last_kind_) Clear();
     tid_ = record.tid;
     last_kind_ = kind;
-    // The kind ends on a word, since the four bytes of the record's size precede it.
-    const auto* words = reinterpret_cast<const uint64_t*>(record.raw.data() + sizeof(kind));
-    words_[kind].assign(words, words + record.raw.size() / 8);
+    Keep(record, words_[kind]);
+  }
+
+  // Takes the place of the records so far, if `record` is one that follows its sample.
+  bool AddFollowing(const PerfSample& record) {
+    if (KindOf(record) != HOOK_RUNTIME_AFTER) return false;
+    Clear();
+    tid_ = record.tid;
+    Keep(record, words_[HOOK_RUNTIME]);
+    return true;
   }
 
   // The sample's views are valid until Clear or Add.
@@ -38,6 +44,18 @@ class HookRecords {
   }
 
  private:
+  static uint32_t KindOf(const PerfSample& record) {
+    uint32_t kind = HOOK_RECORD_KINDS;
+    if (record.raw.size() >= sizeof(kind)) std::memcpy(&kind, record.raw.data(), sizeof(kind));
+    return kind;
+  }
+
+  // The kind ends on a word, since the four bytes of the record's size precede it.
+  static void Keep(const PerfSample& record, std::vector<uint64_t>& words) {
+    const auto* first = reinterpret_cast<const uint64_t*>(record.raw.data() + sizeof(uint32_t));
+    words.assign(first, first + record.raw.size() / 8);
+  }
+
   pid_t tid_ = 0;
   uint32_t last_kind_ = 0;
   std::array<std::vector<uint64_t>, HOOK_RECORD_KINDS> words_;

@@ -189,16 +189,31 @@ class RingReader final : public PerfReader {
     return crowded;
   }
 
+  std::optional<PerfSample> AsHookRecord(const Cursor& cursor, PerfRecord record) const {
+    const bool is_output = record.size() > 1 && HeaderOf(record).type == PERF_RECORD_SAMPLE &&
+                           hook()->IsOutput(cursor.cpu, record[1]);
+    if (!is_output) return std::nullopt;
+    PerfSample output;
+    if (!ParseSample(hook()->output_attr(), record, output)) output = {};
+    return output;
+  }
+
   // A hook's records take no part in the merge, since one may be stamped later than its sample.
   void TakeHookRecords(Cursor& cursor) const {
-    const SampleHook& hook = *events_.hook();
-    for (PerfRecord record; (record = cursor.ring->Front()).size() > 1; cursor.ring->Pop(record)) {
-      if (HeaderOf(record).type != PERF_RECORD_SAMPLE || !hook.IsOutput(cursor.cpu, record[1])) {
-        return;
-      }
-      PerfSample output;
-      if (ParseSample(hook.output_attr(), record, output)) cursor.hooked.Add(output);
+    for (PerfRecord record; const auto output = AsHookRecord(cursor, record = cursor.ring->Front());
+         cursor.ring->Pop(record)) {
+      cursor.hooked.Add(*output);
     }
+  }
+
+  // Moves the sample at the front out of the ring, to reach the hook's record that follows it.
+  void TakeFollowingRecord(Cursor& cursor) {
+    moved_sample_.assign(cursor.front.begin(), cursor.front.end());
+    cursor.ring->Pop(std::exchange(cursor.front, moved_sample_));
+    cursor.hooked.Clear();
+    const PerfRecord next = cursor.ring->Front();
+    const std::optional<PerfSample> output = AsHookRecord(cursor, next);
+    if (output && cursor.hooked.AddFollowing(*output)) cursor.ring->Pop(next);
   }
 
   uint64_t NextTime(Cursor& cursor) const {
@@ -217,11 +232,15 @@ class RingReader final : public PerfReader {
       TakeOther(cursor, sink);
     }
     cursor.hooked.Clear();
-    cursor.ring->Pop(cursor.front);
+    if (cursor.front.data() != moved_sample_.data()) cursor.ring->Pop(cursor.front);
   }
 
   void TakeSample(Cursor& cursor, bool late, PerfSink& sink) {
     if (has_ids_ && cursor.front[1] != last_id_) SwitchToEvent(cursor.front[1]);
+    const PerfEventRequest& event = events_.request().events[sample_.event];
+    if (event.hook != nullptr && SampleHook::PlaceOf(event) == SampleHook::kTracepoint) {
+      TakeFollowingRecord(cursor);
+    }
     if (!ParseSample(attr(sample_.event), cursor.front, sample_)) [[unlikely]] {
       return sink.OnLoss(1, merge_.watermark_ns(), cursor.cpu);
     }
@@ -231,7 +250,7 @@ class RingReader final : public PerfReader {
     if (!filter_.Allows(sample_.pid, sample_.tid, sample_.time_ns)) return;
     sample_.cpu = cursor.cpu;
     sample_.late = late;
-    cursor.hooked.Join(sample_, events_.request().events[sample_.event].hook != nullptr);
+    cursor.hooked.Join(sample_, event.hook != nullptr);
     if (hides_kernel_) {
       // Even a user-mode event can skid into the kernel.
       if (sample_.in_kernel || IsKernelAddress(sample_.ip)) sample_.ip = 0;
@@ -320,8 +339,7 @@ class RingReader final : public PerfReader {
 
   void WatchForDrops() {
     if (hook() == nullptr || drops_go_uncounted_) return;
-    drops_go_uncounted_ =
-        hook()->WatchForDrops(!events_.wider_than_target() && filter() == nullptr);
+    drops_go_uncounted_ = hook()->WatchForDrops(filter() != nullptr);
   }
 
   void ReportDrops(PerfSink& sink) {
@@ -334,7 +352,7 @@ class RingReader final : public PerfReader {
     if (drops_go_uncounted_ && !std::exchange(noted_uncounted_drops_, true)) {
       sink.OnNote("other_bpf_programs",
                   "the kernel drops the samples that interrupt another tool's BPF program, and for "
-                  "this event and target they cannot be counted");
+                  "this event they cannot be counted");
     }
   }
 
@@ -367,6 +385,7 @@ class RingReader final : public PerfReader {
   size_t time_word_ = 0;
   uint64_t last_id_ = 0;
   PerfSample sample_;
+  std::vector<uint64_t> moved_sample_;
 
   uint64_t side_band_pause_end_ns_ = 0;
   uint64_t upkeep_ns_ = 0;

@@ -4,6 +4,7 @@
 #include <bpf/libbpf.h>
 #include <sys/ioctl.h>
 
+#include "bpf/kernel_offsets.h"
 #include "bpf/sample_hook.h"
 #include "bpf/sample_hook.skel.h"
 #include "daemon/kernel/bpf/kernel_offsets.h"
@@ -18,16 +19,6 @@ namespace {
 bool TakesUserStacks(const perf_event_attr& attr) {
   return (attr.sample_type & PERF_SAMPLE_STACK_USER) ||
          ((attr.sample_type & PERF_SAMPLE_CALLCHAIN) && !attr.exclude_callchain_user);
-}
-
-// A tracepoint that has a program loses the hits that interrupt another program, for every tool.
-// Only a system call never does.
-std::optional<SampleHook::Place> PlaceOf(const PerfEventRequest& event) {
-  if (!TakesUserStacks(event.attr)) return std::nullopt;
-  if (event.is_uprobe) return SampleHook::kUprobe;
-  if (event.attr.type != PERF_TYPE_TRACEPOINT) return SampleHook::kSamplingEvent;
-  if (event.name.starts_with("syscalls:")) return SampleHook::kSystemCall;
-  return std::nullopt;
 }
 
 // Only x86-64 has one, and a program can find it from Linux 5.15.
@@ -53,11 +44,6 @@ perf_event_attr MakeOutputAttr(const perf_event_attr& sampled) {
   return attr;
 }
 
-Status Attach(int event, const Fd& program) {
-  if (ioctl(event, PERF_EVENT_IOC_SET_BPF, program.get()) == 0) return OkStatus();
-  return ErrnoError(errno, "cannot attach a BPF program to an event");
-}
-
 Status Chain(int array, const Fd& program) {
   const int first = 0, fd = program.get();
   const int error = bpf_map_update_elem(array, &first, &fd, BPF_ANY);
@@ -65,6 +51,15 @@ Status Chain(int array, const Fd& program) {
 }
 
 }  // namespace
+
+std::optional<SampleHook::Place> SampleHook::PlaceOf(const PerfEventRequest& event) {
+  if (!TakesUserStacks(event.attr)) return std::nullopt;
+  if (event.is_uprobe) return kUprobe;
+  if (event.attr.type != PERF_TYPE_TRACEPOINT) return kSamplingEvent;
+  if (event.name.starts_with("kprobe:") || event.name.starts_with("kretprobe:"))
+    return std::nullopt;
+  return event.name.starts_with("syscalls:") ? kSystemCall : kTracepoint;
+}
 
 std::shared_ptr<SampleHook> SampleHook::Create(std::vector<PerfEventRequest>& events) {
   const auto hook = std::make_shared<SampleHook>();
@@ -119,14 +114,18 @@ void SampleHook::OpenOutput(uint32_t cpu, const PerfRing& ring) {
 
 // A timer that fires late also skips periods, as it often does in a virtual machine. So they count
 // as loss only while there is a program that could be the cause.
-bool SampleHook::WatchForDrops(bool sees_each_sample) {
-  if (!failure_.ok() || !Serves(kSamplingEvent) || object_->bss->event_count_offset != 0)
-    return false;
-  if (!OtherProgramsMayDropSamples()) return false;
-  if (!sees_each_sample || skips_periods_) return true;
+bool SampleHook::WatchForDrops(bool is_behind_filter) {
+  if (!failure_.ok() || !Serves(kSamplingEvent)) return false;
+  auto& shared = *object_->bss;
+  if (shared.drop_offsets.event_count != 0 || !OtherProgramsMayDropSamples()) return false;
+  if (skips_periods_) return true;
   const StatusOr<kernel_offsets> offsets = FindKernelOffsets();
-  if (offsets.ok()) object_->bss->event_count_offset = offsets->event_count;
-  return !offsets.ok();
+  if (!offsets.ok()) return true;
+  shared.is_behind_filter = is_behind_filter;
+  shared.drop_offsets.task_waits = offsets->task_waits;
+  shared.drop_offsets.task_preemptions = offsets->task_preemptions;
+  __atomic_store_n(&shared.drop_offsets.event_count, offsets->event_count, __ATOMIC_RELEASE);
+  return false;
 }
 
 uint64_t SampleHook::TakeDropped(uint32_t cpu) {
@@ -140,14 +139,27 @@ Status SampleHook::PassUprobeProgramTo(int array) {
   return OkStatus();
 }
 
+Status SampleHook::Attach(Offered& offered) {
+  const int program = programs_[offered.place].get();
+  if (offered.place != kTracepoint) {
+    if (ioctl(offered.fd, PERF_EVENT_IOC_SET_BPF, program) == 0) return OkStatus();
+    return ErrnoError(errno, "cannot attach a BPF program to an event");
+  }
+  // A tracepoint calls its users in the order in which they came, and the event is open already.
+  const int link = bpf_raw_tracepoint_open(offered.name.c_str(), program);
+  if (link < 0) return ErrnoError(-link, "cannot attach a BPF program to {}", offered.name);
+  offered.link = Fd(link);
+  return OkStatus();
+}
+
 Status SampleHook::SetProgram(Place place, Fd program) {
   if (place == kSamplingEvent) return Chain(bpf_map__fd(object_->maps.next_program), program);
   const absl::MutexLock lock(&mutex_);
   if (place == kUprobe && uprobe_array_.valid()) return Chain(uprobe_array_.get(), program);
   programs_[place] = std::move(program);
   Status status;
-  for (const auto& [event, offer] : offered_) {
-    if (offer.first == place) status.Update(Attach(offer.second, programs_[place]));
+  for (auto& [event, offered] : offered_) {
+    if (offered.place == place) status.Update(Attach(offered));
   }
   return status;
 }
@@ -157,8 +169,10 @@ std::shared_ptr<void> SampleHook::Offer(const PerfEventRequest& event, uint32_t 
   if (place == kSamplingEvent) return nullptr;
   const TraceEvent key(event.attr.config, set);
   const absl::MutexLock lock(&mutex_);
-  if (!offered_.try_emplace(key, place, fd).second) return nullptr;
-  if (programs_[place].valid()) Attach(fd, programs_[place]).IgnoreError();
+  const auto [entry, is_new] =
+      offered_.try_emplace(key, Offered{place, fd, event.name.substr(event.name.find(':') + 1)});
+  if (!is_new) return nullptr;
+  if (programs_[place].valid()) Attach(entry->second).IgnoreError();
   return {nullptr, [self = shared_from_this(), key](void*) {
             const absl::MutexLock lock(&self->mutex_);
             self->offered_.erase(key);

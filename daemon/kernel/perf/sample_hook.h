@@ -5,6 +5,10 @@
 // A sampling event must have its program before any child inherits it. So it gets a small one,
 // which passes on to whatever SetProgram gives later. A tracepoint's or a uprobe's program belongs
 // to the trace event, and can be attached at any time.
+//
+// Such a program makes a tracepoint lose the hits that interrupt another program, for every tool.
+// A system call never does. Any other tracepoint gets a raw program, which has no such effect, but
+// runs just after the sample.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -24,7 +28,7 @@ struct PerfEventRequest;
 class SampleHook : public std::enable_shared_from_this<SampleHook> {
  public:
   // Each takes a type of program of its own.
-  enum Place { kSamplingEvent, kSystemCall, kUprobe, kPlaces };
+  enum Place { kSamplingEvent, kSystemCall, kUprobe, kTracepoint, kPlaces };
 
   // Sets `hook`, and perhaps `program`, in those of the events that take user stacks. Null if none
   // does. The events must have been through PrepareEvents.
@@ -33,6 +37,8 @@ class SampleHook : public std::enable_shared_from_this<SampleHook> {
 
   // Why no program runs, if that is so. The samples are then as the kernel takes them.
   const Status& failure() const { return failure_; }
+  // Nothing for an event that can have no program, or needs none.
+  static std::optional<Place> PlaceOf(const PerfEventRequest& event);
   bool Serves(Place place) const { return places_[place]; }
   // The map through which a program writes to the current CPU's ring.
   int outputs_fd() const;
@@ -47,9 +53,8 @@ class SampleHook : public std::enable_shared_from_this<SampleHook> {
   bool IsOutput(uint32_t cpu, uint64_t id) const { return cpu < ids_.size() && ids_[cpu] == id; }
   const perf_event_attr& output_attr() const { return output_attr_; }
   // Call now and then. Returns whether the kernel may be dropping samples around other tools' BPF
-  // programs that cannot be counted. They can be only if the program sees each of an event's
-  // samples.
-  bool WatchForDrops(bool sees_each_sample);
+  // programs, and they cannot be counted.
+  bool WatchForDrops(bool is_behind_filter);
   // How many have been counted on this CPU since the last call.
   uint64_t TakeDropped(uint32_t cpu);
   // Offers a new fd of a trace event as the one to attach a program to. Drop the result before
@@ -60,6 +65,15 @@ class SampleHook : public std::enable_shared_from_this<SampleHook> {
   // A trace event's id, and the UprobeSet that opened it.
   using TraceEvent = std::pair<uint64_t, uint32_t>;
 
+  struct Offered {
+    Place place;
+    int fd;
+    // For kTracepoint: its name without the group, and the attachment of its program.
+    std::string name;
+    Fd link;
+  };
+
+  Status Attach(Offered& offered) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Status Load(bool copies_stacks);
 
   sample_hook_bpf* object_ = nullptr;
@@ -74,7 +88,7 @@ class SampleHook : public std::enable_shared_from_this<SampleHook> {
   absl::Mutex mutex_;
   Fd uprobe_array_ ABSL_GUARDED_BY(mutex_);
   std::array<Fd, kPlaces> programs_ ABSL_GUARDED_BY(mutex_);
-  absl::flat_hash_map<TraceEvent, std::pair<Place, int>> offered_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<TraceEvent, Offered> offered_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace tracerd::inline perf

@@ -34,7 +34,7 @@ RuntimeCapture::~RuntimeCapture() { runtime_capture_bpf__destroy(object_); }
 
 Status RuntimeCapture::Load() {
   if (hook_ == nullptr) {
-    return Unsupported("its frames can be captured only at samples, system calls and user probes");
+    return Unsupported("its frames cannot be captured at this kind of event");
   }
   if (!hook_->failure().ok()) return Unsupported("{}", MessageOf(hook_->failure()));
   object_ = runtime_capture_bpf__open();
@@ -45,7 +45,8 @@ Status RuntimeCapture::Load() {
   const std::pair<SampleHook::Place, bpf_program*> programs[] = {
       {SampleHook::kSamplingEvent, object_->progs.tracerd_frames},
       {SampleHook::kSystemCall, object_->progs.tracerd_call_frames},
-      {SampleHook::kUprobe, object_->progs.tracerd_hit_frames}};
+      {SampleHook::kUprobe, object_->progs.tracerd_hit_frames},
+      {SampleHook::kTracepoint, object_->progs.tracerd_late_frames}};
   for (const auto& [place, program] : programs) {
     bpf_program__set_autoload(program, hook_->Serves(place));
   }

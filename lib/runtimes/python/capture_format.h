@@ -67,8 +67,8 @@ struct python_entry {
   // In the units of the version's table of lines. Negative before the first instruction.
   __s32 instruction;
   __u8 kind;
-  // The first time that a code object is seen, its name and its file follow the entry, padded
-  // together to whole words, since it may be freed before the daemon can read it.
+  // Unless these are 0, the name and the file follow the entry, padded together to whole words. The
+  // code may be freed before the daemon can read it.
   __u8 name_bytes, file_bytes;
   __u8 padding;
 };

@@ -27,7 +27,7 @@ class CaptureReader {
   }
 
   const python_entry& entry() const { return entry_; }
-  // Empty unless the code object was new to the kernel.
+  // Empty if they are long or not ASCII, or if an earlier entry has them.
   std::string_view name() const { return {names_, entry_.name_bytes}; }
   std::string_view file() const { return {names_ + entry_.name_bytes, entry_.file_bytes}; }
 

@@ -39,10 +39,11 @@ void CodeNames::Ask(std::span<const uint64_t> capture) {
     const python_entry& entry = reader.entry();
     if (entry.kind != PYTHON_FRAME) continue;
     const Code code(entry.address, entry.fingerprint);
-    if (IsName(reader.name()) && IsName(reader.file())) {
+    if (decoded_.contains({code, entry.instruction})) continue;
+    decoder_.Find(QuestionFor(entry));
+    if (!sent_.contains(code) && IsName(reader.name()) && IsName(reader.file())) {
       sent_[code] = Add({std::string(reader.name()), std::string(reader.file())});
     }
-    if (!decoded_.contains({code, entry.instruction})) decoder_.Find(QuestionFor(entry));
   }
 }
 

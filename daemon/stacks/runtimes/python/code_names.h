@@ -1,6 +1,6 @@
 // Names the captured frames of one process. The decoder gives names and lines while a code object
 // lives. For one that was freed too soon, or whose process has ended, there are the names that the
-// kernel sent when it first saw the code.
+// kernel sent.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
