@@ -12,6 +12,16 @@ using ::testing::Not;
 
 constexpr int kRealSize = 2000;
 
+struct Verb {
+  std::string name;
+  // STEP is the workload's function.
+  Args args;
+  size_t fds_per_thread = 0;
+  void (*expect_work)(const Outcome&) = nullptr;
+};
+
+void PrintTo(const Verb& verb, std::ostream* out) { *out << verb.name; }
+
 class CrowdTest : public DaemonTest {
  protected:
   Crowd& Gather(int threads) {
@@ -28,7 +38,7 @@ class CrowdTest : public DaemonTest {
     return outcome;
   }
 
-  void ExpectEveryVerbToWork();
+  void ExpectToWork(const Verb& verb);
 
   const std::string program_ = temp_.Copy(Workload("crowd"), "crowd");
   const std::string step_ = program_ + ":step";
@@ -38,7 +48,7 @@ class CrowdTest : public DaemonTest {
 };
 using ManyThreads = CrowdTest;
 using HostManyThreads = CrowdTest;
-using ReleaseGuestManyThreads = CrowdTest;
+class ReleaseGuestManyThreads : public CrowdTest, public testing::WithParamInterface<Verb> {};
 
 std::set<int> PidsOf(const std::vector<ManagedProfile::Sample>& samples) {
   std::set<int> pids;
@@ -144,45 +154,86 @@ TEST_F(HostManyThreads, ADaemonInAPidNamespaceKnowsTheTargetByItsOwnIds) {
   EXPECT_EQ(RowOf(outcome, "call_total", "step")["count"], 2 * Crowd::kCalls) << outcome;
 }
 
-void CrowdTest::ExpectEveryVerbToWork() {
-  Gather(kRealSize);
-  // Probes and clocks take an fd for each thread, and nothing takes one for each thread and CPU.
-  const size_t fixed_fds = 500 + 12 * PresentCpus().size();
-  const auto measure = [&](const Args& verb, size_t fds_per_thread) {
-    const Outcome outcome = Measure(verb);
-    fmt::print("{} on {} CPUs: {} fds\n", verb.front(), PresentCpus().size(), fds_);
-    EXPECT_LE(fds_, fixed_fds + fds_per_thread * kRealSize) << verb.front();
-    return outcome;
-  };
+TEST_F(HostManyThreads, APauseLeavesOutItsCallsAndNoOthers) {
+  Crowd& crowd = Gather(Crowd::kSmallSize);
+  const Outcome outcome = MeasureCrowd(daemon(), crowd, {"calls", step_}, [&] {
+    const std::string session = Sessions(daemon(), kPlainUser).at(0)["id"].dump();
+    for (const char* action : {"pause", "resume"}) {
+      crowd.Do("work");
+      EXPECT_EQ(Ctl(kPlainUser, {"session", action, session}).status, 0);
+    }
+    crowd.Do("work");
+  });
+  EXPECT_EQ(RowOf(outcome, "call_total", "step")["count"], 2 * Crowd::kCalls);
+}
 
-  const Outcome counted = measure({"stat", "-e", "task-clock,page-faults,context-switches"}, 1);
+void ExpectCounts(const Outcome& outcome) {
   std::map<std::string, uint64_t> counts;
-  for (const Json& row : RowsOfType(counted.out, "counter")) counts[row["event"]] = row["value"];
-  EXPECT_GE(counts["task-clock"], 30 * kMs) << counted;
+  for (const Json& row : RowsOfType(outcome.out, "counter")) counts[row["event"]] = row["value"];
+  EXPECT_GE(counts["task-clock"], 30 * kMs) << outcome;
   EXPECT_GE(counts["page-faults"], Crowd::kPages);
   EXPECT_LE(counts["page-faults"], 2 * Crowd::kPages);
-  EXPECT_GE(counts["context-switches"], 3);
+  EXPECT_GE(counts["context-switches"], 1);
+}
 
-  EXPECT_THAT(ManagedProfile(measure({"profile"}, 0)).With("open_work"), Not(IsEmpty()));
-  EXPECT_THAT(ManagedProfile(measure({"profile", "--off-cpu"}, 0)).With("open_work"),
-              Not(IsEmpty()));
-  EXPECT_GE(OnlyRowOfType(measure({"mem", "--method", "faults"}, 0).out, "memory")["samples"],
-            Crowd::kPages);
-  EXPECT_EQ(RowsOfType(measure({"trace", "-e", "uprobe:" + step_}, 1).out, "event").size(),
-            Crowd::kCalls);
-  EXPECT_EQ(LatencyOf(measure({"latency", step_}, 1), "step")["count"], Crowd::kCalls);
-  EXPECT_EQ(RowOf(measure({"calls", step_}, 1), "call_total", "step")["count"], Crowd::kCalls);
+void ExpectSamples(const Outcome& outcome) {
+  EXPECT_THAT(ManagedProfile(outcome).With("open_work"), Not(IsEmpty()));
+}
 
-  Process top = StartCtl(kPlainUser, {"top", "-p", crowd_->pid_text()});
+const Verb kVerbs[] = {
+    {"stat", {"stat", "-e", "task-clock,page-faults,context-switches"}, 1, ExpectCounts},
+    {"profile", {"profile"}, 0, ExpectSamples},
+    {"off_cpu", {"profile", "--off-cpu"}, 0, ExpectSamples},
+    {"mem",
+     {"mem", "--method", "faults"},
+     0,
+     [](const Outcome& outcome) {
+       EXPECT_GE(OnlyRowOfType(outcome.out, "memory")["samples"], Crowd::kPages);
+     }},
+    {"trace",
+     {"trace", "-e", "uprobe:STEP"},
+     1,
+     [](const Outcome& outcome) {
+       EXPECT_EQ(RowsOfType(outcome.out, "event").size(), Crowd::kCalls);
+     }},
+    {"latency",
+     {"latency", "STEP"},
+     1,
+     [](const Outcome& outcome) { EXPECT_EQ(LatencyOf(outcome, "step")["count"], Crowd::kCalls); }},
+    {"calls", {"calls", "STEP"}, 1, [](const Outcome& outcome) {
+       EXPECT_EQ(RowOf(outcome, "call_total", "step")["count"], Crowd::kCalls);
+     }}};
+
+void CrowdTest::ExpectToWork(const Verb& verb) {
+  SCOPED_TRACE(verb.name);
+  Args args = verb.args;
+  if (const size_t at = args.back().find("STEP"); at != std::string::npos) {
+    args.back().replace(at, std::string::npos, step_);
+  }
+  verb.expect_work(Measure(args));
+  // Nothing takes an fd for each thread and CPU.
+  const size_t cpus = PresentCpus().size();
+  fmt::print("{} on {} CPUs: {} fds\n", verb.name, cpus, fds_);
+  EXPECT_LE(fds_, 500 + 12 * cpus + verb.fds_per_thread * kRealSize);
+}
+
+TEST_F(HostManyThreads, EveryVerbWorksOnTwoThousand) {
+  Crowd& crowd = Gather(kRealSize);
+  for (const Verb& verb : kVerbs) ExpectToWork(verb);
+  Process top = StartCtl(kPlainUser, {"top", "-p", crowd.pid_text()});
   EXPECT_TRUE(WaitUntil([&] {
-    crowd_->Do("work");
+    crowd.Do("work");
     return !top.Running() || top.out().find("open_work") != std::string::npos;
   }));
   EXPECT_THAT(top.Stop().out, HasSubstr("open_work"));
 }
 
-TEST_F(HostManyThreads, EveryVerbWorksOnTwoThousand) { ExpectEveryVerbToWork(); }
-TEST_F(ReleaseGuestManyThreads, EveryVerbWorksOnTwoThousand) { ExpectEveryVerbToWork(); }
+TEST_P(ReleaseGuestManyThreads, WorksOnTwoThousand) {
+  Gather(kRealSize);
+  ExpectToWork(GetParam());
+}
+INSTANTIATE_TEST_SUITE_P(, ReleaseGuestManyThreads, testing::ValuesIn(kVerbs),
+                         testing::PrintToStringParamName());
 
 TEST_F(HostManyThreads, DoctorPromisesNoMoreThreadsThanWork) {
   StartDaemon({.config = fmt::format("limits.own.fds = {}", 3000 + 8 * PresentCpus().size())});

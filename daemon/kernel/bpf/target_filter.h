@@ -18,6 +18,10 @@ struct target_members_bpf;
 
 namespace tracerd::inline bpf {
 
+// A program on an event of the whole host slows every user's tasks a little. Each takes at least
+// this much of the quota `sample_rate`, which bounds their number.
+inline constexpr uint64_t kHostWideProgramRate = 5'000;
+
 class TargetFilter {
  public:
   // Takes its own quota. The context's caller and target must outlive it.

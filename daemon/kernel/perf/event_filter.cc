@@ -89,7 +89,10 @@ StatusOr<std::unique_ptr<EventFilter>> EventFilter::Create(const SourceContext& 
   std::unique_ptr<EventFilter> filter(new EventFilter(context));
   Quotas& quotas = context.quotas;
   // The reader has taken the rate once already.
-  const uint64_t rate = (kSampleRateWeight - 1) * SampleRateOf(request.events);
+  const uint64_t rate =
+      std::max((kSampleRateWeight - 1) * SampleRateOf(request.events),
+               kHostWideProgramRate *
+                   (1 + std::ranges::count(request.events, false, &PerfEventRequest::is_uprobe)));
   ASSIGN_OR_RETURN(filter->sample_rate_,
                    quotas.Acquire(context.caller, Resource::kSampleRate, rate));
   ASSIGN_OR_RETURN(filter->fds_, quotas.Acquire(context.caller, Resource::kFds, kFds));

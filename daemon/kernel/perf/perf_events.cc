@@ -48,7 +48,7 @@ Status PerfEvents::Open(TaskTable& tasks) {
   ASSIGN_OR_RETURN(allowances_.emplace_back(),
                    context_.quotas.Acquire(context_.caller, Resource::kSampleRate,
                                            SampleRateOf(request_.events)));
-  ChooseAttachment();
+  const Status no_filter = ChooseAttachment();
   for (PerfEventRequest& event : request_.events) {
     event.attr.inherit &= per_task_;
     event.attr.inherit_thread = event.attr.inherit && target.children == Target::kNoChildren;
@@ -63,7 +63,12 @@ Status PerfEvents::Open(TaskTable& tasks) {
   RETURN_IF_ERROR(MapRings(has_task_events ? PresentCpus() : online));
   if (per_task_) {
     for (const PerfCpu& cpu : cpus_) cpu.OpenHookOutput(hook_.get());
-    RETURN_IF_ERROR(AttachPerTask());
+    const Status attached = AttachPerTask();
+    if (absl::IsResourceExhausted(attached) && !no_filter.ok()) {
+      return Exhausted("{}. A BPF filter would take fewer, but: {}", MessageOf(attached),
+                       MessageOf(no_filter));
+    }
+    RETURN_IF_ERROR(attached);
   } else {
     RETURN_IF_ERROR(TakeFds(1, 1));
     for (PerfCpu& cpu : cpus_) {
@@ -80,17 +85,17 @@ bool PerfEvents::HasUprobes() const {
   return std::ranges::any_of(request_.events, &PerfEventRequest::is_uprobe);
 }
 
-void PerfEvents::ChooseAttachment() {
+Status PerfEvents::ChooseAttachment() {
   const Target& target = context_.target;
   const bool may_see_all = PermissionsOf(context_.caller).use_cpu_wide_events;
   per_task_ = target.per_task() && !(may_see_all && request_.cpu_wide);
-  if (!per_task_) return;
+  if (!per_task_) return OkStatus();
   const size_t threads = CountTargetThreads(target);
   const size_t sampled = target.kind == Target::kThreads ? target.ids.size() : threads;
   const size_t fds = (threads + sampled * request_.events.size()) * PresentCpus().size();
   if (may_see_all && request_.may_widen && target.kind == Target::kProcesses) {
     per_task_ = fds <= kManyPerTaskFds;
-    return;
+    return OkStatus();
   }
   // Planting the breakpoints of a uprobe takes one more on each thread.
   const size_t planting =
@@ -98,18 +103,14 @@ void PerfEvents::ChooseAttachment() {
   const bool fits = fds + planting + kFixedFdsPerCpu * PresentCpus().size() <=
                     context_.quotas.Available(context_.caller, Resource::kFds);
   if ((fds <= kManyPerTaskFds && fits) || target.from_exec || !EventFilter::CanServe(request_)) {
-    return;
+    return OkStatus();
   }
-  StatusOr<std::unique_ptr<EventFilter>> filter = EventFilter::Create(context_, request_);
-  per_task_ = !filter.ok();
-  if (filter.ok()) {
-    filter_ = *std::move(filter);
-    for (PerfEventRequest& event : request_.events) {
-      if (event.attr.context_switch) event.attr.sample_type |= PERF_SAMPLE_RAW;
-    }
-  } else {
-    SetProperty(context_.grant.mutable_properties(), "why_not_filter", MessageOf(filter.status()));
+  ASSIGN_OR_RETURN(filter_, EventFilter::Create(context_, request_));
+  per_task_ = false;
+  for (PerfEventRequest& event : request_.events) {
+    if (event.attr.context_switch) event.attr.sample_type |= PERF_SAMPLE_RAW;
   }
+  return OkStatus();
 }
 
 RingSizes PerfEvents::SizesFor(uint32_t cpu, int halvings) const {

@@ -47,7 +47,8 @@ class PerfEvents {
 
  private:
   bool HasUprobes() const;
-  void ChooseAttachment();
+  // Sets per_task_ and filter_. Returns why there is no filter, if one was wanted.
+  Status ChooseAttachment();
   RingSizes SizesFor(uint32_t cpu, int halvings) const;
   Status MapRings(const std::vector<uint32_t>& numbers);
   Status AddCpu(uint32_t number);

@@ -38,6 +38,8 @@ class FilteredSites final : public CounterSites {
     const size_t events = members_.size() * PossibleCpus().size();
     ASSIGN_OR_RETURN(fds_,
                      context_.quotas.Acquire(context_.caller, Resource::kFds, events + kFixedFds));
+    ASSIGN_OR_RETURN(rate_, context_.quotas.Acquire(context_.caller, Resource::kSampleRate,
+                                                    members_.size() * kHostWideProgramRate));
     ASSIGN_OR_RETURN(filter_, TargetFilter::Create(context_));
     object_ = filtered_counts_bpf__open();
     if (object_ == nullptr) return ErrnoError(errno, "cannot open a BPF program");
@@ -144,6 +146,7 @@ class FilteredSites final : public CounterSites {
   const SourceContext context_;
   std::vector<CounterLane::Member> members_;
   Allowance fds_;
+  Allowance rate_;
   std::unique_ptr<TargetFilter> filter_;
   filtered_counts_bpf* object_ = nullptr;
   std::map<uint32_t, std::vector<Counter>> cpus_;
