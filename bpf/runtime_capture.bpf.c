@@ -4,6 +4,7 @@
 #include "bpf/capture/record.h"
 #include "bpf/capture/v8.h"
 #include "bpf/sample_hook.h"
+#include "bpf/syscalls.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
@@ -14,6 +15,12 @@ struct {
   __uint(value_size, 4);
 } outputs SEC(".maps");
 
+// And syscalls.bpf.c's in this one's.
+struct {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+  __uint(max_entries, 4096);
+} call_records SEC(".maps");
+
 struct {
   __uint(type, BPF_MAP_TYPE_LRU_HASH);
   __uint(max_entries, 4096);
@@ -21,7 +28,8 @@ struct {
   __type(value, struct capture_process);
 } processes SEC(".maps");
 
-static __always_inline void capture_runtime(void* context, enum hook_record_kind kind) {
+static __always_inline void capture_runtime(void* context, enum hook_record_kind kind,
+                                            int is_for_call_ring) {
   const __u64 mm = kernel_word(bpf_get_current_task() + offsets.task_mm);
   if (mm == 0) return;
   const struct capture_key key = {kernel_word(mm + offsets.mm_start_code),
@@ -48,7 +56,12 @@ static __always_inline void capture_runtime(void* context, enum hook_record_kind
 
   __u64 size = capture->used_bytes;
   barrier_var(size);
-  if (size <= sizeof(capture->bytes)) {
+  if (is_for_call_ring && size <= sizeof(capture->bytes)) {
+    capture->thread = bpf_get_current_pid_tgid();
+    capture->kind = RECORD_FRAMES;
+    bpf_ringbuf_output(&call_records, &capture->thread, sizeof(struct syscall_tag) + size,
+                       BPF_RB_NO_WAKEUP);
+  } else if (size <= sizeof(capture->bytes)) {
     bpf_perf_event_output(context, &outputs, BPF_F_CURRENT_CPU, &capture->kind,
                           sizeof(capture->kind) + size);
   }
@@ -56,13 +69,14 @@ static __always_inline void capture_runtime(void* context, enum hook_record_kind
 }
 
 // Returning 0 would drop the sample, and on a tracepoint other tools' events too.
-#define CAPTURE_PROGRAM(type, name, kind) \
-  SEC(type) int name(void* context) {     \
-    capture_runtime(context, kind);       \
-    return 1;                             \
+#define CAPTURE_PROGRAM(type, name, kind, is_for_call_ring) \
+  SEC(type) int name(void* context) {                       \
+    capture_runtime(context, kind, is_for_call_ring);       \
+    return 1;                                               \
   }
 
-CAPTURE_PROGRAM("perf_event", tracerd_frames, HOOK_RUNTIME)
-CAPTURE_PROGRAM("tracepoint", tracerd_call_frames, HOOK_RUNTIME)
-CAPTURE_PROGRAM("uprobe", tracerd_hit_frames, HOOK_RUNTIME)
-CAPTURE_PROGRAM("raw_tp", tracerd_late_frames, HOOK_RUNTIME_AFTER)
+CAPTURE_PROGRAM("perf_event", tracerd_frames, HOOK_RUNTIME, 0)
+CAPTURE_PROGRAM("tracepoint", tracerd_call_frames, HOOK_RUNTIME, 0)
+CAPTURE_PROGRAM("uprobe", tracerd_hit_frames, HOOK_RUNTIME, 0)
+CAPTURE_PROGRAM("raw_tp", tracerd_late_frames, HOOK_RUNTIME_AFTER, 0)
+CAPTURE_PROGRAM("raw_tp", tracerd_raw_frames, HOOK_RUNTIME_AFTER, 1)

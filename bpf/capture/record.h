@@ -20,8 +20,9 @@ struct capture {
   struct capture_process process;
   // For the runtime's own use. It holds what the last capture left there.
   __u64 workspace[WORKSPACE_WORDS];
-  __u32 padding;
-  // The record starts here.
+  // In the ring of system calls the record starts here, with a syscall_tag.
+  __u32 thread;
+  // In a ring of samples it starts here.
   __u32 kind;
   __u8 bytes[MAX_RECORD_BYTES + MAX_PART_BYTES];
 };

@@ -10,22 +10,7 @@ constexpr uint64_t kMaxUnrecordedNs = kSecond;
 // In a grant: how often the source was read, where that is not the interval in its spec.
 constexpr std::string_view kReadingProperty = "reading_ns";
 
-void SetInterval(uint64_t interval_ns, v1::SourceSpec& source) {
-  if (source.has_counters()) source.mutable_counters()->set_interval_ns(interval_ns);
-  if (source.has_latency()) source.mutable_latency()->set_interval_ns(interval_ns);
-  if (source.has_calls()) source.mutable_calls()->set_interval_ns(interval_ns);
-  if (source.has_attachments()) source.mutable_attachments()->set_interval_ns(interval_ns);
-}
-
 }  // namespace
-
-std::optional<uint64_t> IntervalOf(const v1::SourceSpec& source) {
-  if (source.has_counters()) return source.counters().interval_ns();
-  if (source.has_latency()) return source.latency().interval_ns();
-  if (source.has_calls()) return source.calls().interval_ns();
-  if (source.attachments().stats()) return source.attachments().interval_ns();
-  return std::nullopt;
-}
 
 void AskForFrequentReadings(v1::SessionSpec& spec) {
   for (v1::SourceSpec& source : *spec.mutable_sources()) {

@@ -3,12 +3,10 @@
 
 #include <optional>
 
+#include "lib/spec/intervals.h"
 #include "lib/stream/segment.h"
 
 namespace tracerd::inline reports {
-
-// Nothing for a source that does not add its results up over intervals.
-std::optional<uint64_t> IntervalOf(const v1::SourceSpec& source);
 
 // Shortens the intervals of `spec`, so that no source holds its results for more than a second.
 void AskForFrequentReadings(v1::SessionSpec& spec);

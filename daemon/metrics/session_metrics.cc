@@ -1,5 +1,6 @@
 #include "daemon/metrics/session_metrics.h"
 
+#include "daemon/source/row_metric.h"
 #include "lib/analysis/counter_fold.h"
 #include "lib/analysis/cpu_time.h"
 #include "lib/stream/frame_names.h"
@@ -10,8 +11,6 @@ namespace {
 constexpr MetricName kCounted = {
     "tracerd_counted_total", MetricName::kCounter,
     "A counter's value, scaled where it was multiplexed; clocks are in nanoseconds."};
-constexpr MetricName kEvents = {"tracerd_events_total", MetricName::kCounter,
-                                "Trace events delivered."};
 constexpr MetricName kSamples = {"tracerd_samples_total", MetricName::kCounter,
                                  "Samples delivered, but for those of idle CPUs."};
 constexpr MetricName kCalls = {"tracerd_calls_total", MetricName::kCounter, "Calls of a function."};
@@ -19,6 +18,18 @@ constexpr MetricName kLatency = {"tracerd_latency_seconds", MetricName::kHistogr
                                  "How long a function's calls took."};
 constexpr MetricName kUnfinished = {"tracerd_unfinished_calls_total", MetricName::kCounter,
                                     "Timed calls that never returned."};
+
+// One for each RowMetric, in their order.
+const std::vector<MetricName>& RowMetricNames() {
+  static const auto* const names = [] {
+    auto* all = new std::vector<MetricName>;
+    for (const RowMetric& metric : Registered<RowMetric>::All()) {
+      all->push_back({metric.name, MetricName::kCounter, metric.help});
+    }
+    return all;
+  }();
+  return *names;
+}
 
 }  // namespace
 
@@ -37,9 +48,11 @@ double& SessionMetrics::Total(const MetricName& metric, Labels labels) {
 
 void SessionMetrics::OnRows(const Rows& rows) {
   const std::string& type = rows.schema.type();
-  if (type == "event") {
-    Total(kEvents, {{"event", rows.schema.name()}}) += static_cast<double>(rows.end - rows.begin);
-  } else if (type == "sample") {
+  for (size_t i = 0; const RowMetric& metric : Registered<RowMetric>::All()) {
+    if (metric.row_type == type) AddRows(metric, RowMetricNames()[i], rows);
+    ++i;
+  }
+  if (type == "sample") {
     double& total = Total(kSamples, {{"event", rows.schema.name()}});
     const IdleSamples idle(rows);
     for (size_t row = rows.begin; row < rows.end; ++row) {
@@ -51,6 +64,22 @@ void SessionMetrics::OnRows(const Rows& rows) {
     AddCalls(rows);
   } else {
     latencies_.OnRows(rows);
+  }
+}
+
+void SessionMetrics::AddRows(const RowMetric& metric, const MetricName& name, const Rows& rows) {
+  const auto total = [&](std::string_view label) -> double& {
+    return Total(name, {{std::string(metric.label), std::string(label)}});
+  };
+  if (metric.label_field.empty() && metric.value_field.empty()) {
+    total(rows.schema.name()) += static_cast<double>(rows.end - rows.begin);
+    return;
+  }
+  const int label = rows.schema.Field(metric.label_field);
+  const int value = rows.schema.Field(metric.value_field);
+  for (size_t row = rows.begin; row < rows.end; ++row) {
+    total(label == kNoField ? rows.schema.name() : rows.text(row, label)) +=
+        value == kNoField ? 1 : static_cast<double>(rows.value(row, value)) * metric.scale;
   }
 }
 

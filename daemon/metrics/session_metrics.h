@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/metrics/series.h"
+#include "daemon/source/row_metric.h"
 #include "lib/analysis/latency_fold.h"
 
 namespace tracerd::inline metrics {
@@ -17,6 +18,7 @@ class SessionMetrics : public Consumer {
   void AddTo(Scrape& scrape) const;
 
  private:
+  void AddRows(const RowMetric& metric, const MetricName& name, const Rows& rows);
   void AddCounters(const Rows& rows);
   void AddCalls(const Rows& rows);
   // The first label is always kept.

@@ -10,6 +10,7 @@
 #include "lib/base/tls_context.h"
 #include "lib/base/units.h"
 #include "lib/base/unix_socket.h"
+#include "lib/spec/intervals.h"
 #include "lib/spec/session_spec.h"
 #include "lib/spec/toml.h"
 
@@ -103,13 +104,10 @@ Status CheckSessions(const config::Config& config, const KeyPlaces& places) {
 
 // Without an interval a source reports only at its end, which a standing session never reaches.
 void AddIntervals(v1::SessionSpec& spec) {
-  const auto fill = [](auto* source) {
-    if (source->interval_ns() == 0) source->set_interval_ns(kSecond);
-  };
   for (v1::SourceSpec& source : *spec.mutable_sources()) {
-    if (source.has_counters()) fill(source.mutable_counters());
-    if (source.has_latency() && !source.trigger()) fill(source.mutable_latency());
-    if (source.has_calls()) fill(source.mutable_calls());
+    // The first has a default of its own, and the second only lists calls.
+    if (source.has_attachments() || (source.has_latency() && source.trigger())) continue;
+    if (IntervalOf(source) == 0) SetInterval(kSecond, source);
   }
 }
 

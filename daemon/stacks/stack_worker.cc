@@ -58,9 +58,11 @@ Status StackWorker::Start() {
   return OkStatus();
 }
 
-void StackWorker::Follow(const SourceContext& context, PerfReader& reader) {
-  stacks_.UseHook(reader.hook());
-  if (reader.hook() == nullptr) return;
+void StackWorker::Follow(const SourceContext& context, PerfReader& reader,
+                         std::shared_ptr<SampleHook> hook) {
+  if (hook == nullptr) hook = reader.hook();
+  stacks_.UseHook(hook);
+  if (hook == nullptr) return;
   const std::vector<SampleStacks::Space> spaces = ListCaptured(context.target, reader);
   if (spaces.empty() && !CommandLooksCaptured(context)) return;
   queue_.AddErrand(&SampleStacks::PrepareCapture);

@@ -35,8 +35,10 @@ class StackWorker {
   ~StackWorker();
 
   Status Start();
-  // Call it once, before the reader starts. It gets the capture of managed frames ready.
-  void Follow(const SourceContext& context, PerfReader& reader);
+  // Call it once, before the reader starts. It gets the capture of managed frames ready, with
+  // `hook` or else the reader's.
+  void Follow(const SourceContext& context, PerfReader& reader,
+              std::shared_ptr<SampleHook> hook = nullptr);
   SampleQueue& queue() { return queue_; }
   // Call it after each drain. It wakes the worker a few times a second, as larger batches cost
   // less, and more often while a process with a managed runtime is young. Returns the time by which

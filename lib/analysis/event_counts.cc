@@ -2,6 +2,7 @@
 
 #include "lib/base/text.h"
 #include "lib/tracefmt/event_shape.h"
+#include "lib/tracefmt/user_text.h"
 
 namespace tracerd::inline analysis {
 
@@ -16,7 +17,11 @@ void EventCounts::MakePlan(const RowSchema& schema, Plan& plan) {
   plan.made = true;
   const bool is_new_event = events_.insert(schema.name()).second;
   for (const std::string& name : by_) {
-    int column = schema.OwnField(name.starts_with("fields.") ? name.substr(7) : name);
+    const std::string field_name = name.starts_with("fields.") ? name.substr(7) : name;
+    int column = schema.OwnField(field_name);
+    // A path counts by its text, and not by the address that it had.
+    const int text = schema.OwnField(UserTextField(field_name));
+    if (text != kNoField && schema.proto().fields(text).type() == v1::Field::STRING) column = text;
     for (const char* context : {"cpu", "pid", "tid", "comm", "stack", "user_stack"}) {
       if (name == context) column = schema.Field(name);
     }

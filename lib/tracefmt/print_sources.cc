@@ -3,6 +3,7 @@
 #include "lib/base/kernel_release.h"
 #include "lib/base/text.h"
 #include "lib/tracefmt/event_shape.h"
+#include "lib/tracefmt/user_text.h"
 
 namespace tracerd::inline tracefmt {
 namespace {
@@ -41,7 +42,7 @@ class FormatBuilder {
 // The bytes that a system call read from the caller's memory, for the argument `name`.
 void AddUserData(FormatBuilder& format, const RowSchema& schema, const std::string& name,
                  std::string_view next_argument) {
-  const std::string data = fmt::format("__{}_val", name);
+  const std::string data = UserTextField(name);
   if (!HasField(schema, data)) return;
   if (PrintFormatOf(schema).find("__print_dynamic_array(" + data) == std::string_view::npos) {
     return format.Add(R"( \"%s\")", "REC->" + data);

@@ -4,6 +4,7 @@
 #include "lib/analysis/memory/memory_sample.h"
 #include "lib/spec/toml.h"
 #include "lib/stream/schema.h"
+#include "lib/stream/syscall_rows.h"
 #include "tests/fuzz/checks.h"
 #include "tests/fuzz/input.h"
 #include "tests/support/event_story.h"
@@ -119,6 +120,16 @@ v1::Schema Counter(std::string_view event, uint64_t index, std::string_view plac
   return schema;
 }
 
+v1::Schema SyscallSchema() {
+  v1::Schema schema = MakeTaskSchema(kSyscallType, "execveat", {{"dirfd", v1::Field::SIGNED}});
+  AddField(schema, {"path", v1::Field::STRING}).set_c_type(std::string(kStringArgument));
+  AddField(schema, {"argv", v1::Field::STRING}).set_c_type(std::string(kStringsArgument));
+  for (const char* name : {"duration_ns", "state", "result", "cut"}) AddField(schema, {name}, true);
+  AddField(schema, {"dirfd.file", v1::Field::STRING}, true);
+  AddField(schema, {"stack", v1::Field::STACK}, true);
+  return schema;
+}
+
 Stream Profile(const rig::StreamShape& shape) {
   const rig::TestFrame caller =
       rig::TestFrame("main").In("/no/such/app").At(0x100, 4).Line("/no/a.c", 1);
@@ -174,6 +185,10 @@ std::vector<Stream> SeedStreams() {
       make("latency.each = true", {call, histogram}),
       make("calls = {}", {MakeSchema("call_count", "calls",
                                      {{"function", kFrame}, {"caller", kFrame}, {"count"}})}),
+      make("syscalls = {}", {SyscallSchema()}),
+      make("syscalls = {summary = true, interval = '1s'}",
+           {MakeSchema(kSyscallCountType, "syscalls",
+                       {{"name", kText}, {"calls"}, {"errors"}, {"total_ns"}})}),
       make("memory = {}", {MakeMemorySchema("cpu-clock")}),
       make("attachments = {}", {MakeAttachmentSchema(), MakeAttachmentFdSchema()}),
       make("attachments = {watch = true, stats = true}",

@@ -183,6 +183,8 @@ const SpecRow kSources[] = {
     {"---G", "calls.functions = 'null_lseek'"},
     {"--yy", "memory.method = 'timer'"},
     {"--yy", "memory.method = 'faults'"},
+    {"--yy", "syscalls.stack = true"},
+    {"--yy", "syscalls.summary = true"},
     {"--yy", "attachments.method = 'proc'"},
     {"---G", "attachments.stats = true"}};
 
@@ -324,6 +326,7 @@ const FilteredRow kFilteredOnHost[] = {
     {"profile", {"profile"}, "open_work"},
     {"mem", {"mem", "--method", "faults"}, "open_work"},
     {"trace", {"trace", "-e", "uprobe:PROGRAM:step(text=arg2:string)"}, "in the open"},
+    {"syscalls", {"syscalls", "-e", "%memory", "--stack"}, "open_work"},
     {"calls", {"calls", "PROGRAM:step"}, R"("count":50,)"},
     {"stat", {"stat", "-e", "page-faults"}, R"("counted")", 1100}};
 

@@ -195,7 +195,13 @@ TEST_F(HostKernelText, EveryFormatLoadsAndOurOwnProcessPrintsTheSame) {
       Record({"-e", "syscalls:*,sched:*,signal:*"}, {Workload("many_events"), temp_.path()}));
   const std::set<std::string> compared = Compare(plain_events);
   fmt::print("{} events compared\n", compared.size());
-  EXPECT_THAT(compared, IsSupersetOf({"sys_openat(", "sys_write(", "sys_write", "sched_switch"}));
+  EXPECT_THAT(compared, IsSupersetOf({"sys_write(", "sys_write", "sched_switch"}));
+
+  // A call with a path goes through the instance only under a filter that needs the kernel.
+  ASSERT_NO_FATAL_FAILURE(
+      Record({"-e", "syscalls:sys_enter_openat", "--filter", R"(filename.ustring != "none")"},
+             {Workload("many_events"), temp_.path()}));
+  EXPECT_THAT(Compare(), IsSupersetOf({"sys_openat("}));
 }
 
 TEST_F(GuestKernelText, EveryFormatLoadsAndEveryEventPrintsTheSame) {

@@ -1,4 +1,4 @@
-#include "client/reports/latency/interval_report.h"
+#include "client/reports/interval_report.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>

@@ -1,7 +1,7 @@
 // The report on calls sources: how often each function was called, and by whom.
 #include <algorithm>
 
-#include "client/reports/latency/interval_report.h"
+#include "client/reports/interval_report.h"
 #include "lib/base/units.h"
 #include "lib/formats/result_writer.h"
 #include "lib/stream/batch_builder.h"

@@ -1,7 +1,7 @@
 // The report on latency sources: calls as they come, and histograms for each interval.
 #include <algorithm>
 
-#include "client/reports/latency/interval_report.h"
+#include "client/reports/interval_report.h"
 #include "client/reports/latency/latency_writers.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"

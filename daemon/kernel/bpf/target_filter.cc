@@ -7,6 +7,7 @@
 #include "daemon/host/proc.h"
 #include "daemon/kernel/bpf/libbpf_calls.h"
 #include "daemon/kernel/bpf/libbpf_log.h"
+#include "daemon/kernel/bpf/relocation_types.h"
 #include "daemon/policy/login_capabilities.h"
 #include "daemon/policy/permissions.h"
 #include "daemon/tasks/target_processes.h"
@@ -88,8 +89,10 @@ Status TargetFilter::WriteRule() const {
 }
 
 Status TargetFilter::LoadFollowers() {
-  followers_ = target_members_bpf__open();
+  const RelocationTypes types;
+  followers_ = target_members_bpf__open_opts(types.options());
   if (followers_ == nullptr) return ErrnoError(errno, "cannot open the BPF programs");
+  RETURN_IF_ERROR(types.Prepare(followers_->obj));
   RETURN_IF_ERROR(ShareWith(followers_->obj));
   const bool is_nested = !InFirstPidNamespace();
   bpf_program* const locator = followers_->progs.tracerd_where;

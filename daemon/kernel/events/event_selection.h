@@ -23,7 +23,14 @@ struct SelectedEvent {
   // For a probe in user code: the number that SelectUserProbe gave it. Such an event has no
   // tracepoint, and the kernel never applies its filter.
   std::optional<size_t> user_event;
+  // SyscallEvents serves it, so its tracepoint is not enabled.
+  bool by_bpf = false;
 };
+
+// The note for a loss of events that the daemon would have filtered.
+inline constexpr std::string_view kLossBeforeFilterCode = "loss_before_filter";
+inline constexpr std::string_view kLossBeforeFilterText =
+    "the count of lost events includes those that the filter would have left out";
 
 // Destroy it after the instance or the perf events that use its probes.
 struct EventSelection {

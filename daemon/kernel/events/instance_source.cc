@@ -7,7 +7,7 @@
 namespace tracerd::inline kernel_events {
 namespace {
 
-class InstanceSource final : public Source, private RecordSink {
+class InstanceSource final : public Source, private RecordSink, private SyscallEventSink {
  public:
   InstanceSource(const SourceContext& context, InstanceParts parts)
       : builder_(context.builder),
@@ -25,15 +25,18 @@ class InstanceSource final : public Source, private RecordSink {
       }
     }
     parts_.selection.events = {};
+    if (parts_.syscalls) parts_.syscalls->SetSink(*this);
     decoder_.Prepare();
   }
 
   Status Start() override {
     RETURN_IF_ERROR(parts_.watch->Start());
+    if (parts_.syscalls) RETURN_IF_ERROR(parts_.syscalls->Start());
     return parts_.recorder->Start();
   }
 
   Status Pause() override {
+    if (parts_.syscalls) parts_.syscalls->Stop();
     RETURN_IF_ERROR(parts_.watch->Collect(NowNs()));
     return parts_.recorder->Suspend(*this);
   }
@@ -41,21 +44,27 @@ class InstanceSource final : public Source, private RecordSink {
   void AddWakeups(std::vector<int>& fds) const override {
     parts_.watch->AddWakeups(fds);
     parts_.recorder->AddWakeups(fds);
+    if (parts_.syscalls) parts_.syscalls->AddWakeups(fds);
   }
 
   StatusOr<uint64_t> Drain(uint64_t now_ns) override {
     RETURN_IF_ERROR(parts_.watch->Collect(now_ns));
+    if (parts_.syscalls) parts_.syscalls->Collect(now_ns);
     ASSIGN_OR_RETURN(const uint64_t watermark_ns, parts_.recorder->Drain(now_ns, *this));
+    const uint64_t syscalls_due_ns =
+        parts_.syscalls ? parts_.syscalls->Settle(watermark_ns) : kNever;
     reached_ns_ = std::max(reached_ns_, watermark_ns);
     parts_.watch->AdvanceTo(reached_ns_);
     builder_.Flush(reached_ns_);
-    return now_ns + Recorder::kDrainPeriodNs;
+    return std::min(now_ns + Recorder::kDrainPeriodNs, syscalls_due_ns);
   }
 
   void Stop(v1::Totals& totals) override {
     Status status = parts_.recorder->Pause();
+    if (parts_.syscalls) parts_.syscalls->Stop();
     status.Update(parts_.watch->Collect(NowNs()));
     status.Update(parts_.recorder->Stop(*this));
+    if (parts_.syscalls) parts_.syscalls->Settle(kNever);
     if (!status.ok()) {
       builder_.AddLoss(kKernelStage, std::nullopt, NowNs());
       builder_.AddNote("read_failed", MessageOf(status));
@@ -81,11 +90,8 @@ class InstanceSource final : public Source, private RecordSink {
       }
       watch.AdvanceTo(record.time_ns);
       if (child_filter_ && !child_filter_->Keeps(record, watch.tasks())) continue;
-      if (record.time_ns < reached_ns_) [[unlikely]] {
-        builder_.CountLateRow();
-      } else {
-        reached_ns_ = record.time_ns;
-      }
+      if (parts_.syscalls) parts_.syscalls->PassOn(record.time_ns);
+      Reach(record.time_ns);
       const uint32_t tid = RecordTid(record.data);
       if (type == switch_type_) LearnName(record);
       EventContext context{record.time_ns, cpu, tid, watch.tasks().Find(static_cast<pid_t>(tid))};
@@ -99,6 +105,28 @@ class InstanceSource final : public Source, private RecordSink {
 
   void OnLoss(uint32_t cpu, uint64_t time_ns, uint64_t events) override {
     builder_.AddLoss(kKernelStage, events, time_ns, cpu);
+  }
+
+  void OnSyscallEvent(const PerfSample& sample, const Task& task) override {
+    Reach(sample.time_ns);
+    decoder_.Decode(plans_[RecordType(sample.raw.data())],
+                    {sample.time_ns, sample.cpu, static_cast<uint32_t>(sample.tid), task},
+                    sample.raw);
+    builder_.FlushIfFull();
+  }
+  void OnSyscallsLost(std::optional<uint64_t> count, uint64_t time_ns) override {
+    builder_.AddLoss(kKernelStage, count, time_ns);
+  }
+  void OnNote(std::string_view code, std::string_view text) override {
+    builder_.AddNote(code, text);
+  }
+
+  void Reach(uint64_t time_ns) {
+    if (time_ns < reached_ns_) [[unlikely]] {
+      builder_.CountLateRow();
+    } else {
+      reached_ns_ = time_ns;
+    }
   }
 
   // A switch to the target is recorded under the previous task, whose renames are not watched, so
@@ -139,8 +167,11 @@ StatusOr<std::unique_ptr<Source>> CreateInstanceEventsSource(const SourceContext
   ASSIGN_OR_RETURN(parts.watch, TaskWatch::Create(context, options.event_fork));
   ASSIGN_OR_RETURN(parts.recorder, Recorder::Create(context, {.kernel_stacks = parts.stacks,
                                                               .follow_forks = options.event_fork}));
+  ASSIGN_OR_RETURN(parts.syscalls, SyscallEvents::Open(context, options, SyscallEvents::kTracefs,
+                                                       parts.selection.events));
   std::vector<std::string> refused;
   for (const SelectedEvent& event : parts.selection.events) {
+    if (event.by_bpf) continue;
     const Status status = parts.recorder->Enable(event.tracepoint, event.filter);
     if (status.ok()) continue;
     refused.push_back(Printable(event.name));

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "daemon/kernel/events/event_selection.h"
+#include "daemon/kernel/events/syscall_events.h"
 #include "daemon/kernel/tracefs/graph_lease.h"
 #include "daemon/kernel/tracefs/task_watch.h"
 #include "lib/spec/trace_options.h"
@@ -19,6 +20,7 @@ struct InstanceParts {
   std::unique_ptr<TaskWatch> watch;
   // With its events enabled or its tracer set.
   std::unique_ptr<Recorder> recorder;
+  std::unique_ptr<SyscallEvents> syscalls;
   bool stacks = false;
 };
 

@@ -98,7 +98,16 @@ Status SampleHook::Load(bool copies_stacks) {
   return error == 0 ? OkStatus() : ErrnoError(-error, "the daemon cannot load BPF programs");
 }
 
-int SampleHook::outputs_fd() const { return bpf_map__fd(object_->maps.outputs); }
+int SampleHook::outputs_fd() const {
+  return object_ != nullptr ? bpf_map__fd(object_->maps.outputs) : -1;
+}
+
+Status SampleHook::ServeRawSystemCalls(int next_program, int ring) {
+  ASSIGN_OR_RETURN(after_call_, Duplicate(next_program));
+  ASSIGN_OR_RETURN(call_ring_, Duplicate(ring));
+  places_[kRawSystemCall] = true;
+  return OkStatus();
+}
 
 // The map keeps the event open, so it takes no fd. It fails for a CPU that is offline.
 void SampleHook::OpenOutput(uint32_t cpu, const PerfRing& ring) {
@@ -154,6 +163,7 @@ Status SampleHook::Attach(Offered& offered) {
 
 Status SampleHook::SetProgram(Place place, Fd program) {
   if (place == kSamplingEvent) return Chain(bpf_map__fd(object_->maps.next_program), program);
+  if (place == kRawSystemCall) return Chain(after_call_.get(), program);
   const absl::MutexLock lock(&mutex_);
   if (place == kUprobe && uprobe_array_.valid()) return Chain(uprobe_array_.get(), program);
   programs_[place] = std::move(program);

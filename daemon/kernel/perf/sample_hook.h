@@ -28,7 +28,7 @@ struct PerfEventRequest;
 class SampleHook : public std::enable_shared_from_this<SampleHook> {
  public:
   // Each takes a type of program of its own.
-  enum Place { kSamplingEvent, kSystemCall, kUprobe, kTracepoint, kPlaces };
+  enum Place { kSamplingEvent, kSystemCall, kUprobe, kTracepoint, kRawSystemCall, kPlaces };
 
   // Sets `hook`, and perhaps `program`, in those of the events that take user stacks. Null if none
   // does. The events must have been through PrepareEvents.
@@ -40,7 +40,11 @@ class SampleHook : public std::enable_shared_from_this<SampleHook> {
   // Nothing for an event that can have no program, or needs none.
   static std::optional<Place> PlaceOf(const PerfEventRequest& event);
   bool Serves(Place place) const { return places_[place]; }
-  // The map through which a program writes to the current CPU's ring.
+  // Also serves the programs of bpf/syscalls.bpf.c, given their array for the next program and
+  // their ring. Keeps both open. A hook that serves nothing else can be default-constructed.
+  Status ServeRawSystemCalls(int next_program, int ring);
+  int call_ring_fd() const { return call_ring_.get(); }
+  // The map through which a program writes to the current CPU's ring; -1 without perf events.
   int outputs_fd() const;
   // Runs the program before each sample of such a place from now on. It must return 1.
   // Thread-safe.
@@ -77,6 +81,7 @@ class SampleHook : public std::enable_shared_from_this<SampleHook> {
   Status Load(bool copies_stacks);
 
   sample_hook_bpf* object_ = nullptr;
+  Fd after_call_, call_ring_;
   Status failure_;
   std::array<bool, kPlaces> places_{};
   // A clock that leaves out a mode still counts in it, and takes no samples there.

@@ -2,23 +2,23 @@
 
 namespace tracerd::sources::events {
 
-Status EventWriter::Start(PerfReader& reader) {
+Status EventWriter::Start(PerfReader* reader, std::shared_ptr<SampleHook> hook) {
   decoder_.Prepare();
   if (has_user_stacks_) {
     ASSIGN_OR_RETURN(worker_, StackWorker::Create(context_, kUserStacks, *this));
-    worker_->Follow(context_, reader);
+    worker_->Follow(context_, *reader, std::move(hook));
   }
   return OkStatus();
 }
 
 void EventWriter::Add(EventDecoder::PlanId plan, const PerfSample& sample, const Task& task,
-                      TaskTable& tasks) {
+                      TaskTable* tasks) {
   if (worker_ != nullptr) {
     SampleRow row{sample, task.comm()};
     // The queue carries the plan in the place of the event's index, which has served its purpose.
     row.sample.event = plan;
     row.sample.pid = task.pid();
-    return worker_->queue().AddWithMappings(std::move(row), tasks);
+    return worker_->queue().AddWithMappings(std::move(row), *tasks);
   }
   if (sample.late) context_.builder.CountLateRow();
   Decode(plan, sample, task, 0);

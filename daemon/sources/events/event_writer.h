@@ -20,9 +20,11 @@ class EventWriter final : private StackRowWriter {
 
   // For adding the events' formats, before Start.
   EventDecoder& decoder() { return decoder_; }
-  Status Start(PerfReader& reader);
+  // Only user stacks need `reader`; `hook` is as for StackWorker::Follow.
+  Status Start(PerfReader* reader, std::shared_ptr<SampleHook> hook);
 
-  void Add(EventDecoder::PlanId plan, const PerfSample& sample, const Task& task, TaskTable& tasks);
+  // `tasks` is needed only for user stacks.
+  void Add(EventDecoder::PlanId plan, const PerfSample& sample, const Task& task, TaskTable* tasks);
   void AddLoss(std::string_view stage, std::optional<uint64_t> count, uint64_t time_ns,
                std::optional<uint32_t> cpu = std::nullopt);
   void AddNote(std::string_view code, std::string_view text);

@@ -1,12 +1,13 @@
 // The events source. A tracefs instance serves it where one can. Perf events serve the rest: scope
 // `own`, whose access the kernel ends at a set-uid exec; cgroups, of which tracefs knows nothing;
 // user stacks, of which tracefs gives only 8 frames, by frame pointers; and probes in user code,
-// which tracefs would plant in every process.
+// which tracefs would plant in every process. Beside either, SyscallEvents may serve system calls.
 #include <sys/ioctl.h>
 
 #include "daemon/host/proc.h"
 #include "daemon/kernel/events/instance_source.h"
 #include "daemon/policy/permissions.h"
+#include "daemon/source/row_metric.h"
 #include "daemon/sources/events/boot_source.h"
 #include "daemon/sources/events/cgroup_scheduling.h"
 #include "daemon/sources/events/event_writer.h"
@@ -19,7 +20,9 @@ namespace {
 
 constexpr uint32_t kUnselected = UINT32_MAX;
 
-class PerfEventsSource final : public Source, private UprobeSink {
+bool IsPerfTracepoint(const SelectedEvent& event) { return !event.user_event && !event.by_bpf; }
+
+class PerfEventsSource final : public Source, private UprobeSink, private SyscallEventSink {
  public:
   PerfEventsSource(const SourceContext& context, const TraceOptions& options)
       : UprobeSink(context.builder),
@@ -33,64 +36,96 @@ class PerfEventsSource final : public Source, private UprobeSink {
     ASSIGN_OR_RETURN(selection_, SelectEvents(context_, [this](const ProbeName& probe) {
                        return user_events_.Select(probe);
                      }));
-    // The kernel's events come first, so that each has the same index here as in the request.
-    std::ranges::stable_partition(selection_.events,
-                                  [](const SelectedEvent& event) { return !event.user_event; });
+    ASSIGN_OR_RETURN(syscalls_, SyscallEvents::Open(context_, options_, SyscallEvents::kPerf,
+                                                    selection_.events));
+    if (syscalls_ != nullptr) syscalls_->SetSink(*this);
+    // Perf's tracepoints come first, so that each has the same index here as in the request.
+    std::ranges::stable_partition(selection_.events, IsPerfTracepoint);
     selected_of_.resize(user_events_.size(), kUnselected);
     for (const SelectedEvent& event : selection_.events) {
       if (event.user_event) selected_of_[*event.user_event] = filters_.size();
+      if (event.tracepoint.is_syscall()) selected_of_type_[event.format.id] = filters_.size();
       scheduling_.AddEvent(event.name, event.format, writer_.decoder());
       Filter& filter = filters_.emplace_back();
-      if (!KernelFilters(event)) {
+      if (!KernelFilters(event) && !event.by_bpf) {
         ASSIGN_OR_RETURN(filter, Filter::Parse(event.filter, event.format));
       }
     }
-    RETURN_IF_ERROR(OpenReader());
-    RETURN_IF_ERROR(writer_.Start(reader()));
-    SetProperty(context_.grant.mutable_properties(), "method", "perf");
+    const bool is_all_bpf = std::ranges::all_of(selection_.events, &SelectedEvent::by_bpf);
+    if (!is_all_bpf || options_.userstacktrace) RETURN_IF_ERROR(OpenReader());
+    std::shared_ptr<SampleHook> hook;
+    if (options_.userstacktrace && std::ranges::any_of(selection_.events, &SelectedEvent::by_bpf)) {
+      ASSIGN_OR_RETURN(hook, syscalls_->Join(reader()->hook()));
+    }
+    RETURN_IF_ERROR(writer_.Start(reader(), std::move(hook)));
+    SetProperty(context_.grant.mutable_properties(), "method", is_all_bpf ? "bpf" : "perf");
     SetProperty(context_.grant.mutable_properties(), "events", selection_.events.size());
     return OkStatus();
   }
 
   Status Start() override {
-    if (probes_ == nullptr) {
-      // This brings the processes that a resume attaches to up to date.
-      reader_->Drain(NowNs(), *this);
-      return reader_->Start();
+    if (syscalls_ != nullptr) {
+      syscalls_->Settle(syscalls_->Collect(NowNs()));
+      RETURN_IF_ERROR(syscalls_->Start());
     }
-    probes_->Read(NowNs());
+    // This brings the processes that a resume attaches to up to date.
+    ReadPerf(syscalls_ != nullptr ? syscalls_->watermark_ns() : NowNs());
+    if (probes_ == nullptr) return reader_ != nullptr ? reader_->Start() : OkStatus();
     user_events_.Forget();
     return probes_->Start();
   }
-  Status Pause() override { return probes_ != nullptr ? probes_->Pause() : reader_->Pause(); }
+  Status Pause() override {
+    if (syscalls_ != nullptr) syscalls_->Stop();
+    if (probes_ != nullptr) return probes_->Pause();
+    return reader_ != nullptr ? reader_->Pause() : OkStatus();
+  }
   void AddSessionNote(BatchBuilder& /*builder*/, std::string_view code,
                       std::string_view text) override {
     writer_.AddNote(code, text);
     // A note gets its time when it is written, so it must not wait until a send is due.
     SendGathered();
   }
-  void SendGathered() override { writer_.CatchUp(reader().watermark_ns()); }
+  void SendGathered() override { writer_.CatchUp(watermark_ns()); }
   void AddWakeups(std::vector<int>& fds) const override {
-    probes_ != nullptr ? probes_->AddWakeups(fds) : reader_->AddWakeups(fds);
+    if (syscalls_ != nullptr) syscalls_->AddWakeups(fds);
+    if (probes_ != nullptr) probes_->AddWakeups(fds);
+    if (reader_ != nullptr) reader_->AddWakeups(fds);
   }
 
   StatusOr<uint64_t> Drain(uint64_t now_ns) override {
-    StatusOr<uint64_t> next_ns =
-        probes_ != nullptr ? probes_->Drain(now_ns) : reader_->Drain(now_ns, *this);
-    const uint64_t due_ns = writer_.Flush(now_ns, reader().watermark_ns());
-    return next_ns.ok() ? std::min(*next_ns, due_ns) : next_ns;
+    uint64_t next_ns =
+        syscalls_ != nullptr ? syscalls_->Settle(syscalls_->Collect(now_ns)) : kNever;
+    const uint64_t until_ns = syscalls_ != nullptr ? syscalls_->watermark_ns() : now_ns;
+    const StatusOr<uint64_t> perf_ns =
+        probes_ != nullptr ? probes_->Drain(until_ns) : ReadPerf(until_ns);
+    next_ns = std::min(next_ns, writer_.Flush(now_ns, watermark_ns()));
+    return perf_ns.ok() ? std::min(*perf_ns, next_ns) : perf_ns;
   }
 
   void Stop(v1::Totals& totals) override {
-    probes_ != nullptr ? probes_->Stop(totals) : reader_->Stop(*this, totals);
-    writer_.Finish(reader().watermark_ns(), totals);
+    if (syscalls_ != nullptr) {
+      syscalls_->Stop();
+      syscalls_->Settle(kNever);
+      filtered_out_ += syscalls_->filtered_out();
+    }
+    if (probes_ != nullptr) probes_->Stop(totals);
+    if (reader_ != nullptr) reader_->Stop(*this, totals);
+    writer_.Finish(watermark_ns(), totals);
     selection_.ReportMissedHits(context_.builder, totals);
     if (filtered_out_ != 0) AddTotal(totals, "filtered_out", filtered_out_);
     context_.builder.Flush(NowNs());
   }
 
  private:
-  PerfReader& reader() const { return probes_ != nullptr ? probes_->reader() : *reader_; }
+  // Null if there is none.
+  PerfReader* reader() const { return probes_ != nullptr ? &probes_->reader() : reader_.get(); }
+  uint64_t watermark_ns() const {
+    return reader() != nullptr ? reader()->watermark_ns() : syscalls_->watermark_ns();
+  }
+  uint64_t ReadPerf(uint64_t until_ns) {
+    if (probes_ != nullptr) return probes_->Read(until_ns);
+    return reader_ != nullptr ? reader_->Drain(until_ns, *this) : kNever;
+  }
 
   // The kernel's string filters follow pointers, which a caller chooses as syscall arguments. And
   // the daemon must see every hit of a uprobe, to pair it and to charge for it.
@@ -134,7 +169,7 @@ class PerfEventsSource final : public Source, private UprobeSink {
     PerfRequest request;
     if (options_.userstacktrace) request.mappings = TaskTable::kCodeMappings;
     for (const SelectedEvent& selected : selection_.events) {
-      if (selected.user_event) break;
+      if (!IsPerfTracepoint(selected)) break;
       PerfEventRequest& event =
           request.events.emplace_back(RecordedEvent(Printable(selected.name), selected.format.id));
       // Some tracepoints count nanoseconds, and would otherwise give a sample for each.
@@ -160,7 +195,7 @@ class PerfEventsSource final : public Source, private UprobeSink {
 
   void OnChange(const TaskChange& change) override {
     user_events_.OnChange(change);
-    writer_.OnChange(change, reader().tasks());
+    writer_.OnChange(change, reader()->tasks());
   }
   void OnDetached(size_t /*owner*/) override { OnHitsMissed(NowNs()); }
   void OnHitsMissed(uint64_t time_ns) override {
@@ -170,7 +205,7 @@ class PerfEventsSource final : public Source, private UprobeSink {
   void OnSample(const PerfSample& sample) override {
     const std::optional<EventDecoder::PlanId> plan = scheduling_.PlanFor(sample);
     if (!plan) return;
-    const Task& task = reader().tasks().Find(sample.tid, sample.pid);
+    const Task& task = reader()->tasks().Find(sample.tid, sample.pid);
     const Filter& filter = filters_[sample.event];
     if (!filter.tests().empty() &&
         sample.raw.size() >= selection_.events[sample.event].format.fixed_size &&
@@ -178,7 +213,22 @@ class PerfEventsSource final : public Source, private UprobeSink {
       ++filtered_out_;
       return;
     }
-    writer_.Add(*plan, sample, task, reader().tasks());
+    writer_.Add(*plan, sample, task, &reader()->tasks());
+  }
+
+  // Perf's earlier records come first, and bring the mappings up to this time.
+  bool CatchUp(uint64_t time_ns) override {
+    ReadPerf(time_ns);
+    return reader() == nullptr || reader()->watermark_ns() >= time_ns;
+  }
+  void OnSyscallEvent(const PerfSample& call, const Task& task) override {
+    PerfSample sample = call;
+    sample.event = selected_of_type_[RecordType(call.raw.data())];
+    writer_.Add(*scheduling_.PlanFor(sample), sample, task,
+                reader() != nullptr ? &reader()->tasks() : nullptr);
+  }
+  void OnSyscallsLost(std::optional<uint64_t> count, uint64_t time_ns) override {
+    writer_.AddLoss(kKernelStage, count, time_ns);
   }
 
   void OnNote(std::string_view code, std::string_view text) override {
@@ -191,9 +241,7 @@ class PerfEventsSource final : public Source, private UprobeSink {
     const bool filters =
         std::ranges::any_of(filters_, [](const Filter& f) { return !f.tests().empty(); });
     if (filters && !std::exchange(noted_unfiltered_loss_, true)) {
-      OnNote("loss_before_filter",
-             "the count of lost events includes those that the filter would "
-             "have left out");
+      OnNote(kLossBeforeFilterCode, kLossBeforeFilterText);
     }
   }
 
@@ -204,10 +252,14 @@ class PerfEventsSource final : public Source, private UprobeSink {
   EventSelection selection_;
   // By a user event's number: its index in the selection.
   std::vector<uint32_t> selected_of_;
+  // The same by the type of a system call's record.
+  absl::flat_hash_map<uint32_t, uint32_t> selected_of_type_;
+  std::unique_ptr<SyscallEvents> syscalls_;
   CgroupScheduling scheduling_{context_};
   // For each event: what the kernel has not applied.
   std::vector<Filter> filters_;
-  // With probes in user code the second is set, and has the reader.
+  // With probes in user code the second is set, and has the reader. Neither is set if `syscalls_`
+  // serves every event, without stacks.
   std::unique_ptr<PerfReader> reader_;
   std::unique_ptr<UserProbes> probes_;
   // After the reader, since its queue holds the mappings of the reader's tasks.
@@ -246,6 +298,11 @@ const Registered<SourceKind> kEvents({
     .create = Create,
     .needs_target = [](const v1::SourceSpec& spec) { return !spec.events().boot(); },
 });
+
+const Registered<RowMetric> kEventsMetric({.name = "tracerd_events_total",
+                                           .help = "Trace events delivered.",
+                                           .row_type = "event",
+                                           .label = "event"});
 
 }  // namespace
 }  // namespace tracerd::sources::events

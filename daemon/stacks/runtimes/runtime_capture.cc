@@ -46,11 +46,16 @@ Status RuntimeCapture::Load() {
       {SampleHook::kSamplingEvent, object_->progs.tracerd_frames},
       {SampleHook::kSystemCall, object_->progs.tracerd_call_frames},
       {SampleHook::kUprobe, object_->progs.tracerd_hit_frames},
-      {SampleHook::kTracepoint, object_->progs.tracerd_late_frames}};
+      {SampleHook::kTracepoint, object_->progs.tracerd_late_frames},
+      {SampleHook::kRawSystemCall, object_->progs.tracerd_raw_frames}};
   for (const auto& [place, program] : programs) {
     bpf_program__set_autoload(program, hook_->Serves(place));
   }
-  int error = bpf_map__reuse_fd(object_->maps.outputs, hook_->outputs_fd());
+  int error = 0;
+  for (const auto& [map, fd] : {std::pair{object_->maps.outputs, hook_->outputs_fd()},
+                                {object_->maps.call_records, hook_->call_ring_fd()}}) {
+    if (fd >= 0 && error == 0) error = bpf_map__reuse_fd(map, fd);
+  }
   if (error == 0) error = runtime_capture_bpf__load(object_);
   if (error != 0) {
     return Unsupported("the kernel refuses the BPF program that captures frames: {}",

@@ -132,6 +132,7 @@ TEST_F(HostOversize, EveryTextAndListOfEveryRequest) {
                         "latency." + step,
                         "calls." + step,
                         "memory = {}",
+                        "syscalls = {}",
                         "attachments.method = 'proc'",
                         "functions.functions = 'vfs_read'"};
   ASSERT_EQ(sources.size(), v1::SourceSpec::descriptor()->FindOneofByName("kind")->field_count());

@@ -7,7 +7,7 @@
 #include "client/reports/interval_aligner.h"
 #include "client/reports/report.h"
 
-namespace tracerd::inline reports::inline latency {
+namespace tracerd::inline reports {
 
 class IntervalReport : public Consumer {
  public:
@@ -49,4 +49,4 @@ class IntervalReport : public Consumer {
   int64_t wall_offset_ns_ = 0;
 };
 
-}  // namespace tracerd::inline reports::inline latency
+}  // namespace tracerd::inline reports

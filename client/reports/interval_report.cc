@@ -1,10 +1,10 @@
-#include "client/reports/latency/interval_report.h"
+#include "client/reports/interval_report.h"
 
 #include <algorithm>
 
 #include "client/reports/readings.h"
 
-namespace tracerd::inline reports::inline latency {
+namespace tracerd::inline reports {
 namespace {
 
 // Those with a trigger only list calls.
@@ -53,4 +53,4 @@ Status IntervalReport::Finish() {
   return OkStatus();
 }
 
-}  // namespace tracerd::inline reports::inline latency
+}  // namespace tracerd::inline reports

@@ -1,0 +1,119 @@
+"""What `tracerctl syscalls` costs its target and the rest of the host, beside strace."""
+
+import contextlib
+import re
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+
+from harness import (NOBODY, Command, Daemon, Job, compare, installed, median_ms, output, report,
+                     run, temporary_folder, wait_until, workload)
+
+ROUNDS = 3
+BLOCKS = 100_000
+DD: Command = ["dd", "if=/dev/zero", "of=/dev/null", "bs=64", f"count={BLOCKS}"]
+PGBENCH_S = 3
+
+
+def added_ns_a_call(tracer: Command, untraced_ms: float) -> float:
+    """Until the last line is in the file, less what the tracer takes to start and stop."""
+    whole_ms = median_ms(ROUNDS, [*tracer, *DD])
+    return (whole_ms - median_ms(ROUNDS, [*tracer, "true"]) - untraced_ms) * 1e6 / (2 * BLOCKS)
+
+
+def every_call_to_a_file(daemon: Daemon) -> None:
+    lines = daemon.folder / "calls.txt"
+    untraced_ms = median_ms(ROUNDS, DD)
+    tracer = [*NOBODY, *daemon.ctl("syscalls", "-o", lines, "--")]
+    ours = added_ns_a_call(tracer, untraced_ms)
+    run([*tracer, *DD])
+    report("dd bs=64: calls missing from the file",
+           2 * BLOCKS - len(re.findall(r", 64\) = 64 <", lines.read_text())), "calls", at_most=0)
+    if installed("strace"):
+        strace: Command = ["strace", "-f", "-T", "-o", daemon.folder / "strace.txt"]
+        compare("dd bs=64: time added to a call", ours, "strace -f -T",
+                added_ns_a_call(strace, untraced_ms), "ns", at_most=1 / 10)
+
+
+@contextlib.contextmanager
+def tracing(daemon: Daemon, pid: int, *options: str) -> Iterator[None]:
+    run(daemon.ctl("syscalls", *options, "-p", str(pid), "--detach", "bench"))
+    try:
+        yield
+    finally:
+        run(daemon.ctl("session", "stop", "bench"))
+
+
+def outside_the_target(daemon: Daemon) -> None:
+    calls = 3_000_000
+    loop: Command = [workload("lseek_loop"), str(calls)]
+
+    def ns_a_call() -> float:
+        return median(run(loop).cpu_s for _ in range(ROUNDS)) * 1e9 / calls
+
+    untraced_ns = ns_a_call()
+    report("lseek with no session", untraced_ns, "ns")
+    with Job(["sleep", "infinity"]) as target:
+        for what, options in (("selected", ()), ("not selected", ("-e", "openat"))):
+            with tracing(daemon, target.pid, *options):
+                report(f"  added outside the target, if {what}", ns_a_call() - untraced_ns, "ns")
+
+
+@contextlib.contextmanager
+def postgres(programs: Path) -> Iterator[tuple[int, Command]]:
+    """A server on a Unix socket of its own: its pid, and a pgbench command for it."""
+    with temporary_folder() as folder:
+        run([*NOBODY, programs / "initdb", "--no-sync", "-U", "bench", folder / "data"])
+        with Job([*NOBODY, programs / "postgres", "-D", folder / "data", "-k", folder,
+                  "-c", "listen_addresses=", "-c", "fsync=off"]) as server:
+            wait_until(lambda: "ready to accept" in server.stderr(), "PostgreSQL")
+            pgbench: Command = [programs / "pgbench", "-h", folder, "-U", "bench"]
+            try:
+                run([*pgbench, "-i", "-q", "postgres"])
+                yield server.pid, [*pgbench, "-S", "-c", "2", "-T", str(PGBENCH_S), "postgres"]
+            finally:
+                server.stop()
+
+
+def pgbench_slowdown(daemon: Daemon) -> None:
+    programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=Path("/usr/bin"))
+    if not installed(str(programs / "pgbench")):
+        return
+    with postgres(programs) as (pid, pgbench):
+        def rate() -> float:
+            return float(output(pgbench).partition("tps = ")[2].split()[0])
+
+        for option in ("--failed", "-c"):
+            # Each traced run has an untraced one beside it, since the rate drifts.
+            ratios = []
+            for _ in range(ROUNDS):
+                untraced = rate()
+                with tracing(daemon, pid, option):
+                    ratios.append(rate() / untraced)
+            report(f"pgbench -S under syscalls {option}", 100 * (1 - median(ratios)), "% slower",
+                   at_most=5)
+
+
+def start_and_stop(daemon: Daemon) -> None:
+    for verb in (["syscalls"], ["trace", "-e", "syscalls:*"]):
+        report(f"start and stop: {' '.join(verb)} -- true",
+               median_ms(11, [*NOBODY, *daemon.ctl(*verb, "--", "true")]), "ms", at_most=100)
+    with subprocess.Popen([*NOBODY, "env", "WORKLOAD_GATE=1", workload("syscall_shapes"), "threads",
+                           "2000"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as target:
+        assert target.stdout is not None
+        target.stdout.readline()
+        trace = daemon.ctl("trace", "-e", "syscalls:*", "--duration", "1ms", "-p", str(target.pid))
+        report("  the same trace on 2,000 threads", median_ms(5, [*NOBODY, *trace]), "ms")
+
+
+def main() -> None:
+    with Daemon() as daemon:
+        every_call_to_a_file(daemon)
+        pgbench_slowdown(daemon)
+        start_and_stop(daemon)
+        outside_the_target(daemon)
+
+
+if __name__ == "__main__":
+    main()
