@@ -93,7 +93,8 @@ static __noinline long send(struct draft* draft, __u32 kind, __u32 is_row) {
 // given a pointer to the draft.
 __noinline int tracerd_capture(__u32 which, __u32 times, __u32 after_exec) {
   struct draft* draft = bpf_map_lookup_elem(&drafts, &which);
-  if (draft) add_captures(draft, plan_of(draft->record.entry.slot), times, after_exec);
+  if (!draft || !settings.captures) return 0;
+  add_captures(draft, plan_of(draft->record.entry.slot), times, after_exec);
   return 0;
 }
 

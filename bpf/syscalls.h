@@ -75,7 +75,8 @@ struct syscall_plan {
 struct syscall_settings {
   __u64 slower_than_ns;
   __u64 wake_at_bytes;
-  __u32 failed, stack, some_cpus;
+  // What is not wanted is not verified either, which shortens the load.
+  __u32 failed, stack, some_cpus, captures;
   __u64 cpus[SYSCALL_MAX_CPUS / 64];
 };
 

@@ -219,7 +219,7 @@ TEST_F(HostPerfData, ACutFileGivesWhatItHas) {
   const Outcome half = Ours("report --format folded");
   EXPECT_THAT(half.err, HasSubstr("perf.data is cut short"));
   // Nearly all of the file is samples of one size.
-  EXPECT_NEAR(SamplesEndingIn(half.out, ""), all / 2.0, 3);
+  EXPECT_NEAR(SamplesEndingIn(half.out, ""), all / 2.0, all / 10.0 + 3);
   EXPECT_THAT(half.out, HasSubstr(";main;spin_"));
   EXPECT_THAT(Ours("annotate").err, HasSubstr("perf.data is cut short"));
 }

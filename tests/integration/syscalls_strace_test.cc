@@ -56,7 +56,8 @@ class HostStrace : public DaemonTest {
     // Temporary names are random. The remaining calls depend on timing, or on addresses.
     static const std::regex kRandom(R"(tmp_\w+|\.git/t\w{6}|/proc/\d+)");
     static const std::regex kVarying(
-        "(futex|brk|p?poll|rt_sig\\w+|wait4|getrandom|m(re|un)?map|recvfrom)\\(.*");
+        "(futex|brk|p?poll|rt_sig\\w+|wait4|getrandom|m(re|un)?map|madvise|recvfrom|"
+        "clock_gettime|gettimeofday)\\(.*");
     static const std::regex kPath(
         R"re((?:open|stat|newfstat|f?access|execve|mkdir|link|unlink|rename|readlink|symlink|chdir|chmod)\w*\([^"]*"([^"]*)")re");
     static const std::regex kError(R"(= -1 (E\w+))");
@@ -113,7 +114,8 @@ TEST_F(HostStrace, CommonCallsAreDecodedToTheLetter) {
     for (const Line& line : lines) {
       marks += line.call.starts_with("umask(");
       if (marks != 1) continue;
-      const std::string call = std::regex_replace(line.call, std::regex(line.task + "\\b"), "PID");
+      const std::regex own_id(R"(^(getpid\(\) = |kill\())" + line.task + "\\b");
+      const std::string call = std::regex_replace(line.call, own_id, "$1PID");
       text += std::regex_replace(call, kVarying, "*") + '\n';
     }
     return text;

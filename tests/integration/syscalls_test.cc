@@ -45,6 +45,11 @@ std::vector<Json> Named(std::vector<Json> calls, std::string_view name) {
   return calls;
 }
 
+bool IsInState(pid_t pid, char state) {
+  const std::string status = Contents(fmt::format("/proc/{}/stat", pid));
+  return status.find(fmt::format(") {} ", state)) != std::string::npos;
+}
+
 // Those of the workloads' own calls of lseek.
 std::vector<int64_t> SeekOffsets(const std::vector<Json>& calls) {
   std::vector<int64_t> offsets;
@@ -169,9 +174,10 @@ TEST_F(HostSyscalls, DeliveredAndLostAddUpToWhatWasProduced) {
   constexpr int kCalls = 20000;
   GatedWorkload target(kPlainUser, "lseek_loop", {std::to_string(kCalls)});
   Process client = StartCtl(
-      kPlainUser, Command({"-e", "lseek", "--buffer-size", "64K", "-p", target.pid_text()}, {}));
+      kPlainUser, Command({"-e", "lseek", "--buffer-size", "4K", "-p", target.pid_text()}, {}));
   ASSERT_TRUE(client.WaitForOut("header"));
   daemon().process().Signal(SIGSTOP);
+  ASSERT_TRUE(WaitUntil([&] { return IsInState(daemon().pid(), 'T'); }));
   target.CloseInput();
   EXPECT_EQ(target.Wait().status, 0);
   daemon().process().Signal(SIGCONT);
@@ -188,10 +194,7 @@ TEST_F(Syscalls, ABlockedCallIsShownWhetherItBeganBeforeTheSessionOrInIt) {
   ASSERT_EQ(mkfifo(fifo.c_str(), 0644), 0);
   GatedWorkload target(kPlainUser, "syscall_shapes", {"absent", fifo});
   // It has printed that it is ready, but may not be waiting yet.
-  ASSERT_TRUE(WaitUntil([&] {
-    return Words(Contents(fmt::format("/proc/{}/syscall", target.pid()))).size() > 3 &&
-           Contents(fmt::format("/proc/{}/stat", target.pid())).find(") S ") != std::string::npos;
-  }));
+  ASSERT_TRUE(WaitUntil([&] { return IsInState(target.pid(), 'S'); }));
   Process client =
       StartCtl(kPlainUser, Command({"-e", "read,openat", "-p", target.pid_text()}, {}));
   ASSERT_TRUE(client.WaitForOut("blocked_syscall"));

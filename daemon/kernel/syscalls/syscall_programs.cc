@@ -90,6 +90,7 @@ StatusOr<std::unique_ptr<SyscallPrograms>> SyscallPrograms::Load(const SourceCon
   settings.failed = request.failed;
   settings.slower_than_ns = request.slower_than_ns;
   settings.stack = request.stacks;
+  settings.captures = std::ranges::any_of(request.plans, &syscall_plan::captures);
   settings.wake_at_bytes = programs->ring_bytes_ / RecordRing::kWakeupShare;
   for (const uint32_t cpu : context.target.cpus) {
     settings.some_cpus = true;

@@ -1,6 +1,7 @@
 #include "daemon/kernel/syscalls/syscall_reader.h"
 
 #include <absl/container/flat_hash_set.h>
+#include <absl/time/clock.h>
 #include <sys/epoll.h>
 
 #include "daemon/host/proc.h"
@@ -15,6 +16,8 @@ namespace {
 constexpr uint64_t kSlackNs = kMillisecond;
 constexpr uint64_t kDrainPeriodNs = 50 * kMillisecond;
 constexpr uint64_t kGapCheckPeriodNs = 500 * kMillisecond;
+// How long after its entry a call may take to bring in the page of its path.
+constexpr uint64_t kPageWaitNs = 250 * kMillisecond;
 constexpr int kMaxDetachmentNotes = 16;
 
 // Sets the two registers that /proc gives, in the order of a perf sample.
@@ -78,16 +81,29 @@ void SyscallReader::PassOnRecords(uint64_t time_ns, SyscallSink& sink) {
 // from /proc if the call has not returned yet.
 void SyscallReader::Complete(const syscall_entry& entry, const SyscallRecord& record) {
   const bool is_entry = record.kind == SyscallRecord::kEntry;
-  if (is_entry && ring_->FindCaptures(entry) == nullptr) {
-    const size_t known = record.captured.size();
-    if (const auto memory = ThreadMemory::Open(context_.caller, record.sample.tid)) {
-      memory->Capture(request_.plans[entry.slot], record, parser_);
-    }
+  if (is_entry && ring_->FindCaptures(entry) == nullptr) CaptureFromProc(entry, record);
+  if (const std::string* items = ring_->FindCaptures(entry)) parser_.AddItems(*items, !is_entry);
+}
+
+void SyscallReader::CaptureFromProc(const syscall_entry& entry, const SyscallRecord& record) {
+  const syscall_plan& plan = request_.plans[entry.slot];
+  const auto is_missing = [&](const syscall_capture& capture) {
+    return record.arguments[capture.argument] != 0 &&
+           !record.Find(static_cast<syscall_capture_kind>(capture.kind), capture.argument);
+  };
+  const size_t known = record.captured.size();
+  const auto memory = ThreadMemory::Open(context_.caller, record.sample.tid);
+  while (true) {
+    if (memory) memory->Capture(plan, record, parser_);
     // If the call has returned meanwhile, that memory may have changed.
     ring_->Refresh();
-    if (ring_->FindCaptures(entry) != nullptr) parser_.KeepCaptures(known);
+    if (ring_->FindCaptures(entry) != nullptr) return parser_.KeepCaptures(known);
+    if (std::ranges::none_of(std::span(plan.capture, plan.captures), is_missing) ||
+        NowNs() > entry.time_ns + kPageWaitNs) {
+      return;
+    }
+    absl::SleepFor(absl::Milliseconds(1));
   }
-  if (const std::string* items = ring_->FindCaptures(entry)) parser_.AddItems(*items, !is_entry);
 }
 
 void SyscallReader::NoteDetachment(pid_t pid, SyscallSink& sink) {
@@ -138,8 +154,8 @@ void SyscallReader::PassOnBlocked(const BlockedSearch& search, SyscallSink& sink
   absl::flat_hash_map<uint32_t, uint64_t> blocked;
   for (const syscall_entry& entry : entries) {
     if (entry.time_ns == 0 || entry.time_ns + search.least_ns > reached_ns_) continue;
-    blocked[entry.tid] = entry.time_ns;
-    if (search.again || blocked_[entry.tid] != entry.time_ns) PassOnWaiting(entry, sink);
+    const bool was_shown = !search.again && blocked_[entry.tid] == entry.time_ns;
+    if (was_shown || PassOnWaiting(entry, sink)) blocked[entry.tid] = entry.time_ns;
   }
   blocked_ = std::move(blocked);
   if (search.find_older) PassOnOlderCalls(entries, sink);
@@ -161,13 +177,13 @@ void SyscallReader::PassOnOlderCalls(std::span<const syscall_entry> seen, Syscal
   }
 }
 
-void SyscallReader::PassOnWaiting(const syscall_entry& entry, SyscallSink& sink) {
+bool SyscallReader::PassOnWaiting(const syscall_entry& entry, SyscallSink& sink) {
   const syscall_plan& plan = request_.plans[entry.slot];
-  if (!(plan.actions & SYSCALL_PAIR)) return;
+  if (!(plan.actions & SYSCALL_PAIR)) return false;
   const auto pid = static_cast<pid_t>(entry.pid), tid = static_cast<pid_t>(entry.tid);
   const std::optional<ThreadMemory> memory = ThreadMemory::Open(context_.caller, tid);
   const std::optional<WaitingThread> thread = WaitingThread::Read(pid, tid);
-  if (!memory || !thread || thread->entry.number != entry.number) return;
+  if (!memory || !thread || thread->entry.number != entry.number) return false;
 
   SyscallRecord& record = parser_.Begin(entry.time_ns != 0 ? entry : thread->entry);
   record.sample.time_ns = reached_ns_;
@@ -183,10 +199,10 @@ void SyscallReader::PassOnWaiting(const syscall_entry& entry, SyscallSink& sink)
   }
   // All this is of one call, in a program that is the caller's, only if nothing has changed.
   const std::optional<WaitingThread> after = WaitingThread::Read(pid, tid);
-  if (after && after->IsInSameCall(*thread) && MayTrace(context_.caller, tid).ok() &&
-      !memory->Read(thread->program_counter, 1).empty()) {
-    sink.OnSyscall(record);
-  }
+  const bool is_unchanged = after && after->IsInSameCall(*thread) &&
+                            MayTrace(context_.caller, tid).ok() && memory->is_in_use();
+  if (is_unchanged) sink.OnSyscall(record);
+  return is_unchanged;
 }
 
 }  // namespace tracerd::inline kernel_syscalls

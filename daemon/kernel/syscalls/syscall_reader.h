@@ -72,8 +72,10 @@ class SyscallReader {
 
   void PassOnRecords(uint64_t time_ns, SyscallSink& sink);
   void Complete(const syscall_entry& entry, const SyscallRecord& record);
+  void CaptureFromProc(const syscall_entry& entry, const SyscallRecord& record);
   void NoteDetachment(pid_t pid, SyscallSink& sink);
-  void PassOnWaiting(const syscall_entry& entry, SyscallSink& sink);
+  // Returns whether it did, which it cannot while the thread is running.
+  bool PassOnWaiting(const syscall_entry& entry, SyscallSink& sink);
   void PassOnOlderCalls(std::span<const syscall_entry> seen, SyscallSink& sink);
 
   const SourceContext context_;

@@ -23,14 +23,27 @@ bool Runs32BitProgram(pid_t tid) {
 std::optional<ThreadMemory> ThreadMemory::Open(const Caller& caller, pid_t tid) {
   // The fd stays with the address space that it was opened on, so the check comes second.
   StatusOr<Fd> memory = tracerd::Open(fmt::format("/proc/{}/mem", tid));
-  if (!memory.ok() || !MayTrace(caller, tid).ok()) return std::nullopt;
-  return ThreadMemory(*std::move(memory));
+  StatusOr<Fd> pages = tracerd::Open(fmt::format("/proc/{}/pagemap", tid));
+  if (!memory.ok() || !pages.ok() || !MayTrace(caller, tid).ok()) return std::nullopt;
+  return ThreadMemory(*std::move(memory), *std::move(pages));
+}
+
+std::optional<uint64_t> ThreadMemory::PageEntry(uint64_t address) const {
+  uint64_t entry = 0;
+  const auto offset = static_cast<off_t>(address / getpagesize() * sizeof(entry));
+  if (pread(pages_.get(), &entry, sizeof(entry), offset) <= 0) return std::nullopt;
+  return entry;
 }
 
 std::string ThreadMemory::Read(uint64_t address, size_t bytes) const {
-  std::string content(bytes, '\0');
+  constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62;
+  size_t at_hand = 0;
+  while (at_hand < bytes && (PageEntry(address + at_hand).value_or(0) & kPresentOrSwapped) != 0) {
+    at_hand += getpagesize() - (address + at_hand) % getpagesize();
+  }
+  std::string content(std::min(bytes, at_hand), '\0');
   content.resize(std::max<ssize_t>(
-      pread(memory_.get(), content.data(), bytes, static_cast<off_t>(address)), 0));
+      pread(memory_.get(), content.data(), content.size(), static_cast<off_t>(address)), 0));
   return content;
 }
 
@@ -50,7 +63,8 @@ void ThreadMemory::Capture(const syscall_plan& plan, const SyscallRecord& record
     } else if (kind == CAPTURE_STRING) {
       const std::string text = Read(value, capture.limit);
       const size_t end = text.find('\0');
-      if (!text.empty()) add(std::string_view(text).substr(0, end), end == std::string::npos);
+      const bool is_cut = end == std::string::npos;
+      if (!is_cut || text.size() == capture.limit) add(text.substr(0, end), is_cut);
     } else if (kind == CAPTURE_FIXED || kind == CAPTURE_ARRAY) {
       const uint64_t whole =
           kind == CAPTURE_FIXED

@@ -16,15 +16,20 @@ class ThreadMemory {
  public:
   static std::optional<ThreadMemory> Open(const Caller& caller, pid_t tid);
 
-  // Shorter than `bytes` if not all of it can be read.
+  // Shorter than `bytes` if not all of it can be read. It brings in no page of a file, since that
+  // can block for ever, as where FUSE serves it.
   std::string Read(uint64_t address, size_t bytes) const;
   // Adds to the parser's record what `plan` wants of the call's inputs, and it lacks.
   void Capture(const syscall_plan& plan, const SyscallRecord& record, RecordParser& parser) const;
+  // False once the thread has run another program.
+  bool is_in_use() const { return PageEntry(0).has_value(); }
 
  private:
-  explicit ThreadMemory(Fd memory) : memory_(std::move(memory)) {}
+  ThreadMemory(Fd memory, Fd pages) : memory_(std::move(memory)), pages_(std::move(pages)) {}
+  std::optional<uint64_t> PageEntry(uint64_t address) const;
 
   Fd memory_;
+  Fd pages_;
 };
 
 struct WaitingThread {
