@@ -142,9 +142,8 @@ void KnownJavaCode::Check() {
   for (Owner* owner : std::exchange(unchecked_, {})) {
     owner->awaits_check = false;
     owner->in_use_ns = first_sample_ns_;
-    if (!counts && FreedNs(*owner) != 0 && now_ns - FreedNs(*owner) < kCalmNs) {
-      owner->holds_from_ns = now_ns;
-    }
+    const bool was_calm = counts_ && (FreedNs(*owner) == 0 || now_ns - FreedNs(*owner) >= kCalmNs);
+    if (!counts && !was_calm) owner->holds_from_ns = now_ns;
   }
 }
 
