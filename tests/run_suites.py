@@ -36,6 +36,8 @@ class Suite:
     prefixes: tuple[str, ...] = ()
     # A pattern of tests to leave out.
     without: str = ""
+    # In place of the usual limit on its time.
+    limit_s: int = 0
 
 
 def on_host(build: str) -> list[Suite]:
@@ -72,7 +74,8 @@ FLAVOURS = {
     "gcc": [Suite("unit", "build-gcc/unit_tests"),
             Suite("host", "build-gcc/integration_tests", without="HostPackage.*")],
     "slow": [
-        Suite("host", "build/integration_tests", prefix="Release", env=("TRACERD_TEST_RELEASE=1",)),
+        Suite("host", "build/integration_tests", prefix="Release", env=("TRACERD_TEST_RELEASE=1",),
+              limit_s=60 * 60),
         Suite("guest-32-cpus", "build/integration_tests", ("-c", "32", "-m", "6G"), "ReleaseGuest",
               env=("TRACERD_TEST_RELEASE=1",)),
     ],
@@ -131,7 +134,7 @@ def run_suite(suite: Suite, logs: Path) -> list[Result]:
     (folder / "journal").touch()
     sanitizer_reports.prepare(folder)
     start = time.monotonic()
-    limit_s = GUEST_LIMIT_S if suite.guest else HOST_LIMIT_S
+    limit_s = suite.limit_s or (GUEST_LIMIT_S if suite.guest else HOST_LIMIT_S)
     results: list[Result] = []
     while True:
         left_s = int(start + limit_s - time.monotonic())

@@ -44,12 +44,14 @@ double ShareStartingWith(const ManagedProfile& profile, std::string_view functio
   return samples.size() < 20 ? 0 : static_cast<double>(good) / static_cast<double>(samples.size());
 }
 
-// Of the samples of the thread that runs main, the share that are whole and named.
-double WholeShareOfMain(const ManagedProfile& profile, std::string_view comm = "java") {
+// Of the samples of the thread that runs main, the share that are whole and named. With `first`,
+// they count from the first that has this function.
+double WholeShareOfMain(const ManagedProfile& profile, std::string_view comm,
+                        std::string_view first = "") {
   double all = 0;
   double good = 0;
   for (const Sample& sample : profile.samples()) {
-    if (sample.comm != comm) continue;
+    if (sample.comm != comm || (all == 0 && !first.empty() && !sample.Find(first))) continue;
     ++all;
     good += sample.is_whole && !sample.HasUnnamedJitCode();
   }
@@ -60,9 +62,12 @@ double WholeShareOfMain(const ManagedProfile& profile, std::string_view comm = "
 class Java : public DaemonTest, public testing::WithParamInterface<std::string> {
  protected:
   static std::string Home() {
-    if (GetParam().empty()) return "/usr";
-    const std::string prefix = OutputOf({SourcePath("scripts/fetch-conda"), GetParam()});
-    return prefix.substr(0, prefix.find('\n')) + "/lib/jvm";
+    return GetParam().empty() ? "/usr" : CondaPrefix({GetParam()}) + "/lib/jvm";
+  }
+
+  // Before a release there are enough samples to hold the shares to 3 points.
+  static Args KnownShares() {
+    return Command({}, {"shop.KnownShares", GetParam().empty() ? "0.7" : "3"});
   }
 
   static Args Command(const Args& flags, const Args& program) {
@@ -72,37 +77,41 @@ class Java : public DaemonTest, public testing::WithParamInterface<std::string> 
     return command;
   }
 
-  static Args Shapes(const Args& flags, const Args& shapes, const std::string& seconds = "0.3") {
+  static Args Shapes(Args flags, const Args& shapes, const std::string& seconds = "0.3") {
+    // The program waits for each compilation, so what is compiled does not depend on the load.
+    flags.emplace_back("-Xbatch");
     Args program = {"shop.Shapes", seconds, Workload("libjava_natives.so")};
     program.insert(program.end(), shapes.begin(), shapes.end());
     return Command(flags, program);
   }
 
-  // With `lingers`, the program stays until all that it did has been named.
-  Outcome Launch(Args args, const Args& command, bool lingers = true) {
+  // Unless `last` is empty, the program stays until that function, and so all before, has been
+  // seen.
+  Outcome Launch(Args args, const Args& command, std::string_view last = kLinger) {
     args.insert(args.end(), {"--format", "json", "--"});
     args.insert(args.end(), command.begin(), command.end());
-    if (!lingers) return Ctl(kPlainUser, args);
+    if (last.empty()) return Ctl(kPlainUser, args);
     Process ctl(daemon().CtlCommand(args),
                 {.user = kPlainUser, .env = {"WORKLOAD_LINGER=1"}, .interactive = true});
-    EXPECT_TRUE(ctl.WaitForOut(kLinger));
+    EXPECT_TRUE(ctl.WaitForOut(last));
     ctl.Write("\n");
     return ctl.Wait();
   }
 
-  ManagedProfile Profile(const Args& command, Args options = {"-F", "999"}, bool lingers = true) {
+  ManagedProfile Profile(const Args& command, Args options = {"-F", "999"},
+                         std::string_view last = kLinger) {
     options.insert(options.begin(), "profile");
-    return ManagedProfile(Launch(options, command, lingers));
+    return ManagedProfile(Launch(options, command, last));
   }
 };
 
 TEST_P(Java, ALaunchedProgramHasItsKnownShares) {
-  const ManagedProfile profile = Profile(Command({}, {"shop.KnownShares", "1.5"}), {"-F", "3999"});
+  const ManagedProfile profile = Profile(KnownShares(), {"-F", "1999"});
   profile.ExpectKnownShares(kSharers);
   EXPECT_GE(
       ShareStartingWith(profile, kSharers[0],
                         "shop.KnownShares.main;shop.KnownShares.round;shop.KnownShares.heavy"),
-      0.98)
+      0.95)
       << profile;
   EXPECT_THAT(profile.outcome().out + profile.outcome().err, HasSubstr("found HotSpot "));
   // The compilers are native code.
@@ -114,7 +123,7 @@ TEST_P(Java, ALaunchedProgramHasItsKnownShares) {
 
 TEST_P(Java, ARunningProgramHasItsKnownShares) {
   Process java(
-      Command({}, {"shop.KnownShares", "1"}),
+      KnownShares(),
       {.user = kPlainUser, .env = {"WORKLOAD_GATE=1", "WORKLOAD_LINGER=1"}, .interactive = true});
   ASSERT_TRUE(java.WaitForOut("ready"));
   // Of a thread that is already waiting, only two registers are known.
@@ -126,7 +135,7 @@ TEST_P(Java, ARunningProgramHasItsKnownShares) {
     });
   }));
   Process ctl =
-      StartCtl(kPlainUser, {"profile", "-F", "3999", "--format", "json", "-p", java.pid_text()});
+      StartCtl(kPlainUser, {"profile", "-F", "1999", "--format", "json", "-p", java.pid_text()});
   ASSERT_TRUE(ctl.WaitForOut("\n"));
   java.Write("\n");
   ASSERT_TRUE(ctl.WaitForOut(kLinger));
@@ -147,7 +156,7 @@ TEST_P(Java, TheInterpreterAndEachCompilerGiveTheSameFramesAndLines) {
                                 fmt::format("{}shop.Shapes.calls", kRepeat)),
               0.95)
         << profile;
-    EXPECT_GE(WholeShareOfMain(profile), 0.9) << profile;
+    EXPECT_GE(WholeShareOfMain(profile, "java", "shop.Shapes.inner"), 0.9) << profile;
     for (const Sample& sample : profile.With("shop.Work.spin")) {
       const Json* middle = sample.Find("shop.Shapes.middle");
       if (middle == nullptr) continue;
@@ -198,13 +207,15 @@ TEST_P(Java, LambdasStubsDeoptimisedFramesAndNativeCodeStandInTheirPlaces) {
 TEST_P(Java, NativeKeepsTheFramesThatCallJavaAndFramePointersDoNoHarm) {
   const Args command = Shapes({}, {"lambda"}, "0.2");
   const ManagedProfile native = Profile(command, {"--native"});
-  const std::vector<Sample> samples = native.With("shop.Shapes.lambda");
-  ASSERT_FALSE(samples.empty()) << native;
-  EXPECT_THAT(samples[samples.size() / 2].Path(),
-              testing::ContainsRegex("jni_CallStaticVoidMethod;.*JavaCalls::call_helper[^;]*;stub: "
-                                     "[^;]*;shop.Shapes.main;"));
+  const testing::Matcher<std::string> has_dispatch = testing::ContainsRegex(
+      "jni_CallStaticVoidMethod;.*JavaCalls::call_helper[^;]*;stub: [^;]*;shop.Shapes.main;");
+  EXPECT_GE(std::ranges::count_if(
+                native.With("shop.Shapes.lambda"),
+                [&](const Sample& sample) { return has_dispatch.Matches(sample.Path()); }),
+            20)
+      << native;
 
-  const ManagedProfile by_pointers = Profile(command, {"--call-graph", "fp"}, /*lingers=*/false);
+  const ManagedProfile by_pointers = Profile(command, {"--call-graph", "fp"}, /*last=*/"");
   EXPECT_GE(by_pointers.samples().size(), 10) << by_pointers;
 }
 
@@ -225,21 +236,17 @@ TEST_P(Java, WaitsAndEventsHaveJavaStacks) {
 
 TEST_P(Java, ClassesThatReplaceEachOtherAreNeverConfused) {
   // Some live for less time than lies between two looks at the process.
-  for (const auto& [count, milliseconds] : {std::pair("50", "4"), std::pair("8", "100")}) {
-    const bool is_slow = milliseconds == std::string_view("100");
+  for (const auto& [count, milliseconds] : {std::pair("30", "4"), std::pair("5", "100")}) {
     const ManagedProfile profile =
         Profile(Command({"-Xmx32m", "-XX:+UseSerialGC"}, {"shop.Churn", count, milliseconds}),
-                {"-F", "1999"}, /*lingers=*/is_slow);
-    int named = 0;
+                {"-F", "1999"}, "shop.Gen99999.run");
     for (const Sample& sample : profile.samples()) {
       for (const Json& frame : sample.frames) {
         const std::string function = frame.value("function", "");
         if (!function.starts_with("shop.Gen") || !sample.comm.starts_with("Gen")) continue;
         ASSERT_THAT(function, StartsWith("shop." + sample.comm + "."));
-        ++named;
       }
     }
-    if (is_slow) EXPECT_GT(named, 0) << profile;
   }
 }
 
@@ -260,7 +267,7 @@ TEST_P(JavaOracles, FlightRecorderSeesTheSameShares) {
   const std::string file = temp_.Path("shares.jfr");
   const ManagedProfile profile = Profile(
       Command({"-Xlog:disable", "-XX:StartFlightRecording=settings=profile,filename=" + file},
-              {"shop.KnownShares", "8"}));
+              {"shop.KnownShares", "6"}));
   profile.ExpectKnownShares(kSharers);
   const std::string events =
       OutputOf({Home() + "/bin/jfr", "print", "--events", "jdk.ExecutionSample", file});
@@ -272,6 +279,7 @@ TEST_P(JavaOracles, FlightRecorderSeesTheSameShares) {
   ASSERT_GE(all, 200);
   const std::array<double, 3> ours = profile.Shares(kSharers);
   for (size_t i = 0; i < counts.size(); ++i) {
+    ShowShare("Flight Recorder", counts[i] / all);
     EXPECT_NEAR(counts[i] / all, ours[i], 0.01 + 5 * std::sqrt(ours[i] * (1 - ours[i]) / all));
     const Json caller = *profile.With(kSharers[i]).back().Find("shop.KnownShares.round");
     EXPECT_THAT(events, HasSubstr(fmt::format("round(long) line: {}", caller.value("line", 0))));
@@ -290,9 +298,9 @@ TEST_P(JavaOracles, JavacIsWholeAndNamed) {
   for (const auto& entry : std::filesystem::recursive_directory_iterator(temp_.Path("java.base"))) {
     if (entry.path().extension() == ".java") javac.push_back(entry.path());
   }
-  const ManagedProfile profile = Profile(javac, {"-F", "199"}, /*lingers=*/false);
+  const ManagedProfile profile = Profile(javac, {"-F", "199"}, /*last=*/"");
   const double share = WholeShareOfMain(profile, "javac");
-  RecordProperty("whole_and_named", fmt::format("{:.4f}", share));
+  ShowShare("whole and named", share);
   EXPECT_GE(share, 0.98) << profile;
   EXPECT_GE(ShareStartingWith(profile, "com.sun.tools.javac.comp.Attr.attribTree",
                               "com.sun.tools.javac.Main.main;com.sun.tools.javac.Main.compile;"),

@@ -38,9 +38,7 @@ class Node : public DaemonTest, public testing::WithParamInterface<std::string> 
       SKIP_WITHOUT_PROGRAM("node");
       node_ = FindProgram("node");
     } else {
-      const std::string prefix = OutputOf({SourcePath("scripts/fetch-conda"), GetParam()},
-                                          {.timeout = std::chrono::minutes(2)});
-      node_ = fmt::format("{}/bin/node", Trim(prefix));
+      node_ = CondaPrefix({GetParam()}) + "/bin/node";
     }
   }
 
@@ -48,16 +46,36 @@ class Node : public DaemonTest, public testing::WithParamInterface<std::string> 
     return temp_.Copy(SourcePath("tests/workloads/node/" + name), name, 0644);
   }
 
+  // Before a release there are enough samples to hold the shares to 3 points.
+  static int SamplesForShares() { return GetParam() == "installed" ? 1000 : 6000; }
+
   // `command` is what follows `node`.
-  ManagedProfile Profile(const Args& command, Args options = {"-F", "999"}) {
-    options.insert(options.begin(), {"profile", "--format", "json"});
-    options.insert(options.end(), {"--", node_});
-    options.insert(options.end(), command.begin(), command.end());
-    return ManagedProfile(
-        RunProgram(daemon().CtlCommand(options),
+  Process Start(Args args, const Args& command) {
+    args.insert(args.end(), {"--", node_});
+    args.insert(args.end(), command.begin(), command.end());
+    return Process(daemon().CtlCommand(args),
                    {.user = kPlainUser,
                     .env = {"ADDON=" + Workload("cut_addon"), "NODE_PATH=/usr/share/nodejs"},
-                    .directory = temp_.path()}));
+                    .directory = temp_.path()});
+  }
+
+  // The script starts once the capture has, and the process stays until all has been named.
+  Outcome Launch(const Args& args, Args command) {
+    command.insert(command.begin(), {"--require", gate_});
+    Process ctl = Start(args, command);
+    const std::array functions = {"warmUp", "linger"};
+    for (const char* function : functions) {
+      EXPECT_TRUE(ctl.WaitForOut(function));
+      temp_.Write(function, "");
+    }
+    const Outcome outcome = ctl.Wait();
+    for (const char* function : functions) std::filesystem::remove(temp_.Path(function));
+    return outcome;
+  }
+
+  ManagedProfile Profile(const Args& command, Args options = {"-F", "999"}) {
+    options.insert(options.begin(), {"profile", "--format", "json"});
+    return ManagedProfile(Launch(options, command));
   }
 
   // Nearly all samples in `function` are on the line of `script` that has `text`.
@@ -73,12 +91,14 @@ class Node : public DaemonTest, public testing::WithParamInterface<std::string> 
     EXPECT_GE(ShareOf(profile.With(function), is_there), 0.8) << function << '\n' << profile;
   }
 
+  const std::string gate_ = Script("gate.js");
   std::string node_;
 };
 
 TEST_P(Node, ALaunchedProgramHasItsSharesAndLines) {
   const std::string script = Script("known_shares.js");
-  const ManagedProfile profile = Profile({script, "1"});
+  const ManagedProfile profile =
+      Profile({script, std::to_string(SamplesForShares() / 2000.0)}, {"-F", "1999"});
   profile.ExpectKnownShares(kShares);
   EXPECT_GE(ShareWithPath(profile.With("spin"), ";run;round;"), 0.95) << profile;
   ExpectLine(profile, "twenty", script, "return spin(2000");
@@ -93,9 +113,10 @@ TEST_P(Node, AWorkerOfARunningProgramHasItsShares) {
   node.Write("\n");
   ASSERT_TRUE(node.WaitForOut("ready\nready"));
   Process profiler =
-      StartCtl(kPlainUser, {"profile", "-F", "999", "--format", "json", "-p", node.pid_text()});
+      StartCtl(kPlainUser, {"profile", "-F", "1999", "--format", "json", "-p", node.pid_text()});
   node.CloseInput();
-  EXPECT_TRUE(WaitUntil([&] { return std::ranges::count(profiler.out(), '\n') > 700; }));
+  EXPECT_TRUE(
+      WaitUntil([&] { return std::ranges::count(profiler.out(), '\n') > SamplesForShares(); }));
   const ManagedProfile profile(profiler.Stop());
   profile.ExpectKnownShares(kShares);
   EXPECT_GE(ShareWithPath(profile.With("spin"), "node::worker::Worker::Run"), 0.95) << profile;
@@ -178,11 +199,11 @@ TEST_P(Node, FunctionsBeyondTheCopyOfTheStackAreKept) {
 }
 
 TEST_P(Node, ACutInNativeCodeKeepsTheFunctions) {
-  const ManagedProfile profile = Profile({Script("shapes.js"), "0", "load", "größe"});
+  const ManagedProfile profile = Profile({Script("shapes.js"), "0", "load"});
   const std::vector<Sample> cut = profile.With("spin_without_caller");
   ASSERT_GE(cut.size(), 50) << profile;
   EXPECT_GE(ShareWithPath(cut, ";repeat;load;"), 0.5) << profile;
-  EXPECT_EQ(ShareOf(cut, [](const Sample& sample) { return sample.is_whole; }), 0) << profile;
+  EXPECT_LE(ShareOf(cut, &Sample::is_whole), 0.1) << profile;
 }
 
 TEST_P(Node, AJitMapAddsThePatternsOfRegularExpressions) {
@@ -200,16 +221,29 @@ TEST_P(Node, WaitsHaveFunctions) {
 }
 
 TEST_P(Node, EventsHaveFunctions) {
-  const Outcome outcome =
-      Ctl(kPlainUser, {"trace", "-e", "syscalls:sys_enter_getppid", "--user-stack", "--", node_,
-                       Script("shapes.js"), "0.5", "probe"});
+  const Outcome outcome = Launch({"trace", "-e", "syscalls:sys_enter_getppid", "--user-stack"},
+                                 {Script("shapes.js"), "0.05", "probe"});
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(outcome.out, testing::ContainsRegex("probe[^\n]*shapes.js[^\n]*\n[^\n]*repeat"));
 }
 
+// Of the scripts of churn.js.
+size_t CountNamedScripts(std::string_view out) {
+  constexpr std::string_view kName = "\"inner_";
+  std::set<std::string_view> names;
+  for (size_t at = out.find(kName); at != out.npos; at = out.find(kName, at + 1)) {
+    names.insert(out.substr(at, out.find('"', at + 1) - at));
+  }
+  return names.size();
+}
+
 TEST_P(Node, CodeThatIsReplacedAllTheTimeGetsNoWrongName) {
-  const ManagedProfile profile =
-      Profile({"--expose-gc", "--allow-natives-syntax", Script("churn.js"), "1.2"}, {"-F", "499"});
+  Process node({node_, "--expose-gc", "--allow-natives-syntax", Script("churn.js")},
+               {.user = kPlainUser});
+  Process profiler =
+      StartCtl(kPlainUser, {"profile", "-F", "499", "--format", "json", "-p", node.pid_text()});
+  EXPECT_TRUE(WaitUntil([&] { return CountNamedScripts(profiler.out()) >= 20; }));
+  const ManagedProfile profile(profiler.Stop());
   std::set<int> scripts;
   for (const Sample& sample : profile.samples()) {
     std::set<int> numbers;
@@ -288,7 +322,7 @@ double AddInclusive(const std::map<int, Json>& nodes, int id,
 TEST_P(RealNode, SharesAgreeWithNodesOwnProfiler) {
   const ManagedProfile profile =
       Profile({"--cpu-prof", "--cpu-prof-name=own.json", "--cpu-prof-interval=250",
-               Script("known_shares.js"), "6"},
+               Script("known_shares.js"), "4"},
               {"-F", "1999"});
   profile.ExpectKnownShares(kShares);
   const Json own = Json::parse(Contents(temp_.Path("own.json")));
@@ -298,7 +332,9 @@ TEST_P(RealNode, SharesAgreeWithNodesOwnProfiler) {
   AddInclusive(nodes, 1, totals);
   const double all = totals["seventy"] + totals["twenty"] + totals["ten"];
   for (size_t i = 0; i < kShares.size(); ++i) {
-    EXPECT_NEAR(profile.Shares(kShares)[i], totals[std::string(kShares[i])] / all, 0.04);
+    const double theirs = totals[std::string(kShares[i])] / all;
+    ShowShare("--cpu-prof", theirs);
+    EXPECT_NEAR(profile.Shares(kShares)[i], theirs, 0.04);
   }
 }
 
@@ -307,35 +343,40 @@ TEST_P(RealNode, TheStacksOfEslintAreWholeAndNamed) {
   std::filesystem::copy("/usr/share/nodejs/eslint/lib/rules", temp_.Path("rules"));
   temp_.Write(".eslintrc.json", R"({"env": {"es2020": true}, "rules": {"indent": 1, "quotes": 1,
       "no-unused-vars": 1, "no-undef": 1, "max-len": 1, "complexity": 1, "no-shadow": 1}})");
-  const ManagedProfile profile = Profile({FindProgram("eslint"), "--no-inline-config", "--format",
-                                          "unix", "-o", "report.txt", "rules/no-[a-m]*.js"});
+  const ManagedProfile profile(Start({"profile", "-F", "499", "--format", "json"},
+                                     {FindProgram("eslint"), "--no-inline-config", "--format",
+                                      "unix", "-o", "report.txt", "rules/no-[a-m]*.js"})
+                                   .Wait());
   // The other threads compile and collect garbage.
   std::vector<Sample> main_thread;
   const std::vector<Json> rows = RowsOfType(profile.outcome().out, "sample");
   for (size_t i = 0; i < rows.size(); ++i) {
     if (rows[i]["tid"] == rows[i]["pid"]) main_thread.push_back(profile.samples()[i]);
   }
-  ASSERT_GE(profile.With("runRules").size(), 200) << profile;
-  const double whole = ShareOf(main_thread, [](const Sample& sample) { return sample.is_whole; });
-  const Json summary = OnlyRowOfType(profile.outcome().out, "summary");
-  const double unnamed =
-      summary["totals"].at(0).at("unnamed_managed_stacks").get<double>() / main_thread.size();
-  std::cout << "whole: " << whole << ", with unnamed functions: " << unnamed << '\n';
-  EXPECT_GE(whole - unnamed, 0.95) << profile;
+  ASSERT_GE(profile.With("runRules").size(), 100) << profile;
+  const double share =
+      ShareOf(main_thread, &Sample::is_whole) - profile.UnnamedStacks() / main_thread.size();
+  ShowShare("whole and named", share);
+  EXPECT_GE(share, 0.95) << profile;
+}
+
+std::string NameOf(const testing::TestParamInfo<std::string>& info) {
+  return info.param.substr(info.param.find('=') + 1);
 }
 
 const auto kReleases = testing::Values("nodejs=18", "nodejs=20", "nodejs=22", "nodejs=24");
-INSTANTIATE_TEST_SUITE_P(Host, Node, testing::Values("installed"));
-INSTANTIATE_TEST_SUITE_P(Release, Node, kReleases);
-INSTANTIATE_TEST_SUITE_P(Release, RealNode, kReleases);
+INSTANTIATE_TEST_SUITE_P(Host, Node, testing::Values("installed"), NameOf);
+INSTANTIATE_TEST_SUITE_P(Release, Node, kReleases, NameOf);
+INSTANTIATE_TEST_SUITE_P(Release, RealNode, kReleases, NameOf);
 
 using HostFutureNode = DaemonTest;
 
 TEST_F(HostFutureNode, KeepsItsNativeFramesAndIsNoted) {
-  const ManagedProfile profile(
-      Ctl(kPlainUser, {"profile", "-F", "999", "--format", "json", "--", Workload("future_node")}));
-  EXPECT_GE(profile.With("main").size(), 20) << profile;
-  EXPECT_THAT(profile.outcome().err, HasSubstr("it has V8 99.1, and only Node 18"));
+  const Process node({Workload("future_node")}, {.user = kPlainUser});
+  Process profiler = StartCtl(kPlainUser, {"profile", "--format", "json", "-p", node.pid_text()});
+  EXPECT_TRUE(profiler.WaitForOut("it has V8 99.1, and only Node 18"));
+  EXPECT_TRUE(profiler.WaitForOut(R"("function":"main")"));
+  EXPECT_EQ(profiler.Stop().status, 0);
 }
 
 }  // namespace

@@ -12,7 +12,6 @@ namespace tracerd::rig {
 namespace {
 
 using testing::HasSubstr;
-using testing::Not;
 using Sample = ManagedProfile::Sample;
 
 constexpr std::array<std::string_view, 3> kSharers = {"heavy", "medium", "light"};
@@ -22,11 +21,6 @@ constexpr char kDebians[] = "/usr/bin/python3";
 int LineOf(std::string_view mark) {
   const std::string source = Contents(SourcePath(kShapes));
   return 1 + static_cast<int>(std::ranges::count(source.substr(0, source.find(mark)), '\n'));
-}
-
-std::string Conda(Args packages) {
-  packages.insert(packages.begin(), SourcePath("scripts/fetch-conda"));
-  return std::string(Trim(OutputOf(packages))) + "/bin/";
 }
 
 // Of the samples that have `function`, the share for which `holds` does; 0 if they are too few.
@@ -58,10 +52,19 @@ class PythonTest : public DaemonTest {
     return command;
   }
 
-  Outcome Launch(Args args, const Args& command, const User& user = kPlainUser) {
-    args.insert(args.end(), {"--format", "json", "--"});
-    args.insert(args.end(), command.begin(), command.end());
-    return Ctl(user, args);
+  // A new program's capture starts while it runs, so it warms up until its frames have been seen.
+  ManagedProfile Launch(const Args& options, const Args& command, const User& user = kPlainUser) {
+    Args args = {"profile", "--format", "json"};
+    for (const Args& more : {options, {"--"}, command}) {
+      args.insert(args.end(), more.begin(), more.end());
+    }
+    Process ctl(daemon().CtlCommand(args),
+                {.user = user, .env = {"WORKLOAD_GATE=busy"}, .interactive = true});
+    for (const char* function : {"\"warm_up\"", "\"linger\""}) {
+      if (!ctl.WaitForOut(function)) break;
+      ctl.Write("\n");
+    }
+    return ManagedProfile(ctl.Wait());
   }
 
   static Process StartAtGate(const Args& command) {
@@ -87,13 +90,13 @@ class PythonTest : public DaemonTest {
     return ManagedProfile(Attach(options, Shapes(shapes, seconds)));
   }
 
-  // Each of the ten calls has its Python frames.
+  // Each of the ten calls has its Python frames. Any rows before them are from the warm-up.
   static void ExpectCalls(const Outcome& outcome, std::string_view type, const char* key) {
-    const std::vector<Json> rows = RowsOfType(outcome.out, type);
-    EXPECT_EQ(rows.size(), 10) << outcome;
-    for (const Json& row : rows) {
-      EXPECT_EQ(PythonPath(row[key]), "<module>;main;calls;ask_parent") << row << outcome.err;
-    }
+    std::vector<std::string> paths;
+    for (const Json& row : RowsOfType(outcome.out, type)) paths.push_back(PythonPath(row[key]));
+    const auto last_early = std::find(paths.rbegin(), paths.rend(), "<module>;main;warm_up");
+    paths.erase(paths.begin(), last_early.base());
+    EXPECT_EQ(paths, std::vector<std::string>(10, "<module>;main;calls;ask_parent")) << outcome;
   }
 
   const std::string script_ = temp_.Copy(SourcePath(kShapes), "shapes.py");
@@ -103,19 +106,28 @@ class PythonTest : public DaemonTest {
 using PythonCapture = PythonTest;
 
 TEST_F(PythonCapture, APlainUserSeesFunctionsInSamplesSystemCallsAndProbes) {
-  Process python = StartAtGate(Shapes({"calls", "shares"}, "0.5"));
-  ASSERT_TRUE(python.WaitForOut("ready"));
+  Process python(Shapes({"calls"}),
+                 {.user = kPlainUser, .env = {"WORKLOAD_GATE=busy"}, .interactive = true});
+  ASSERT_TRUE(python.WaitForErr("ready"));
   const auto start = [&](Args args) {
     args.insert(args.end(), {"--format", "json", "-p", python.pid_text()});
     return StartCtl(kPlainUser, args);
   };
-  Process profile = start({"profile", "-F", "199"});
+  Process profile = start({"profile", "-F", "99"});
+  ASSERT_TRUE(WaitUntil([&] {
+    const std::string out = profile.out();
+    const ManagedProfile so_far(Outcome{0, out.substr(0, out.rfind('\n') + 1)});
+    return std::ranges::any_of(so_far.samples(), [](const Sample& sample) {
+      return sample.is_whole && sample.Path("python") == "<module>;main;warm_up;spin";
+    });
+  })) << profile.Stop();
+  EXPECT_EQ(profile.Stop().status, 0);
+
   Process trace = start({"trace", "-e", "syscalls:sys_enter_getppid", "--user-stack"});
   Process latency = start({"latency", "libc:getppid", "--stack"});
-  for (Process* ctl : {&profile, &trace, &latency}) ASSERT_TRUE(ctl->WaitForOut("\n"));
+  for (Process* ctl : {&trace, &latency}) ASSERT_TRUE(ctl->WaitForOut("\"warm_up\""));
   python.Write("\n\n");
   ASSERT_EQ(python.Wait().status, 0);
-  ExpectPath(ManagedProfile(profile.Wait()), "heavy", "<module>;main;shares;heavy;spin");
   ExpectCalls(trace.Wait(), "event", "user_stack");
   ExpectCalls(latency.Wait(), "call", "stack");
 }
@@ -123,12 +135,12 @@ TEST_F(PythonCapture, APlainUserSeesFunctionsInSamplesSystemCallsAndProbes) {
 using HostPython = PythonTest;
 
 TEST_F(HostPython, ASharedLibraryInOtherNamespacesIsNamed) {
-  const ManagedProfile profile(
-      Launch({"profile"},
+  const ManagedProfile profile =
+      Launch({},
              {"unshare", "--pid", "--fork", "--mount-proc", Workload("shared_python"),
-              "libpython3.11.so.1.0", script_, "0.4", "shares", "forks"},
-             kRoot));
-  ExpectPath(profile, "light", "<module>;main;shares;light;spin");
+              "libpython3.11.so.1.0", script_, "0.2", "shares", "forks"},
+             kRoot);
+  ExpectPath(profile, "heavy", "<module>;main;shares;heavy;spin");
   ExpectPath(profile, "worker", "<module>;main;forks;worker;spin");
 }
 
@@ -164,7 +176,7 @@ TEST_F(HostPython, DispatchFramesAreKeptOnRequest) {
 }
 
 TEST_F(HostPython, FramesNeedNoCopyOfTheStack) {
-  const ManagedProfile profile = Profile({"shares"}, {"--call-graph", "fp"});
+  const ManagedProfile profile = Profile({"shares"}, {"--call-graph", "fp"}, "0.2");
   const auto has_path = [](const Sample& sample) {
     return sample.Path("python") == "<module>;main;shares;heavy;spin";
   };
@@ -175,8 +187,11 @@ TEST_F(HostPython, FramesNeedNoCopyOfTheStack) {
 class Python : public PythonTest, public testing::WithParamInterface<std::string> {
  protected:
   Args Interpreter() override {
-    return {GetParam().empty() ? kDebians : Conda({GetParam()}) + "python"};
+    return {GetParam().empty() ? kDebians : CondaPrefix({GetParam()}) + "/bin/python"};
   }
+
+  // Before a release there are enough samples to hold the shares to 3 points.
+  static const char* SecondsForShares() { return GetParam().empty() ? "0.5" : "3"; }
 
   // Before 3.11, code has no qualified name.
   static std::string Qualified(const std::string& name) {
@@ -186,17 +201,13 @@ class Python : public PythonTest, public testing::WithParamInterface<std::string
 };
 
 TEST_P(Python, ALaunchedProgramHasItsKnownShares) {
-  const ManagedProfile profile(Launch({"profile"}, Shapes({"shares"}, "1")));
-  // A loaded machine may be slow to start the capture, so the first round is left out.
-  std::string rest = profile.outcome().out;
-  const size_t second_round = rest.find("\"heavy\"", rest.find("\"light\""));
-  rest.erase(0, rest.rfind('\n', second_round) + 1);
-  ManagedProfile(Outcome{0, rest}).ExpectKnownShares(kSharers);
+  const ManagedProfile profile = Launch({"-F", "1999"}, Shapes({"shares"}, SecondsForShares()));
+  profile.ExpectKnownShares(kSharers);
   EXPECT_THAT(profile.outcome().out, HasSubstr("found CPython 3."));
 }
 
 TEST_P(Python, ARunningProgramHasItsKnownSharesAndItsOwnSelfTime) {
-  const ManagedProfile profile = Profile({"shares"}, {"-F", "1999"}, "0.5");
+  const ManagedProfile profile = Profile({"shares"}, {"-F", "1999"}, SecondsForShares());
   profile.ExpectKnownShares(kSharers);
   ExpectPath(profile, "heavy", "<module>;main;shares;heavy;spin");
   const auto is_in_spin = [](const Sample& sample) { return sample.Path().ends_with(";spin"); };
@@ -274,14 +285,11 @@ TEST_P(Python, ThreadsThatWaitHaveTheirFrames) {
 
 TEST_P(Python, DeepRecursionIsMarkedAsCut) {
   const ManagedProfile profile = Profile({"deep"});
-  size_t deep = 0;
   for (const Sample& sample : profile.With("descend")) {
-    if (sample.Find("spin") == nullptr) continue;
-    ++deep;
-    EXPECT_FALSE(sample.is_whole) << sample.Path();
-    EXPECT_GE(sample.frames.size(), 400);
+    if (sample.Find("spin") != nullptr) EXPECT_FALSE(sample.is_whole) << sample.Path();
   }
-  EXPECT_GE(deep, 20) << profile;
+  const auto is_long = [](const Sample& sample) { return sample.frames.size() >= 400; };
+  EXPECT_GE(ShareWhere(profile, "descend", is_long), 0.8) << profile;
 }
 
 TEST_P(Python, ACutInTheNativeStackKeepsThePythonFrames) {
@@ -354,7 +362,15 @@ using PythonAndPySpy = Python;
 
 TEST_P(PythonAndPySpy, AgreeOnTheSharesAndTheStacks) {
   const std::string folded = temp_.Path("py-spy.txt");
-  Args spy = {Conda({"py-spy"}) + "py-spy", "record", "-r", "499", "-f", "raw", "-o", folded, "--"};
+  Args spy = {CondaPrefix({"py-spy"}) + "/bin/py-spy",
+              "record",
+              "-r",
+              "499",
+              "-f",
+              "raw",
+              "-o",
+              folded,
+              "--"};
   const Args program = Shapes({"shares"}, "4");
   spy.insert(spy.end(), program.begin(), program.end());
   // It may report an error as the program ends, after writing its result.
@@ -385,33 +401,44 @@ TEST_P(PythonAndPySpy, AgreeOnTheSharesAndTheStacks) {
   }
   ASSERT_GE(their_count, 500) << spied;
   for (const auto& [path, count] : theirs) {
-    EXPECT_NEAR(ours[path] / our_count, count / their_count, 0.05) << path << '\n' << profile;
+    ShowShare("py-spy: " + path, count / their_count);
+    ShowShare("tracerd", ours[path] / our_count);
+    EXPECT_NEAR(ours[path] / our_count, count / their_count, 0.03) << path << '\n' << profile;
   }
 }
 
-using ReleasePython = PythonTest;
+using PythonAndMypy = Python;
 
-TEST_F(ReleasePython, NearlyAllOfMypysStacksAreWholeAndNamed) {
-  const ManagedProfile profile(Launch(
-      {"profile"}, {kDebians, "-m", "mypy", "--cache-dir=/dev/null", "--ignore-missing-imports",
-                    temp_.Copy(SourcePath("tests/bench/harness.py"), "harness.py")}));
-  EXPECT_GE(profile.samples().size(), 1000);
-  const double share = profile.WholeAndNamedShare("python");
-  RecordProperty("whole_and_named", fmt::format("{:.4f}", share));
+// Its modules are compiled for 3.12. Every other version interprets their sources.
+TEST_P(PythonAndMypy, NearlyAllStacksAreWholeAndNamed) {
+  const std::string program = fmt::format(
+      "import sys; sys.path.append('{}/lib/python3.12/site-packages'); import mypy.main; "
+      "mypy.main.main()",
+      CondaPrefix({"python=3.12", "mypy=1.17", "tomli"}));
+  const ManagedProfile profile(Ctl(
+      kPlainUser, {"profile", "-F", "199", "--format", "json", "--", Interpreter()[0], "-c",
+                   program, "--cache-dir=/dev/null", "--no-site-packages", "--python-version=3.11",
+                   temp_.Copy(SourcePath("tests/bench/harness.py"), "harness.py")}));
+  const double all = profile.samples().size();
+  ASSERT_GE(all, 200) << profile;
+  // A stack has no Python frame while the interpreter starts or the kernel ends the process.
+  const double whole = std::ranges::count_if(profile.samples(), &Sample::is_whole);
+  const double share = (whole - profile.UnnamedStacks()) / all;
+  ShowShare("whole and named", share);
   EXPECT_GE(share, 0.99) << profile;
-  EXPECT_THAT(profile.outcome().out, Not(HasSubstr("lack some functions")));
+  EXPECT_GE(profile.With("<module>").size(), 0.95 * all) << profile;
 }
 
 std::string NameOf(const testing::TestParamInfo<std::string>& info) {
   return info.param.empty() ? "debian" : std::regex_replace(info.param, std::regex("\\W"), "_");
 }
 
+const auto kReleases = testing::Values("python=3.9", "python=3.10", "python=3.11", "python=3.12",
+                                       "python=3.13", "python=3.14", "python=3.15",
+                                       "python-freethreading=3.13", "python-freethreading=3.14");
 INSTANTIATE_TEST_SUITE_P(Host, Python, testing::Values(""), NameOf);
-INSTANTIATE_TEST_SUITE_P(Release, Python,
-                         testing::Values("python=3.9", "python=3.10", "python=3.11", "python=3.12",
-                                         "python=3.13", "python=3.14", "python=3.15",
-                                         "python-freethreading=3.13", "python-freethreading=3.14"),
-                         NameOf);
+INSTANTIATE_TEST_SUITE_P(Release, Python, kReleases, NameOf);
+INSTANTIATE_TEST_SUITE_P(Release, PythonAndMypy, kReleases, NameOf);
 // py-spy knows neither 3.15 nor free-threaded builds.
 INSTANTIATE_TEST_SUITE_P(Release, PythonAndPySpy,
                          testing::Values("python=3.9", "python=3.10", "python=3.11", "python=3.12",

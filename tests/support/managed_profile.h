@@ -4,11 +4,24 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <iostream>
 #include <map>
 
+#include "lib/base/text.h"
 #include "tests/rig/rig.h"
 
 namespace tracerd::rig {
+
+// The folder in which these packages of conda-forge are installed.
+inline std::string CondaPrefix(Args packages) {
+  packages.insert(packages.begin(), SourcePath("scripts/fetch-conda"));
+  return std::string(Trim(OutputOf(packages, {.timeout = std::chrono::seconds(150)})));
+}
+
+// Shows a figure that a reader of the log would want even if the test passes.
+inline void ShowShare(std::string_view what, double share) {
+  std::cout << fmt::format("{}: {:.2f}%\n", what, 100 * share);
+}
 
 class ManagedProfile {
  public:
@@ -81,21 +94,14 @@ class ManagedProfile {
     const std::array<double, 3> shares = Shares(functions);
     for (size_t i = 0; i < kKnown.size(); ++i) {
       const double room = std::max(0.03, 5 * std::sqrt(kKnown[i] * (1 - kKnown[i]) / count));
+      ShowShare(functions[i], shares[i]);
       EXPECT_NEAR(shares[i], kKnown[i], room) << functions[i] << '\n' << *this;
     }
   }
 
-  // The share of the samples whose stacks are whole, have a frame of `runtime`, and have no
-  // generated code without a name. With `comm`, only that thread's samples count.
-  double WholeAndNamedShare(std::string_view runtime, std::string_view comm = "") const {
-    double all = 0;
-    double good = 0;
-    for (const Sample& sample : samples_) {
-      if (!comm.empty() && sample.comm != comm) continue;
-      ++all;
-      good += sample.is_whole && !sample.Path(runtime).empty() && !sample.HasUnnamedJitCode();
-    }
-    return good / std::max(all, 1.0);
+  // Of the stacks of managed processes, how many lack a function.
+  double UnnamedStacks() const {
+    return OnlyRowOfType(outcome_.out, "summary")["totals"].at(0).at("unnamed_managed_stacks");
   }
 
   // The commonest stacks, and the notes.

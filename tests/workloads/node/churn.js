@@ -1,4 +1,4 @@
-// usage: node --expose-gc --allow-natives-syntax churn.js CPU_SECONDS
+// usage: node --expose-gc --allow-natives-syntax churn.js
 // Compiles, runs and frees functions of one size, so that they take each other's addresses. Script
 // N is gen_N.js, in which outer_N calls inner_N. Its caller is caller_K, where K is N modulo 7.
 'use strict';
@@ -22,8 +22,7 @@ function runScript(n) {
   callers[n % 7](outer, n % 2 ? 3e6 : 3e5);
 }
 
-const used = () => process.cpuUsage().user + process.cpuUsage().system;
-for (let n = 10000; used() < Number(process.argv[2]) * 1e6; n++) {
+for (let n = 10000; ; n++) {
   runScript(n);
   if (n % 3 === 0) global.gc();
 }

@@ -2,6 +2,7 @@
 
 Spends about SECONDS of CPU time in each shape of stack. With WORKLOAD_GATE set, it first prints
 "ready" and waits for a line of input, and at its end runs `linger` until a second line comes.
+WORKLOAD_GATE=busy does the same, but runs `warm_up` while it waits for the first line.
 """
 
 import ctypes
@@ -216,18 +217,26 @@ def wait_at_gate() -> None:
     os.read(0, 1)  # at the gate
 
 
+def warm_up() -> None:
+    print("ready", file=sys.stderr, flush=True)
+    while not select.select([0], [], [], 0.005)[0]:
+        spin(0.005)
+        os.getppid()
+    os.read(0, 1)
+
+
 def linger() -> None:
     while not select.select([0], [], [], 0.005)[0]:
         spin(0.005)
 
 
 def main() -> None:
-    gated = "WORKLOAD_GATE" in os.environ
-    if gated:
-        wait_at_gate()
+    gate = os.environ.get("WORKLOAD_GATE")
+    if gate:
+        (warm_up if gate == "busy" else wait_at_gate)()
     for shape in sys.argv[2:]:
         globals()[shape]()
-    if gated:
+    if gate:
         linger()
 
 

@@ -5,7 +5,7 @@ import java.nio.charset.StandardCharsets;
 /**
  * usage: Churn COUNT MILLISECONDS. Loads that many classes, which differ only in their names, and
  * runs each in a thread of the same name. Each is unloaded before the next is loaded, which so gets
- * the same addresses.
+ * the same addresses. To linger, it runs one more, Gen99999, which stays.
  *
  * <p>With 0 milliseconds it keeps all the classes, and then spins until it is killed.
  */
@@ -15,8 +15,8 @@ public final class Churn extends ClassLoader {
     return loader.defineClass(null, bytes, 0, bytes.length);
   }
 
-  static void runOne(String template, String name, long nanoseconds) throws Exception {
-    Class<?> type = load(new Churn(), template, name);
+  static void runOne(Class<?> type, long nanoseconds) throws Exception {
+    String name = type.getSimpleName();
     Thread thread =
         new Thread((Runnable) type.getConstructor(long.class).newInstance(nanoseconds), name);
     thread.start();
@@ -33,11 +33,12 @@ public final class Churn extends ClassLoader {
       if (nanoseconds == 0) {
         load(keeper, template, name);
       } else {
-        runOne(template, name, nanoseconds);
+        runOne(load(new Churn(), template, name), nanoseconds);
         System.gc();
       }
     }
-    Work.linger();
+    Class<?> last = load(keeper, template, "Gen99999");
+    while (Work.lingers()) runOne(last, 10_000_000);
     if (nanoseconds != 0) return;
     System.out.println("ready");
     while (keeper != null) Work.sink += Work.spin(1_000_000);

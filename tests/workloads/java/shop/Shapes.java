@@ -9,8 +9,8 @@ public final class Shapes {
   }
 
   static final Item[] ITEMS = {v -> v + 1, v -> v * 3, v -> v ^ 5, v -> v - 7};
-  static final long[] FROM = new long[8192];
-  static final long[] TO = new long[8192];
+  static final long[] FROM = new long[2048];
+  static final long[] TO = new long[2048];
 
   // These are in tests/workloads/java_natives.c.
   static native void spinInC(long steps);

@@ -24,9 +24,13 @@ public final class Work {
     return THREADS.getCurrentThreadCpuTime() < deadline;
   }
 
+  static boolean lingers() throws java.io.IOException {
+    return System.getenv("WORKLOAD_LINGER") != null && System.in.available() == 0;
+  }
+
   /** Stays until there is input, since the frames of a process that has gone cannot be named. */
   static void linger() throws Exception {
-    while (System.getenv("WORKLOAD_LINGER") != null && System.in.available() == 0) {
+    while (lingers()) {
       sink += spin(200_000);
       Thread.sleep(5);
     }
