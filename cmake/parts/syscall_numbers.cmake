@@ -1,7 +1,6 @@
 # The numbers of the system calls come from the kernel's headers for the CPU that is built for:
-# syscall_numbers/native.inc, and on x86-64 syscall_numbers/i386.inc, with a line `{"name", N},`
-# for each call.
-set(numbers_output ${PROJECT_BINARY_DIR}/generated/syscall_numbers)
+# native.inc, and on x86-64 i386.inc, with a line `{"name", N},` for each call.
+set(numbers_output ${PROJECT_BINARY_DIR}/generated/daemon/kernel/syscalls/numbers)
 file(MAKE_DIRECTORY ${numbers_output})
 set(preprocessor ${CMAKE_C_COMPILER} -E)
 if(CMAKE_CROSSCOMPILING)

@@ -16,7 +16,7 @@ struct Number {
 };
 
 constexpr Number kNativeNumbers[] = {
-#include "syscall_numbers/native.inc"
+#include "daemon/kernel/syscalls/numbers/native.inc"
 };
 
 // Calls that are newer than the oldest headers that we build with. Every ABI gives them the same
@@ -30,7 +30,7 @@ constexpr std::string_view kNewCalls =
 #if defined(__x86_64__)
 constexpr Number kNewNativeNumbers[] = {{"uretprobe", 335}, {"uprobe", 336}};
 constexpr Number kI386Numbers[] = {
-#include "syscall_numbers/i386.inc"
+#include "daemon/kernel/syscalls/numbers/i386.inc"
 };
 // In the order of <linux/net.h>.
 constexpr std::string_view kSocketCalls =
