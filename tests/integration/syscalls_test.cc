@@ -136,7 +136,7 @@ TEST_F(HostSyscalls, NoCallIsSeenWhileItsProcessIsNotDumpable) {
 }
 
 #if defined(__x86_64__)
-TEST_F(Syscalls, CallsOf32BitsHaveTheirOwnNamesAndArguments) {
+TEST_F(HostSyscalls, CallsOf32BitsHaveTheirOwnNamesAndArguments) {
   const std::vector<Json> calls =
       Calls({"-e", "getppid,lseek,%net", "-e", "openat"}, {shapes_, "i386"});
   ASSERT_GE(calls.size(), 4) << outcome_;
@@ -189,7 +189,7 @@ TEST_F(HostSyscalls, DeliveredAndLostAddUpToWhatWasProduced) {
   EXPECT_TRUE(std::ranges::is_sorted(offsets));
 }
 
-TEST_F(Syscalls, ABlockedCallIsShownWhetherItBeganBeforeTheSessionOrInIt) {
+TEST_F(HostSyscalls, ABlockedCallIsShownWhetherItBeganBeforeTheSessionOrInIt) {
   const std::string fifo = temp_.Path("fifo");
   ASSERT_EQ(mkfifo(fifo.c_str(), 0644), 0);
   GatedWorkload target(kPlainUser, "syscall_shapes", {"absent", fifo});
@@ -216,7 +216,7 @@ TEST_F(Syscalls, ABlockedCallIsShownWhetherItBeganBeforeTheSessionOrInIt) {
   EXPECT_GE(calls[1]["duration_ns"], blocked[1]["duration_ns"]);
 }
 
-TEST_F(Syscalls, TheKernelsSummaryCountsCallsErrorsAndTime) {
+TEST_F(HostSyscalls, TheKernelsSummaryCountsCallsErrorsAndTime) {
   Calls({"-c", "-e", "lseek,*sleep"}, {shapes_, "mixed"});
   const std::vector<Json> counts = RowsOfType(outcome_.out, "syscall_count");
   ASSERT_EQ(counts.size(), 2) << outcome_;
