@@ -126,12 +126,13 @@ TEST_P(Java, ARunningProgramHasItsKnownShares) {
       KnownShares(),
       {.user = kPlainUser, .env = {"WORKLOAD_GATE=1", "WORKLOAD_LINGER=1"}, .interactive = true});
   ASSERT_TRUE(java.WaitForOut("ready"));
-  // Of a thread that is already waiting, only two registers are known.
+  // Of a thread that is already waiting, only two registers are known, so its stack is searched.
+  // That of this thread holds no remains of earlier calls, which could leave a doubt.
   ASSERT_TRUE(WaitUntil([&] {
     const ManagedProfile waits(Ctl(kPlainUser, {"profile", "--off-cpu", "--duration", "100ms",
                                                 "--format", "json", "-p", java.pid_text()}));
     return std::ranges::any_of(waits.samples(), [](const Sample& sample) {
-      return sample.Path().starts_with("shop.KnownShares.main;shop.Work.waitAtGate;java.io.");
+      return sample.Path("jvm").starts_with("java.lang.ref.Reference$ReferenceHandler.run;");
     });
   }));
   Process ctl =
@@ -179,7 +180,7 @@ TEST_P(Java, LambdasStubsDeoptimisedFramesAndNativeCodeStandInTheirPlaces) {
               fmt::format("{}shop.Shapes.lambda;shop.Shapes$$Lambda.applyAsLong;", kRepeat));
   std::string deep = fmt::format("{}shop.Shapes.deep;", kRepeat);
   for (int depth = 0; depth <= 100; ++depth) deep += "shop.Shapes.descend;";
-  EXPECT_GE(ShareStartingWith(profile, "shop.Shapes.deep", deep + "shop.Work.spin"), 0.5)
+  EXPECT_GE(ShareStartingWith(profile, "shop.Shapes.deep", deep + "shop.Work.spin"), 0.7)
       << profile;
 
   const auto count = [&profile](const std::string& path) {

@@ -96,6 +96,22 @@ TEST(JvmDecoder, EachInstructionOfAnX86MethodHasItsWayBack) {
   }
 }
 
+TEST(JvmDecoder, TheEndOfALoopBelongsToTheLoop) {
+  Vm vm(std::string(HotSpotImage::kSafepointOffset, '\x90') +
+        "\x85\x02"      // 20: test [rdx], eax, the poll
+        "\x48\x39\xc8"  // 22: cmp rax, rcx
+        "\x7c\xf5"      // 25: jl 16
+        "\x5d"          // 27: pop rbp
+        "\xc3");        // 28: ret
+  const auto frames_at = [&vm](uint64_t offset) {
+    return vm.Ask({kCode, vm.image.code + offset, true}).frames;
+  };
+  for (const int offset : {16, 20, 22, 25}) {
+    EXPECT_THAT(frames_at(offset), ElementsAre(kInner, kOuter)) << offset;
+  }
+  EXPECT_THAT(frames_at(27), testing::SizeIs(1));
+}
+
 TEST(JvmDecoder, EachInstructionOfAnArm64MethodHasItsWayBack) {
   Vm vm(fuzz::Packed<uint32_t>({0xd100c3ff,    // sub sp, sp, #48
                                 0xa9027bfd,    // stp x29, x30, [sp, #32]

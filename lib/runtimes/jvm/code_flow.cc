@@ -95,6 +95,24 @@ std::optional<WayBack> WayBackOf(CodePath path, const Architecture& cpu) {
   return way;
 }
 
+// The first on the way from a loop's `start` to the branch at its `end`.
+std::optional<uint64_t> SafepointInLoop(TargetMemory& memory, const Architecture& cpu,
+                                        uint64_t start, uint64_t end,
+                                        absl::FunctionRef<bool(uint64_t)> is_safepoint) {
+  uint64_t pc = start;
+  for (int count = 0; count < kMaxMethodInstructions && pc >= start && pc < end; ++count) {
+    // A call is recorded at its return address, so one before the loop is recorded at its start.
+    if (is_safepoint(pc) && (pc != start || !FollowsCall(memory, cpu, pc))) return pc;
+    const StackEffect effect = EffectAt(memory, cpu, pc, end);
+    if (effect.flow == StackEffect::kReturns || effect.flow == StackEffect::kStops ||
+        effect.flow == StackEffect::kJumpsIndirectly) {
+      break;
+    }
+    pc = effect.flow == StackEffect::kJumps ? effect.target : pc + effect.size;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 bool FollowsCall(TargetMemory& memory, const Architecture& cpu, uint64_t pc) {
@@ -103,7 +121,8 @@ bool FollowsCall(TargetMemory& memory, const Architecture& cpu, uint64_t pc) {
 }
 
 // The frame has its full size at a safepoint, and none at a return or a jump to other code. The
-// compilers lay out the likely path in a line, so branches are not taken.
+// compilers lay out the likely path in a line, so branches are not taken, except to go round a
+// loop. What follows a loop may belong to another inlined method.
 MethodFlow FollowMethod(TargetMemory& memory, const Architecture& cpu, const Blob& blob,
                         uint64_t code_end, uint64_t pc,
                         absl::FunctionRef<bool(uint64_t)> is_safepoint) {
@@ -121,6 +140,12 @@ MethodFlow FollowMethod(TargetMemory& memory, const Architecture& cpu, const Blo
     if (effect.flow == StackEffect::kStops || effect.flow == StackEffect::kJumpsIndirectly ||
         (flow.safepoint && effect.flow == StackEffect::kCalls) || !change.Run(effect)) {
       break;
+    }
+    if (!flow.safepoint && effect.flow == StackEffect::kMayJump &&
+        effect.target >= blob.frame_complete) {
+      if (const auto found = SafepointInLoop(memory, cpu, effect.target, pc, is_safepoint)) {
+        return {change.WithFrameOf(blob.frame_bytes), found};
+      }
     }
     pc = effect.flow == StackEffect::kJumps ? effect.target : pc + effect.size;
   }

@@ -20,7 +20,7 @@ RuntimeAnswer Answered(std::vector<ManagedFrame> frames, V8Evidence evidence, bo
 }
 
 RuntimeAnswer RegExpAnswer(bool lasts) {
-  return Answered({{.function = "(regular expression)"}}, V8Evidence::kConfirmed, lasts);
+  return Answered({{.function = kV8RegExpName}}, V8Evidence::kConfirmed, lasts);
 }
 
 class V8Decoder final : public RuntimeDecoder {

@@ -77,6 +77,9 @@ struct V8FrameQuestion {
   RuntimeQuestion Words() const { return std::bit_cast<RuntimeQuestion>(*this); }
 };
 
+// The function of the one frame that answers for a compiled pattern.
+inline constexpr char kV8RegExpName[] = "(regular expression)";
+
 // The one word of the answer to a V8FrameQuestion: why its frames are right. Later is better.
 enum class V8Evidence : uint8_t {
   kNone,

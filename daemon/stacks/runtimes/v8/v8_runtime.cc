@@ -123,16 +123,13 @@ class V8Runtime final : public ProcessRuntime {
     // The caller of code that has no frame.
     std::span<const CodeAddress> outer;
     bool is_missing = false;
-    bool is_regexp = false;
   };
 
   Names NamesOf(std::span<const RuntimeMark> marks) {
     if (marks.empty()) return {};
     const auto question = std::bit_cast<V8FrameQuestion>(marks[0].question);
     const KnownAnswer& own = decoder().Get(marks[0].question);
-    Names names{.inner = own.frames,
-                .is_missing = EvidenceOf(own) == V8Evidence::kNone,
-                .is_regexp = question.Has(V8FrameQuestion::kIsRegExp)};
+    Names names{.inner = own.frames, .is_missing = EvidenceOf(own) == V8Evidence::kNone};
     if (marks.size() == 1) return names;
     const KnownAnswer& caller = decoder().Get(marks[1].question);
     if (!question.Has(V8FrameQuestion::kMayLackFrame)) {
@@ -145,8 +142,10 @@ class V8Runtime final : public ProcessRuntime {
   }
 
   // Only a JIT map has the pattern of a regular expression.
-  static bool HasBetterName(CodeAddress code, const Names& names, SiteSource& sites) {
-    return names.is_regexp && !FunctionAt(code, sites).empty();
+  bool HasBetterName(CodeAddress code, const Names& names, SiteSource& sites) {
+    return names.inner.size() == 1 &&
+           decoder().frames().FrameAt(names.inner[0]).function == kV8RegExpName &&
+           !FunctionAt(code, sites).empty();
   }
 
   void FindDispatchFrames(SiteSource& sites) {
