@@ -319,11 +319,11 @@ double AddInclusive(const std::map<int, Json>& nodes, int id,
   return samples;
 }
 
+// That profiler gives the time of these functions to their caller once they are inlined.
 TEST_P(RealNode, SharesAgreeWithNodesOwnProfiler) {
-  const ManagedProfile profile =
-      Profile({"--cpu-prof", "--cpu-prof-name=own.json", "--cpu-prof-interval=250",
-               Script("known_shares.js"), "4"},
-              {"-F", "1999"});
+  const ManagedProfile profile = Profile({"--cpu-prof", "--cpu-prof-name=own.json",
+                                          "--no-turbo-inlining", Script("known_shares.js"), "4"},
+                                         {"-F", "1999"});
   profile.ExpectKnownShares(kShares);
   const Json own = Json::parse(Contents(temp_.Path("own.json")));
   std::map<int, Json> nodes;
@@ -331,10 +331,12 @@ TEST_P(RealNode, SharesAgreeWithNodesOwnProfiler) {
   std::map<std::string, double> totals;
   AddInclusive(nodes, 1, totals);
   const double all = totals["seventy"] + totals["twenty"] + totals["ten"];
+  ASSERT_GE(all, 500);
   for (size_t i = 0; i < kShares.size(); ++i) {
     const double theirs = totals[std::string(kShares[i])] / all;
     ShowShare("--cpu-prof", theirs);
-    EXPECT_NEAR(profile.Shares(kShares)[i], theirs, 0.04);
+    const double ours = profile.Shares(kShares)[i];
+    EXPECT_NEAR(ours, theirs, 0.01 + 5 * std::sqrt(ours * (1 - ours) / all));
   }
 }
 
@@ -349,10 +351,8 @@ TEST_P(RealNode, TheStacksOfEslintAreWholeAndNamed) {
                                    .Wait());
   // The other threads compile and collect garbage.
   std::vector<Sample> main_thread;
-  const std::vector<Json> rows = RowsOfType(profile.outcome().out, "sample");
-  for (size_t i = 0; i < rows.size(); ++i) {
-    if (rows[i]["tid"] == rows[i]["pid"]) main_thread.push_back(profile.samples()[i]);
-  }
+  std::ranges::copy_if(profile.samples(), std::back_inserter(main_thread),
+                       [](const Sample& sample) { return sample.row->at("tid") == sample.pid; });
   ASSERT_GE(profile.With("runRules").size(), 100) << profile;
   const double share =
       ShareOf(main_thread, &Sample::is_whole) - profile.UnnamedStacks() / main_thread.size();

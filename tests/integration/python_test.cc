@@ -39,7 +39,9 @@ void ExpectPath(const ManagedProfile& profile, std::string_view function, std::s
   EXPECT_GE(ShareWhere(profile, function, has_path), 0.8) << path << '\n' << profile;
 }
 
-std::string PythonPath(const Json& stack) { return Sample{.frames = stack}.Path("python"); }
+std::string PythonPath(const Json& stack) {
+  return Sample{.frames = stack.get_ref<const Json::array_t&>()}.Path("python");
+}
 
 class PythonTest : public DaemonTest {
  protected:

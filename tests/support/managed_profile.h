@@ -6,6 +6,8 @@
 #include <cmath>
 #include <iostream>
 #include <map>
+#include <memory>
+#include <span>
 
 #include "lib/base/text.h"
 #include "tests/rig/rig.h"
@@ -30,12 +32,16 @@ class ManagedProfile {
     std::string comm;
     bool is_whole = false;
     // Leaf first, as in the output.
-    std::vector<Json> frames;
+    std::span<const Json> frames;
+    // Holds the frames, so that a sample is cheap to copy.
+    std::shared_ptr<const Json> row;
 
     // The innermost frame of that function; null if there is none.
     const Json* Find(std::string_view function) const {
-      const auto found = std::ranges::find_if(
-          frames, [function](const Json& frame) { return frame["function"] == function; });
+      const auto found = std::ranges::find_if(frames, [function](const Json& frame) {
+        const auto* name = frame["function"].get_ptr<const std::string*>();
+        return name != nullptr && *name == function;
+      });
       return found == frames.end() ? nullptr : &*found;
     }
     // The names from the root on, joined with ';'. With `runtime`, only that runtime's.
@@ -56,11 +62,13 @@ class ManagedProfile {
 
   explicit ManagedProfile(const Outcome& outcome) : outcome_(outcome) {
     EXPECT_EQ(outcome.status, 0) << outcome.err;
-    for (const Json& row : RowsOfType(outcome.out, "sample")) {
-      samples_.push_back({.pid = row["pid"],
-                          .comm = row["comm"],
-                          .is_whole = row["truncated"] == false,
-                          .frames = row["stack"]});
+    for (Json& parsed : RowsOfType(outcome.out, "sample")) {
+      const auto row = std::make_shared<const Json>(std::move(parsed));
+      samples_.push_back({.pid = row->at("pid"),
+                          .comm = row->at("comm"),
+                          .is_whole = row->at("truncated") == false,
+                          .frames = row->at("stack").get_ref<const Json::array_t&>(),
+                          .row = row});
     }
   }
 
