@@ -28,8 +28,14 @@ struct {
   __type(value, struct capture_process);
 } processes SEC(".maps");
 
+// A tracepoint's program runs in every task, and another user's process can have the key of one
+// that it forked. Its records would take room in the caller's ring.
+const volatile int own_tasks_only = 0;
+const volatile __u32 caller_uid = 0;
+
 static __always_inline void capture_runtime(void* context, enum hook_record_kind kind,
                                             int is_for_call_ring) {
+  if (own_tasks_only && (__u32)bpf_get_current_uid_gid() != caller_uid) return;
   const __u64 mm = kernel_word(bpf_get_current_task() + offsets.task_mm);
   if (mm == 0) return;
   const struct capture_key key = {kernel_word(mm + offsets.mm_start_code),

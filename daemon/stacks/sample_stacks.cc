@@ -69,7 +69,9 @@ SampleStacks::SampleStacks(const Caller& caller, const StackOptions& options)
           [this](const AddressSpace& space, const MappedFile& mapped) {
             const CodeFile* file = FileOf(space, mapped);
             return file->record().kind == v1::Module::FILE ? file->record().handle.lock() : nullptr;
-          })) {}
+          })) {
+  if (!PermissionsOf(caller).see_other_tasks) capture_.KeepToUser(caller.uid);
+}
 
 SampleStacks::~SampleStacks() = default;
 

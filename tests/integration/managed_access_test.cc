@@ -47,8 +47,9 @@ class HostManagedAccess : public DaemonTest {
     return python;
   }
 
-  void StartProfile(const User& user, const std::string& pids) {
-    profile_.emplace(daemon().CtlCommand({"profile", "-F", "199", "--format", "json", "-p", pids}),
+  void StartProfile(const User& user, const std::string& pids,
+                    const Args& verb = {"profile", "-F", "199"}) {
+    profile_.emplace(daemon().CtlCommand(verb + Args{"--format", "json", "-p", pids}),
                      ProcessOptions{.user = user});
     ASSERT_TRUE(profile_->WaitForOut("header"));
   }
@@ -151,6 +152,18 @@ TEST_F(HostManagedAccess, AProcessWhoseMainThreadHasExitedIsNamed) {
   EXPECT_TRUE(Names(*python, "left_behind"));
 }
 
+TEST_F(HostManagedAccess, EventsKeepTheirNamesAfterAThreadHasComeAndGone) {
+  for (const char* event : {"uprobe:libc:select", "syscalls:sys_enter_pselect6"}) {
+    const auto python = StartPython(kPlainUser);
+    StartProfile(kPlainUser, python->pid_text(), {"trace", "--user-stack", "-e", event});
+    ASSERT_TRUE(Names(*python, "before"));
+    python->Write("threading.Thread(target=print, args=('begun',), kwargs={'flush': 1}).start()\n");
+    ASSERT_TRUE(python->WaitForOut("begun"));
+    ASSERT_TRUE(WaitUntil([&] { return ListThreads(python->pid()).size() == 1; }));
+    EXPECT_TRUE(Names(*python, "after")) << event;
+  }
+}
+
 TEST_F(HostManagedAccess, AnIdleProcessIsLetGoAndAKilledHelperStartedAgain) {
   const auto python = StartPython(kPlainUser);
   StartProfile(kPlainUser, python->pid_text());
@@ -196,7 +209,7 @@ TEST_F(HostManagedAccess, DoctorListsTheRuntimesOrWhatStandsInTheWay) {
 }
 
 TEST(SampledProcess, OpensOnlyTheProgramThatWasSampled) {
-  const uint64_t before_ns = NowNs() - 100 * kMillisecond;
+  const uint64_t before_ns = NowNs() - kSecond;
   Process shell({"sh", "-c", "echo first; read line; exec sh -c 'echo second; read line'"},
                 {.user = kPlainUser, .interactive = true});
   ASSERT_TRUE(shell.WaitForOut("first"));

@@ -103,7 +103,7 @@ Status PerfCpu::TryEvents(const std::vector<PerfEventRequest>& events, PerfPlace
     if (!event.joins_group) leader = fd.get();
     opened.push_back(
         {std::move(fd), !event.joins_group, LostWord(event.attr, place_in_group), set, id});
-    if (event.hook) opened.back().offer = event.hook->Offer(event, set, opened.back().fd.get());
+    if (event.hook) opened.back().offer = event.hook->Offer(event, set, where);
   }
   return OkStatus();
 }

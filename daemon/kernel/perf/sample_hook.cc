@@ -44,6 +44,16 @@ perf_event_attr MakeOutputAttr(const perf_event_attr& sampled) {
   return attr;
 }
 
+// It is not inherited: from Linux 6.10 a child's copy of an event detaches the program when it
+// closes.
+perf_event_attr MakeHolderAttr(const perf_event_attr& sampled) {
+  perf_event_attr attr = MakePerfAttr(PERF_TYPE_TRACEPOINT, sampled.config);
+  attr.disabled = true;
+  // This keeps a uprobe's breakpoints out of the program that runs until the exec.
+  attr.enable_on_exec = sampled.enable_on_exec;
+  return attr;
+}
+
 Status Chain(int array, const Fd& program) {
   const int first = 0, fd = program.get();
   const int error = bpf_map_update_elem(array, &first, &fd, BPF_ANY);
@@ -151,13 +161,13 @@ Status SampleHook::PassUprobeProgramTo(int array) {
 Status SampleHook::Attach(Offered& offered) {
   const int program = programs_[offered.place].get();
   if (offered.place != kTracepoint) {
-    if (ioctl(offered.fd, PERF_EVENT_IOC_SET_BPF, program) == 0) return OkStatus();
+    if (ioctl(offered.holder.get(), PERF_EVENT_IOC_SET_BPF, program) == 0) return OkStatus();
     return ErrnoError(errno, "cannot attach a BPF program to an event");
   }
   // A tracepoint calls its users in the order in which they came, and the event is open already.
   const int link = bpf_raw_tracepoint_open(offered.name.c_str(), program);
   if (link < 0) return ErrnoError(-link, "cannot attach a BPF program to {}", offered.name);
-  offered.link = Fd(link);
+  offered.holder = Fd(link);
   return OkStatus();
 }
 
@@ -174,14 +184,20 @@ Status SampleHook::SetProgram(Place place, Fd program) {
   return status;
 }
 
-std::shared_ptr<void> SampleHook::Offer(const PerfEventRequest& event, uint32_t set, int fd) {
+std::shared_ptr<void> SampleHook::Offer(const PerfEventRequest& event, uint32_t set,
+                                        PerfPlace where) {
   const Place place = PlaceOf(event).value_or(kSamplingEvent);
   if (place == kSamplingEvent) return nullptr;
   const TraceEvent key(event.attr.config, set);
   const absl::MutexLock lock(&mutex_);
-  const auto [entry, is_new] =
-      offered_.try_emplace(key, Offered{place, fd, event.name.substr(event.name.find(':') + 1)});
-  if (!is_new) return nullptr;
+  if (offered_.contains(key)) return nullptr;
+  Offered offered{place, event.name.substr(event.name.find(':') + 1)};
+  if (place != kTracepoint) {
+    StatusOr<Fd> holder = OpenPerfEvent(MakeHolderAttr(event.attr), where, event.name);
+    if (!holder.ok()) return nullptr;
+    offered.holder = *std::move(holder);
+  }
+  const auto entry = offered_.emplace(key, std::move(offered)).first;
   if (programs_[place].valid()) Attach(entry->second).IgnoreError();
   return {nullptr, [self = shared_from_this(), key](void*) {
             const absl::MutexLock lock(&self->mutex_);

@@ -17,6 +17,7 @@
 #include <array>
 #include <memory>
 
+#include "daemon/kernel/perf/perf_open.h"
 #include "daemon/kernel/perf/perf_ring.h"
 
 struct sample_hook_bpf;
@@ -61,9 +62,9 @@ class SampleHook : public std::enable_shared_from_this<SampleHook> {
   bool WatchForDrops(bool is_behind_filter);
   // How many have been counted on this CPU since the last call.
   uint64_t TakeDropped(uint32_t cpu);
-  // Offers a new fd of a trace event as the one to attach a program to. Drop the result before
-  // closing the fd.
-  std::shared_ptr<void> Offer(const PerfEventRequest& event, uint32_t set, int fd);
+  // Says that a trace event has been opened there. The result keeps its program attached, so drop
+  // it when the event is closed.
+  std::shared_ptr<void> Offer(const PerfEventRequest& event, uint32_t set, PerfPlace where);
 
  private:
   // A trace event's id, and the UprobeSet that opened it.
@@ -71,10 +72,10 @@ class SampleHook : public std::enable_shared_from_this<SampleHook> {
 
   struct Offered {
     Place place;
-    int fd;
-    // For kTracepoint: its name without the group, and the attachment of its program.
+    // Without its group.
     std::string name;
-    Fd link;
+    // What holds the program: for kTracepoint a link, and otherwise an event.
+    Fd holder;
   };
 
   Status Attach(Offered& offered) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

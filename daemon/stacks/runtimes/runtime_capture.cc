@@ -40,6 +40,8 @@ Status RuntimeCapture::Load() {
   object_ = runtime_capture_bpf__open();
   if (object_ == nullptr) return ErrnoError(errno, "cannot open a BPF program");
   ASSIGN_OR_RETURN(object_->rodata->offsets, FindKernelOffsets());
+  object_->rodata->own_tasks_only = only_uid_.has_value();
+  object_->rodata->caller_uid = only_uid_.value_or(0);
   object_->rodata->has_user_registers =
       libbpf_probe_bpf_helper(BPF_PROG_TYPE_PERF_EVENT, BPF_FUNC_task_pt_regs, nullptr) == 1;
   const std::pair<SampleHook::Place, bpf_program*> programs[] = {

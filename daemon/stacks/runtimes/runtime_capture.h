@@ -30,6 +30,8 @@ class RuntimeCapture {
   ~RuntimeCapture();
 
   void set_hook(std::shared_ptr<SampleHook> hook) { hook_ = std::move(hook); }
+  // Call it before the programs are loaded.
+  void KeepToUser(uint32_t uid) { only_uid_ = uid; }
   // Loads the programs, unless that has been tried. Add does this too.
   const Status& Prepare();
   // Holds for the process and the children that it forks, until each one's next exec. NotFound
@@ -40,6 +42,7 @@ class RuntimeCapture {
   Status Load();
 
   std::shared_ptr<SampleHook> hook_;
+  std::optional<uint32_t> only_uid_;
   runtime_capture_bpf* object_ = nullptr;
   std::optional<Status> loaded_;
 };
