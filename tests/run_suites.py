@@ -76,6 +76,8 @@ FLAVOURS = {
     "slow": [
         Suite("host", "build/integration_tests", prefix="Release", env=("TRACERD_TEST_RELEASE=1",),
               limit_s=60 * 60),
+        Suite("guest-2-cpus", "build/integration_tests", ("-c", "2"), "ReleaseGuest",
+              env=("TRACERD_TEST_RELEASE=1",)),
         Suite("guest-32-cpus", "build/integration_tests", ("-c", "32", "-m", "6G"), "ReleaseGuest",
               env=("TRACERD_TEST_RELEASE=1",)),
     ],

@@ -11,6 +11,11 @@ struct {
   __u64 pid;
 } ended[ENDED_PROCESSES] = {};
 
+static __always_inline __u64 ended_slot(__u64 pid) {
+  asm volatile("%0 &= %1" : "+r"(pid) : "i"(ENDED_PROCESSES - 1));
+  return pid;
+}
+
 static __always_inline struct change_record change_of(enum change_kind kind, __u64 ids) {
   return (struct change_record){.kind = kind, .pid = ids >> 32, .tid = ids};
 }
@@ -19,9 +24,12 @@ SEC("raw_tp/sched_process_fork")
 int tracerd_forked(struct bpf_raw_tracepoint_args* context) {
   const struct target_rule* rule = the_target_rule();
   if (!rule) return 0;
-  const __u64 parent = ids_of_current(rule);
+  const __u64 parent = ids_of_current(rule), child = ids_of_task(rule, (void*)context->args[1]);
+  // The next process with an ended one's pid can also be given the same memory in the kernel.
+  const __u64 slot = ended_slot(child >> 32);
+  if (ended[slot].pid == child >> 32) ended[slot].signal = 0;
   if (!is_member(rule, parent)) return 0;
-  struct change_record record = change_of(CHANGE_FORK, ids_of_task(rule, (void*)context->args[1]));
+  struct change_record record = change_of(CHANGE_FORK, child);
   record.parent_pid = parent >> 32;
   record.parent_tid = parent;
   const int is_process = record.pid != record.parent_pid;
@@ -71,8 +79,7 @@ int tracerd_ended(void* context) {
   struct task_struct___ids* task = (void*)bpf_get_current_task();
   const __u64 ids = ids_of_current(rule);
   const __u64 pid = ids >> 32, signal = (__u64)BPF_CORE_READ(task, signal);
-  __u64 slot = pid % ENDED_PROCESSES;
-  asm volatile("%0 &= %1" : "+r"(slot) : "i"(ENDED_PROCESSES - 1));
+  const __u64 slot = ended_slot(pid);
   if (!is_member(rule, ids) && (ended[slot].pid != pid || ended[slot].signal != signal)) return 0;
   struct change_record record = change_of(CHANGE_EXIT, ids);
   output_change(context, &record);

@@ -48,6 +48,7 @@ class CrowdTest : public DaemonTest {
 };
 using ManyThreads = CrowdTest;
 using HostManyThreads = CrowdTest;
+using ReleaseGuestListeners = CrowdTest;
 class ReleaseGuestManyThreads : public CrowdTest, public testing::WithParamInterface<Verb> {};
 
 std::set<int> PidsOf(const std::vector<ManagedProfile::Sample>& samples) {
@@ -85,9 +86,10 @@ TEST_F(HostManyThreads, OffCpuTimeHasEachWait) {
 
 TEST_F(ManyThreads, AProbeRecordsEachCallWithItsValuesAndStack) {
   Gather(Crowd::kSmallSize);
+  // Before Linux 6.12, a child can lose its probes to a thread that is exiting as it starts.
   const Outcome outcome = Measure(
       {"trace", "--user-stack", "-e", "uprobe:" + step_ + "(number=arg1:s32,text=arg2:string)"},
-      {"work", "run " + program_ + " open"});
+      {"run " + program_ + " open", "work"});
   const std::vector<Json> events = RowsOfType(outcome.out, "event");
   ASSERT_EQ(events.size(), 2 * Crowd::kCalls) << outcome;
   for (size_t i = 0; i < events.size(); ++i) {
@@ -180,6 +182,8 @@ void ExpectSamples(const Outcome& outcome) {
   EXPECT_THAT(ManagedProfile(outcome).With("open_work"), Not(IsEmpty()));
 }
 
+void ExpectSleeps(const Outcome& outcome) { EXPECT_THAT(outcome.out, HasSubstr("nanosleep")); }
+
 const Verb kVerbs[] = {
     {"stat", {"stat", "-e", "task-clock,page-faults,context-switches"}, 1, ExpectCounts},
     {"profile", {"profile"}, 0, ExpectSamples},
@@ -190,6 +194,8 @@ const Verb kVerbs[] = {
      [](const Outcome& outcome) {
        EXPECT_GE(OnlyRowOfType(outcome.out, "memory")["samples"], Crowd::kPages);
      }},
+    {"syscalls", {"syscalls"}, 0, ExpectSleeps},
+    {"trace_syscalls", {"trace", "-e", "syscalls:*"}, 0, ExpectSleeps},
     {"trace",
      {"trace", "-e", "uprobe:STEP"},
      1,
@@ -210,6 +216,8 @@ void CrowdTest::ExpectToWork(const Verb& verb) {
   if (const size_t at = args.back().find("STEP"); at != std::string::npos) {
     args.back().replace(at, std::string::npos, step_);
   }
+  // The last session's fds may outlast its client.
+  ASSERT_TRUE(WaitUntil([&] { return OpenFds(daemon().pid()) < 200; }));
   verb.expect_work(Measure(args));
   // Nothing takes an fd for each thread and CPU.
   const size_t cpus = PresentCpus().size();
@@ -235,17 +243,30 @@ TEST_P(ReleaseGuestManyThreads, WorksOnTwoThousand) {
 INSTANTIATE_TEST_SUITE_P(, ReleaseGuestManyThreads, testing::ValuesIn(kVerbs),
                          testing::PrintToStringParamName());
 
+// The kernel gives the newest listener to an event the first turn at filling in a shared sample.
+TEST_F(ReleaseGuestListeners, AFilterChangesNoneOfAnotherSessionsSamples) {
+  Gather(Crowd::kSmallSize);
+  Process host = StartCtl(kRoot, {"profile", "--off-cpu", "-a", "--format", "json"});
+  ASSERT_TRUE(host.WaitForOut("header"));
+  ExpectSamples(Measure({"profile", "--off-cpu"}));
+  const std::vector<ManagedProfile::Sample> waits = ManagedProfile(host.Stop()).With("open_work");
+  EXPECT_THAT(waits, Not(IsEmpty()));
+  for (const auto& wait : waits) EXPECT_THAT(wait.Path(), HasSubstr("schedule"));
+}
+
+// So few fds leave `stat` short of them well before it would choose the filter for size.
 TEST_F(HostManyThreads, DoctorPromisesNoMoreThreadsThanWork) {
-  StartDaemon({.config = fmt::format("limits.own.fds = {}", 3000 + 8 * PresentCpus().size())});
+  StartDaemon({.config = fmt::format("limits.own.fds = {}", 1200 + 8 * PresentCpus().size())});
   const std::string report = Ctl(kPlainUser, {"doctor"}).out;
   constexpr std::string_view kPromise = "enough to attach to ";
   ASSERT_THAT(report, HasSubstr(kPromise));
-  std::string number = report.substr(report.find(kPromise) + kPromise.size());
-  std::erase(number, ',');
-  const int threads = std::stoi(number);
-  EXPECT_GE(threads, 250);
+  const int threads = std::stoi(report.substr(report.find(kPromise) + kPromise.size()));
+  EXPECT_GT(threads, Crowd::kSmallSize);
   Gather(threads);
-  for (const Args& verb : {Args{"stat"}, Args{"latency", step_}}) Measure(verb);
+  for (const Args& verb : {Args{"stat"}, Args{"latency", step_}}) {
+    ASSERT_TRUE(WaitForSessions(daemon(), 0, kPlainUser));
+    Measure(verb);
+  }
 }
 
 }  // namespace

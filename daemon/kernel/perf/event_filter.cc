@@ -27,6 +27,8 @@ bool CanFilter(const PerfEventRequest& event) {
   const perf_event_attr& attr = event.attr;
   if (event.joins_group || event.no_inherit || event.prepare) return false;
   if (event.is_uprobe || attr.context_switch || IsClock(attr)) return true;
+  // The kernel finds it from an address that a relayed sample lacks.
+  if (attr.sample_type & PERF_SAMPLE_PHYS_ADDR) return false;
   // With any longer period, other tasks' events would count towards the target's samples.
   return attr.type == PERF_TYPE_SOFTWARE && !attr.freq && attr.sample_period == 1;
 }
@@ -46,7 +48,18 @@ void MakeOutput(PerfEventRequest& event, const bpf_map* outputs, uint32_t index)
   attr.context_switch = false;
   event.is_uprobe = false;
   event.hook = nullptr;
+  event.program = -1;
   event.prepare = [outputs, index](int fd) { return Put(outputs, index, fd); };
+}
+
+// An event that only runs `program`, which writes the sample through the output `index`.
+PerfEventRequest MakeTrigger(PerfEventRequest event, const bpf_program* program, uint32_t index) {
+  perf_event_attr& attr = event.attr;
+  attr.sample_type = attr.sample_regs_user = attr.sample_stack_user = 0;
+  attr.config1 = index;
+  event.hook = nullptr;
+  event.program = bpf_program__fd(program);
+  return event;
 }
 
 watched_mappings WatchFor(TaskTable::Mappings mappings) {
@@ -114,11 +127,12 @@ Status EventFilter::Load(const SourceContext& context, const PerfRequest& reques
   settings.cpus = cpus_;
   settings.mappings = WatchFor(request.mappings);
   settings.some_threads = target_.kind == Target::kThreads;
-  bool has_samples = false, has_hits = false;
+  bool has_clock = false, has_relays = false, has_hits = false;
   for (uint32_t index = 0; index < request.events.size(); ++index) {
     const PerfEventRequest& event = request.events[index];
     has_hits |= event.is_uprobe;
-    has_samples |= !event.is_uprobe && !event.attr.context_switch;
+    has_clock |= IsClock(event.attr);
+    has_relays |= IsRelayed(event.attr);
     if (!event.attr.context_switch) continue;
     settings.reports_switches = true;
     settings.switch_event = index;
@@ -126,7 +140,8 @@ Status EventFilter::Load(const SourceContext& context, const PerfRequest& reques
 
   const bool has_mappings = request.mappings != TaskTable::kNoMappings;
   const auto& programs = object_->progs;
-  bpf_program__set_autoload(programs.tracerd_filter, has_samples);
+  bpf_program__set_autoload(programs.tracerd_filter, has_clock);
+  bpf_program__set_autoload(programs.tracerd_relay, has_relays);
   bpf_program__set_autoload(programs.tracerd_switch, settings.reports_switches);
   bpf_program__set_autoload(programs.tracerd_room, has_mappings);
   bpf_program__set_autoload(programs.tracerd_called, has_mappings && request.events.empty());
@@ -167,18 +182,21 @@ Status EventFilter::CallHook(const PerfRequest& request) const {
 
 std::vector<PerfEventRequest> EventFilter::EventsOn(uint32_t cpu,
                                                     std::vector<PerfEventRequest> events) const {
+  std::vector<PerfEventRequest> triggers;
   for (uint32_t index = 0; index < events.size(); ++index) {
     PerfEventRequest& event = events[index];
-    if (event.is_uprobe || event.attr.context_switch) {
-      MakeOutput(event, object_->maps.event_outputs, index * cpus_ + cpu);
-      continue;
-    }
     if (IsClock(event.attr)) {
       event.attr.config = PERF_COUNT_SW_CPU_CLOCK;
       event.attr.exclude_idle = true;
+      event.program = bpf_program__fd(object_->progs.tracerd_filter);
+      continue;
     }
-    event.program = bpf_program__fd(object_->progs.tracerd_filter);
+    if (IsRelayed(event.attr)) {
+      triggers.push_back(MakeTrigger(event, object_->progs.tracerd_relay, index));
+    }
+    MakeOutput(event, object_->maps.event_outputs, index * cpus_ + cpu);
   }
+  events.insert(events.end(), triggers.begin(), triggers.end());
   return events;
 }
 
@@ -222,6 +240,15 @@ void EventFilter::ReportLosses(PerfSink& sink) {
   if (children != std::exchange(reported_children_, children)) {
     sink.OnLoss(std::nullopt, NowNs(), /*cpu=*/0);
   }
+}
+
+bool IsRelayed(const perf_event_attr& attr) {
+  return attr.type == PERF_TYPE_SOFTWARE && !IsClock(attr) && !attr.context_switch;
+}
+
+void ReadRelayedAddress(PerfSample& sample) {
+  std::exchange(sample.raw, {})
+      .copy(reinterpret_cast<char*>(&sample.address), sizeof(sample.address));
 }
 
 PerfSwitch ReadFilteredSwitch(const PerfSample& sample, uint32_t cpu) {

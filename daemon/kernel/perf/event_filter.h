@@ -64,6 +64,11 @@ class EventFilter {
   uint64_t reported_children_ = 0;
 };
 
+// Whether a filter's program writes this event's samples. It then takes one more fd on each CPU,
+// and a sample's address is in its raw data.
+bool IsRelayed(const perf_event_attr& attr);
+void ReadRelayedAddress(PerfSample& sample);
+
 // For a sample of an event that stands in for one with `context_switch`: the thread that came onto
 // the CPU. There is no record of one that leaves, and no sample of one that is preempted.
 PerfSwitch ReadFilteredSwitch(const PerfSample& sample, uint32_t cpu);

@@ -26,12 +26,24 @@ void MappingLister::OnChanged(pid_t pid, uint64_t since_ns, bool is_needed) {
 
 void MappingLister::OnStarted(pid_t pid, uint64_t time_ns) {
   if (mappings_ == TaskTable::kNoMappings) return;
+  if (processes_.size() >= sweep_size_) ForgetEnded();
   Process& process = processes_[pid];
   process = {.started_ns = std::max(process.started_ns, time_ns)};
 }
 
 void MappingLister::OnEnded(pid_t pid) {
   if (!changes_.contains(pid)) processes_.erase(pid);
+}
+
+void MappingLister::OnDetached(pid_t pid) {
+  changes_.erase(pid);
+  processes_.erase(pid);
+}
+
+// The record of an exit can be lost, or be read before that of the fork from another CPU's ring.
+void MappingLister::ForgetEnded() {
+  absl::erase_if(processes_, [](const auto& process) { return !TaskExists(process.first); });
+  sweep_size_ = 2 * processes_.size() + kLeastSweepSize;
 }
 
 void MappingLister::OnUnmapped(pid_t pid, uint64_t time_ns) {

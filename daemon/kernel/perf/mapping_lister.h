@@ -30,6 +30,8 @@ class MappingLister {
   // At a fork or an exec.
   void OnStarted(pid_t pid, uint64_t time_ns);
   void OnEnded(pid_t pid);
+  // It lives on in a program that is no part of the target.
+  void OnDetached(pid_t pid);
   void OnUnmapped(pid_t pid, uint64_t time_ns);
 
   // When the first sample may have been taken that must wait; kNever if none must.
@@ -56,6 +58,9 @@ class MappingLister {
     bool is_needed = false;
   };
 
+  static constexpr size_t kLeastSweepSize = 64;
+
+  void ForgetEnded();
   void List(pid_t pid, uint64_t since_ns, std::vector<Listing>& listings);
 
   const Caller& caller_;
@@ -63,6 +68,7 @@ class MappingLister {
   const TaskTable::Mappings mappings_;
   absl::flat_hash_map<pid_t, Process> processes_;
   absl::flat_hash_map<pid_t, Change> changes_;
+  size_t sweep_size_ = kLeastSweepSize;
   // The earliest times for a list that samples wait for, and for any other.
   uint64_t next_needed_ns_ = 0;
   uint64_t next_other_ns_ = 0;

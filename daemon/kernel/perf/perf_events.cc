@@ -12,6 +12,7 @@
 #include "daemon/policy/permissions.h"
 #include "daemon/tasks/target_processes.h"
 #include "daemon/tasks/target_size.h"
+#include "lib/perf/perf_attr.h"
 #include "lib/stream/schema.h"
 
 namespace tracerd::inline perf {
@@ -108,7 +109,7 @@ Status PerfEvents::ChooseAttachment() {
   ASSIGN_OR_RETURN(filter_, EventFilter::Create(context_, request_));
   per_task_ = false;
   for (PerfEventRequest& event : request_.events) {
-    if (event.attr.context_switch) event.attr.sample_type |= PERF_SAMPLE_RAW;
+    if (!IsClock(event.attr)) event.attr.sample_type |= PERF_SAMPLE_RAW;
   }
   return OkStatus();
 }
@@ -188,9 +189,12 @@ Status PerfEvents::MapRings(const std::vector<uint32_t>& numbers) {
 }
 
 Status PerfEvents::TakeFds(size_t side_band_places, size_t event_places) {
-  const size_t events = std::ranges::count_if(
-      request_.events, [this](const auto& event) { return filter_ || !event.is_uprobe; });
-  size_t fds = 0;
+  size_t events = 0, fds = 0;
+  for (const PerfEventRequest& event : request_.events) {
+    events += filter_ ? 1 + IsRelayed(event.attr) : !event.is_uprobe;
+    // The hook's own event, which holds its program.
+    fds += event.hook != nullptr && event.attr.type == PERF_TYPE_TRACEPOINT;
+  }
   for (const PerfCpu& cpu : cpus_) {
     fds += kFixedFdsPerCpu + side_band_places;
     if (cpu.samples() != nullptr) fds += event_places * events;

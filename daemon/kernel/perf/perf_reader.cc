@@ -248,6 +248,7 @@ class RingReader final : public PerfReader {
       return TakeSwitch(ReadFilteredSwitch(sample_, cursor.cpu), sink);
     }
     if (!filter_.Allows(sample_.pid, sample_.tid, sample_.time_ns)) return;
+    if (filter() != nullptr && IsRelayed(event.attr)) ReadRelayedAddress(sample_);
     sample_.cpu = cursor.cpu;
     sample_.late = late;
     cursor.hooked.Join(sample_, event.hook != nullptr);

@@ -148,9 +148,10 @@ void SideBand::AddFiltered(PerfRecord record) {
       lister_->OnChanged(body.pid, record[1], /*is_needed=*/true);
       return hold(TaskChange::kExec);
     case CHANGE_DETACH:
+      lister_->OnDetached(body.pid);
       // This is how the kernel's own records show it.
       hold(TaskChange::kExec);
-      [[fallthrough]];
+      return hold(TaskChange::kExit);
     case CHANGE_EXIT:
       if (body.pid == body.tid) lister_->OnEnded(body.pid);
       return hold(TaskChange::kExit);

@@ -159,9 +159,11 @@ class FilteredSites final : public CounterSites {
 }  // namespace
 
 OpenedSites OpenFilteredSites(const SourceContext& context, CounterPlan& plan) {
-  if (context.target.kind != Target::kProcesses ||
-      CountTargetThreads(context.target) < kManyThreads) {
-    return OpenTaskSites(context, plan);
+  const Target& target = context.target;
+  if (target.kind != Target::kProcesses || target.from_exec) return OpenTaskSites(context, plan);
+  if (CountTargetThreads(target) < kManyThreads) {
+    OpenedSites on_threads = OpenTaskSites(context, plan);
+    if (!absl::IsResourceExhausted(on_threads.status())) return on_threads;
   }
   // This finds the events that the host lacks, so that no quota is taken for them.
   CounterSet::Open(plan, {.tid = 0}).IgnoreError();
