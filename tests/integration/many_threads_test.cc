@@ -1,4 +1,5 @@
 // A plain user attaches to a process that has too many threads for events of their own.
+#include "daemon/kernel/perf/attach.h"
 #include "tests/support/crowd.h"
 #include "tests/support/latency_rows.h"
 #include "tests/support/managed_profile.h"
@@ -167,6 +168,28 @@ TEST_F(HostManyThreads, APauseLeavesOutItsCallsAndNoOthers) {
     crowd.Do("work");
   });
   EXPECT_EQ(RowOf(outcome, "call_total", "step")["count"], 2 * Crowd::kCalls);
+}
+
+// To start afresh would take so long that a busy server would have started more.
+TEST_F(HostManyThreads, AnAttachmentThatMayOverlapOpensOnlyTheLateThreads) {
+  Crowd crowd(kPlainUser, program_, 3);
+  std::vector<pid_t> processes = {crowd.pid()};
+  std::optional<Crowd> late;
+  std::vector<size_t> quotas;
+  const auto take_quota = [&](size_t threads) {
+    quotas.push_back(threads);
+    return OkStatus();
+  };
+  const auto open = [&](ThreadId) {
+    if (!late) processes.push_back(late.emplace(kPlainUser, program_, 2).pid());
+    return OkStatus();
+  };
+  const auto attached = AttachToListed({.uid = kPlainUser.uid, .gid = kPlainUser.uid},
+                                       [&] { return processes; }, {take_quota, open, take_quota});
+  ASSERT_EQ(attached.status(), OkStatus());
+  EXPECT_THAT(quotas, testing::ElementsAre(3, 2));
+  EXPECT_EQ(attached->threads.size(), 5);
+  EXPECT_EQ(attached->uncertain, 0);
 }
 
 void ExpectCounts(const Outcome& outcome) {

@@ -36,7 +36,6 @@ StatusOr<bool> CheckThread(const Caller& caller, pid_t tid) {
 
 StatusOr<std::vector<ThreadId>> OpenEach(const Caller& caller, std::span<const ThreadId> threads,
                                          const AttachSteps& steps) {
-  RETURN_IF_ERROR(steps.begin(threads.size()));
   std::vector<ThreadId> opened;
   for (const ThreadId thread : threads) {
     ASSIGN_OR_RETURN(const bool alive, CheckThread(caller, thread.tid));
@@ -51,6 +50,12 @@ StatusOr<std::vector<ThreadId>> OpenEach(const Caller& caller, std::span<const T
   return opened;
 }
 
+std::vector<ThreadId> NewIn(const std::vector<ThreadId>& now, const std::vector<ThreadId>& before) {
+  std::vector<ThreadId> added;
+  std::ranges::set_difference(now, before, std::back_inserter(added));
+  return added;
+}
+
 bool KernelHasInheritThread() {
   perf_event_attr attr = MakePerfAttr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
   attr.disabled = attr.inherit = attr.inherit_thread = true;
@@ -62,21 +67,30 @@ StatusOr<Attached> Attach(const Caller& caller, const ProcessLister& list, bool 
   const uint64_t give_up_ns = NowNs() + kRetryForNs;
   std::vector<ThreadId> threads = Scan(list, whole_processes);
   Attached attached;
+  // The threads that an attempt adds to the last one's; empty if it starts afresh.
+  std::vector<ThreadId> late;
   for (int attempt = 1;; ++attempt) {
-    StatusOr<std::vector<ThreadId>> opened = OpenEach(caller, threads, steps);
+    if (late.empty()) attached.threads.clear();
+    RETURN_IF_ERROR(late.empty() ? steps.begin(threads.size()) : steps.extend(late.size()));
+    const auto opened = OpenEach(caller, late.empty() ? threads : late, steps);
     std::vector<ThreadId> now = Scan(list, whole_processes);
+    late.clear();
     // The caller may have lost access to a descendant since the last scan. The new scan leaves it
     // out.
     if (absl::IsPermissionDenied(opened.status()) && now != threads && attempt < kMaxAttempts) {
       threads = std::move(now);
       continue;
     }
-    ASSIGN_OR_RETURN(attached.threads, std::move(opened));
-    attached.uncertain = std::count_if(now.begin(), now.end(), [&](ThreadId thread) {
-      return !std::binary_search(threads.begin(), threads.end(), thread);
-    });
+    RETURN_IF_ERROR(opened.status());
+    attached.threads.insert(attached.threads.end(), opened->begin(), opened->end());
+    std::vector<ThreadId> added = NewIn(now, threads);
+    attached.uncertain = added.size();
     if (attached.uncertain == 0 || attempt == kMaxAttempts) break;
-    if (attempt > 1 && NowNs() > give_up_ns) break;
+    if (steps.extend) {
+      late = std::move(added);
+    } else if (attempt > 1 && NowNs() > give_up_ns) {
+      break;
+    }
     threads = std::move(now);
   }
   return attached;

@@ -21,6 +21,9 @@ struct AttachSteps {
   // Opens one thread's events, with `inherit` for a target of processes, and `inherit_thread` too
   // for kNoChildren. An error whose errno is ESRCH skips the thread.
   std::function<Status(ThreadId)> open;
+  // Set it if a thread may have its events twice. A later attempt then closes nothing, takes the
+  // quota for this many more threads, and opens only those.
+  std::function<Status(size_t threads)> extend;
 };
 
 struct Attached {

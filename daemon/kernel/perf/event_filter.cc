@@ -8,6 +8,7 @@
 #include "daemon/host/cpus.h"
 #include "daemon/host/proc.h"
 #include "daemon/kernel/bpf/libbpf_log.h"
+#include "daemon/kernel/bpf/relocation_types.h"
 #include "daemon/kernel/perf/perf_plan.h"
 #include "daemon/kernel/perf/sample_hook.h"
 #include "lib/perf/perf_attr.h"
@@ -71,12 +72,15 @@ watched_mappings WatchFor(TaskTable::Mappings mappings) {
 }  // namespace
 
 Status EventFilter::Check() {
-  static const Status verdict = [] {
+  static const Status verdict = []() -> Status {
     RouteLibbpfLog();
-    event_filter_bpf* const object = event_filter_bpf__open_and_load();
-    const int error = errno;
-    event_filter_bpf__destroy(object);
-    return object != nullptr ? OkStatus() : ErrnoError(error, "the kernel refuses a BPF filter");
+    const RelocationTypes types;
+    const std::unique_ptr<event_filter_bpf, decltype(&event_filter_bpf__destroy)> object(
+        event_filter_bpf__open_opts(types.options()), event_filter_bpf__destroy);
+    if (object == nullptr) return ErrnoError(errno, "cannot open the BPF programs");
+    RETURN_IF_ERROR(types.Prepare(object->obj));
+    const int error = event_filter_bpf__load(object.get());
+    return error == 0 ? OkStatus() : ErrnoError(-error, "the kernel refuses a BPF filter");
   }();
   return verdict;
 }
@@ -120,8 +124,10 @@ StatusOr<std::unique_ptr<EventFilter>> EventFilter::Create(const SourceContext& 
 }
 
 Status EventFilter::Load(const SourceContext& context, const PerfRequest& request) {
-  object_ = event_filter_bpf__open();
+  const RelocationTypes types;
+  object_ = event_filter_bpf__open_opts(types.options());
   if (object_ == nullptr) return ErrnoError(errno, "cannot open the BPF programs");
+  RETURN_IF_ERROR(types.Prepare(object_->obj));
   RETURN_IF_ERROR(members_->ShareWith(object_->obj));
   filter_settings& settings = object_->rodata->settings;
   settings.cpus = cpus_;

@@ -136,13 +136,17 @@ Status Planting::AttachToHost(const UprobeSet& recorded) {
 Status Planting::AttachToProcesses(const ProcessLister& list, const UprobeSet& recorded) {
   const size_t fds_per_thread =
       definitions_.size() + recorded.tracepoints.size() * PresentCpus().size();
-  const auto begin = [&](size_t threads) -> Status {
+  const auto extend = [&](size_t threads) -> Status {
+    ASSIGN_OR_RETURN(
+        inherited_fds_.emplace_back(),
+        context_.quotas.Acquire(context_.caller, Resource::kFds, threads * fds_per_thread));
+    return OkStatus();
+  };
+  const auto begin = [&](size_t threads) {
     reader_.CloseUprobes(number_);
     inherited_.clear();
-    inherited_fds_ = {};
-    ASSIGN_OR_RETURN(inherited_fds_, context_.quotas.Acquire(context_.caller, Resource::kFds,
-                                                             threads * fds_per_thread));
-    return OkStatus();
+    inherited_fds_.clear();
+    return extend(threads);
   };
   const auto open = [&](ThreadId thread) -> Status {
     if (anchors_.empty() || (KernelSwapsContexts() && !anchors_.contains(thread.pid))) {
@@ -152,7 +156,10 @@ Status Planting::AttachToProcesses(const ProcessLister& list, const UprobeSet& r
     RETURN_IF_ERROR(OpenInherited(thread.tid, recorded.at_exec));
     return reader_.OpenUprobes(recorded, thread.tid);
   };
-  ASSIGN_OR_RETURN(const Attached attached, AttachToListed(context_.caller, list, {begin, open}));
+  AttachSteps steps{begin, open};
+  // A program runs once for a hit, however many events the thread has.
+  if (recorded.tracepoints.empty()) steps.extend = extend;
+  ASSIGN_OR_RETURN(const Attached attached, AttachToListed(context_.caller, list, steps));
   is_incomplete_ = attached.uncertain != 0;
   for (const auto [pid, tid] : attached.threads) {
     processes_.Add(pid, tid);

@@ -81,7 +81,7 @@ class Planting {
   // The BPF programs belong to these, and are detached when they close.
   std::vector<Fd> program_holders_;
   std::map<pid_t, Anchor> anchors_;
-  Allowance inherited_fds_;
+  std::vector<Allowance> inherited_fds_;
   // For each thread, one event on each definition. The first also measures CPU time.
   std::vector<std::vector<Fd>> inherited_;
   std::vector<uint64_t> planned_origins_;

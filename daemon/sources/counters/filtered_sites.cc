@@ -7,6 +7,7 @@
 
 #include "bpf/filtered_counts.skel.h"
 #include "daemon/host/cpus.h"
+#include "daemon/kernel/bpf/relocation_types.h"
 #include "daemon/kernel/bpf/target_filter.h"
 #include "daemon/sources/counters/counter_sites.h"
 #include "daemon/tasks/target_size.h"
@@ -41,8 +42,10 @@ class FilteredSites final : public CounterSites {
     ASSIGN_OR_RETURN(rate_, context_.quotas.Acquire(context_.caller, Resource::kSampleRate,
                                                     members_.size() * kHostWideProgramRate));
     ASSIGN_OR_RETURN(filter_, TargetFilter::Create(context_));
-    object_ = filtered_counts_bpf__open();
+    const RelocationTypes types;
+    object_ = filtered_counts_bpf__open_opts(types.options());
     if (object_ == nullptr) return ErrnoError(errno, "cannot open a BPF program");
+    RETURN_IF_ERROR(types.Prepare(object_->obj));
     RETURN_IF_ERROR(filter_->ShareWith(object_->obj));
     bpf_map__set_max_entries(object_->maps.counts, events);
     if (const int error = filtered_counts_bpf__load(object_); error != 0) {
