@@ -125,7 +125,11 @@ int tracerd_enter(struct bpf_raw_tracepoint_args* context) {
   if ((actions & ~SYSCALL_SEND_EXIT) == 0) return 0;
   const struct target_rule* rule = the_target_rule();
   const __u64 task = bpf_get_current_task();
-  if (!rule || !current_is_in_target(rule) || !caller_may_trace(rule, (void*)task)) return 0;
+  if (!rule || !current_is_in_target(rule)) return 0;
+  // The rule is slow to apply. An entry that is only kept shows nothing until its exit passes it.
+  const int may_send =
+      actions & (SYSCALL_SEND_ENTRY | SYSCALL_HAS_ENTRY_CAPTURES | SYSCALL_EXECUTES);
+  if (may_send && !caller_may_trace(rule, (void*)task)) return 0;
 
   struct syscall_entry entry = {.time_ns = bpf_ktime_get_ns()};
   describe(&entry, rule, registers, number, slot);
