@@ -1,9 +1,11 @@
 // tracerctl syscalls, against the real kernel.
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <filesystem>
 
 #include "daemon/kernel/syscalls/syscall_table.h"
+#include "daemon/kernel/syscalls/waiting_thread.h"
 #include "daemon/kernel/tracefs/tracepoints.h"
 #include "lib/base/text.h"
 #include "tests/support/sessions.h"
@@ -74,6 +76,18 @@ TEST(SyscallTable, HasEachCallOfThisKernelWithItsNumberOfArguments) {
               std::ranges::count(format.fields, 8, &EventField::size))
         << name;
   }
+}
+
+TEST(HostThreadMemory, BringsInNoPageOfAFile) {
+  const Fd file(memfd_create("page", MFD_CLOEXEC));
+  ASSERT_EQ(WriteAll(file.get(), "text"), OkStatus());
+  void* const page = mmap(nullptr, 4, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  ASSERT_NE(page, MAP_FAILED);
+  const ThreadMemory memory = ThreadMemory::Open({.scope = Scope::kHost}, getpid()).value();
+  EXPECT_EQ(memory.Read(reinterpret_cast<uintptr_t>(page), 4), "");
+  ASSERT_EQ(madvise(page, 4, MADV_POPULATE_READ), 0);
+  EXPECT_EQ(memory.Read(reinterpret_cast<uintptr_t>(page), 4), "text");
+  munmap(page, 4);
 }
 
 TEST_F(Syscalls, PathsAndArgumentsAreReadEvenFromPagesThatWereAbsent) {

@@ -105,8 +105,8 @@ StatusOr<std::unique_ptr<SyscallEvents>> SyscallEvents::Open(const SourceContext
     if (call == nullptr || !Filter::Parse(event.filter, event.format).ok()) continue;
     const bool has_path =
         IsEntry(event) && std::ranges::any_of(call->arguments, &SyscallArgument::is_path);
-    // Only the tracepoint gives a call's kernel stack.
-    event.by_bpf = (serves_all || has_path) && !options.stacktrace;
+    // Only tracefs gives a call's kernel stack: perf starts from the user's registers.
+    event.by_bpf = serves_all || (has_path && !(others == kTracefs && options.stacktrace));
     if (event.by_bpf && has_path) RETURN_IF_ERROR(AddPathFields(*call, event.format));
     request.is_sparse &= !event.by_bpf;
     served->AddRoutes(event, *call, request);
