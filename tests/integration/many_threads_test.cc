@@ -260,6 +260,8 @@ TEST_F(HostManyThreads, EveryVerbWorksOnTwoThousand) {
 }
 
 TEST_P(ReleaseGuestManyThreads, WorksOnTwoThousand) {
+  // A guest starts with the kernel's limit of 4,096.
+  StartDaemon({.launcher = {"prlimit", "--nofile=65536"}});
   Gather(kRealSize);
   ExpectToWork(GetParam());
 }
