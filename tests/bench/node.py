@@ -1,5 +1,7 @@
 """What a sample of Node costs beside a native one of the same depth, and how Node is slowed."""
 
+import os
+import signal
 import time
 from statistics import median
 
@@ -12,8 +14,10 @@ NODE_ROOT_FRAMES = 20
 RATE = 999
 SECONDS = 4
 ROUNDS = 5
+# Until this age Node's samples are unwound in smaller batches, in case it ends soon.
+YOUNG_S = 20
 
-# Prints how many milliseconds its rounds took, after a warm-up.
+# Writes how many milliseconds of CPU time its rounds took, after a warm-up.
 PROGRAM = """
 function descend(depth, x) {
   if (depth > 0) return descend(depth - 1, x) + 1;
@@ -21,27 +25,40 @@ function descend(depth, x) {
   return x;
 }
 function time(rounds) {
-  const start = performance.now();
+  const start = process.cpuUsage();
   for (let i = 0; i < rounds; i++) descend(Number(process.argv[2]), i);
-  return performance.now() - start;
+  const used = process.cpuUsage(start);
+  return (used.user + used.system) / 1000;
 }
 time(1000);
 require("fs").writeFileSync(process.argv[4], String(time(Number(process.argv[3]))));
 """
 
 
-def sample_cost_us(program: Command) -> float:
-    """The daemon's and its helpers' CPU time, once the symbols have been read."""
-    with Daemon() as daemon, Job(program) as target:
-        with Job(daemon.ctl("profile", "-F", str(RATE), "-p", str(target.pid))) as profiler:
-            time.sleep(2)
-            cpu_s = daemon.cpu_seconds()
-            target_s = cpu_seconds(target.pid)
-            time.sleep(SECONDS)
-            cpu_s = daemon.cpu_seconds() - cpu_s
-            target_s = cpu_seconds(target.pid) - target_s
-            profiler.stop()
-    return cpu_s / (target_s * RATE) * 1e6
+def sample_cost_us(pid: int) -> float:
+    """The daemon's and its helpers' CPU time, once the symbols have been read.
+
+    The process is stopped afterwards.
+    """
+    os.kill(pid, signal.SIGCONT)
+    with Daemon() as daemon:
+        run(daemon.ctl("profile", "-F", str(RATE), "--detach", "cost", "-p", str(pid)))
+        time.sleep(2)
+        before_s, busy_before_s = daemon.cpu_seconds(), cpu_seconds(pid)
+        time.sleep(SECONDS)
+        os.kill(pid, signal.SIGSTOP)
+        samples = (cpu_seconds(pid) - busy_before_s) * RATE
+        return (daemon.cpu_seconds() - before_s) / samples * 1e6
+
+
+def sample_cost(node: Command, native: Command) -> None:
+    with Job(node) as managed:
+        report(f"CPU for a sample in Node's first {YOUNG_S} s", sample_cost_us(managed.pid), "us")
+        with Job(native) as peer:
+            theirs = median(sample_cost_us(peer.pid) for _ in range(3))
+        # By now it is no longer young.
+        ours = median(sample_cost_us(managed.pid) for _ in range(3))
+    compare("CPU for a sample of Node", ours, "native", theirs, "us", at_most=1.5)
 
 
 def main() -> None:
@@ -53,9 +70,7 @@ def main() -> None:
         script.write_text(PROGRAM)
         native: Command = [workload("stack_shapes"), "nest", "100000",
                            str(DEPTH + NODE_ROOT_FRAMES)]
-        compare("CPU for a sample of Node",
-                sample_cost_us(["node", script, str(DEPTH), "1e9", result]),
-                "native", sample_cost_us(native), "us", at_most=1.5)
+        sample_cost(["node", script, str(DEPTH), "1e9", result], native)
 
         def milliseconds(profiler: Command) -> float:
             run([*profiler, "node", script, str(DEPTH), "5000", result])

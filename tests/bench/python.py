@@ -61,8 +61,11 @@ def our_cost(daemon: Daemon, command: Command, hertz: int, seconds: int) -> tupl
 def spy_cost(spy: Path, command: Command) -> float:
     with Job(command) as target, temporary_folder() as folder:
         time.sleep(1)
-        return run([spy, "record", "-r", "99", "-d", str(SECONDS), "-f", "raw",
-                    "-o", folder / "profile", "-p", str(target.pid)]).cpu_s
+        # With its own -d, it would go on until it had all the samples that it fell behind on.
+        with Job([spy, "record", "-r", "99", "-f", "raw", "-o", folder / "profile",
+                  "-p", str(target.pid)]) as job:
+            time.sleep(SECONDS)
+            return job.stop().cpu_s
 
 
 def cost_of_a_sample(daemon: Daemon, command: Command) -> float:

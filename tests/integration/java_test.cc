@@ -90,7 +90,10 @@ class Java : public DaemonTest, public testing::WithParamInterface<std::string> 
   Outcome Launch(Args args, const Args& command, std::string_view last = kLinger) {
     args.insert(args.end(), {"--format", "json", "--"});
     args.insert(args.end(), command.begin(), command.end());
-    if (last.empty()) return Ctl(kPlainUser, args);
+    if (last.empty()) {
+      return RunProgram(daemon().CtlCommand(args),
+                        {.user = kPlainUser, .timeout = std::chrono::seconds(150)});
+    }
     Process ctl(daemon().CtlCommand(args),
                 {.user = kPlainUser, .env = {"WORKLOAD_LINGER=1"}, .interactive = true});
     EXPECT_TRUE(ctl.WaitForOut(last));

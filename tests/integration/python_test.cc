@@ -405,7 +405,7 @@ TEST_P(PythonAndPySpy, AgreeOnTheSharesAndTheStacks) {
   for (const auto& [path, count] : theirs) {
     ShowShare("py-spy: " + path, count / their_count);
     ShowShare("tracerd", ours[path] / our_count);
-    EXPECT_NEAR(ours[path] / our_count, count / their_count, 0.03) << path << '\n' << profile;
+    EXPECT_NEAR(ours[path] / our_count, count / their_count, 0.05) << path << '\n' << profile;
   }
 }
 

@@ -4,6 +4,9 @@
 const fs = require('fs');
 const {Worker, isMainThread} = require('worker_threads');
 
+// In sixteenths. Rounds of one length could keep step with the sampling.
+let scale = 16;
+
 // Each step waits for the last, so every copy of the loop runs at the same speed.
 function spin(steps, x) {
   for (let i = 0; i < steps; i++) x = Math.imul(Math.imul(x, x) + i, x) & 0xfffffff;
@@ -11,15 +14,15 @@ function spin(steps, x) {
 }
 
 function seventy(x) {
-  return spin(7000, x);
+  return spin(7000 * scale >> 4, x);
 }
 
 function twenty(x) {
-  return spin(2000, x);
+  return spin(2000 * scale >> 4, x);
 }
 
 function ten(x) {
-  return spin(1000, x);
+  return spin(1000 * scale >> 4, x);
 }
 
 function round(x) {
@@ -31,6 +34,7 @@ function round(x) {
 function run(seconds) {
   const start = process.cpuUsage();
   for (let x = 1; process.cpuUsage(start).user < seconds * 1e6;) {
+    scale = 8 + Math.floor(16 * Math.random());
     for (let i = 0; i < 50; i++) x = round(x);
   }
 }

@@ -219,7 +219,7 @@ def wait_at_gate() -> None:
 
 def warm_up() -> None:
     print("ready", file=sys.stderr, flush=True)
-    while not select.select([0], [], [], 0.005)[0]:
+    while not select.select([0], [], [], 0.03)[0]:
         spin(0.005)
         os.getppid()
     os.read(0, 1)
