@@ -79,9 +79,10 @@ def slowdown(daemon: Daemon) -> float:
     with Job(server(1), stdout=subprocess.PIPE) as target, temporary_folder() as folder:
         rounds = target.process.stdout
         assert rounds is not None
+        next_line = rounds.readline
 
         def typical_s() -> float:
-            times = [float(rounds.readline()) for _ in range(100)]
+            times = [float(next_line()) for _ in range(100)]
             # The first ones may have been waiting in the pipe.
             return sum(sorted(times[40:])[:45])
 

@@ -1,6 +1,6 @@
 // usage: node --require gate.js SCRIPT...
-// Runs `warmUp` before the script and `linger` after it, each until the working directory has a file
-// of that name. A test makes the file once it has seen the function, and so everything before it.
+// Runs `warmUp` before the script and `linger` after it, each until the working directory has a
+// file of that name. A test makes it once it has seen the function, and so everything before it.
 'use strict';
 const fs = require('fs');
 
