@@ -57,7 +57,7 @@ def sample_cost(java: Command, folder: Path) -> None:
         for frequency in (99, 999):
             rounds = [[cpu_per_sample(job.pid, frequency) for job in (managed, native)]
                       for _ in range(ROUNDS)]
-            ours, theirs = map(median, zip(*rounds))
+            ours, theirs = (median(one[side] for one in rounds) for side in (0, 1))
             compare(f"a sample of {DEPTH} frames at {frequency} Hz", ours, "native", theirs, "µs",
                     at_most=1.5)
 

@@ -21,7 +21,7 @@ class PythonImage : public TargetMemory {
     Set(layout().interpreters, interpreter);
     Set(interpreter + layout().interpreter_threads, thread_);
     code_type_ = Allocate(32);
-    Set(code_type_ + 24, AddText(0, std::string_view("code", 5)));
+    Set(code_type_ + 24, AddText(0, std::string("code") + '\0'));
   }
 
   const python_layout& layout() const { return build.layout; }

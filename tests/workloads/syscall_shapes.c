@@ -77,13 +77,13 @@ static void UseSockets(void) {
   recv(pair[1], text, sizeof(text), MSG_DONTWAIT);
   recv(pair[1], text, sizeof(text), MSG_DONTWAIT);
   shutdown(pair[0], SHUT_WR);
-  connect(socket(AF_UNIX, SOCK_DGRAM, 0), &local, sizeof(local));
+  (void)connect(socket(AF_UNIX, SOCK_DGRAM, 0), &local, sizeof(local));
   const int server = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, IPPROTO_TCP);
   setsockopt(server, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes));
-  bind(server, &v4, sizeof(v4));
+  (void)bind(server, &v4, sizeof(v4));
   listen(server, 5);
   accept4(server, NULL, NULL, SOCK_CLOEXEC);
-  connect(-1, &v6, sizeof(v6));
+  (void)connect(-1, &v6, sizeof(v6));
   struct epoll_event event = {EPOLLIN | EPOLLET, {.u64 = 7}};
   const int waiter = epoll_create1(EPOLL_CLOEXEC);
   epoll_ctl(waiter, EPOLL_CTL_ADD, eventfd(1, EFD_NONBLOCK), &event);

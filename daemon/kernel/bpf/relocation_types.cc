@@ -66,7 +66,8 @@ class Extract {
 
 StatusOr<std::string> ExtractTypesOf(const btf* object) {
   const Types kernel(btf__load_vmlinux_btf(), btf__free);
-  if (kernel == nullptr) return Unsupported("this kernel has no BTF: it needs CONFIG_DEBUG_INFO_BTF");
+  if (kernel == nullptr)
+    return Unsupported("this kernel has no BTF: it needs CONFIG_DEBUG_INFO_BTF");
   StringMap<bool> names;
   for (uint32_t id = 1; id < btf__type_cnt(object); ++id) {
     names.emplace(MatchedName(object, id), true);
