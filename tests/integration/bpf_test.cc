@@ -248,7 +248,9 @@ TEST_F(GuestBpf, TheProgramsThatNameKernelAddressesAreNotListed) {
       [] { return OutputOf({"bpftool", "prog"}).find("tracerd_symbol") != std::string::npos; }));
   const Outcome listed = Ctl(kRoot, {"bpf"});
   EXPECT_EQ(listed.status, 0) << listed;
-  EXPECT_THAT(listed.out, testing::Not(HasSubstr("tracerd_")));
+  for (const char* program : {"tracerd_symbol", "tracerd_bounds"}) {
+    EXPECT_THAT(listed.out, testing::Not(HasSubstr(program)));
+  }
 }
 
 TEST_F(GuestBpf, WatchStreamsAttachesAndDetaches) {

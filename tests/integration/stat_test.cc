@@ -298,8 +298,9 @@ TEST_F(HostStat, TooFewFdsAreRefusedWithTheNumbersAndNothingLeaks) {
   };
   const size_t before = open_fds();
 
+  // A group cannot be counted from behind the filter, which would need fewer fds.
   const Outcome refused =
-      Ctl(kPlainUser, {"stat", "-e", "faults,cs,migrations,task-clock", "-p", crowd.pid()});
+      Ctl(kPlainUser, {"stat", "-e", "{faults,cs,migrations,task-clock}", "-p", crowd.pid()});
   EXPECT_EQ(refused.status, 1);
   EXPECT_THAT(refused.err, ContainsRegex("400 needed, .* allowed.*LimitNOFILE, now 512"));
   EXPECT_TRUE(WaitUntil([&] { return open_fds() <= before; }));

@@ -191,11 +191,13 @@ TEST_F(GuestTracing, AGraphShowsNestedCallsAndRestoresTheSettings) {
                      "--", "sleep", "0.05"});
   EXPECT_EQ(GlobalSettings(), before);
   ASSERT_GE(events.size(), 4);
-  std::vector<Json> entered;
-  for (const Json& event : Named(events, "ftrace:funcgraph_entry"))
-    entered.push_back(event["names"]["func"]);
-  EXPECT_EQ(entered.front(), "do_nanosleep");
-  EXPECT_THAT(entered, Contains(Json("hrtimer_start_range_ns")));
+  // An interrupt that comes just as the graph begins is written before its root.
+  std::map<int, std::set<std::string>> entered_at_depth;
+  for (const Json& event : Named(events, "ftrace:funcgraph_entry")) {
+    entered_at_depth[event["fields"]["depth"].get<int>()].insert(event["names"]["func"]);
+  }
+  EXPECT_THAT(entered_at_depth[0], testing::ElementsAre("do_nanosleep"));
+  EXPECT_THAT(entered_at_depth[1], Contains("hrtimer_start_range_ns"));
   EXPECT_THAT(FieldValues(events, "depth"), Each(testing::Le(1)));
   for (const Json& event : events) EXPECT_EQ(event["tid"], events[0]["tid"]);
   const Json& last = events.back()["fields"];

@@ -21,10 +21,12 @@ struct Argument {
   size_t word_bytes() const { return record.call->is_32_bit ? 4 : 8; }
 };
 
-// The little-endian number of `size` bytes at `offset`; 0 where `bytes` are too few.
+// The little-endian number of `size` bytes at `offset`; 0 if they are missing, or over 8.
 inline uint64_t NumberAt(std::string_view bytes, size_t offset, size_t size) {
   uint64_t number = 0;
-  if (offset + size <= bytes.size()) std::memcpy(&number, bytes.data() + offset, size);
+  if (size <= sizeof(number) && offset + size <= bytes.size()) {
+    std::memcpy(&number, bytes.data() + offset, size);
+  }
   return number;
 }
 
