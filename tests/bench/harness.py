@@ -10,6 +10,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+from bisect import bisect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -114,8 +115,11 @@ def output(command: Command) -> str:
 
 def family(pid: int) -> list[int]:
     """A process and its living descendants."""
-    children = [int(child) for file in Path(f"/proc/{pid}/task").glob("*/children")
-                for child in file.read_text().split()]
+    children: list[int] = []
+    for file in Path(f"/proc/{pid}/task").glob("*/children"):
+        # A thread can end between the listing and the read.
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            children += map(int, file.read_text().split())
     return [pid] + [member for child in children for member in family(child)]
 
 
@@ -245,3 +249,28 @@ def compare(what: str, ours: float, peer: str, theirs: float, unit: str,
     ratio = ours / theirs
     print(f"{what:<48} {_amount(ours, unit)}; {peer} {_amount(theirs, unit)}; "
           f"ratio {ratio:.3g}{_verdict(ratio, at_most)}")
+
+
+def report_slowdown(command: Command) -> None:
+    """Of a program that prints the monotonic clock's nanoseconds after each equal round of work.
+
+    A virtual CPU's speed drifts by several percent within seconds. So one profile is paused and
+    resumed in short turns, and each turn is compared with the paused one before it.
+    """
+    pairs, turn_s, warm_up_s = 100, 0.1, 3
+    with Daemon() as daemon:
+        ticks = daemon.folder / "ticks"
+        turns = []
+        with ticks.open("wb") as file, Job(command, file.fileno()) as target:
+            run(daemon.ctl("profile", "-F", "99", "--detach", "turns", "-p", str(target.pid)))
+            time.sleep(warm_up_s)
+            for action in ("pause", "resume") * pairs:
+                run(daemon.ctl("session", action, "turns"))
+                start_ns = time.monotonic_ns()
+                time.sleep(turn_s)
+                turns.append((start_ns, time.monotonic_ns()))
+        ends_ns = [int(line) for line in ticks.read_text().split()]
+    inside = [ends_ns[bisect(ends_ns, start):bisect(ends_ns, stop)] for start, stop in turns]
+    round_ns = [(ends[-1] - ends[0]) / (len(ends) - 1) for ends in inside]
+    ratio = statistics.median(on / off for off, on in zip(round_ns[::2], round_ns[1::2]))
+    report("the target's slowdown at 99 Hz", 100 * (ratio - 1), "%", at_most=1)

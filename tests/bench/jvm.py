@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 from statistics import median
 
-from harness import (ROOT, Command, Daemon, Job, compare, cpu_seconds, installed, output, report,
-                     run, temporary_folder, workload)
+from harness import (ROOT, Command, Daemon, Job, compare, cpu_seconds, installed, report,
+                     report_slowdown, run, temporary_folder, workload)
 
 ROUNDS = 3
 WARM_UP_S = 2
@@ -26,6 +26,19 @@ __attribute__((noinline)) static void descend(int depth) {{
   for (int i = 0; i < (depth > 0 ? 1 : 20000); ++i) sink += i;
 }}
 int main(void) {{ for (;;) descend({DEPTH - 5}); }}
+"""
+
+TICKS = """
+class Ticks {
+  static long sink;
+  static void descend(int depth) {
+    if (depth > 0) descend(depth - 1);
+    else for (int i = 0; i < 2000000; i++) sink = sink * sink + i;
+  }
+  public static void main(String[] args) {
+    for (;; System.out.println(System.nanoTime())) descend(30);
+  }
+}
 """
 
 
@@ -62,15 +75,6 @@ def sample_cost(java: Command, folder: Path) -> None:
                     at_most=1.5)
 
 
-def slowdown(java: Command) -> None:
-    """By the rounds that the program gets through in the same CPU time."""
-    command: Command = [*java, "shop.KnownShares", str(MEASURED_S), "count"]
-    with Daemon() as daemon:
-        profile = daemon.ctl("profile", "-F", "99", "-o", daemon.folder / "out.folded", "--")
-        ratios = [int(output(command)) / int(output([*profile, *command])) for _ in range(ROUNDS)]
-    report("the target's slowdown at 99 Hz", (median(ratios) - 1) * 100, "%", at_most=1)
-
-
 def first_names(java: Command) -> None:
     churn: Command = [*java, "shop.Churn", str(CLASSES), "0"]
     with Daemon() as daemon, Job(churn, subprocess.PIPE) as busy:
@@ -91,7 +95,9 @@ def main() -> None:
         java: Command = ["java", "-cp", folder]
         first_names(java)
         sample_cost(java, folder)
-        slowdown(java)
+        (folder / "Ticks.java").write_text(TICKS)
+        run(["javac", folder / "Ticks.java"])
+        report_slowdown([*java, "Ticks"])
 
 
 if __name__ == "__main__":

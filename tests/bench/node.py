@@ -5,33 +5,28 @@ import signal
 import time
 from statistics import median
 
-from harness import (Command, Daemon, Job, compare, cpu_seconds, installed, output, report, run,
-                     temporary_folder, workload)
+from harness import (Command, Daemon, Job, compare, cpu_seconds, installed, output, report,
+                     report_slowdown, run, temporary_folder, workload)
 
 DEPTH = 40
 # With Node's own frames and those of the C library, below the program's.
 NODE_ROOT_FRAMES = 20
 RATE = 999
 SECONDS = 4
-ROUNDS = 5
 # Until this age Node's samples are unwound in smaller batches, in case it ends soon.
 YOUNG_S = 20
 
-# Writes how many milliseconds of CPU time its rounds took, after a warm-up.
-PROGRAM = """
-function descend(depth, x) {
+# Prints the time after each round of work.
+PROGRAM = f"""
+function descend(depth, x) {{
   if (depth > 0) return descend(depth - 1, x) + 1;
   for (let i = 0; i < 100000; i++) x = Math.imul(x, x) + i & 0xfffffff;
   return x;
-}
-function time(rounds) {
-  const start = process.cpuUsage();
-  for (let i = 0; i < rounds; i++) descend(Number(process.argv[2]), i);
-  const used = process.cpuUsage(start);
-  return (used.user + used.system) / 1000;
-}
-time(1000);
-require("fs").writeFileSync(process.argv[4], String(time(Number(process.argv[3]))));
+}}
+for (;;) {{
+  for (let i = 0; i < 20; i++) descend({DEPTH}, i);
+  require("fs").writeSync(1, process.hrtime.bigint() + "\\n");
+}}
 """
 
 
@@ -66,20 +61,12 @@ def main() -> None:
         return
     print("Node", output(["node", "--version"]).strip())
     with temporary_folder() as folder:
-        script, result = folder / "descend.js", folder / "milliseconds"
+        script = folder / "descend.js"
         script.write_text(PROGRAM)
         native: Command = [workload("stack_shapes"), "nest", "100000",
                            str(DEPTH + NODE_ROOT_FRAMES)]
-        sample_cost(["node", script, str(DEPTH), "1e9", result], native)
-
-        def milliseconds(profiler: Command) -> float:
-            run([*profiler, "node", script, str(DEPTH), "5000", result])
-            return float(result.read_text())
-
-        with Daemon() as daemon:
-            ratios = [milliseconds(daemon.ctl("profile", "-F", "99", "--")) / milliseconds([])
-                      for _ in range(ROUNDS)]
-        report("Node's slowdown at 99 Hz", 100 * (median(ratios) - 1), "%", at_most=1)
+        sample_cost(["node", script], native)
+        report_slowdown(["node", script])
 
 
 if __name__ == "__main__":

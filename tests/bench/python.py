@@ -1,30 +1,25 @@
 """What a profile of Python costs at 99 Hz: beside py-spy, beside native code, and to the target."""
 
-import json
-import subprocess
 import time
 from pathlib import Path
-from statistics import median
 
-from harness import (ROOT, Command, Daemon, Job, compare, output, report, run, temporary_folder,
-                     wait_until)
+from harness import (ROOT, Command, Daemon, Job, compare, output, report_slowdown, run,
+                     temporary_folder)
 
 PYTHON = "/usr/bin/python3"
 SECONDS = 10
 DEPTH = 30
-ROUNDS = 7
 
-# Prints the time of each round of work. All threads but one wait, as a server's do.
+# Prints the time after each round of work. All threads but one wait, as a server's do.
 SERVER = f"""
 import sys, threading, time
 def descend(depth, then):
     return descend(depth - 1, then) if depth else then()
 def work():
     while True:
-        start = time.perf_counter()
-        for number in range(300000):
+        for number in range(100000):
             number * number
-        print(time.perf_counter() - start, flush=True)
+        print(time.monotonic_ns(), flush=True)
 for _ in range(int(sys.argv[1]) - 1):
     threading.Thread(target=descend, args=({DEPTH}, threading.Event().wait)).start()
 descend({DEPTH}, work)
@@ -75,29 +70,6 @@ def cost_of_a_sample(daemon: Daemon, command: Command) -> float:
     return (many_s - few_s) / (many - few)
 
 
-def slowdown(daemon: Daemon) -> float:
-    with Job(server(1), stdout=subprocess.PIPE) as target, temporary_folder() as folder:
-        rounds = target.process.stdout
-        assert rounds is not None
-        next_line = rounds.readline
-
-        def typical_s() -> float:
-            times = [float(next_line()) for _ in range(100)]
-            # The first ones may have been waiting in the pipe.
-            return sum(sorted(times[40:])[:45])
-
-        ratios = []
-        for _ in range(ROUNDS):
-            alone_s = typical_s()
-            rows = folder / "rows"
-            profile = daemon.ctl("profile", "-F", "99", "--format", "json", "-p", str(target.pid))
-            with rows.open("wb") as file, Job(profile, file.fileno()):
-                wait_until(lambda: rows.read_text().endswith("\n"), "the profile to start")
-                assert json.loads(rows.read_text().partition("\n")[0])["type"] == "header"
-                ratios.append(typical_s() / alone_s)
-        return median(ratios) - 1
-
-
 def main() -> None:
     spy = Path(output([ROOT / "scripts/fetch-conda", "py-spy"]).strip()) / "bin/py-spy"
     with Daemon() as daemon, temporary_folder() as folder:
@@ -110,7 +82,7 @@ def main() -> None:
         compare(f"CPU for a sample of {DEPTH} Python frames",
                 cost_of_a_sample(daemon, server(1)) * 1e6,
                 "native", cost_of_a_sample(daemon, [folder / "native"]) * 1e6, "us", 1.5)
-        report("The target's slowdown at 99 Hz", slowdown(daemon) * 100, "%", 1)
+    report_slowdown(server(1))
 
 
 if __name__ == "__main__":

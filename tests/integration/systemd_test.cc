@@ -130,8 +130,11 @@ TEST_F(SystemdPackage, AMemberRunsEveryVerb) {
   expect({"stat", "-e", "page-faults", "--", "true"}, "page-faults");
   expect({"trace", "-e", "kprobe:vfs_read", "--stack", "--", "cat", kConfig}, "ksys_read");
   expect({"trace", "--graph", "do_sys_openat2", "--depth", "2", "--", "true"}, "do_filp_open");
+  expect({"syscalls", "-e", "openat", "--", "cat", kConfig}, kConfig);
+  expect({"record", "--", "true"}, "");
   expect({"profile", "-o", "spin.tracer", "-o", "spin.txt", "--", "./split_spin", "400"}, "");
   expect({"report", "spin.tracer"}, "spin_heavy");
+  expect({"script", "spin.tracer"}, "spin_heavy");
   expect({"annotate", "spin.tracer", "spin_heavy", "--asm"}, "imul");
   expect({"diff", "spin.tracer", "spin.tracer"}, "");
   expect({"latency", "vfs_read", "--", "cat", kConfig}, "vfs_read");
@@ -174,6 +177,18 @@ TEST_F(SystemdPackage, APlainUserMeasuresTheirOwnProgramInAPrivateHome) {
       {"tracerctl", "latency", program + ":spin_light", "--format", "json", "--", program, "1"},
       kPlainUser);
   EXPECT_EQ(OnlyRowOfType(timed, "latency")["count"], 1);
+}
+
+// The unit must leave the daemon what it takes to capture frames and to read a user's memory.
+TEST_F(SystemdPackage, APlainUserGetsTheNamesOfTheirPython) {
+  Process python({"/usr/bin/python3", "-Suc",
+                  "def spin_here():\n print('ready')\n while True: pass\nspin_here()"},
+                 {.user = kPlainUser});
+  ASSERT_TRUE(python.WaitForOut("ready"));
+  Process profile({"tracerctl", "profile", "-F", "49", "--format", "json", "-p", python.pid_text()},
+                  {.user = kPlainUser});
+  EXPECT_TRUE(profile.WaitForOut(R"("function":"spin_here")"));
+  EXPECT_EQ(profile.Stop().status, 0);
 }
 
 TEST_F(SystemdPackage, TheJournalHasAuditFields) {

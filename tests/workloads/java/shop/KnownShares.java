@@ -2,10 +2,7 @@ package shop;
 
 import java.util.Random;
 
-/**
- * usage: KnownShares SECONDS [count]. Spends 70, 20 and 10% of that much CPU time in three methods, and
- * if asked prints how many rounds that took.
- */
+/** usage: KnownShares SECONDS. Spends 70, 20 and 10% of that much CPU time in three methods. */
 public final class KnownShares {
   static long heavy(long unit) {
     return Work.spin(7 * unit);
@@ -27,11 +24,9 @@ public final class KnownShares {
     Work.waitAtGate();
     // Rounds of one length could keep step with the sampling.
     Random random = new Random(1);
-    int rounds = 0;
-    for (long end = Work.deadline(args[0]); Work.isBefore(end); rounds++) {
+    for (long end = Work.deadline(args[0]); Work.isBefore(end); ) {
       Work.sink += round(10_000 + random.nextInt(20_000));
     }
     Work.linger();
-    if (args.length > 1) System.out.println(rounds);
   }
 }
