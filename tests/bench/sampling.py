@@ -26,13 +26,24 @@ while True:
 
 # Runs a command, and writes down the CPU time that both have used and when it ended. A profiler's
 # own cost is then its total less this, which holds whatever the machine does to the compile.
-TIMED = """
-import os, resource, sys, time
-os.waitpid(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
-used = resource.getrusage(resource.RUSAGE_CHILDREN)
-with open(sys.argv[1], "w") as file:
-    print(used.ru_utime + used.ru_stime + time.process_time(), time.monotonic(), file=file)
-os._exit(0)
+# It is native, since a first Python in a new daemon adds a fixed cost that is not the compiler's.
+TIMED = r"""
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <time.h>
+int main(int argc, char** argv, char** environment) {
+  pid_t child;
+  struct rusage used;
+  struct timespec now;
+  if (posix_spawnp(&child, argv[2], 0, 0, argv + 2, environment)) return 1;
+  wait4(child, 0, 0, &used);
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  const long us = used.ru_utime.tv_usec + used.ru_stime.tv_usec + clock();
+  fprintf(fopen(argv[1], "w"), "%f %f", used.ru_utime.tv_sec + used.ru_stime.tv_sec + us / 1e6,
+          now.tv_sec + now.tv_nsec / 1e9);
+}
 """
 
 
@@ -43,8 +54,9 @@ def compile_command(folder: Path) -> Command:
 
 def run_around_compile(profiler: Command, folder: Path) -> tuple[float, float]:
     """The profiler's CPU time, and the time from the end of the compile to its own end."""
-    times = folder / "times"
-    cost = run([*profiler, "--", PYTHON, "-SIc", TIMED, times, *compile_command(folder)])
+    times, timed = folder / "times", folder / "timed"
+    subprocess.run(["gcc", "-xc", "-", "-o", timed], input=TIMED, text=True, check=True)
+    cost = run([*profiler, "--", timed, times, *compile_command(folder)])
     now_s = time.monotonic()
     compile_cpu_s, compile_end_s = map(float, times.read_text().split())
     return cost.cpu_s - compile_cpu_s, now_s - compile_end_s
