@@ -200,6 +200,8 @@ class Follower {
 FollowResult Follow(const FollowRequest& request) { return Follower(request).Run(); }
 
 StatusOr<int> FollowToTheEnd(const FollowRequest& request) {
+  // Ctrl-C may come just after the session has ended by itself, while the result is being written.
+  InterruptCatcher().KeepUntilExit();
   const FollowResult result = Follow(request);
   RETURN_IF_ERROR(result.failure);
   RETURN_IF_ERROR(request.pipeline.Finish());

@@ -51,7 +51,7 @@ InterruptCatcher::InterruptCatcher() {
 
 InterruptCatcher::~InterruptCatcher() {
   // The rest of a request's signals must not kill the program while it writes its result.
-  if (NowNs() < next_request_ns) return;
+  if (is_kept_ || NowNs() < next_request_ns) return;
   for (size_t i = 0; i < kStopSignals.size(); ++i) sigaction(kStopSignals[i], &before_[i], nullptr);
 }
 

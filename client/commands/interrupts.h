@@ -16,8 +16,11 @@ class InterruptCatcher {
 
   // An eventfd that each request adds to.
   int wakeup() const;
+  // For the last thing that the program does, whose exit status a late request must not change.
+  void KeepUntilExit() { is_kept_ = true; }
 
  private:
+  bool is_kept_ = false;
   std::array<struct sigaction, 3> before_ = {};
 };
 

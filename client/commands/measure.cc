@@ -118,6 +118,8 @@ StatusOr<int> MeasureCommand(const Arguments& arguments, FollowRequest follow,
   using enum HeldCommand::Startup;
   const bool is_first = follow.first_stream == 0;
   if (is_first) follow.pipeline.SpareOlderFiles([&] { return command->startup() != kSucceeded; });
+  // Until the result has been written.
+  std::optional<InterruptCatcher> catcher(std::in_place);
   const FollowResult result = Follow(follow);
   if (is_first)
     follow.pipeline.SpareOlderFiles([failed = command->startup() == kFailed] { return failed; });
@@ -145,10 +147,11 @@ StatusOr<int> MeasureCommand(const Arguments& arguments, FollowRequest follow,
       (ended_early || follow.first_stream + 1 == follow.pipeline.streams())) {
     failure.Update(follow.pipeline.Finish());
   }
+  catcher.reset();
   const bool pipe_closed = ErrnoOf(failure) == EPIPE;
   const bool failed = !failure.ok() && !pipe_closed;
   if (failed) PrintNote(MessageOf(failure));
-  const bool terminate = at_deadline || result.interrupted || pipe_closed;
+  const bool terminate = at_deadline || Interrupts() > 0 || pipe_closed;
   const int status = terminate ? command->Terminate() : command->Wait();
   if (failed) return kTracingFailed;
   return at_deadline ? 0 : status;

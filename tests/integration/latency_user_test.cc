@@ -127,7 +127,8 @@ TEST_F(HostUserLatency, GoSurvivesItsStacksMoving) {
     const Outcome outcome = Time(user, program, {":main.descend"});
     ExpectCalls(outcome, "main.descend", 400);
     EXPECT_THAT(outcome.err, HasSubstr("sum 20200"));
-    EXPECT_GE(LatencyOf(outcome, "main.descend")["min_ns"], 5 * kMs);
+    // Each sleeps for 50 ms. The outermost has the estimated cost of 200 hits taken off.
+    EXPECT_GE(LatencyOf(outcome, "main.descend")["min_ns"], 40 * kMs);
   }
   ExpectCalls(Time(kRoot, program, {":main.descend", "--filter", "arg1 == 1"}), "main.descend", 4);
   EXPECT_THAT(Time(kRoot, program, {":main.descend", "--uretprobe"}).err, HasSubstr("would crash"));

@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <sys/syscall.h>
+
 #include "tests/rig/sanitizers.h"
 #include "tests/support/sessions.h"
 
@@ -40,6 +43,31 @@ TEST_F(SessionLife, CtrlCGivesTheWholeResult) {
   EXPECT_EQ(outcome.status, 0) << outcome;
   EXPECT_EQ(Offsets(outcome.out), Range(1000, 1005));
   EXPECT_EQ(OnlyRowOfType(outcome.out, "summary")["reason"], "stopped");
+}
+
+TEST_F(HostSessionLife, CtrlCJustAfterTheEndStillGivesTheResult) {
+  for (const bool attaches : {true, false}) {
+    // A full pipe holds the client where it writes its result.
+    int ends[2];
+    ASSERT_EQ(pipe2(ends, O_CLOEXEC), 0);
+    const Fd reading(ends[0]);
+    Fd writing(ends[1]);
+    ASSERT_EQ(WriteAll(ends[1], std::string(fcntl(ends[1], F_GETPIPE_SZ), ' ')), OkStatus());
+    const Stepper target(kRoot);
+    const Args what =
+        attaches ? Args{"--duration", "10ms", "-p", target.pid_text()} : Args{"--", "true"};
+    Process client(daemon().CtlCommand(Args{"stat", "-e", "page-faults"} + what),
+                   {.stdout_fd = ends[1], .stderr_fd = ends[1]});
+    writing = Fd();
+    ASSERT_TRUE(WaitUntil([&] {
+      return Contents(fmt::format("/proc/{}/syscall", client.pid()))
+          .starts_with(fmt::format("{} ", SYS_write));
+    }));
+    client.Signal(SIGINT);
+    Process reader({"cat", fmt::format("/proc/{}/fd/{}", getpid(), ends[0])});
+    EXPECT_EQ(client.Wait().status, 0);
+    EXPECT_TRUE(reader.WaitForOut("page-faults"));
+  }
 }
 
 // As from systemd, or from timeout(1).

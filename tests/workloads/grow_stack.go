@@ -11,7 +11,7 @@ func descend(depth int) int {
 	var pad [256]int
 	pad[depth%256] = depth
 	if depth == 1 {
-		time.Sleep(5 * time.Millisecond)
+		time.Sleep(50 * time.Millisecond)
 		return 1
 	}
 	return descend(depth-1) + pad[depth%256]

@@ -1,6 +1,7 @@
 #include "lib/runtimes/jvm/layout.h"
 
 #include <absl/functional/function_ref.h>
+#include <fmt/format.h>
 
 #include "lib/runtimes/jvm/reading.h"
 
