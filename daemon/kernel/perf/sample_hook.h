@@ -16,6 +16,7 @@
 
 #include <array>
 #include <memory>
+#include <optional>
 
 #include "daemon/kernel/perf/perf_open.h"
 #include "daemon/kernel/perf/perf_ring.h"
