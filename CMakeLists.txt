@@ -14,11 +14,12 @@ set(LIB_FOLDERS
     lib/analysis lib/formats)
 set(DAEMON_FOLDERS
     daemon/host daemon/policy daemon/source daemon/tasks
-    daemon/kernel/bpf daemon/kernel/tracefs daemon/kernel/perf daemon/kernel/pmu daemon/stacks
+    daemon/kernel/bpf daemon/labels
+    daemon/kernel/tracefs daemon/kernel/perf daemon/kernel/pmu daemon/stacks
     daemon/kernel/probes daemon/kernel/syscalls daemon/kernel/events
     daemon/sources/*
     daemon/store daemon/session daemon/metrics daemon/rpc daemon/service)
-set(CLIENT_FOLDERS client/cli client/connection client/reports client/commands)
+set(CLIENT_FOLDERS client/cli client/connection client/reports client/top client/commands)
 
 add_folders(tracerd_lib STATIC ${LIB_FOLDERS})
 add_folders(tracerd_daemon OBJECT ${DAEMON_FOLDERS})

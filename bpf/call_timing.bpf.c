@@ -27,7 +27,10 @@ int tracerd_hit(struct probe_registers* registers) {
     const __u64 arguments[CALL_ARGUMENTS] = PROBE_ARGUMENTS(registers);
     const int wanted = state.enabled && is_on_wanted_cpu() && passes_filter(arguments);
     if (settings.count_only) {
-      if (wanted) add_to_cell(site.function, 0, probe_return_address(registers, 0), 0, 0);
+      const int by_pid = settings.grouping == CALL_BY_PID;
+      if (!wanted) return 0;
+      add_to_cell(site.function, by_pid ? hit.ids >> 32 : 0,
+                  by_pid ? 0 : probe_return_address(registers, 0), 0, 0);
       return 0;
     }
     enter(&hit, site.function, ends_by_instructions() ? probe_return_address(registers, 1) : 0,

@@ -31,6 +31,14 @@ struct {
   __type(value, struct syscall_total);
 } totals SEC(".maps");
 
+// In place of `totals`, with settings.by_process.
+struct {
+  __uint(type, BPF_MAP_TYPE_HASH);
+  __uint(map_flags, BPF_F_NO_PREALLOC);
+  __type(key, struct syscall_total_key);
+  __type(value, struct syscall_total);
+} process_totals SEC(".maps");
+
 struct {
   __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
   __uint(max_entries, 1);
@@ -152,6 +160,24 @@ int tracerd_enter(struct bpf_raw_tracepoint_args* context) {
   return 0;
 }
 
+static __always_inline void count_for_process(__u32 pid, __u32 slot, __u64 result,
+                                              __u64 duration_ns) {
+  const struct syscall_total_key key = {pid, slot};
+  struct syscall_total* total = bpf_map_lookup_elem(&process_totals, &key);
+  if (!total) {
+    const struct syscall_total none = {};
+    bpf_map_update_elem(&process_totals, &key, &none, BPF_NOEXIST);
+    total = bpf_map_lookup_elem(&process_totals, &key);
+  }
+  if (!total) {
+    __sync_fetch_and_add(&state.lost, 1);
+    return;
+  }
+  __sync_fetch_and_add(&total->calls, 1);
+  __sync_fetch_and_add(&total->errors, is_error(result));
+  __sync_fetch_and_add(&total->ns, duration_ns);
+}
+
 static __always_inline void count(__u32 slot, __u64 result, __u64 duration_ns) {
   struct syscall_total* total = bpf_map_lookup_elem(&totals, &slot);
   if (!total) return;
@@ -223,7 +249,12 @@ int tracerd_leave(struct bpf_raw_tracepoint_args* context) {
   const int is_row = (actions & (SYSCALL_PAIR | SYSCALL_SEND_EXIT)) && is_on_target_cpu();
   if ((!is_row && !entry.faulted) || !caller_may_trace(rule, (void*)task)) return 0;
   if (actions & SYSCALL_COUNT) {
-    count(entry.slot, result, was_entered ? now_ns - since_ns : 0);
+    const __u64 duration_ns = was_entered ? now_ns - since_ns : 0;
+    if (settings.by_process) {
+      count_for_process(entry.pid, entry.slot, result, duration_ns);
+    } else {
+      count(entry.slot, result, duration_ns);
+    }
     return 0;
   }
 

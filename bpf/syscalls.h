@@ -76,7 +76,7 @@ struct syscall_settings {
   __u64 slower_than_ns;
   __u64 wake_at_bytes;
   // What is not wanted is not verified either, which shortens the load.
-  __u32 failed, stack, some_cpus, captures;
+  __u32 failed, stack, some_cpus, captures, by_process;
   __u64 cpus[SYSCALL_MAX_CPUS / 64];
 };
 
@@ -143,6 +143,10 @@ struct syscall_file {
   // It has a name, but is in no folder: a pipe, a socket or the like.
   __u16 is_pathless;
   __u16 is_deleted;
+};
+
+struct syscall_total_key {
+  __u32 pid, slot;
 };
 
 struct syscall_total {

@@ -14,6 +14,7 @@ add_library(tracerd_dependencies INTERFACE)
 target_include_directories(tracerd_dependencies INTERFACE ${PROJECT_SOURCE_DIR})
 target_include_directories(tracerd_dependencies SYSTEM INTERFACE ${PROJECT_BINARY_DIR}/generated)
 target_link_libraries(tracerd_dependencies INTERFACE
-                      PkgConfig::PACKAGES Threads::Threads deflate iberty pfm Zydis prometheus-cpp-core)
+                      PkgConfig::PACKAGES Threads::Threads deflate iberty pfm Zydis prometheus-cpp-core
+                      ncursesw tinfo)
 
 configure_file(cmake/version.h.in generated/tracerd/version.h)

@@ -46,3 +46,27 @@ groups:
         annotations:
           summary: "tracerd on {{ $labels.instance }} uses over a quarter of a CPU"
           description: "`tracerctl session list` shows what it is running."
+  # These need a published session of `usage`, by unit, container and pod.
+  - name: workloads
+    rules:
+      - alert: WorkloadIsThrottled
+        expr: rate(tracerd_throttled_seconds_total[5m]) > 0.25
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ or $labels.container $labels.unit }}{{ with $labels.pod }} in pod {{ $labels.namespace }}/{{ . }}{{ end }} on {{ $labels.instance }} is held back by its CPU limit"
+          description: "Raise the limit, or see what it runs with `tracerctl top`."
+      - alert: WorkloadStallsOnMemory
+        expr: rate(tracerd_memory_stall_seconds_total[5m]) > 0.1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ or $labels.container $labels.unit }}{{ with $labels.pod }} in pod {{ $labels.namespace }}/{{ . }}{{ end }} on {{ $labels.instance }} waits for memory over 10% of the time"
+          description: "`tracerctl mem` shows what it touches."
+      - alert: WorkloadStallsOnIo
+        expr: rate(tracerd_io_stall_seconds_total[5m]) > 0.5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ or $labels.container $labels.unit }}{{ with $labels.pod }} in pod {{ $labels.namespace }}/{{ . }}{{ end }} on {{ $labels.instance }} waits for I/O over half of the time"
+          description: "`tracerctl profile --off-cpu` shows where."

@@ -7,6 +7,7 @@
 #include "client/commands/probe_options.h"
 #include "client/commands/sampling_options.h"
 #include "client/reports/latency/latency_writers.h"
+#include "client/reports/task_split.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/spec/function_name.h"
@@ -34,8 +35,11 @@ StatusOr<Functions> ReadFunctions(const Arguments& arguments) {
 
 // The key of --by that is the daemon's to honour, or "".
 StatusOr<std::string> ReadGrouping(const Arguments& arguments) {
-  ASSIGN_OR_RETURN(Grouping by, Grouping::Parse(arguments, LatencyGroupingKeys()));
+  ASSIGN_OR_RETURN(Grouping by, Grouping::Parse(arguments, WithTaskKeys(LatencyGroupingKeys())));
+  if (std::erase(by.keys, "thread") != 0)
+    return Invalid("latencies cannot be kept apart by thread; try process or comm");
   std::erase(by.keys, kByHost);
+  for (const std::string& key : TaskKeys()) std::erase(by.keys, key);
   if (by.keys.size() > 1) return Invalid("--by takes only one of comm, pid and caller");
   return by.keys.empty() ? "" : by.keys.front();
 }
@@ -85,11 +89,11 @@ Arguments WithoutLatencyGrouping(const Arguments& given) {
   Arguments arguments = given;
   std::erase_if(arguments.options, [](const auto& option) { return option.name == "by"; });
   for (const std::string& key : given.List("by")) {
-    if (key == kByHost) {
+    if (key == kByHost || (key != "thread" && std::ranges::count(TaskKeys(), key) != 0)) {
       arguments.options.push_back({"by", key});
     } else {
       PrintNote(
-          fmt::format("--by {} is ignored: counts are kept apart only by host", Printable(key)));
+          fmt::format("--by {} is ignored: counts cannot be kept apart by it", Printable(key)));
     }
   }
   return arguments;

@@ -42,7 +42,8 @@ Status CheckUsage(const Arguments& arguments, const Measurement& measurement) {
   if (measurement.needs_target && spec.target().ByteSizeLong() == 0 &&
       !arguments.Has("print-spec")) {
     return Invalid(
-        "say what to measure: -- COMMAND, -p PID, -t TID, -G CGROUP, --unit, --container or -a");
+        "say what to measure: -- COMMAND, -p PID, -t TID, -G CGROUP, --name, --unit, "
+        "--container, --pod or -a");
   }
   if (spec.target().from_exec() && spec.target().pids().empty())
     spec.mutable_target()->add_pids(getpid());

@@ -1,10 +1,13 @@
 #include "client/commands/session_options.h"
 
+#include <algorithm>
+
 #include "client/cli/terminal.h"
 #include "client/commands/process_names.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/spec/toml.h"
+#include "lib/stream/task_groups.h"
 
 namespace tracerd::inline commands {
 namespace {
@@ -20,7 +23,7 @@ bool IsProcessName(std::string_view text) {
 Status AddProcessesNamed(const Arguments& arguments, const std::string& name,
                          google::protobuf::RepeatedField<uint32_t>* ids) {
   if (arguments.Has("host")) {
-    return Invalid("-p {} finds processes on this host only; with --host give a pid or --unit",
+    return Invalid("-p {} finds processes on this host only; with --host give a pid or --name",
                    Printable(name));
   }
   ASSIGN_OR_RETURN(const std::vector<uint32_t> pids, ProcessesNamed(name));
@@ -48,7 +51,8 @@ Status ParseIds(const Arguments& arguments, std::string_view option,
 
 Status ApplyTarget(const Arguments& arguments, v1::SessionSpec& spec) {
   // An empty variable in a script must not widen the target, or pass for none.
-  for (const char* option : {"pid", "tid", "cgroup", "unit", "container", "cpu", "detach"}) {
+  for (const char* option :
+       {"pid", "tid", "cgroup", "unit", "container", "pod", "name", "cpu", "detach"}) {
     if (arguments.Has(option) && arguments.List(option).empty())
       return Invalid("--{} needs a value", option);
   }
@@ -56,8 +60,10 @@ Status ApplyTarget(const Arguments& arguments, v1::SessionSpec& spec) {
   RETURN_IF_ERROR(ParseIds(arguments, "pid", target.mutable_pids()));
   RETURN_IF_ERROR(ParseIds(arguments, "tid", target.mutable_tids()));
   target.set_cgroup(arguments.Text("cgroup"));
-  target.set_unit(arguments.Text("unit"));
+  target.set_unit(fmt::format("{}", fmt::join(arguments.List("unit"), ",")));
   target.set_container(arguments.Text("container"));
+  target.set_pod(arguments.Text("pod"));
+  target.set_name(arguments.Text("name"));
   target.set_all(arguments.Has("all-cpus"));
   // As in perf, a command beside another target only says how long to measure.
   target.set_from_exec(!arguments.command.empty() && target.ByteSizeLong() == 0);
@@ -115,8 +121,10 @@ std::vector<Option> SessionOptions() {
           {"no-children", 0, "", "with -p or a command: leave out descendants, present and future"},
           {"tid", 't', "TID,...", "measure these threads"},
           {"cgroup", 'G', "CGROUP", "measure a cgroup v2 and those below it"},
-          {"unit", 0, "NAME", "measure a systemd unit; waits for it, and follows its restarts"},
-          {"container", 0, "ID", "measure a container"},
+          {"name", 0, "GLOB", "measure the processes of this name, running or started later"},
+          {"unit", 0, "NAME,...", "measure systemd units; waits for them, and follows restarts"},
+          {"container", 0, "NAME|ID", "measure a container; by its name, also after restarts"},
+          {"pod", 0, "[NAMESPACE/]NAME", "measure Kubernetes pods; the name may be a glob"},
           {"all-cpus", 'a', "", "measure the whole host"},
           {"cpu", 'C', "CPUS", "only on these CPUs, such as 0,2-5; alone it means -a"},
           {"duration", 0, "TIME", "stop after this long, such as 500ms, 10s or 2m"},
@@ -144,6 +152,11 @@ Status ApplySessionOptions(const Arguments& arguments, v1::SessionSpec& spec) {
   }
   for (const std::string& item : arguments.List("keep"))
     RETURN_IF_ERROR(WithContext(ApplyKeep(item, spec), "--keep"));
+  const TaskGrouper grouper(arguments.List("by"));
+  for (const std::string& key : grouper.keys()) {
+    // No source adds up by thread.
+    if (key != "thread" && std::ranges::count(spec.by(), key) == 0) spec.add_by(key);
+  }
   spec.set_name(arguments.Text("detach", spec.name()));
   if (arguments.Has("paused")) spec.set_paused(true);
   return OkStatus();

@@ -1,4 +1,6 @@
 // tracerctl stat: counts events.
+#include <algorithm>
+
 #include "client/commands/measure.h"
 #include "lib/base/clock.h"
 #include "lib/spec/event_list.h"
@@ -40,7 +42,8 @@ StatusOr<v1::CountersSpec> MakeSpec(const Arguments& arguments) {
     spec.set_interval_ns(interval_ns);
   }
   spec.set_per_cpu(arguments.Has("per-cpu") || arguments.Has("no-aggr"));
-  spec.set_per_thread(arguments.Has("per-thread"));
+  spec.set_per_thread(arguments.Has("per-thread") ||
+                      std::ranges::count(arguments.List("by"), "thread") != 0);
   if (spec.per_cpu() && spec.per_thread())
     return Invalid("give --per-cpu or --per-thread, not both");
   return spec;

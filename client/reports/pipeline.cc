@@ -57,7 +57,8 @@ Status Pipeline::Prepare(const v1::SessionSpec& spec,
 }
 
 void Pipeline::AdaptForRecording(v1::SessionSpec& request) {
-  restores_intervals_ = !recorders_.empty();
+  // Totals get the labels that their process has when they are read.
+  restores_intervals_ = !recorders_.empty() || !request.by().empty();
   if (restores_intervals_) AskForFrequentReadings(request);
 }
 

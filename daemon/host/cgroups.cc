@@ -45,13 +45,17 @@ StatusOr<std::vector<std::string>> FindCgroups(
   return found;
 }
 
-// The id in "docker-ID.scope", "cri-containerd-ID.scope", or a bare "ID".
-std::string_view ContainerIdOf(std::string_view name) {
-  constexpr size_t kIdLength = 64;
-  if (name.find("conmon") != std::string_view::npos) return {};
-  if (name.ends_with(".scope")) name.remove_suffix(6);
-  name.remove_prefix(name.rfind('-') + 1);
-  return name.size() == kIdLength ? name : std::string_view();
+std::vector<pid_t> ListMembers(int directory, const char* file) {
+  const std::string top = fmt::format("/proc/self/fd/{}", directory);
+  const auto list = [&](const std::string& path) {
+    return ReadFile(top + path + file).value_or("");
+  };
+  std::string text = list("");
+  WalkCgroups(top, [&](const std::string& path, const dirent& /*entry*/) {
+    text += list(path);
+    return true;
+  });
+  return ParseTaskIds(text);
 }
 
 }  // namespace
@@ -99,16 +103,21 @@ std::map<uint64_t, std::string> ListCgroups() {
 }
 
 std::vector<pid_t> ListCgroupThreads(int directory) {
-  const std::string top = fmt::format("/proc/self/fd/{}", directory);
-  const auto list = [&](const std::string& path) {
-    return ReadFile(top + path + "/cgroup.threads").value_or("");
-  };
-  std::string text = list("");
-  WalkCgroups(top, [&](const std::string& path, const dirent& /*entry*/) {
-    text += list(path);
-    return true;
-  });
-  return ParseTaskIds(text);
+  return ListMembers(directory, "/cgroup.threads");
+}
+
+std::vector<pid_t> ListCgroupProcesses(int directory) {
+  return ListMembers(directory, "/cgroup.procs");
+}
+
+std::string_view ContainerIdOf(std::string_view name) {
+  constexpr size_t kIdLength = 64;
+  if (name.find("conmon") != std::string_view::npos) return {};
+  if (name.ends_with(".scope")) name.remove_suffix(6);
+  name.remove_prefix(name.find_last_of("-:") + 1);
+  const bool is_id =
+      name.size() == kIdLength && name.find_first_not_of("0123456789abcdef") == name.npos;
+  return is_id ? name : std::string_view();
 }
 
 StatusOr<std::string> FindUnitCgroup(std::string_view unit) {
@@ -137,7 +146,7 @@ StatusOr<std::string> FindContainerCgroup(std::string_view id) {
                      return ContainerIdOf(name).starts_with(id);
                    }));
   if (found.empty()) {
-    return NotFound("no running container has an id that starts with {}; give its id, not its name",
+    return NotFound("no running container has the name {0}, or an id that starts with {0}",
                     Printable(id));
   }
   if (found.size() > 1) {

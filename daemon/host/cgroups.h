@@ -21,10 +21,14 @@ bool CgroupWasRemoved(int directory);
 std::map<uint64_t, std::string> ListCgroups();
 // The threads of an open cgroup and of all cgroups below it.
 std::vector<pid_t> ListCgroupThreads(int directory);
+std::vector<pid_t> ListCgroupProcesses(int directory);
 
 // The cgroup of a systemd unit, by name or alias; a name without a suffix is a service. Returns
 // NotFound while the unit is not running.
 StatusOr<std::string> FindUnitCgroup(std::string_view unit);
+// The id in a cgroup's name such as "docker-ID.scope", "SLICE:cri-containerd:ID" or "ID"; else
+// empty.
+std::string_view ContainerIdOf(std::string_view name);
 // The cgroup of a Docker, Podman, containerd or CRI-O container, by its id or a prefix of the id.
 StatusOr<std::string> FindContainerCgroup(std::string_view id);
 

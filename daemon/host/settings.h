@@ -11,6 +11,7 @@ struct Settings {
   // Shared by every daemon on the host, and gone at reboot: for leases and their saved values.
   std::string runtime_directory = "/run/tracerd";
   std::vector<std::string> debug_directories = {"/usr/lib/debug"};
+  std::string containers_root = "/";
   uint64_t symbol_cache_bytes = uint64_t{64} << 20;
 };
 

@@ -68,7 +68,9 @@ double ResidentBytes() {
 
 struct Metrics::Published {
   Published(const Session& session, size_t max_series)
-      : fold(session.spec().name(), max_series), feed(session.history().Subscribe(), fold) {}
+      : fold(session.spec().name(), max_series,
+             {session.spec().by().begin(), session.spec().by().end()}),
+        feed(session.history().Subscribe(), fold) {}
 
   SessionMetrics fold;
   SubscriptionFeed feed;
@@ -163,7 +165,7 @@ StatusOr<std::string> Metrics::Pprof(const std::string& name, uint64_t duration_
     return Failed("the session {} is not running: its state is {}", info.spec().name(),
                   info.state());
   }
-  ProfileFold fold;
+  ProfileFold fold({.by_labels = true});
   const TimeWindow window{NowNs(), NowNs() + duration_ns};
   SubscriptionFeed feed(sessions.front()->history().Subscribe({.from_now = true}), fold, window);
   RETURN_IF_ERROR(feed.Start());

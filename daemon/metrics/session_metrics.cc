@@ -33,12 +33,25 @@ const std::vector<MetricName>& RowMetricNames() {
 
 }  // namespace
 
-SessionMetrics::SessionMetrics(std::string session, size_t max_series)
-    : session_(std::move(session)),
-      max_series_(max_series),
-      latencies_({.max_series = std::max<size_t>(max_series / (kSeriesPerHistogram + 1), 1)}) {}
+SessionMetrics::SessionMetrics(std::string session, size_t max_series,
+                               const std::vector<std::string>& by)
+    : session_(std::move(session)), max_series_(max_series), grouper_(by) {}
+
+Labels SessionMetrics::LabelsOf(const TaskGroup& group) const {
+  Labels labels;
+  for (size_t i = 0; i < group.size(); ++i) {
+    const std::string& key = grouper_.keys()[i];
+    const size_t slash = key == "pod" ? group[i].find('/') : std::string::npos;
+    if (key == "pod") {
+      labels.emplace_back("namespace", slash == std::string::npos ? "" : group[i].substr(0, slash));
+    }
+    labels.emplace_back(key, group[i].substr(slash + 1));
+  }
+  return labels;
+}
 
 double& SessionMetrics::Total(const MetricName& metric, Labels labels) {
+  labels.insert(labels.end(), group_labels_.begin(), group_labels_.end());
   if (const auto known = totals_.find({&metric, labels}); known != totals_.end())
     return known->second;
   for (size_t i = 1; totals_.size() >= max_series_ && i < labels.size(); ++i)
@@ -47,6 +60,28 @@ double& SessionMetrics::Total(const MetricName& metric, Labels labels) {
 }
 
 void SessionMetrics::OnRows(const Rows& rows) {
+  group_labels_.clear();
+  if (grouper_.empty() || LabelsField(rows.schema) == kNoField) return Add(rows);
+  grouper_.ForEachRun(rows, [this](const TaskGroup& group, const Rows& run) {
+    group_labels_ = LabelsOf(group);
+    Add(run);
+  });
+}
+
+void SessionMetrics::AddLatencies(const Rows& rows) {
+  const size_t most = std::max<size_t>(max_series_ / (kSeriesPerHistogram + 1), 1);
+  Labels labels = group_labels_;
+  if (histograms_ >= most && !latencies_.contains(labels)) {
+    for (auto& [name, value] : labels) value = LatencyFold::kOtherGroup;
+  }
+  LatencyFold& fold =
+      latencies_.try_emplace(labels, LatencyFold::Options{.max_series = most}).first->second;
+  histograms_ -= fold.series().size();
+  fold.OnRows(rows);
+  histograms_ += fold.series().size();
+}
+
+void SessionMetrics::Add(const Rows& rows) {
   const std::string& type = rows.schema.type();
   for (size_t i = 0; const RowMetric& metric : Registered<RowMetric>::All()) {
     if (metric.row_type == type) AddRows(metric, RowMetricNames()[i], rows);
@@ -62,8 +97,8 @@ void SessionMetrics::OnRows(const Rows& rows) {
     AddCounters(rows);
   } else if (type == "call_count") {
     AddCalls(rows);
-  } else {
-    latencies_.OnRows(rows);
+  } else if (type == kHistogramRows) {
+    AddLatencies(rows);
   }
 }
 
@@ -111,7 +146,8 @@ void SessionMetrics::AddCalls(const Rows& rows) {
 
 void SessionMetrics::OnCleared(const StreamInfo& /*stream*/) {
   totals_.clear();
-  latencies_.Clear();
+  latencies_.clear();
+  histograms_ = 0;
 }
 
 void SessionMetrics::AddTo(Scrape& scrape) const {
@@ -120,11 +156,14 @@ void SessionMetrics::AddTo(Scrape& scrape) const {
     labels.emplace(labels.begin(), "session", session_);
     scrape.Add(*key.first, labels, total);
   }
-  for (const auto& [key, latencies] : latencies_.series()) {
-    Labels labels = {{"session", session_}, {"function", key.function}};
-    if (!key.by.empty()) labels.emplace_back(key.by, key.group);
-    scrape.Add(kLatency, labels, latencies.durations_ns);
-    scrape.Add(kUnfinished, labels, static_cast<double>(latencies.unfinished));
+  for (const auto& [group, fold] : latencies_) {
+    for (const auto& [key, latencies] : fold.series()) {
+      Labels labels = {{"session", session_}, {"function", key.function}};
+      if (!key.by.empty()) labels.emplace_back(key.by, key.group);
+      labels.insert(labels.end(), group.begin(), group.end());
+      scrape.Add(kLatency, labels, latencies.durations_ns);
+      scrape.Add(kUnfinished, labels, static_cast<double>(latencies.unfinished));
+    }
   }
 }
 

@@ -54,4 +54,10 @@ std::string LookUpUserName(uid_t uid) {
   return LookUp(getpwuid_r, uid, entry, buffer) ? entry.pw_name : std::to_string(uid);
 }
 
+std::string LookUpHome(uid_t uid) {
+  passwd entry{};
+  std::string buffer;
+  return LookUp(getpwuid_r, uid, entry, buffer) ? entry.pw_dir : "";
+}
+
 }  // namespace tracerd::inline policy

@@ -16,5 +16,7 @@ StatusOr<Caller> LookUpUser(const std::string& user);
 
 // The number, if it has no name.
 std::string LookUpUserName(uid_t uid);
+// Empty if there is no such user.
+std::string LookUpHome(uid_t uid);
 
 }  // namespace tracerd::inline policy

@@ -162,6 +162,7 @@ config::Config DefaultConfig() {
                                  : "/var/lib/tracerd");
   config.set_runtime_directory(settings.runtime_directory);
   for (const std::string& path : settings.debug_directories) config.add_debug_directories(path);
+  config.set_containers_root(settings.containers_root);
   config.set_symbol_cache_bytes(settings.symbol_cache_bytes);
   config.set_recordings_bytes(kGiB);
   config.mutable_access()->add_host("root");
@@ -182,6 +183,7 @@ StatusOr<config::Config> LoadConfig(const std::string& file, AccessNames names) 
   RETURN_IF_ERROR(places.Blame("socket", CheckAbsolute(config.socket())));
   RETURN_IF_ERROR(places.Blame("state_directory", CheckAbsolute(config.state_directory())));
   RETURN_IF_ERROR(places.Blame("runtime_directory", CheckAbsolute(config.runtime_directory())));
+  RETURN_IF_ERROR(places.Blame("containers_root", CheckAbsolute(config.containers_root())));
   for (const std::string& path : config.debug_directories()) {
     RETURN_IF_ERROR(places.Blame("debug_directories", CheckAbsolute(path)));
   }
@@ -198,6 +200,7 @@ Settings SettingsOf(const config::Config& config) {
   settings.runtime_directory = config.runtime_directory();
   settings.debug_directories.assign(config.debug_directories().begin(),
                                     config.debug_directories().end());
+  settings.containers_root = config.containers_root();
   settings.symbol_cache_bytes = config.symbol_cache_bytes();
   return settings;
 }

@@ -11,6 +11,7 @@
 #include "daemon/tasks/target_resolver.h"
 #include "lib/base/log.h"
 #include "lib/base/units.h"
+#include "lib/spec/session_spec.h"
 #include "lib/stream/schema.h"
 
 namespace tracerd::inline session {
@@ -89,7 +90,7 @@ StatusOr<std::shared_ptr<Session>> Session::Create(Request request) {
 
 void Session::Run(const std::function<void(const Status&)>& on_started,
                   const std::function<void()>& on_gone) {
-  const Status started = ArmOrWaitForUnit();
+  const Status started = ArmFirst();
   on_started(started);
   if (!started.ok()) {
     state_ = State::kEnded;
@@ -103,13 +104,15 @@ void Session::Run(const std::function<void(const Status&)>& on_started,
   history_->Begin(MakeHeader());
 
   Ending ending = Loop();
-  if (!has_had_sources_ && ending.reason != "error") {
-    ending = {"error",
-              fmt::format("nothing was measured: unit {} was never seen running; `systemctl "
-                          "list-units` shows those that are",
-                          spec().target().unit())};
-  }
   if (sources_) sources_->Stop(summary_);
+  has_had_target_ = has_had_target_ || (sources_ && sources_->labels().has_selected_any());
+  if (!has_had_target_ && ending.reason != "error") {
+    ending = {
+        "error",
+        fmt::format("nothing was measured: {} was never seen running; `{}` shows those that are",
+                    DescribeTarget(spec().target()),
+                    spec().target().unit().empty() ? "tracerctl top" : "systemctl list-units")};
+  }
   summary_.set_end_ns(NowNs());
   summary_.set_reason(ending.reason);
   summary_.set_detail(Printable(ending.detail));
@@ -133,18 +136,36 @@ void Session::Run(const std::function<void(const Status&)>& on_started,
   session_allowance_ = {};
 }
 
+Status Session::ArmFirst() {
+  RETURN_IF_ERROR(CheckBufferCpus(spec()));
+  ASSIGN_OR_RETURN(std::optional<Selector> selector, Selector::For(spec().target(), owner()));
+  if (!selector) return ArmOrWaitForUnit();
+  follower_.emplace(*std::move(selector), spec(), owner());
+  return ArmForFollower();
+}
+
 Status Session::Arm() {
   ASSIGN_OR_RETURN(Target target, ResolveTarget(spec().target(), owner()));
+  return Arm(std::move(target));
+}
+
+void Session::Disarm() {
+  sources_->Stop(summary_);
+  sources_.reset();
+}
+
+Status Session::Arm(Target target) {
+  const bool selects = follower_ && std::ranges::all_of(spec().sources(), CanSelectRowsOf);
   const auto publish = [this](const v1::Batch& batch, uint64_t rows) { Publish(batch, rows); };
-  ASSIGN_OR_RETURN(sources_, SourceSet::Start({owner(), spec(), request_.quotas, publish,
-                                               segment_limits_, paused_},
-                                              std::move(target)));
-  has_had_sources_ = true;
+  ASSIGN_OR_RETURN(sources_,
+                   SourceSet::Start({owner(), spec(), request_.quotas, publish, segment_limits_,
+                                     paused_, selects ? &follower_->selector() : nullptr},
+                                    std::move(target)));
+  has_had_target_ = true;
   return OkStatus();
 }
 
 Status Session::ArmOrWaitForUnit() {
-  RETURN_IF_ERROR(CheckBufferCpus(spec()));
   if (spec().target().unit().empty()) return Arm();
   const UnitState before = StateOfUnit(spec().target(), owner());
   if (before == UnitState::kDown || (before == UnitState::kEmpty && needs_threads_in_unit_)) {
@@ -168,14 +189,12 @@ v1::Header Session::MakeHeader() const {
   header.set_scope(std::string(ScopeName(owner().scope)));
   header.set_start_ns(NowNs());
   header.set_wall_offset_ns(WallOffsetNs());
-  if (sources_) {
-    sources_->CopyGrants(header);
-    return header;
-  }
-  for (int i = 0; i < spec().sources_size(); ++i) header.add_grants();
+  if (sources_) sources_->CopyGrants(header);
+  if (has_had_target_) return header;
+  while (header.grants_size() < spec().sources_size()) header.add_grants();
   *header.mutable_grants(0)->add_notes() =
-      MakeNote("unit_waiting",
-               fmt::format("unit {} is not running; waiting for it", spec().target().unit()));
+      MakeNote(spec().target().unit().empty() ? "target_waiting" : "unit_waiting",
+               fmt::format("{} is not running; waiting for it", DescribeTarget(spec().target())));
   return header;
 }
 
@@ -193,7 +212,12 @@ Ending Session::Loop() {
 
 std::optional<Ending> Session::Step(uint64_t end_ns) {
   const std::string& unit = spec().target().unit();
-  const uint64_t deadline_ns = std::min({end_ns, expiry_ns_, trigger_.due_ns()});
+  const uint64_t deadline_ns = std::min(
+      {end_ns, expiry_ns_, trigger_.due_ns(), follower_ ? follower_->next_look_ns() : kNever});
+  if (!sources_ && follower_) {
+    WaitForOrder(deadline_ns);
+    return Follow();
+  }
   if (!sources_) {
     WaitForOrder(std::min(deadline_ns, NowNs() + kUnitPollPeriodNs));
     const Status armed = ArmOrWaitForUnit();
@@ -203,18 +227,28 @@ std::optional<Ending> Session::Step(uint64_t end_ns) {
   draining_since_ns_ = NowNs();
   std::optional<Ending> ending = sources_->Drain();
   draining_since_ns_ = 0;
+  if (sources_->labels().has_missed_changes() && !std::exchange(has_noted_labels_, true)) {
+    PublishNote("labels_lost",
+                "processes came and went too fast to follow, so some rows may lack their labels");
+  }
+  if (follower_ && !ending) return Follow();
+  if (follower_ && ending->reason != "error" && ending->reason != "complete") {
+    // A process has gone, or is no longer the caller's. Others may match, now or later.
+    Disarm();
+    return std::nullopt;
+  }
   if (!ending || unit.empty() || ending->reason != "target_exited") return ending;
   // A restart gives the unit a new cgroup, so the sources start afresh, into the same history.
-  sources_->Stop(summary_);
-  sources_.reset();
+  Disarm();
   PublishNote("unit_stopped", fmt::format("unit {} stopped; waiting for it to start again", unit));
   return std::nullopt;
 }
 
-// Whoever follows a detached session may leave at any moment, and should have counts by then.
+// Whoever follows a detached session may leave at any moment, and should have counts by then. And
+// totals get the labels that their process has when they are sent.
 // Returns when to call it again.
 uint64_t Session::ReportToFollowers() {
-  if (!detached() || followers_ == 0) return kNever;
+  if ((!detached() || followers_ == 0) && spec().by().empty()) return kNever;
   if (const uint64_t now_ns = NowNs(); now_ns >= next_report_ns_) {
     sources_->SendRunningCounts();
     next_report_ns_ = now_ns + kReportPeriodNs;
@@ -285,13 +319,29 @@ Status Session::Obey(v1::ControlRequest::Action action) {
 }
 
 void Session::Publish(const v1::Batch& batch, uint64_t rows) {
-  history_->Append(batch, rows);
+  std::vector<v1::Note> notes;
+  {
+    const absl::MutexLock lock(&mutex_);
+    notes.swap(waiting_notes_);
+  }
+  if (notes.empty()) {
+    history_->Append(batch, rows);
+  } else {
+    v1::Batch with_notes = batch;
+    with_notes.mutable_notes()->Add(notes.begin(), notes.end());
+    history_->Append(with_notes, rows);
+  }
   const bool fires = rows != 0 && spec().sources(static_cast<int>(batch.source())).trigger();
   if (fires && trigger_.Fire()) Wake();
 }
 
-// Only while there are no sources, since it starts a segment in the first one's place.
 void Session::PublishNote(std::string_view code, std::string_view text) {
+  if (sources_) {
+    // The builders may belong to other threads, so it goes with the next batch.
+    const absl::MutexLock lock(&mutex_);
+    waiting_notes_.push_back(MakeNote(code, text));
+    return;
+  }
   BatchBuilder builder(0, [this](const v1::Batch& batch, uint64_t rows) { Publish(batch, rows); });
   builder.AddNote(code, text);
   builder.Flush(NowNs());

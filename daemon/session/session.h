@@ -5,6 +5,7 @@
 #include <future>
 #include <memory>
 
+#include "daemon/labels/target_follower.h"
 #include "daemon/session/session_result.h"
 #include "daemon/session/source_set.h"
 #include "daemon/session/trigger.h"
@@ -71,7 +72,13 @@ class Session {
 
   explicit Session(Request request) : request_(std::move(request)) {}
 
+  Status ArmFirst();
   Status Arm();
+  Status Arm(Target target);
+  Status ArmForFollower();
+  // Attaches again if the follower's target has new processes.
+  std::optional<Ending> Follow();
+  void Disarm();
   Status ArmOrWaitForUnit();
   v1::Header MakeHeader() const;
   Ending Loop();
@@ -105,14 +112,19 @@ class Session {
 
   absl::Mutex mutex_;
   std::vector<Order> orders_ ABSL_GUARDED_BY(mutex_);
+  std::vector<v1::Note> waiting_notes_ ABSL_GUARDED_BY(mutex_);
   std::string stop_reason_ ABSL_GUARDED_BY(mutex_);
 
   // The session's thread alone uses these.
-  // Null while it waits for its unit, and once it has ended.
+  std::optional<TargetFollower> follower_;
+  uint64_t gaps_ = 0;
+  uint64_t gap_start_ns_ = kNever;
+  bool has_noted_labels_ = false;
+  // Null while it waits for its target, and once it has ended.
   std::unique_ptr<SourceSet> sources_;
   bool paused_ = request_.spec.paused();
   bool told_to_end_ = false;
-  bool has_had_sources_ = false;
+  bool has_had_target_ = false;
   // A source could not be armed while the unit's cgroup was empty.
   bool needs_threads_in_unit_ = false;
   uint64_t next_report_ns_ = 0;

@@ -2,20 +2,41 @@
 
 #include <poll.h>
 
+#include "lib/base/log.h"
+#include "lib/spec/intervals.h"
 #include "lib/spec/session_spec.h"
 #include "lib/stream/pauses.h"
 #include "lib/stream/schema.h"
 
 namespace tracerd::inline session {
+namespace {
+
+// Whether it has rows about tasks that run now.
+bool HasLabels(const v1::SessionSpec& session, const v1::SourceSpec& source) {
+  if (source.has_attachments() || source.events().boot()) return false;
+  const bool only_totals = source.has_calls() || source.syscalls().summary() ||
+                           (source.has_counters() && !source.counters().per_thread()) ||
+                           (source.has_latency() && !source.latency().each() &&
+                            !source.latency().stack() && !source.trigger());
+  return !only_totals || !session.by().empty();
+}
+
+}  // namespace
 
 StatusOr<std::unique_ptr<SourceSet>> SourceSet::Start(const Request& request, Target target) {
-  std::unique_ptr<SourceSet> set(new SourceSet(std::move(target)));
+  std::unique_ptr<SourceSet> set(new SourceSet(request, std::move(target)));
+  if (request.selector != nullptr) {
+    set->target_.selects = [&labels = set->labels_](pid_t pid, uint64_t time_ns) {
+      return labels.Find(pid, time_ns).is_selected;
+    };
+  }
   ASSIGN_OR_RETURN(set->watch_, TargetWatch::Create(set->target_, request.caller, request.quotas));
   for (const v1::SourceSpec& spec : request.spec.sources()) {
     RETURN_IF_ERROR(set->Add(request, spec));
   }
   // After the sources, which have the first claim on the quota of fds.
   set->watch_->WatchLaterChildren(request.quotas);
+  set->StartLabels(request);
   if (set->target_.has_hidden_descendants) {
     *set->members_.front().grant.add_notes() =
         MakeNote("descendants_skipped",
@@ -23,6 +44,24 @@ StatusOr<std::unique_ptr<SourceSet>> SourceSet::Start(const Request& request, Ta
   }
   RETURN_IF_ERROR(set->SetPaused(request.paused));
   return set;
+}
+
+void SourceSet::StartLabels(const Request& request) {
+  // A source of usage has rows only of the processes that /proc shows.
+  if (std::ranges::none_of(request.spec.sources(), [&](const v1::SourceSpec& source) {
+        return HasLabels(request.spec, source) && !source.has_usage();
+      })) {
+    return;
+  }
+  const Status started = labels_.StartJournal(request.quotas);
+  if (started.ok()) return;
+  const std::string text =
+      "processes that soon exit or move may lack their own labels: " + MessageOf(started);
+  if (request.spec.by().empty() && request.selector == nullptr) {
+    Log(LogLevel::kDebug, "{}", text);
+  } else {
+    *members_.front().grant.add_notes() = MakeNote("labels_from_proc", text);
+  }
 }
 
 Status SourceSet::Add(const Request& request, const v1::SourceSpec& spec) {
@@ -33,10 +72,16 @@ Status SourceSet::Add(const Request& request, const v1::SourceSpec& spec) {
   if (kind == kinds.end()) return Unsupported("this daemon has no {} source", SourceKindName(spec));
   if (target_.kind == Target::kNone && (!kind->needs_target || kind->needs_target(spec))) {
     return Invalid(
-        "say what to measure: a command, -p PID, -t TID, -G CGROUP, --unit, --container or -a");
+        "say what to measure: a command, -p PID, -t TID, -G CGROUP, --name, --unit, --container, "
+        "--pod or -a");
   }
   const auto index = static_cast<uint32_t>(members_.size());
   Member& member = members_.emplace_back(index, request);
+  if (HasLabels(request.spec, spec)) {
+    member.builder.SetLabeller([this](uint32_t pid, uint64_t time_ns) {
+      return labels_.Find(static_cast<pid_t>(pid), time_ns);
+    });
+  }
   member.context.emplace(SourceContext{request.caller, request.spec, spec, target_, request.quotas,
                                        member.builder, member.grant});
   ASSIGN_OR_RETURN(member.source, kind->create(*member.context));
@@ -77,13 +122,17 @@ void SourceSet::SendGathered() {
 
 void SourceSet::SendRunningCounts() {
   for (Member& member : members_) {
-    if (CountsOneTotal(member.context->spec)) member.source->SendGathered();
+    const v1::SourceSpec& spec = member.context->spec;
+    const bool labels_totals = !member.context->session.by().empty() && IntervalOf(spec) == 0 &&
+                               !spec.trigger() && !spec.has_usage() &&
+                               HasLabels(member.context->session, spec);
+    if (CountsOneTotal(spec) || labels_totals) member.source->SendGathered();
   }
 }
 
 void SourceSet::Wait(int interrupt, uint64_t deadline_ns) {
   if (ending_) return;
-  std::vector<int> fds = {interrupt};
+  std::vector<int> fds = {interrupt, labels_.fd()};
   watch_->AddWakeups(fds);
   deadline_ns = std::min(deadline_ns, watch_->deadline_ns());
   std::vector<size_t> ends = {fds.size()};
@@ -101,7 +150,8 @@ void SourceSet::Wait(int interrupt, uint64_t deadline_ns) {
     return std::any_of(polled.data() + begin, polled.data() + end,
                        [](const pollfd& entry) { return entry.revents != 0; });
   };
-  watch_ready_ = any_ready(1, ends[0]);
+  if (any_ready(1, 2)) labels_.CatchUp();
+  watch_ready_ = any_ready(2, ends[0]);
   for (size_t i = 0; i < members_.size(); ++i) {
     if (any_ready(ends[i], ends[i + 1])) members_[i].deadline_ns = 0;
   }

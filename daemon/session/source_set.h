@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "daemon/labels/label_book.h"
 #include "daemon/source/source.h"
 #include "daemon/tasks/target_watch.h"
 
@@ -24,9 +25,12 @@ class SourceSet {
     BatchBuilder::Publish publish;
     SegmentLimits segment_limits;
     bool paused;
+    // If set, the rows of processes that it does not match are left out.
+    const Selector* selector = nullptr;
   };
   static StatusOr<std::unique_ptr<SourceSet>> Start(const Request& request, Target target);
 
+  const LabelBook& labels() const { return labels_; }
   void CopyGrants(v1::Header& header) const;
   Status SetPaused(bool paused);
   // Tells readers of events, who would otherwise measure a wait or a call across the pause.
@@ -55,11 +59,14 @@ class SourceSet {
     uint64_t deadline_ns = 0;
   };
 
-  explicit SourceSet(Target target) : target_(std::move(target)) {}
+  SourceSet(const Request& request, Target target)
+      : target_(std::move(target)), labels_(request.caller, target_, request.selector) {}
+  void StartLabels(const Request& request);
   Status Add(const Request& request, const v1::SourceSpec& spec);
   std::optional<Ending> CheckAndDrain(bool all);
 
   Target target_;
+  LabelBook labels_;
   std::unique_ptr<TargetWatch> watch_;
   bool watch_ready_ = true;
   // Kept, since the watch or a source may report it only once, and to a drain for a snapshot.

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <span>
 #include <string>
@@ -36,6 +37,9 @@ struct Target {
   // For kCgroup: the open cgroup v2 directory, and its path from the hierarchy's root.
   Fd cgroup;
   std::string cgroup_path;
+  // If set, the rows of a process for which it is false at their time are left out when they are
+  // flushed. A source may ask first, to save the work of making them.
+  std::function<bool(pid_t pid, uint64_t time_ns)> selects;
 
   bool per_task() const { return kind == kProcesses || kind == kThreads; }
   std::span<const pid_t> named() const {

@@ -63,8 +63,9 @@ Status ResolveTasks(const v1::Target& spec, const Caller& caller, Target& target
 }
 
 Status ResolveCgroup(const v1::Target& spec, const Caller& caller, Target& target) {
-  RETURN_IF_ERROR(RequirePermission(caller, &Permissions::use_cpu_wide_events,
-                                    "measuring a cgroup, unit or container"));
+  RETURN_IF_ERROR(
+      RequirePermission(caller, &Permissions::use_cpu_wide_events,
+                        "measuring a cgroup, or a unit or container that is not your own"));
   target.kind = Target::kCgroup;
   ASSIGN_OR_RETURN(target.cgroup_path, !spec.unit().empty() ? FindUnitCgroup(spec.unit())
                                        : !spec.container().empty()
@@ -87,7 +88,12 @@ StatusOr<Target> ResolveTarget(const v1::Target& spec, const Caller& caller) {
                                       "measuring the whole host (-a, or -C alone)"));
     target.kind = Target::kHost;
   }
-  if (spec.cpus().empty()) return target;
+  RETURN_IF_ERROR(ResolveCpus(spec, target));
+  return target;
+}
+
+Status ResolveCpus(const v1::Target& spec, Target& target) {
+  if (spec.cpus().empty()) return OkStatus();
   const std::vector<uint32_t> possible = PossibleCpus();
   for (const uint32_t cpu : spec.cpus()) {
     if (!std::binary_search(possible.begin(), possible.end(), cpu)) {
@@ -96,7 +102,7 @@ StatusOr<Target> ResolveTarget(const v1::Target& spec, const Caller& caller) {
     if (target.cpus.empty() || !target.HasCpu(cpu)) target.cpus.push_back(cpu);
   }
   std::sort(target.cpus.begin(), target.cpus.end());
-  return target;
+  return OkStatus();
 }
 
 }  // namespace tracerd::inline tasks

@@ -9,5 +9,7 @@ namespace tracerd::inline tasks {
 
 // Returns NotFound for a unit that is not running; the session then waits for the unit.
 StatusOr<Target> ResolveTarget(const v1::Target& spec, const Caller& caller);
+// Only its `cpus`.
+Status ResolveCpus(const v1::Target& spec, Target& target);
 
 }  // namespace tracerd::inline tasks

@@ -25,11 +25,14 @@ def load_api() -> tuple[Any, Any]:
                 importlib.import_module("tracerd.v1.service_pb2_grpc"))
 
 
-def values(field: Any, column: Any, rows: int, strings: list[bytes]) -> list[Any]:
+def values(field: Any, column: Any, rows: int, strings: list[bytes],
+           units: list[bytes]) -> list[Any]:
     deltas = list(column.deltas) + [0] * (rows - len(column.deltas))
     numbers = [total % 2**64 for total in itertools.accumulate(deltas)]
     if field.type in (field.STRING, field.BYTES):
         return [strings[number] for number in numbers]
+    if field.type == field.LABELS:
+        return [units[number] for number in numbers]
     if field.type == field.SIGNED:
         return [number - 2**64 * (number >= 2**63) for number in numbers]
     return numbers
@@ -41,6 +44,7 @@ def main(socket: str, pid: str, event: str) -> None:
     spec = {"target": {"pids": [int(pid)]}, "sources": [{"events": {"select": [{"name": event}]}}]}
     schemas: list[Any] = []
     strings: list[bytes] = []
+    units: list[bytes] = []
     for message in tracer.Run(messages.RunRequest(spec=spec)):
         if message.HasField("header"):
             print("tracing on", message.header.host.name, flush=True)
@@ -48,12 +52,13 @@ def main(socket: str, pid: str, event: str) -> None:
             print("delivered", message.summary.delivered, "lost", message.summary.lost)
         batch = message.batch
         if batch.starts_segment:
-            schemas, strings = [None], [b""]
+            schemas, strings, units = [None], [b""], [b""]
         schemas += batch.definitions.schemas
         strings += batch.definitions.strings
+        units += [labels.unit for labels in batch.definitions.labels]
         for table in batch.tables:
             fields = schemas[table.schema].fields
-            columns = [values(field, column, table.rows, strings)
+            columns = [values(field, column, table.rows, strings, units)
                        for field, column in zip(fields, table.columns)]
             for row in zip(*columns):
                 print(schemas[table.schema].name,

@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "lib/stream/schema.h"
+#include "lib/stream/task_labels.h"
 
 namespace tracerd::inline analysis {
 namespace {
@@ -67,7 +68,30 @@ CounterReading& CounterReading::operator-=(const CounterReading& other) {
                   SaturatingDifference(elsewhere_ns, other.elsewhere_ns)};
 }
 
-void CounterFold::Add(const Rows& rows) {
+void CounterFold::Add(const Rows& rows, const TaskGrouper& grouper) {
+  if (rows.schema.type() != "counter") return;
+  // An event that cannot be counted has no fields.
+  if (grouper.empty() || rows.schema.Field("value") == kNoField) return Add(rows);
+  grouper.ForEachRun(rows,
+                     [&](const TaskGroup& group, const Rows& run) { Add(run, group, totals_); });
+  const int process = rows.schema.Field(kProcessField);
+  for (Rows one = rows; process != kNoField && one.begin < rows.end; ++one.begin) {
+    if (rows.value(one.begin, process) != 0) continue;
+    one.end = one.begin + 1;
+    Add(one, {}, common_);
+    for (auto& [key, total] : totals_) {
+      const auto common = common_.find({key.stream, key.source, {}, key.index});
+      if (common == common_.end()) continue;
+      total.elapsed_ns = common->second.elapsed_ns;
+      if (common->second.reading.enabled_ns == 0) continue;
+      total.reading.enabled_ns = common->second.reading.enabled_ns;
+      total.reading.running_ns = common->second.reading.running_ns;
+    }
+  }
+}
+
+void CounterFold::Add(const Rows& rows, const TaskGroup& group,
+                      std::map<Key, CounterTotal>& totals) {
   const RowSchema& schema = rows.schema;
   if (schema.type() != "counter") return;
   const int cpu = schema.Field("cpu");
@@ -84,12 +108,13 @@ void CounterFold::Add(const Rows& rows) {
 
   Key key{.stream = rows.segment.stream().index,
           .source = rows.segment.source(),
+          .place = {.group = group},
           .index = FindNumber(schema.proto().properties(), "index").value_or(0)};
   for (size_t row = rows.begin; row < rows.end; ++row) {
     if (cpu != kNoField) key.place.cpu = rows.value(row, cpu);
     if (tid != kNoField) key.place.tid = rows.value(row, tid);
     key.place.pid = pids[row];
-    const auto [entry, is_new] = totals_.try_emplace(key);
+    const auto [entry, is_new] = totals.try_emplace(key);
     CounterTotal& total = entry->second;
     if (is_new) total = DescribeEvent(schema);
     total.comm = rows.text(row, comm);
@@ -99,7 +124,9 @@ void CounterFold::Add(const Rows& rows) {
 }
 
 void CounterFold::ClearStream(size_t stream) {
-  std::erase_if(totals_, [&](const auto& entry) { return entry.first.stream == stream; });
+  for (auto* totals : {&totals_, &common_}) {
+    std::erase_if(*totals, [&](const auto& entry) { return entry.first.stream == stream; });
+  }
 }
 
 }  // namespace tracerd::inline analysis

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "lib/stream/segment.h"
+#include "lib/stream/task_groups.h"
 
 namespace tracerd::inline analysis {
 
@@ -44,6 +44,8 @@ struct CounterPlace {
   std::optional<uint32_t> cpu;
   uint32_t pid = 0;
   std::optional<uint32_t> tid;
+  // Empty unless the fold keeps groups of tasks apart.
+  TaskGroup group;
 
   auto operator<=>(const CounterPlace&) const = default;
 };
@@ -81,14 +83,22 @@ class CounterFold {
   };
 
   // Skips rows of other types.
-  void Add(const Rows& rows);
-  void Clear() { totals_.clear(); }
+  void Add(const Rows& rows) { Add(rows, {}, totals_); }
+  void Add(const Rows& rows, const TaskGrouper& grouper);
+  void Clear() {
+    totals_.clear();
+    common_.clear();
+  }
   void ClearStream(size_t stream);
 
   const std::map<Key, CounterTotal>& totals() const { return totals_; }
 
  private:
+  static void Add(const Rows& rows, const TaskGroup& group, std::map<Key, CounterTotal>& totals);
+
   std::map<Key, CounterTotal> totals_;
+  // The rows of no process, whose times hold for every group.
+  std::map<Key, CounterTotal> common_;
 };
 
 }  // namespace tracerd::inline analysis

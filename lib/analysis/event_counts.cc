@@ -1,6 +1,7 @@
 #include "lib/analysis/event_counts.h"
 
 #include "lib/base/text.h"
+#include "lib/stream/task_groups.h"
 #include "lib/tracefmt/event_shape.h"
 #include "lib/tracefmt/user_text.h"
 
@@ -9,6 +10,9 @@ namespace tracerd::inline analysis {
 struct EventCounts::Plan {
   bool made = false;
   std::vector<std::optional<RowField>> fields;
+  // For the names that are a task's keys, and no field of the event's own.
+  std::vector<TaskGrouper> groupers;
+  std::vector<int> task_columns;
   // By the row's cells, whose ids mean the same throughout the segment.
   StringMap<uint64_t*> counters;
 };
@@ -26,6 +30,15 @@ void EventCounts::MakePlan(const RowSchema& schema, Plan& plan) {
       if (name == context) column = schema.Field(name);
     }
     plan.fields.emplace_back();
+    plan.groupers.emplace_back();
+    if (const TaskGrouper grouper({name});
+        column == kNoField && !grouper.empty() && grouper.Check(schema).ok()) {
+      plan.groupers.back() = grouper;
+      plan.task_columns.push_back(name == "process"  ? schema.Field("pid")
+                                  : name == "thread" ? schema.Field("tid")
+                                                     : LabelsField(schema));
+      continue;
+    }
     if (column != kNoField && name != "host") plan.fields.back().emplace(schema, column);
     if (column != kNoField || name == "host" || !is_new_event || !on_absent_) continue;
     std::vector<std::string> names = {"host", "cpu", "pid", "tid", "comm"};
@@ -42,6 +55,14 @@ uint64_t& EventCounts::CounterFor(const Plan& plan, const Rows& rows, size_t row
       const bool number = field->type == v1::Field::UNSIGNED || field->type == v1::Field::SIGNED;
       value.kind = number ? Value::kNumber : Value::kText;
       AppendFieldText(value.text, *field, rows.segment, field->Value(rows, row));
+    } else if (!plan.groupers[i].empty()) {
+      const RowSchema& schema = rows.schema;
+      value.text =
+          plan.groupers[i]
+              .GroupOf(rows.segment.labels(rows.value(row, LabelsField(schema))),
+                       rows.value(row, schema.Field("pid")), rows.value(row, schema.Field("tid")))
+              .front();
+      value.kind = value.text.empty() ? Value::kAbsent : Value::kText;
     } else if (by_[i] == "host") {
       value = {Value::kText, rows.segment.stream().header.host().name()};
     }
@@ -61,6 +82,9 @@ void EventCounts::OnRows(const Rows& rows) {
     cells_.clear();
     for (const std::optional<RowField>& field : plan.fields) {
       if (field) cells_.append(reinterpret_cast<const char*>(rows.column(field->column) + row), 8);
+    }
+    for (const int column : plan.task_columns) {
+      cells_.append(reinterpret_cast<const char*>(rows.column(column) + row), 8);
     }
     uint64_t*& counter = plan.counters[cells_];
     if (counter == nullptr) counter = &CounterFor(plan, rows, row);

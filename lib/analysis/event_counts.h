@@ -36,8 +36,8 @@ class EventCounts : public Consumer {
                                       const std::vector<std::string>& names)>;
 
   // A name is as in JSON: host, cpu, pid, tid, comm, stack, user_stack or fields.NAME, where
-  // "fields." may be left out unless it is one of those. Past `max_keys`, new keys share one for
-  // each event.
+  // "fields." may be left out unless it is one of those; or one of TaskKeys. Past `max_keys`, new
+  // keys share one for each event.
   explicit EventCounts(std::vector<std::string> by, size_t max_keys = SIZE_MAX,
                        OnAbsent on_absent = nullptr)
       : by_(std::move(by)), max_keys_(max_keys), on_absent_(std::move(on_absent)) {}

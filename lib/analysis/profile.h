@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "lib/analysis/frame_table.h"
+#include "lib/stream/task_groups.h"
 
 namespace tracerd::inline analysis {
 
@@ -32,6 +33,9 @@ struct Profile {
     uint32_t pid = 0;
     uint32_t tid = 0;
     std::string comm;
+    // Empty unless the fold was asked for them.
+    v1::TaskLabels labels;
+    TaskGroup group;
   };
   struct Entry {
     StackId stack = 0;

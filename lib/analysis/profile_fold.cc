@@ -57,7 +57,9 @@ struct ProfileFold::Samples {
 
   Profile profile;
   std::map<size_t, Timing> timings;
-  absl::flat_hash_map<std::tuple<size_t, uint32_t, uint32_t, std::string>, uint32_t> task_ids;
+  absl::flat_hash_map<std::tuple<size_t, uint32_t, uint32_t, std::string, std::string, TaskGroup>,
+                      uint32_t>
+      task_ids;
   absl::flat_hash_map<std::pair<StackId, uint32_t>, uint32_t> entry_ids;
 };
 
@@ -137,9 +139,16 @@ uint32_t ProfileFold::TaskOf(Samples& samples, const Rows& rows, size_t row,
     task.pid = rows.value(row, rows.schema.Field("pid"));
     task.tid = rows.value(row, rows.schema.Field("tid"));
   }
+  const v1::TaskLabels& labels = rows.segment.labels(rows.value(row, LabelsField(rows.schema)));
+  if (options_.by_labels) task.labels = labels;
+  if (!options_.grouper.empty()) {
+    task.group = options_.grouper.GroupOf(labels, rows.value(row, rows.schema.Field("pid")),
+                                          rows.value(row, rows.schema.Field("tid")));
+  }
   std::vector<Profile::Task>& tasks = samples.profile.tasks;
-  const auto [entry, is_new] =
-      samples.task_ids.try_emplace({stream, task.pid, task.tid, task.comm}, tasks.size());
+  const auto [entry, is_new] = samples.task_ids.try_emplace(
+      {stream, task.pid, task.tid, task.comm, task.labels.SerializeAsString(), task.group},
+      tasks.size());
   if (is_new) tasks.push_back(std::move(task));
   return entry->second;
 }
@@ -174,13 +183,15 @@ void ProfileFold::AddSamples(const Rows& rows) {
   const uint64_t* comms = rows.column(rows.schema.Field("comm"));
   const uint64_t* periods = rows.column(rows.schema.Field("period"));
   const uint64_t* stacks = rows.column(rows.schema.Field("stack"));
+  const uint64_t* labels = rows.column(LabelsField(rows.schema));
+  status_.Update(options_.grouper.Check(rows.schema));
   uint32_t task = kFilteredOut;
-  std::optional<std::tuple<uint64_t, uint64_t, IdleSamples::Kind>> last_thread;
+  std::optional<std::tuple<uint64_t, uint64_t, uint64_t, IdleSamples::Kind>> last_thread;
   for (size_t row = rows.begin; row < rows.end; ++row) {
     if (timing != nullptr) timing->clock.Add(cpus[row], tids[row], rows.time_ns(row), periods[row]);
     const IdleSamples::Kind idleness = idle.KindOf(row);
     if (idleness == IdleSamples::kWaiting) continue;
-    if (const std::tuple thread(tids[row], comms[row], idleness);
+    if (const std::tuple thread(tids[row], comms[row], labels[row], idleness);
         std::exchange(last_thread, thread) != thread) {
       task = TaskOf(samples, rows, row, idle.NameOf(row, idleness));
     }

@@ -27,6 +27,9 @@ struct FoldOptions {
   bool by_host = false;
   // Keep threads apart, at a cost in memory. Otherwise a task is only a name.
   bool by_thread = false;
+  // Keep tasks apart by all their labels, or by these keys.
+  bool by_labels = false;
+  TaskGrouper grouper;
 };
 
 class ProfileFold : public Consumer {
@@ -45,6 +48,8 @@ class ProfileFold : public Consumer {
 
   // One for each event (and host) so far, and at least one. They refer to this fold's table.
   std::vector<Profile> Profiles() const;
+  // An error if some samples lacked what the grouper needs.
+  const Status& status() const { return status_; }
   const FrameTable& table() const { return *table_; }
 
  private:
@@ -57,6 +62,7 @@ class ProfileFold : public Consumer {
   uint32_t TaskOf(Samples& samples, const Rows& rows, size_t row, std::string_view comm) const;
 
   FoldOptions options_;
+  Status status_;
   std::unique_ptr<FrameTable> table_;
   // Under "" unless hosts are kept apart.
   std::map<std::string, std::unique_ptr<Host>> hosts_;

@@ -97,7 +97,11 @@ void FlameData::AddSide(size_t side, Inlining inlining) {
       }
       id = label_of[id];
     }
-    if (!is_diff()) path.push_back(AddLabel({profile.tasks[entry.task].comm, "", "thread"}));
+    const Profile::Task& task = profile.tasks[entry.task];
+    if (!is_diff()) path.push_back(AddLabel({task.comm, "", "thread"}));
+    for (auto value = task.group.rbegin(); value != task.group.rend(); ++value) {
+      path.push_back(AddLabel({value->empty() ? "-" : *value, "", "thread"}));
+    }
     std::ranges::reverse(path);
     stacks_[path][side] += entry.cost;
   }

@@ -39,7 +39,12 @@ void WriteProfile(const Profile& profile, std::string_view prefix, Inlining inli
   for (FunctionId id = 0; id < table.functions(); ++id) {
     all_names.push_back(FoldedName(distinct.Of(table, id)));
   }
-  for (const Profile::Task& task : profile.tasks) all_names.push_back(FoldedName(task.comm));
+  for (const Profile::Task& task : profile.tasks) {
+    std::string roots;
+    for (const std::string& value : task.group)
+      roots += FoldedName(value.empty() ? "-" : value) + ';';
+    all_names.push_back(roots + FoldedName(task.comm));
+  }
   const NameRanks names(std::move(all_names));
 
   std::map<std::vector<uint32_t>, Cost> lines;

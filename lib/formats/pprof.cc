@@ -209,6 +209,12 @@ class PprofEncoder {
     const Profile::Task& task = profile.tasks[entry.task];
     label("host", label_field::kText, String(profile.host.empty() ? task.host : profile.host));
     label("comm", label_field::kText, String(task.comm));
+    label("user", label_field::kText, String(task.labels.user()));
+    label("unit", label_field::kText, String(task.labels.unit()));
+    label("container", label_field::kText, String(task.labels.container()));
+    label("image", label_field::kText, String(task.labels.image()));
+    label("namespace", label_field::kText, String(task.labels.pod_namespace()));
+    label("pod", label_field::kText, String(task.labels.pod()));
     label("pid", label_field::kNumber, task.pid);
     label("tid", label_field::kNumber, task.tid);
     message_.Message(profile_field::kSample, sample);

@@ -1,5 +1,7 @@
 #include "lib/spec/session_spec.h"
 
+#include <algorithm>
+
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
@@ -10,6 +12,8 @@ namespace {
 constexpr int kMaxSources = 16;
 constexpr int kMaxIds = 4096;
 constexpr size_t kMaxNameBytes = 64;
+constexpr size_t kMaxUnits = 64;
+constexpr size_t kMaxPatternBytes = 512;
 constexpr size_t kMaxTextBytes = 64 * kKiB;
 constexpr int kLongestList = 2 * kMaxIds;
 constexpr uint64_t kLargestSize = 64 * kGiB;
@@ -55,13 +59,47 @@ Status CheckLengths(const google::protobuf::Message& message) {
   return OkStatus();
 }
 
+Status CheckWorkloadNames(const v1::Target& target) {
+  const std::vector<std::string_view> units = Split(target.unit(), ',');
+  if (units.size() > kMaxUnits) return Invalid("a target can name up to {} units", kMaxUnits);
+  for (const std::string_view unit : units) {
+    const auto slashes = std::ranges::count(unit, '/');
+    if (unit.empty() || slashes > (unit.starts_with("user@") ? 1 : 0)) {
+      return Invalid("'{}' is not the name of a unit", Printable(unit.substr(0, kMaxPatternBytes)));
+    }
+  }
+  const std::string& pod = target.pod();
+  if (std::max({pod.size(), target.name().size(), target.container().size()}) > kMaxPatternBytes) {
+    return Invalid("a name in a target can have up to {} bytes", kMaxPatternBytes);
+  }
+  if (std::ranges::count(pod, '/') > 1 || pod.starts_with('/') || pod.ends_with('/')) {
+    return Invalid("a pod is NAME or NAMESPACE/NAME, and not '{}'", Printable(pod));
+  }
+  return OkStatus();
+}
+
+Status CheckGrouping(const v1::SessionSpec& spec) {
+  const std::vector<std::string> keys = {"user", "unit", "container", "pod", "process"};
+  for (const std::string& key : spec.by()) {
+    if (std::ranges::count(keys, key) == 0) {
+      return Invalid("by: '{}' is not one of {}", Printable(key.substr(0, kMaxNameBytes)),
+                     fmt::join(keys, ", "));
+    }
+    if (std::ranges::count(spec.by(), key) > 1) return Invalid("by names '{}' twice", key);
+  }
+  return OkStatus();
+}
+
 Status CheckTarget(const v1::Target& target) {
   const int kinds = !target.pids().empty() + !target.tids().empty() + !target.cgroup().empty() +
-                    !target.unit().empty() + !target.container().empty() + target.all();
+                    !target.unit().empty() + !target.container().empty() + !target.pod().empty() +
+                    !target.name().empty() + target.all();
   if (kinds > 1) {
     return Invalid(
-        "give one kind of target: a command, pids, tids, a cgroup, a unit, a container or all");
+        "give one kind of target: a command, pids, tids, a name, a cgroup, units, a container, a "
+        "pod or all");
   }
+  RETURN_IF_ERROR(CheckWorkloadNames(target));
   if (target.pids_size() + target.tids_size() > kMaxIds || target.cpus_size() > 2 * kMaxIds) {
     return Invalid("a target can name up to {} tasks and {} CPUs", kMaxIds, 2 * kMaxIds);
   }
@@ -142,12 +180,14 @@ Status CheckSessionSpec(const v1::SessionSpec& spec) {
   }
   RETURN_IF_ERROR(CheckTarget(spec.target()));
   RETURN_IF_ERROR(CheckLengths(spec));
+  RETURN_IF_ERROR(CheckGrouping(spec));
   return CheckAmounts(spec);
 }
 
 bool CoversEveryTask(const v1::Target& target) {
   return target.pids().empty() && target.tids().empty() && target.cgroup().empty() &&
-         target.unit().empty() && target.container().empty();
+         target.unit().empty() && target.container().empty() && target.pod().empty() &&
+         target.name().empty();
 }
 
 std::string SourceKindName(const v1::SourceSpec& source) {
@@ -169,6 +209,10 @@ std::string DescribeTarget(const v1::Target& target) {
     text = "unit " + target.unit();
   } else if (!target.container().empty()) {
     text = "container " + target.container();
+  } else if (!target.pod().empty()) {
+    text = "pod " + target.pod();
+  } else if (!target.name().empty()) {
+    text = "process " + target.name();
   } else {
     text = target.all() || !target.cpus().empty() ? "all tasks" : "none";
   }

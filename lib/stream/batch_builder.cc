@@ -15,6 +15,7 @@ constexpr uint8_t kSymbolSent = 1;
 constexpr uint8_t kStringSent = 2;
 
 void EncodeColumn(const uint64_t* first, size_t width, size_t rows, v1::Column& column) {
+  if (rows == 0) return;
   const uint64_t last = first[(rows - 1) * width];
   while (rows > 1 && first[(rows - 2) * width] == last) --rows;
   if (rows == 1 && last == 0) return;
@@ -39,6 +40,7 @@ BatchBuilder::BatchBuilder(uint32_t source, Publish publish, SegmentLimits limit
 BatchBuilder::TableId BatchBuilder::AddTable(v1::Schema schema) {
   const size_t width = schema.fields_size();
   tables_.push_back({.schema = std::move(schema), .width = width});
+  if (labeller_) AddLabelsField(tables_.back());
   return tables_.size() - 1;
 }
 
@@ -145,9 +147,14 @@ void BatchBuilder::EncodeTable(Table& table) {
     EncodeColumn(table.cells.data() + field, table.width, rows, column);
     segment_bytes_ += 2 * static_cast<size_t>(column.deltas_size() + 1);
   }
+  if (table.pid_column != 0) {
+    v1::Column& column = *encoded.add_columns();
+    EncodeColumn(table.labels.data(), 1, rows, column);
+    segment_bytes_ += column.deltas_size() + 2;
+  }
   table.used = table.room = 0;
   // Free the buffer: with hundreds of tables, each keeping its peak size would add up.
-  if (tables_.size() > 16) table.cells = {};
+  if (tables_.size() > 16) table.cells = table.labels = {};
 }
 
 void BatchBuilder::Flush(uint64_t watermark_ns) {
@@ -159,6 +166,7 @@ void BatchBuilder::Flush(uint64_t watermark_ns) {
   }
   batch_.set_source(source_);
   batch_.set_watermark_ns(watermark_ns_);
+  if (labeller_) LabelRows();
   for (const TableId id : batch_tables_) EncodeTable(tables_[id]);
   if (batch_tables_.size() > 1) batch_.mutable_order()->Add(order_.begin(), order_.end());
   batch_.unsafe_arena_set_allocated_definitions(std::exchange(definitions_, nullptr));
@@ -186,6 +194,7 @@ void BatchBuilder::StartSegment() {
   for (Table& table : tables_) table.schema_id = 0;
   strings_.clear();
   modules_.clear();
+  labels_.clear();
   stacks_.clear();
   frames_.clear();
   kernel_addresses_.clear();

@@ -14,12 +14,14 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
+#include "lib/stream/task_labels.h"
 #include "tracerd/v1/batch.pb.h"
 
 namespace tracerd::inline stream {
@@ -40,6 +42,9 @@ class BatchBuilder {
   using Publish = std::function<void(const v1::Batch& batch, uint64_t rows)>;
 
   BatchBuilder(uint32_t source, Publish publish, SegmentLimits limits = {});
+
+  // Call it before AddTable. See task_labels.h.
+  void SetLabeller(Labeller labeller) { labeller_ = std::move(labeller); }
 
   // The id lasts as long as the builder. A schema is sent only in segments that have rows of it.
   TableId AddTable(v1::Schema schema);
@@ -107,15 +112,24 @@ class BatchBuilder {
     size_t room = 0;
     uint32_t position = 0;
     uint32_t schema_id = 0;
+    // Both 0 if the rows get no labels, which are not among the `width` cells.
+    size_t pid_column = 0;
+    size_t tid_column = 0;
+    std::vector<uint64_t> labels;
   };
 
   v1::Definitions& definitions();
   void MakeRoom(Table& table);
   void EncodeTable(Table& table);
   void StartSegment();
+  static void AddLabelsField(Table& table);
+  uint32_t Labels(const std::shared_ptr<const v1::TaskLabels>& labels);
+  void LabelRows();
+  void RemoveUnselectedRows();
 
   uint32_t source_;
   Publish publish_;
+  Labeller labeller_;
   SegmentLimits limits_;
   size_t full_bytes_;
 
@@ -136,6 +150,7 @@ class BatchBuilder {
   uint32_t schemas_ = 0;
   StringMap<uint32_t> strings_;
   StringMap<uint32_t> modules_;
+  absl::flat_hash_map<std::shared_ptr<const v1::TaskLabels>, uint32_t> labels_;
   StringMap<uint32_t> stacks_;
   std::string stack_key_;
   absl::flat_hash_map<std::pair<uint64_t, uint64_t>, uint32_t> frames_;

@@ -31,6 +31,7 @@ Status Segment::Define(const v1::Definitions& definitions) {
   }
   kept_.mutable_modules()->MergeFrom(definitions.modules());
   kept_.mutable_frames()->MergeFrom(definitions.frames());
+  kept_.mutable_labels()->MergeFrom(definitions.labels());
   for (const v1::Stack& stack : definitions.stacks()) {
     for (const uint32_t frame : stack.frames()) {
       if (frame > frames()) return Corrupt("a stack uses an undefined frame");

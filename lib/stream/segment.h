@@ -80,6 +80,7 @@ class Segment : public DerivedState {
   const v1::Module& module(uint64_t id) const { return At(kept_.modules(), id); }
   const v1::Frame& frame(uint64_t id) const { return At(kept_.frames(), id); }
   const v1::Stack& stack(uint64_t id) const { return At(kept_.stacks(), id); }
+  const v1::TaskLabels& labels(uint64_t id) const { return At(kept_.labels(), id); }
   const RowSchema* schema(uint64_t id) const {
     return id - 1 < schemas_.size() ? &schemas_[id - 1] : nullptr;
   }
@@ -104,7 +105,7 @@ class Segment : public DerivedState {
   size_t defined_bytes_ = 0;
   std::deque<RowSchema> schemas_;
   google::protobuf::Arena arena_;
-  // The strings, modules, frames and stacks so far.
+  // The strings, modules, frames, stacks and labels so far.
   v1::Definitions& kept_ = *google::protobuf::Arena::CreateMessage<v1::Definitions>(&arena_);
   std::vector<std::string_view> strings_;
   std::map<uint64_t, v1::KernelSymbol> kernel_symbols_;

@@ -5,6 +5,7 @@
 #include "lib/spec/toml.h"
 #include "lib/stream/schema.h"
 #include "lib/stream/syscall_rows.h"
+#include "lib/stream/usage_rows.h"
 #include "tests/fuzz/checks.h"
 #include "tests/fuzz/input.h"
 #include "tests/support/event_story.h"
@@ -189,6 +190,10 @@ std::vector<Stream> SeedStreams() {
       make("syscalls = {summary = true, interval = '1s'}",
            {MakeSchema(kSyscallCountType, "syscalls",
                        {{"name", kText}, {"calls"}, {"errors"}, {"total_ns"}})}),
+      make("usage = {}",
+           {MakeTaskSchema(kProcessUsageType, "process",
+                           {{"elapsed_ns"}, {"cpu_ns"}, {"labels", v1::Field::LABELS}}),
+            MakeTaskSchema(kCgroupUsageType, "cgroup", {{"elapsed_ns"}, {"cpu_ns"}})}),
       make("memory = {}", {MakeMemorySchema("cpu-clock")}),
       make("attachments = {}", {MakeAttachmentSchema(), MakeAttachmentFdSchema()}),
       make("attachments = {watch = true, stats = true}",

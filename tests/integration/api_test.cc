@@ -15,9 +15,9 @@ TEST_F(HostApi, TheDocumentedPythonClientReadsNamedTypedFields) {
   target.CloseInput();
   const Outcome outcome = client.Wait();
   EXPECT_EQ(outcome.status, 0) << outcome;
-  EXPECT_THAT(outcome.out,
-              testing::AllOf(HasSubstr("comm=b'lseek_loop'"),
-                             HasSubstr("fd=100 offset=2 whence=0\ndelivered 3 lost 0\n")));
+  EXPECT_THAT(outcome.out, testing::AllOf(HasSubstr("comm=b'lseek_loop'"),
+                                          HasSubstr("fd=100 offset=2 whence=0 labels=b'"),
+                                          HasSubstr("\ndelivered 3 lost 0\n")));
 }
 
 TEST_F(HostApi, HealthAnswersServing) {

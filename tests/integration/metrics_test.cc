@@ -1,6 +1,7 @@
 #include <sys/resource.h>
 
 #include "lib/base/text.h"
+#include "tests/support/cgroup_tree.h"
 #include "tests/support/remote.h"
 
 namespace tracerd::rig {
@@ -178,11 +179,18 @@ TEST_F(HostMetrics, PprofPullsAPublishedProfile) {
 }
 
 TEST_F(HostMetrics, PrometheusScrapesThreeDaemonsAndEveryDashboardQueryHasData) {
+  const CgroupTree tree;
+  const std::string unit = tree.Make("app.service");
   const Process target({Workload("lseek_loop"), "1000000000", "200"});
+  ASSERT_EQ(WriteFile(unit + "/cgroup.procs", target.pid_text()), OkStatus());
   ASSERT_TRUE(WaitUntil([&] {
     return Contents(fmt::format("/proc/{}/maps", target.pid())).find("libc.so") !=
            std::string::npos;
   }));
+  const std::string workloads = fmt::format(
+      "\n[[sessions]]\nname = 'workloads'\npublish = true\nby = ['unit', 'container', 'pod']\n"
+      "target.cgroup = '{}'\nsources.usage.interval = '200ms'\n",
+      unit);
   std::deque<Daemon> daemons;
   Args addresses;
   for (int i = 0; i < 3; ++i) {
@@ -193,7 +201,8 @@ TEST_F(HostMetrics, PrometheusScrapesThreeDaemonsAndEveryDashboardQueryHasData) 
                 "app", target,
                 fmt::format("publish = true\nsources = [{{counters = {{}}}}, {{events.select.name "
                             "= '{}'}}, {{latency.functions = 'libc:lseek'}}]",
-                            kLseek))});
+                            kLseek)) +
+            workloads});
     addresses.push_back(AddressOf(daemons.back(), "HTTP"));
   }
   const std::string shipped = Contents(SourcePath("monitoring/prometheus.yml"));
@@ -202,7 +211,7 @@ TEST_F(HostMetrics, PrometheusScrapesThreeDaemonsAndEveryDashboardQueryHasData) 
       temp_.Write("prometheus.yml", ReplaceAll(ReplaceAll(shipped, "15s", "1s"), "127.0.0.1:9471",
                                                fmt::format("{}", fmt::join(addresses, "\", \""))));
   EXPECT_THAT(RunProgram({"promtool", "check", "config", config}).out,
-              HasSubstr("SUCCESS: 7 rules found"));
+              HasSubstr("SUCCESS: 10 rules found"));
 
   Process prometheus({"prometheus", "--config.file=" + config,
                       "--storage.tsdb.path=" + temp_.Path("data"),
@@ -220,6 +229,8 @@ TEST_F(HostMetrics, PrometheusScrapesThreeDaemonsAndEveryDashboardQueryHasData) 
   };
   ASSERT_TRUE(WaitUntil([&] { return results("tracerd_latency_seconds_count > 0") == 3; }))
       << daemons[0].log();
+  EXPECT_TRUE(
+      WaitUntil([&] { return results("tracerd_cpu_seconds_total{unit='app.service'} > 0") == 3; }));
   const Json dashboard = Json::parse(Contents(SourcePath("monitoring/dashboard.json")));
   ASSERT_FALSE(dashboard["panels"].empty());
   for (const Json& panel : dashboard["panels"]) {

@@ -185,6 +185,7 @@ const SpecRow kSources[] = {
     {"--yy", "memory.method = 'faults'"},
     {"--yy", "syscalls.stack = true"},
     {"--yy", "syscalls.summary = true"},
+    {"--yy", "usage = {}"},
     {"--yy", "attachments.method = 'proc'"},
     {"---G", "attachments.stats = true"}};
 
@@ -202,6 +203,8 @@ const SpecRow kTargets[] = {{"--yy", "pids = PID"},
                             {"---G", "cgroup = '/'"},
                             // It waits for the unit to start.
                             {"---G", "unit = 'absent'"},
+                            {"--yy", "name = 'tracerd-absent'"},
+                            {"---y", "pod = 'absent'"},
                             {"---G", "container = 'abcdef012345'", absl::StatusCode::kNotFound}};
 
 std::string WithSource(const std::string& source) { return "target.pids = PID\nsources." + source; }

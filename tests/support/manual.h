@@ -10,11 +10,11 @@ namespace tracerd::rig {
 
 // The pages that have commands to run in a guest. The first is short, since its test also installs.
 inline constexpr const char* kPagesToRun[] = {
-    "docs/access.md",  "README.md",        "docs/annotate.md",         "docs/bpf.md",
-    "docs/config.md",  "docs/counters.md", "docs/from-other-tools.md", "docs/latency.md",
-    "docs/memory.md",  "docs/metrics.md",  "docs/profiling.md",        "docs/recording.md",
-    "docs/remote.md",  "docs/sampling.md", "docs/sessions.md",         "docs/trace-output.md",
-    "docs/tracing.md", "docs/syscalls.md", "docs/install.md"};
+    "docs/access.md",       "README.md",        "docs/annotate.md",         "docs/bpf.md",
+    "docs/config.md",       "docs/counters.md", "docs/from-other-tools.md", "docs/labels.md",
+    "docs/latency.md",      "docs/memory.md",   "docs/metrics.md",          "docs/profiling.md",
+    "docs/recording.md",    "docs/remote.md",   "docs/sampling.md",         "docs/sessions.md",
+    "docs/trace-output.md", "docs/tracing.md",  "docs/syscalls.md",         "docs/install.md"};
 
 struct Step {
   // PAGE:LINE

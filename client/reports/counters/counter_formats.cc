@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "client/reports/task_split.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
@@ -58,9 +59,11 @@ std::string Remarks(const CounterLine& line, double median) {
 
 std::string PlaceText(const CounterLine& line) {
   const CounterPlace& place = line.key.place;
+  if (!place.group.empty() && !place.tid) return TaskGrouper::Text(place.group);
   if (place.cpu) return fmt::format("CPU{}", *place.cpu);
   if (place.tid.value_or(0) == 0) return line.total.comm;
-  return fmt::format("{}-{}", line.total.comm, *place.tid);
+  return fmt::format("{}-{}{}{}", line.total.comm, *place.tid, place.group.empty() ? "" : " ",
+                     TaskGrouper::Text(place.group));
 }
 
 std::string ElapsedText(const CounterSheet& sheet) {
@@ -104,7 +107,9 @@ void AddRow(const CounterSheet& sheet, const CounterLine& line, double median,
   const bool repeats = line.spread.has_value();
   result.Put(OnlyIf{repeats, spread.runs}, OnlyIf{repeats, spread.deviation},
              OnlyIf{repeats, spread.least}, OnlyIf{repeats, spread.most});
-  result.Row(PlaceText(line), Remarks(line, median));
+  result.Put(PlaceText(line), Remarks(line, median));
+  PutGroup(sheet.grouper, place.group, result);
+  result.Row();
 }
 
 }  // namespace
@@ -113,8 +118,8 @@ double RelativeError(const Spread& spread) {
   return spread.mean == 0 ? 0 : spread.deviation / std::sqrt(spread.runs) / spread.mean;
 }
 
-ResultShape CounterShape() {
-  return {
+ResultShape CounterShape(const TaskGrouper& grouper) {
+  ResultShape shape = {
       .type = "counter",
       .columns = {JsonOnly("host"),
                   "time_ns",
@@ -145,6 +150,8 @@ ResultShape CounterShape() {
                   TextOnly("remarks")},
       .table = {
           {"time_ns"}, {"host"}, {"place"}, {"value", "", Style::kRight}, {"event"}, {"remarks"}}};
+  shape.columns = JoinColumns({shape.columns, GroupColumns(grouper)});
+  return shape;
 }
 
 void WriteCounters(const CounterSheet& sheet, ResultWriter& result) {

@@ -17,12 +17,13 @@ struct CounterSheet {
   std::optional<uint64_t> time_ns;
   // The lines are by event and then by host: compare each host with the median.
   bool compares_hosts = false;
+  TaskGrouper grouper;
 };
 
 // The standard error of the mean as a share of the mean, which is what perf shows.
 double RelativeError(const Spread& spread);
 
-ResultShape CounterShape();
+ResultShape CounterShape(const TaskGrouper& grouper = {});
 void WriteCounters(const CounterSheet& sheet, ResultWriter& result);
 
 }  // namespace tracerd::inline reports::inline counters

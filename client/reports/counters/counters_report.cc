@@ -2,7 +2,7 @@
 #include "client/reports/counters/counter_formats.h"
 #include "client/reports/counters/perf_columns.h"
 #include "client/reports/interval_aligner.h"
-#include "client/reports/report.h"
+#include "client/reports/task_split.h"
 #include "lib/spec/session_spec.h"
 
 namespace tracerd::inline reports::inline counters {
@@ -12,7 +12,8 @@ class CountersReport final : public Consumer {
  public:
   explicit CountersReport(const ReportRequest& request)
       : out_(request.out),
-        result_(request.out, request.format, CounterShape()),
+        grouper_(request.by.keys),
+        result_(request.out, request.format, CounterShape(grouper_)),
         repeats_(!request.many_hosts && request.streams > 1),
         by_host_(request.many_hosts && request.by.by_host()),
         wants_summary_(request.arguments.Has("summary")),
@@ -30,8 +31,10 @@ class CountersReport final : public Consumer {
 
   void OnRows(const Rows& rows) override {
     if (rows.schema.type() != "counter") return;
+    if (rows.schema.Field("value") != kNoField) status_.Update(grouper_.Check(rows.schema));
+    if (!status_.ok()) return;
     const bool has_intervals = !repeats_ && rows.segment.spec().counters().interval_ns() != 0;
-    if (!has_intervals || wants_summary_) totals_.Add(rows);
+    if (!has_intervals || wants_summary_) totals_.Add(rows, grouper_);
     if (has_intervals) aligner_.Add(rows);
   }
 
@@ -39,6 +42,7 @@ class CountersReport final : public Consumer {
   void OnCleared(const StreamInfo& stream) override { totals_.ClearStream(stream.index); }
 
   Status Finish() override {
+    RETURN_IF_ERROR(status_);
     aligner_.Finish();
     if (result_.is_text() && !intervals_.empty() && !totals_.totals().empty()) out_.Append('\n');
     std::vector<CounterLine> lines =
@@ -51,7 +55,7 @@ class CountersReport final : public Consumer {
  private:
   void Write(std::vector<CounterLine> lines, std::optional<uint64_t> time_ns) {
     if (lines.empty()) return;
-    DeriveFigures(lines, CoversEveryTask(first_->header.spec().target()));
+    DeriveFigures(lines, CoversEveryTask(first_->header.spec().target()) && grouper_.empty());
     const bool compares_hosts = by_host_ && !time_ns;
     if (compares_hosts) {
       std::stable_sort(lines.begin(), lines.end(), [](const auto& a, const auto& b) {
@@ -59,11 +63,13 @@ class CountersReport final : public Consumer {
                std::tie(b.key.source, b.key.index, a.total.reading.value);
       });
     }
-    const CounterSheet sheet{lines, streams_, time_ns, compares_hosts};
+    const CounterSheet sheet{lines, streams_, time_ns, compares_hosts, grouper_};
     separator_.empty() ? WriteCounters(sheet, result_) : WritePerfColumns(sheet, separator_, out_);
   }
 
   Output& out_;
+  const TaskGrouper grouper_;
+  Status status_;
   ResultWriter result_;
   const bool repeats_;
   const bool by_host_;
@@ -74,11 +80,13 @@ class CountersReport final : public Consumer {
   const StreamInfo* first_ = nullptr;
   CounterFold totals_;
   std::map<IntervalAligner::SourceId, CounterFold> intervals_;
-  IntervalAligner aligner_{
-      [this](const Rows& reading) { intervals_[IntervalAligner::SourceOf(reading)].Add(reading); },
-      [this](const IntervalAligner::End& end) {
-        Write(ListCounterLines(std::exchange(intervals_[end.source], {})), end.time_ns);
-      }};
+  IntervalAligner aligner_{[this](const Rows& reading) {
+                             intervals_[IntervalAligner::SourceOf(reading)].Add(reading, grouper_);
+                           },
+                           [this](const IntervalAligner::End& end) {
+                             Write(ListCounterLines(std::exchange(intervals_[end.source], {})),
+                                   end.time_ns);
+                           }};
 };
 
 StatusOr<std::unique_ptr<Consumer>> MakeReport(const ReportRequest& request) {
@@ -93,7 +101,7 @@ const Registered<ReportKind> kCounters({
     .name = "counters",
     .sources = {v1::SourceSpec::kCounters},
     .formats = TableFormats(),
-    .by = {kByHost},
+    .by = WithTaskKeys({kByHost}),
     .options = {{"summary", 0, "", "after the intervals of -I, also give the totals"},
                 {"field-separator", 'x', "SEP",
                  "write the columns of `perf stat -x`, with this between them"}},

@@ -42,6 +42,7 @@ void WritePerfColumns(const CounterSheet& sheet, std::string_view separator, Out
     if (place.cpu) cells.push_back(fmt::format("CPU{}", *place.cpu));
     if (place.tid)
       cells.push_back(fmt::format("{}-{}", NameCell(total.comm, separator), *place.tid));
+    for (const std::string& value : place.group) cells.push_back(NameCell(value, separator));
     cells.push_back(ValueCell(total));
     cells.push_back(total.unit == "ns" ? "msec" : NameCell(total.unit, separator));
     cells.push_back(NameCell(total.event, separator));

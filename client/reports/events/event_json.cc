@@ -1,6 +1,8 @@
 #include "client/reports/events/event_json.h"
 
 #include "lib/formats/json.h"
+#include "lib/formats/json_labels.h"
+#include "lib/stream/task_groups.h"
 #include "lib/tracefmt/digits.h"
 
 namespace tracerd::inline reports::inline events {
@@ -27,7 +29,8 @@ void WriteElements(Output& out, std::string_view bytes, IntegerType element) {
 
 // What is the same in each line of one event is encoded once.
 struct LinePlan {
-  explicit LinePlan(const Rows& rows) : shape(rows.schema), fields(shape.fields) {
+  explicit LinePlan(const Rows& rows)
+      : shape(rows.schema), fields(shape.fields), labels(LabelsField(rows.schema)) {
     Output first;
     JsonWriter(first).BeginLine(kEventType, rows.segment.stream()).Key("time_ns");
     before_time = first.contents();
@@ -36,6 +39,7 @@ struct LinePlan {
 
   EventShape shape;
   FieldsJson fields;
+  int labels;
   std::string before_time, before_fields;
 };
 
@@ -60,12 +64,25 @@ class EventJson : public Consumer {
     WriteNumber(out_, R"(,"tid":)", rows.value(row, shape.tid));
     out_.Append(R"(,"comm":)");
     AppendJsonString(out_, rows.text(row, shape.comm));
+    if (plan.labels != kNoField)
+      out_.Append(LabelsText(rows.segment, rows.value(row, plan.labels)));
     out_.Append(plan.before_fields);
     plan.fields.WriteFields(out_, rows, row);
     plan.fields.WriteNames(out_, R"(,"names":)", rows, row);
     WriteStack(R"(,"stack":)", shape.stack, rows, row);
     WriteStack(R"(,"user_stack":)", shape.user_stack, rows, row);
     out_.Append("}\n");
+  }
+
+  const std::string& LabelsText(const Segment& segment, uint64_t id) {
+    std::string& text = segment.State<absl::flat_hash_map<uint64_t, std::string>>(&out_)[id];
+    if (text.empty()) {
+      Output object;
+      JsonWriter json(object);
+      WriteLabels(segment.labels(id), json);
+      text = fmt::format(R"(,"labels":{})", object.contents());
+    }
+    return text;
   }
 
   void WriteStack(std::string_view key, int column, const Rows& rows, size_t row) {

@@ -2,6 +2,7 @@
 #include "client/reports/events/event_json.h"
 #include "client/reports/events/event_text.h"
 #include "client/reports/events/views.h"
+#include "client/reports/task_split.h"
 #include "lib/formats/perfetto.h"
 
 namespace tracerd::inline reports::inline events {
@@ -49,7 +50,7 @@ const Registered<ReportKind> kEvents({
     .sources = {v1::SourceSpec::kEvents, v1::SourceSpec::kFunctions},
     .formats = TableFormats({Format::kPerfetto}),
     .views = {"events", "count", "sched"},
-    .by = {"comm", kByHost, kByAnyField},
+    .by = WithTaskKeys({"comm", kByHost, kByAnyField}),
     .options = {{"option", 0, "NAME,...", "an ftrace option; see `tracerctl list options`"},
                 {"limit", 0, "N", "show at most this many rows"}},
     .make = MakeEventReport,

@@ -2,11 +2,13 @@
 #include <algorithm>
 
 #include "client/reports/interval_report.h"
+#include "client/reports/task_split.h"
 #include "lib/base/units.h"
 #include "lib/formats/result_writer.h"
 #include "lib/stream/batch_builder.h"
 #include "lib/stream/frame_names.h"
 #include "lib/stream/schema.h"
+#include "lib/stream/task_labels.h"
 
 namespace tracerd::inline reports::inline latency {
 namespace {
@@ -62,6 +64,7 @@ class CountsReport : public IntervalReport {
     const int function = rows.schema.Field("function");
     const int caller = rows.schema.Field("caller");
     const int count = rows.schema.Field("count");
+    const bool has_callers = rows.schema.Field(kProcessField) == kNoField;
     const Properties& properties = rows.schema.proto().properties();
     const bool partial = FindProperty(properties, "partial") == "1";
     lower_bound_ |= !partial && FindProperty(properties, "lower_bound") == "1";
@@ -72,8 +75,8 @@ class CountsReport : public IntervalReport {
       counts.partial |= partial;
       if (rows.value(row, count) == 0) continue;
       counts.total += rows.value(row, count);
-      counts.by_caller[FrameName(segment, segment.frame(rows.value(row, caller)))] +=
-          rows.value(row, count);
+      counts.by_caller[has_callers ? FrameName(segment, segment.frame(rows.value(row, caller)))
+                                   : "[any]"] += rows.value(row, count);
     }
   }
 
@@ -129,10 +132,11 @@ const Registered<ReportKind> kCountsReport(
      .sources = {v1::SourceSpec::kCalls},
      .formats = TableFormats(),
      .views = {"arcs"},
-     .by = {kByHost},
-     .make = [](const ReportRequest& request) -> StatusOr<std::unique_ptr<Consumer>> {
-       return std::make_unique<CountsReport>(request);
-     }});
+     .by = WithTaskKeys({kByHost}),
+     .make = SplitByTask({"call_count"},
+                         [](const ReportRequest& request) -> StatusOr<std::unique_ptr<Consumer>> {
+                           return std::make_unique<CountsReport>(request);
+                         })});
 
 }  // namespace
 }  // namespace tracerd::inline reports::inline latency

@@ -3,6 +3,7 @@
 
 #include "client/reports/interval_report.h"
 #include "client/reports/latency/latency_writers.h"
+#include "client/reports/task_split.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/stream/schema.h"
@@ -97,9 +98,9 @@ const Registered<ReportKind> kLatencyReport(
      .sources = {v1::SourceSpec::kLatency},
      .formats = TableFormats(),
      .views = {"latency", "each"},
-     .by = LatencyGroupingKeys(),
+     .by = WithTaskKeys(LatencyGroupingKeys()),
      .options = {{"histograms", 0, "N", "draw this many histograms, by total time (default 8)"}},
-     .make = MakeReport});
+     .make = SplitByTask({std::string(kHistogramRows), "call"}, MakeReport)});
 
 }  // namespace
 }  // namespace tracerd::inline reports::inline latency

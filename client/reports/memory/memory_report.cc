@@ -4,6 +4,7 @@
 #include "client/cli/terminal.h"
 #include "client/reports/header_check.h"
 #include "client/reports/memory/memory_view.h"
+#include "client/reports/task_split.h"
 
 namespace tracerd::inline reports::inline memory {
 namespace {
@@ -111,8 +112,10 @@ const Registered<ReportKind> kMemoryReport({.name = "memory",
                                             .sources = {v1::SourceSpec::kMemory},
                                             .formats = TableFormats({Format::kHtml}),
                                             .views = {"regions", "pages", "samples", "growth"},
+                                            .by = WithTaskKeys({}),
                                             .options = MemorySettings::Options(),
-                                            .make = MakeMemoryReport});
+                                            .make = SplitByTask({std::string(kMemorySampleType)},
+                                                                MakeMemoryReport)});
 
 }  // namespace
 }  // namespace tracerd::inline reports::inline memory

@@ -5,6 +5,7 @@
 #include "client/reports/profile/views.h"
 #include "client/reports/report.h"
 #include "client/reports/symbols/later_names.h"
+#include "client/reports/task_split.h"
 #include "lib/formats/flame_graph.h"
 #include "lib/formats/flame_svg.h"
 #include "lib/formats/folded.h"
@@ -45,11 +46,12 @@ class ProfileReport : public ProfileFold {
   ProfileReport(const ReportRequest& request, ProfileSettings settings)
       : ProfileFold(settings.fold),
         settings_(std::move(settings)),
-        view_(ViewNamed(request.view)),
+        view_(settings_.fold.grouper.empty() ? ViewNamed(request.view) : kTaskGroupsView),
         format_(request.format),
         out_(request.out) {}
 
   Status Finish() override {
+    RETURN_IF_ERROR(status());
     const std::vector<Profile> profiles = Profiles();
     const Inlining inlining = settings_.inlining.value_or(Inlining::kShow);
     if (format_ == Format::kGmon) return ExportGmon(profiles, out_);
@@ -97,7 +99,10 @@ StatusOr<std::unique_ptr<Consumer>> MakeWriter(const ReportRequest& request) {
       ViewNamed(request.view).needs_threads || request.format == Format::kPprof;
 
   const bool has_views = std::ranges::count(TableFormats(), request.format) != 0;
-  if (request.view.empty() ? request.format == Format::kJson
+  settings.fold.by_labels = request.format == Format::kPprof;
+  // With a view, each group has a report of its own.
+  if (request.view.empty() || !has_views) settings.fold.grouper = TaskGrouper(request.by.keys);
+  if (request.view.empty() ? request.format == Format::kJson && settings.fold.grouper.empty()
                            : request.view == "samples" && has_views) {
     return MakeSamplesView(settings.fold.filter, request.format, request.out);
   }
@@ -105,7 +110,10 @@ StatusOr<std::unique_ptr<Consumer>> MakeWriter(const ReportRequest& request) {
 }
 
 StatusOr<std::unique_ptr<Consumer>> MakeProfileReport(const ReportRequest& request) {
-  ASSIGN_OR_RETURN(std::unique_ptr<Consumer> writer, MakeWriter(request));
+  const bool has_view =
+      !request.view.empty() && std::ranges::count(TableFormats(), request.format) != 0;
+  ASSIGN_OR_RETURN(std::unique_ptr<Consumer> writer,
+                   has_view ? SplitByTask({"sample"}, MakeWriter)(request) : MakeWriter(request));
   ASSIGN_OR_RETURN(BinarySearch search,
                    BinarySearch::Parse(request.arguments, request.is_recording));
   if (search.empty()) return writer;
@@ -125,7 +133,7 @@ const Registered<ReportKind> kProfileReport(
      .sources = {v1::SourceSpec::kSamples},
      .formats = TableFormats({Format::kFolded, Format::kHtml, Format::kSvg, Format::kPprof}),
      .views = {"flat", "callers", "tree", "images", "processes", "threads", "samples"},
-     .by = {kByHost},
+     .by = WithTaskKeys({kByHost}),
      .options = ProfileReportOptions(),
      .make = MakeProfileReport});
 

@@ -4,6 +4,7 @@
 #include "lib/analysis/cpu_time.h"
 #include "lib/base/clock.h"
 #include "lib/formats/folded.h"
+#include "lib/formats/json_labels.h"
 #include "lib/stream/frame_names.h"
 
 namespace tracerd::inline reports::inline profile {
@@ -16,6 +17,8 @@ struct Sample {
   std::string_view comm;
   // perf records the CPU only when it is asked to.
   bool has_cpu;
+  // Null if the rows have none.
+  const v1::TaskLabels* labels;
 
   const v1::Stack& stack() const { return segment.stack(stack_id); }
 };
@@ -27,8 +30,9 @@ struct SampleFields {
         tid(schema.Field("tid")),
         comm(schema.Field("comm")),
         period(schema.Field("period")),
-        stack(schema.Field("stack")) {}
-  int cpu, pid, tid, comm, period, stack;
+        stack(schema.Field("stack")),
+        labels(LabelsField(schema)) {}
+  int cpu, pid, tid, comm, period, stack, labels;
 };
 
 std::string MethodName(const v1::Stack& stack) {
@@ -53,7 +57,7 @@ class SamplesView : public Consumer {
                 {"sample",
                  {"host", CsvOnly("event"), "time_ns", "cpu", "pid", "tid", "comm",
                   JsonOnly("event"), "period", JsonOnly("stack"), JsonOnly("truncated"),
-                  "stack_end", JsonOnly("stack_method"), CsvOnly("stack")}}) {}
+                  "stack_end", JsonOnly("stack_method"), CsvOnly("stack"), JsonOnly("labels")}}) {}
 
   bool wants_order() const override { return true; }
   void OnHeader(const StreamInfo& /*stream*/) override { result_.WriteHeader(); }
@@ -74,7 +78,10 @@ class SamplesView : public Consumer {
                           .period = rows.value(row, fields.period),
                           .stack_id = rows.value(row, fields.stack),
                           .comm = idle.NameOf(row, idleness),
-                          .has_cpu = fields.cpu != kNoField};
+                          .has_cpu = fields.cpu != kNoField,
+                          .labels = fields.labels == kNoField
+                                        ? nullptr
+                                        : &rows.segment.labels(rows.value(row, fields.labels))};
       if (!Accepts(sample)) continue;
       result_.is_text() ? WriteText(sample) : AddRow(sample);
     }
@@ -92,11 +99,13 @@ class SamplesView : public Consumer {
     const Segment& segment = sample.segment;
     const v1::Stack& stack = sample.stack();
     const auto write_stack = [&](JsonWriter& json) { json.Stack(segment, sample.stack_id); };
+    const auto write_labels = [&](JsonWriter& json) { WriteLabels(*sample.labels, json); };
     result_.Row(NonEmpty(segment.stream().host), sample.event, sample.time_ns,
                 NullUnless(sample.has_cpu, sample.cpu), sample.pid, sample.tid, sample.comm,
                 sample.event, sample.period, Nested{write_stack}, IsCut(stack.end()),
                 StackEndName(stack.end()), MethodName(stack),
-                result_.is_csv() ? FoldedStack(sample) : "");
+                result_.is_csv() ? FoldedStack(sample) : "",
+                OnlyIf{sample.labels != nullptr, Nested{write_labels}});
   }
 
   void WriteText(const Sample& sample) {

@@ -22,6 +22,8 @@ extern const ProfileView kTreeView;
 extern const ProfileView kImagesView;
 extern const ProfileView kProcessesView;
 extern const ProfileView kThreadsView;
+// It needs a fold with a grouper.
+extern const ProfileView kTaskGroupsView;
 
 // Writes each sample as it comes.
 std::unique_ptr<Consumer> MakeSamplesView(SampleFilter filter, Format format, Output& out);

@@ -1,6 +1,8 @@
 // The report on syscalls sources.
 #include "client/reports/fanout.h"
 #include "client/reports/syscalls/views.h"
+#include "client/reports/task_split.h"
+#include "lib/stream/syscall_rows.h"
 
 namespace tracerd::inline reports::inline syscall_reports {
 namespace {
@@ -31,12 +33,13 @@ StatusOr<std::unique_ptr<Consumer>> MakeReport(const ReportRequest& request) {
   return Invalid("a CSV file holds one table; choose --view calls or --view summary");
 }
 
-const Registered<ReportKind> kSyscalls({.name = "syscalls",
-                                        .sources = {v1::SourceSpec::kSyscalls},
-                                        .formats = TableFormats(),
-                                        .views = {"calls", "summary"},
-                                        .by = {kByHost},
-                                        .make = MakeReport});
+const Registered<ReportKind> kSyscalls(
+    {.name = "syscalls",
+     .sources = {v1::SourceSpec::kSyscalls},
+     .formats = TableFormats(),
+     .views = {"calls", "summary"},
+     .by = WithTaskKeys({kByHost}),
+     .make = SplitByTask({std::string(kSyscallType), std::string(kSyscallCountType)}, MakeReport)});
 
 }  // namespace
 }  // namespace tracerd::inline reports::inline syscall_reports

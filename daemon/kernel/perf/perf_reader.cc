@@ -33,6 +33,7 @@ class RingReader final : public PerfReader {
  public:
   RingReader(const SourceContext& context, PerfRequest request)
       : hides_kernel_(!PermissionsOf(context.caller).see_kernel_addresses),
+        selects_(context.target.selects),
         tasks_(context.caller, request.mappings),
         lister_(context.caller, tasks_, request.mappings),
         side_band_(tasks_),
@@ -248,6 +249,7 @@ class RingReader final : public PerfReader {
       return TakeSwitch(ReadFilteredSwitch(sample_, cursor.cpu), sink);
     }
     if (!filter_.Allows(sample_.pid, sample_.tid, sample_.time_ns)) return;
+    if (selects_ && !selects_(sample_.pid, sample_.time_ns)) return;
     if (filter() != nullptr && IsRelayed(event.attr)) ReadRelayedAddress(sample_);
     sample_.cpu = cursor.cpu;
     sample_.late = late;
@@ -371,6 +373,7 @@ class RingReader final : public PerfReader {
   }
 
   const bool hides_kernel_;
+  const std::function<bool(pid_t, uint64_t)> selects_;
   TaskTable tasks_;
   MappingLister lister_;
   SideBand side_band_;

@@ -6,6 +6,7 @@
 
 #include "bpf/syscalls.skel.h"
 #include "daemon/host/cpus.h"
+#include "daemon/host/proc.h"
 #include "daemon/kernel/bpf/libbpf_calls.h"
 #include "daemon/kernel/bpf/libbpf_log.h"
 #include "daemon/kernel/bpf/relocation_types.h"
@@ -25,7 +26,9 @@ constexpr uint32_t kMaxThreads = 32768;
 constexpr uint64_t kThreadBytes = 144;
 constexpr uint64_t kDraftsBytes = 64 * kKiB;
 // The maps, the programs, their links and their BTF.
-constexpr uint64_t kFds = 16;
+constexpr uint64_t kFds = 17;
+constexpr uint32_t kMaxProcessTotals = 65536;
+constexpr uint64_t kProcessTotalBytes = 112;
 
 bool AnyPlanHas(const SyscallRequest& request, syscall_action action) {
   return std::ranges::any_of(request.plans,
@@ -89,6 +92,7 @@ StatusOr<std::unique_ptr<SyscallPrograms>> SyscallPrograms::Load(const SourceCon
   syscall_settings& settings = object->rodata->settings;
   settings.failed = request.failed;
   settings.slower_than_ns = request.slower_than_ns;
+  settings.by_process = request.by_process;
   settings.stack = request.stacks;
   settings.captures = std::ranges::any_of(request.plans, &syscall_plan::captures);
   settings.wake_at_bytes = programs->ring_bytes_ / RecordRing::kWakeupShare;
@@ -115,8 +119,9 @@ SyscallPrograms::~SyscallPrograms() { syscalls_bpf__destroy(object_); }
 Status SyscallPrograms::SizeMaps(const SourceContext& context, const SyscallRequest& request) {
   const bool counts = AnyPlanHas(request, SYSCALL_COUNT);
   const uint32_t totals = counts ? SYSCALL_SLOTS : 1;
+  const uint32_t process_totals = request.by_process ? kMaxProcessTotals : 1;
   const uint64_t map_bytes =
-      kMaxThreads * kThreadBytes +
+      process_totals * kProcessTotalBytes + kMaxThreads * kThreadBytes +
       PossibleCpus().size() * (kDraftsBytes + totals * sizeof(syscall_total));
   uint64_t asked_bytes = 0;
   for (const uint32_t cpu : context.Cpus()) asked_bytes += context.BufferBytes(cpu, 0, 0, 0);
@@ -137,6 +142,7 @@ Status SyscallPrograms::SizeMaps(const SourceContext& context, const SyscallRequ
   bpf_map__set_max_entries(object_->maps.records, ring_bytes_);
   bpf_map__set_max_entries(object_->maps.entries, kMaxThreads);
   bpf_map__set_max_entries(object_->maps.totals, totals);
+  bpf_map__set_max_entries(object_->maps.process_totals, process_totals);
   return OkStatus();
 }
 
@@ -195,6 +201,32 @@ std::vector<syscall_total> SyscallPrograms::ReadTotals() const {
     sum.ns += part.ns;
   }
   return sums;
+}
+
+std::vector<std::pair<syscall_total_key, syscall_total>> SyscallPrograms::TakeProcessTotals() {
+  const int map = bpf_map__fd(object_->maps.process_totals);
+  std::vector<syscall_total_key> keys;
+  for (syscall_total_key key{};
+       keys.size() < kMaxProcessTotals &&
+       bpf_map_get_next_key(map, keys.empty() ? nullptr : &keys.back(), &key) == 0;) {
+    keys.push_back(key);
+  }
+  std::vector<std::pair<syscall_total_key, syscall_total>> news;
+  for (const syscall_total_key& key : keys) {
+    // Asked before the total is read, which is then known to be the last.
+    const bool has_gone = !TaskExists(static_cast<pid_t>(key.pid));
+    syscall_total now{};
+    if (bpf_map_lookup_elem(map, &key, &now) != 0) continue;
+    const syscall_total before = std::exchange(taken_[{key.pid, key.slot}], now);
+    if (now.calls != before.calls || now.errors != before.errors || now.ns != before.ns) {
+      news.push_back(
+          {key, {now.calls - before.calls, now.errors - before.errors, now.ns - before.ns}});
+    }
+    if (!has_gone) continue;
+    bpf_map_delete_elem(map, &key);
+    taken_.erase({key.pid, key.slot});
+  }
+  return news;
 }
 
 }  // namespace tracerd::inline kernel_syscalls

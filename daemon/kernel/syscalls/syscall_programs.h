@@ -1,6 +1,7 @@
 // The BPF programs of bpf/syscalls.bpf.c, loaded for one target, and their maps.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -23,6 +24,8 @@ struct SyscallRequest {
   bool failed = false;
   uint64_t slower_than_ns = 0;
   bool stacks = false;
+  // Calls are counted for each process.
+  bool by_process = false;
   // Few records are expected, so the buffer is small, whatever the spec says.
   bool is_sparse = false;
   // A PerfReader on the same target notes the children that are detached at an exec.
@@ -53,6 +56,8 @@ class SyscallPrograms {
   std::vector<syscall_entry> ReadEntries() const;
   // By slot, since the programs were loaded.
   std::vector<syscall_total> ReadTotals() const;
+  // With `by_process`: what has been counted since the last call.
+  std::vector<std::pair<syscall_total_key, syscall_total>> TakeProcessTotals();
 
  private:
   SyscallPrograms() = default;
@@ -64,6 +69,8 @@ class SyscallPrograms {
   syscalls_bpf* object_ = nullptr;
   uint64_t ring_bytes_ = 0;
   Fd exit_watch_;
+  // By pid and slot: the kernel's totals when they were last taken.
+  std::map<std::pair<uint32_t, uint32_t>, syscall_total> taken_;
   std::vector<Fd> links_;
 };
 

@@ -65,6 +65,7 @@ class SyscallReader {
   uint64_t watermark_ns() const { return reached_ns_; }
   bool Pairs(const Syscall& call) const { return request_.plans[call.slot].actions & SYSCALL_PAIR; }
   const SyscallPrograms& programs() const { return *programs_; }
+  SyscallPrograms& programs() { return *programs_; }
 
  private:
   SyscallReader(const SourceContext& context, SyscallRequest request)

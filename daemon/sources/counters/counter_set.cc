@@ -155,6 +155,15 @@ StatusOr<CounterSet> CounterSet::Open(CounterPlan& plan, PerfPlace place, Counte
   return set;
 }
 
+std::vector<std::pair<size_t, int>> CounterSet::ListCounters() const {
+  std::vector<std::pair<size_t, int>> counters;
+  for (const Group& group : groups_) {
+    for (const Counter& counter : group.counters)
+      counters.emplace_back(counter.event, counter.fd.get());
+  }
+  return counters;
+}
+
 Status CounterSet::Switch(bool on) {
   const auto apply = [on](const Group& group) {
     if (group.counters.empty()) return OkStatus();

@@ -25,6 +25,9 @@ class CounterSet {
   // The most fds that Open takes.
   static size_t Fds(const CounterPlan& plan, PerfPlace place);
 
+  // Each event's index in the plan, and its fd.
+  std::vector<std::pair<size_t, int>> ListCounters() const;
+
   Status Switch(bool on);
   // Adds what each event has counted since the last call. False if some event could not be read;
   // a later call makes up for it.

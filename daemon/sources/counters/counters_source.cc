@@ -44,8 +44,13 @@ StatusOr<CounterPlan> MakePlan(const SourceContext& context) {
   }
   CounterPlan plan = CounterPlan::Make(std::move(groups));
   for (CounterLane& lane : plan.lanes) {
-    if (!lane.host_wide || context.target.kind == Target::kHost) continue;
-    for (auto& member : lane.members) member.refusal = "its PMU counts only the whole host; use -a";
+    if (!lane.host_wide) continue;
+    if (context.target.kind == Target::kHost && context.session.by().empty()) continue;
+    for (auto& member : lane.members) {
+      member.refusal = context.target.kind == Target::kHost
+                           ? "its PMU cannot tell tasks apart"
+                           : "its PMU counts only the whole host; use -a";
+    }
   }
   return plan;
 }
@@ -79,10 +84,12 @@ class CountersSource final : public Source {
         spec_(context.spec.counters()),
         plan_(std::move(plan)),
         tally_(plan_.events.size()),
+        by_process_(!context.session.by().empty() && !spec_.per_thread()),
         waits_for_exec_(StartsAtExec(context)) {}
 
   Status Open() {
-    const auto open = spec_.per_thread()           ? OpenThreadSites
+    const auto open = spec_.per_thread() || (by_process_ && context_.target.per_task())
+                          ? OpenThreadSites
                       : context_.target.per_task() ? OpenFilteredSites
                                                    : OpenCpuSites;
     ASSIGN_OR_RETURN(sites_, open(context_, plan_));
@@ -186,6 +193,7 @@ class CountersSource final : public Source {
            {"value", "raw", "enabled_ns", "running_ns", "elsewhere_ns", "elapsed_ns"}) {
         AddField(schema, {name});
       }
+      if (by_process_) AddField(schema, {kProcessField}, true);
       if (spec_.per_cpu()) AddField(schema, {"cpu"}, true);
       if (spec_.per_thread()) {
         AddField(schema, {"pid"}, true);
@@ -220,18 +228,27 @@ class CountersSource final : public Source {
   void Send() {
     BatchBuilder& builder = context_.builder;
     const uint64_t time_ns = NowNs();
+    if (by_process_) tally_.At({});
     for (size_t event = 0; event < tables_.size(); ++event) {
       if (!tables_[event].supported) {
         builder.AddRow(tables_[event].id)[kTimeField] = time_ns;
         continue;
       }
-      for (const auto& [place, row] : tally_.rows()) {
+      // The row of no process sorts first, and must come last: its times are for all the others.
+      std::vector<const std::pair<const CounterPlace, CounterTally::Row>*> rows;
+      for (const auto& row : tally_.rows()) rows.push_back(&row);
+      if (by_process_) std::ranges::reverse(rows);
+      for (const auto* entry : rows) {
+        const auto& [place, row] = *entry;
         const CounterReading& reading = row.readings[event];
+        const uint32_t process = place.tid == 0u ? kUnseenProcesses : place.pid;
+        const uint64_t elapsed_ns = by_process_ && process != 0 ? 0 : elapsed_ns_;
         uint64_t* cell = builder.AddRow(tables_[event].id);
         for (const uint64_t value : {time_ns, reading.value, reading.raw, reading.enabled_ns,
-                                     reading.running_ns, reading.elsewhere_ns, elapsed_ns_}) {
+                                     reading.running_ns, reading.elsewhere_ns, elapsed_ns}) {
           *cell++ = value;
         }
+        if (by_process_) *cell++ = process;
         if (spec_.per_cpu()) *cell++ = place.cpu.value_or(0);
         if (spec_.per_thread()) {
           *cell++ = place.pid;
@@ -258,6 +275,8 @@ class CountersSource final : public Source {
   uint64_t elapsed_ns_ = 0;
   uint64_t collected_ns_ = 0;
   uint64_t next_reading_ns_ = kNever;
+  // Each row is a process's, so that it can be labelled.
+  const bool by_process_;
   bool waits_for_exec_;
   bool counting_ = false;
   bool whole_ = true;
@@ -266,6 +285,9 @@ class CountersSource final : public Source {
 
 StatusOr<std::unique_ptr<Source>> CreateCounters(const SourceContext& context) {
   RETURN_IF_ERROR(CheckSpec(context.spec.counters(), context.target));
+  if (context.spec.counters().per_cpu() && !context.session.by().empty()) {
+    return Invalid("split by CPU or by {}, not by both", context.session.by(0));
+  }
   if (context.Cpus().empty()) return Failed("none of the target's CPUs is online");
   ASSIGN_OR_RETURN(CounterPlan plan, MakePlan(context));
   auto source = std::make_unique<CountersSource>(context, std::move(plan));

@@ -4,6 +4,7 @@
 #include <cerrno>
 
 #include "daemon/sources/counters/counter_sites.h"
+#include "daemon/sources/counters/process_shares.h"
 #include "lib/base/units.h"
 
 namespace tracerd::sources::counters {
@@ -31,6 +32,9 @@ class CpuSites final : public CounterSites {
       const perf_event_attr dummy = MakePerfAttr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
       RETURN_IF_ERROR(OpenPerfEvent(dummy, PlaceOf(cpus.front()), "counters").status());
     }
+    if (!context_.session.by().empty()) {
+      ASSIGN_OR_RETURN(shares_, ProcessShares::Create(context_, plan_));
+    }
     size_t fds = 0;
     for (const uint32_t cpu : cpus) fds += CounterSet::Fds(plan_, PlaceOf(cpu));
     // Check the total first, so that a refusal states the need of all CPUs.
@@ -45,14 +49,19 @@ class CpuSites final : public CounterSites {
 
   Status Switch(bool on) override {
     on_ = on;
+    if (shares_ && on) RETURN_IF_ERROR(shares_->Switch(true));
     for (auto& [cpu, site] : sites_) RETURN_IF_ERROR(site.set.Switch(on));
-    return OkStatus();
+    return shares_ ? shares_->Switch(on) : OkStatus();
   }
 
   bool Collect(CounterTally& tally) override {
     FollowHotplug(NowNs(), tally);
     bool whole = true;
     for (auto& [cpu, site] : sites_) whole &= site.set.Collect(ReadingsOf(cpu, tally));
+    if (shares_) {
+      shares_->Collect(context_.Cpus(), unshared_.At({}).readings, tally);
+      unshared_.Clear();
+    }
     return whole;
   }
 
@@ -72,7 +81,8 @@ class CpuSites final : public CounterSites {
     return {.cpu = static_cast<int>(cpu), .cgroup = context_.target.cgroup.get()};
   }
 
-  std::span<CounterReading> ReadingsOf(uint32_t cpu, CounterTally& tally) const {
+  std::span<CounterReading> ReadingsOf(uint32_t cpu, CounterTally& tally) {
+    if (shares_) return unshared_.At({}).readings;
     CounterPlace place;
     if (context_.spec.counters().per_cpu()) place.cpu = cpu;
     return tally.At(place).readings;
@@ -83,6 +93,7 @@ class CpuSites final : public CounterSites {
     ASSIGN_OR_RETURN(site.fds, context_.quotas.Acquire(context_.caller, Resource::kFds,
                                                        CounterSet::Fds(plan_, PlaceOf(cpu))));
     ASSIGN_OR_RETURN(site.set, CounterSet::Open(plan_, PlaceOf(cpu)));
+    if (shares_) RETURN_IF_ERROR(shares_->AddCpu(cpu, site.set));
     if (on_) RETURN_IF_ERROR(site.set.Switch(true));
     sites_.emplace(cpu, std::move(site));
     return OkStatus();
@@ -124,6 +135,9 @@ class CpuSites final : public CounterSites {
   const SourceContext context_;
   CounterPlan& plan_;
   std::map<uint32_t, Site> sites_;
+  // Set if the counts are kept apart by process. The CPUs' totals then only scale those.
+  std::unique_ptr<ProcessShares> shares_;
+  CounterTally unshared_{plan_.events.size()};
   std::map<uint32_t, uint64_t> last_counted_ns_;
   std::set<uint32_t> failing_;
   uint64_t checked_ns_ = 0;

@@ -68,7 +68,10 @@ bool RecordedCalls::Take(const PerfSample& sample, const HitLayout& layout) {
 }
 
 void RecordedCalls::Enter(uint32_t function, uint64_t probe_cost_ns) {
-  if (request_.count_only) return results_.Add(function, CallerPlace(), Tally::Of(0));
+  if (request_.count_only) {
+    const CallGroup process = {static_cast<uint64_t>(sample_->pid)};
+    return results_.Add(function, request_.for_labels ? process : CallerPlace(), Tally::Of(0));
+  }
   OpenCall call{.function = function,
                 .position = hit_.position,
                 .start_ns = sample_->time_ns,

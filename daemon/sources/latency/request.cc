@@ -68,6 +68,15 @@ StatusOr<CallRequest> CallRequest::From(const SourceContext& context) {
     RETURN_IF_ERROR(ReadLatencySpec(source, request));
   }
 
+  if (!context.session.by().empty() && request.totals) {
+    if (!source.latency().by().empty()) {
+      return Invalid("keep latencies apart by {} or by {}, not by both", source.latency().by(),
+                     context.session.by(0));
+    }
+    request.by = kByPid;
+    request.for_labels = true;
+  }
+
   const auto& names =
       source.has_calls() ? source.calls().functions() : source.latency().functions();
   if (names.empty()) return Invalid("name a function: FUNC, FUNC@MODULE or PATH:FUNC");

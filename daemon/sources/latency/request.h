@@ -16,7 +16,7 @@ struct CallRequest {
   static StatusOr<CallRequest> From(const SourceContext& context);
 
   bool is_user() const { return functions.front().is_user(); }
-  bool wants_callers() const { return each || by == kByCaller; }
+  bool wants_callers() const { return each || count_only || by == kByCaller; }
 
   // All in the kernel, or all in files.
   std::vector<FunctionName> functions;
@@ -27,6 +27,8 @@ struct CallRequest {
   // kNever sends totals only at the end.
   uint64_t interval_ns = kNever;
   By by = kTogether;
+  // Totals are kept apart by pid only so that they can be labelled.
+  bool for_labels = false;
   bool each = false;
   uint64_t slower_than_ns = 0;
   bool stack = false;

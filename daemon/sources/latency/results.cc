@@ -10,7 +10,8 @@
 namespace tracerd::sources::latency {
 namespace {
 
-v1::Schema HistogramSchema(CallRequest::By by) {
+v1::Schema HistogramSchema(const CallRequest& request) {
+  const CallRequest::By by = request.by;
   v1::Schema schema = MakeSchema(kHistogramRows, "latency",
                                  {{"function", v1::Field::STRING},
                                   {"count"},
@@ -19,14 +20,19 @@ v1::Schema HistogramSchema(CallRequest::By by) {
                                   {"max_ns"},
                                   {"unfinished"}});
   if (by == CallRequest::kByComm) AddField(schema, {"comm", v1::Field::STRING});
-  if (by == CallRequest::kByPid) AddField(schema, {"pid"});
+  if (by == CallRequest::kByPid) {
+    AddField(schema, {request.for_labels ? kProcessField : "pid"}, request.for_labels);
+  }
   if (by == CallRequest::kByCaller) AddField(schema, {"caller", v1::Field::FRAME});
   return schema;
 }
 
-v1::Schema CountSchema() {
-  return MakeSchema("call_count", "calls",
-                    {{"function", v1::Field::FRAME}, {"caller", v1::Field::FRAME}, {"count"}});
+v1::Schema CountSchema(const CallRequest& request) {
+  v1::Schema schema =
+      MakeSchema("call_count", "calls",
+                 {{"function", v1::Field::FRAME}, {"caller", v1::Field::FRAME}, {"count"}});
+  if (request.for_labels) AddField(schema, {kProcessField}, /*context=*/true);
+  return schema;
 }
 
 v1::Schema Marked(v1::Schema schema, std::string_view property) {
@@ -49,7 +55,7 @@ v1::Schema CallSchema(bool stack) {
 CallResults::CallResults(const SourceContext& context, const CallRequest& request,
                          const CallPlan& plan, CallNamer& namer)
     : builder_(context.builder), request_(request), plan_(plan), namer_(namer) {
-  const v1::Schema totals = request.count_only ? CountSchema() : HistogramSchema(request.by);
+  const v1::Schema totals = request.count_only ? CountSchema(request) : HistogramSchema(request);
   totals_table_ = builder_.AddTable(totals);
   lower_bounds_table_ = builder_.AddTable(Marked(totals, "lower_bound"));
   partial_table_ = builder_.AddTable(Marked(Marked(totals, "lower_bound"), "partial"));
@@ -178,8 +184,10 @@ void CallResults::WriteHistogramRow(uint64_t time_ns, const CellKey& key, const 
 void CallResults::WriteCountRow(uint64_t time_ns, const CellKey& key, uint64_t count) {
   const auto& [function, caller, bucket] = key;
   const uint64_t values[] = {time_ns, namer_.FunctionFrame(plan_.functions[function]),
-                             namer_.CallerFrame(caller), count};
-  std::ranges::copy(values, builder_.AddRow(TotalsTable(function)));
+                             request_.for_labels ? 0 : namer_.CallerFrame(caller), count,
+                             caller[0]};
+  std::copy_n(values, std::size(values) - !request_.for_labels,
+              builder_.AddRow(TotalsTable(function)));
 }
 
 }  // namespace tracerd::sources::latency

@@ -11,14 +11,21 @@ namespace {
 // Besides the totals, there are only notes and losses to look for.
 constexpr uint64_t kCheckPeriodNs = 200 * kMillisecond;
 
+v1::Schema SummarySchema(bool by_process) {
+  v1::Schema schema =
+      MakeSchema(kSyscallCountType, "syscalls",
+                 {{"name", v1::Field::STRING}, {"calls"}, {"errors"}, {"total_ns"}});
+  if (by_process) AddField(schema, {kProcessField}, /*context=*/true);
+  return schema;
+}
+
 class SummarySource final : public Source, private SyscallSink {
  public:
   SummarySource(const SourceContext& context, std::unique_ptr<SyscallReader> reader)
       : builder_(context.builder),
         interval_ns_(context.spec.syscalls().interval_ns()),
-        table_(builder_.AddTable(
-            MakeSchema(kSyscallCountType, "syscalls",
-                       {{"name", v1::Field::STRING}, {"calls"}, {"errors"}, {"total_ns"}}))),
+        by_process_(!context.session.by().empty()),
+        table_(builder_.AddTable(SummarySchema(by_process_))),
         reader_(std::move(reader)) {}
 
   Status Start() override {
@@ -31,21 +38,22 @@ class SummarySource final : public Source, private SyscallSink {
     reading_ns_ = kNever;
     return OkStatus();
   }
-  void Clear() override { sent_ = reader_->programs().ReadTotals(); }
+  void Clear() override { TakeTotals(); }
 
   void SendGathered() override {
     const uint64_t now_ns = NowNs();
-    std::vector<syscall_total> totals = reader_->programs().ReadTotals();
-    for (const Syscall& call : AllSyscalls()) {
-      const syscall_total &now = totals[call.slot], &before = sent_[call.slot];
-      if (now.calls == before.calls && now.errors == before.errors && now.ns == before.ns) continue;
-      const int32_t number = call.slot % SYSCALL_SLOTS_PER_ABI;
-      const uint64_t cells[] = {
-          now_ns, builder_.String(NameOf(call, number == SYSCALL_OTHER_SLOT ? -1 : number)),
-          now.calls - before.calls, now.errors - before.errors, now.ns - before.ns};
-      std::ranges::copy(cells, builder_.AddRow(table_));
+    std::vector<const Syscall*> by_slot(SYSCALL_SLOTS);
+    for (const Syscall& call : AllSyscalls()) by_slot[call.slot] = &call;
+    for (const auto& [key, total] : TakeTotals()) {
+      if (key.slot >= SYSCALL_SLOTS || by_slot[key.slot] == nullptr) continue;
+      const int32_t number = key.slot % SYSCALL_SLOTS_PER_ABI;
+      const std::string name(
+          NameOf(*by_slot[key.slot], number == SYSCALL_OTHER_SLOT ? -1 : number));
+      const uint64_t cells[] = {now_ns, builder_.String(name), total.calls, total.errors, total.ns,
+                                key.pid};
+      std::copy_n(cells, std::size(cells) - !by_process_, builder_.AddRow(table_));
+      builder_.FlushIfFull();
     }
-    sent_ = std::move(totals);
     builder_.Flush(now_ns);
   }
 
@@ -66,6 +74,21 @@ class SummarySource final : public Source, private SyscallSink {
   }
 
  private:
+  // What has been counted since the last call.
+  std::vector<std::pair<syscall_total_key, syscall_total>> TakeTotals() {
+    if (by_process_) return reader_->programs().TakeProcessTotals();
+    std::vector<std::pair<syscall_total_key, syscall_total>> news;
+    std::vector<syscall_total> totals = reader_->programs().ReadTotals();
+    for (const Syscall& call : AllSyscalls()) {
+      const syscall_total &now = totals[call.slot], &before = sent_[call.slot];
+      if (now.calls == before.calls && now.errors == before.errors && now.ns == before.ns) continue;
+      news.push_back({{0, call.slot},
+                      {now.calls - before.calls, now.errors - before.errors, now.ns - before.ns}});
+    }
+    sent_ = std::move(totals);
+    return news;
+  }
+
   void OnSyscall(const SyscallRecord& /*record*/) override {}
   void OnSyscallsLost(std::optional<uint64_t> count, uint64_t time_ns) override {
     builder_.AddLoss(kKernelStage, count, time_ns);
@@ -76,6 +99,7 @@ class SummarySource final : public Source, private SyscallSink {
 
   BatchBuilder& builder_;
   const uint64_t interval_ns_;
+  const bool by_process_;
   const BatchBuilder::TableId table_;
   const std::unique_ptr<SyscallReader> reader_;
   // By slot: the kernel's totals at the last reading.
@@ -102,6 +126,7 @@ StatusOr<std::unique_ptr<Source>> CreateSummarySource(const SourceContext& conte
                                                       std::span<const Syscall* const> calls,
                                                       SyscallRequest request) {
   for (const Syscall* call : calls) request.Add(*call, SYSCALL_PAIR | SYSCALL_COUNT);
+  request.by_process = !context.session.by().empty();
   ASSIGN_OR_RETURN(auto reader, SyscallReader::Open(context, std::move(request)));
   return std::make_unique<SummarySource>(context, std::move(reader));
 }

@@ -133,6 +133,7 @@ TEST_F(HostOversize, EveryTextAndListOfEveryRequest) {
                         "calls." + step,
                         "memory = {}",
                         "syscalls = {}",
+                        "usage = {}",
                         "attachments.method = 'proc'",
                         "functions.functions = 'vfs_read'"};
   ASSERT_EQ(sources.size(), v1::SourceSpec::descriptor()->FindOneofByName("kind")->field_count());

@@ -1,0 +1,187 @@
+#include "daemon/labels/label_book.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "daemon/host/cgroups.h"
+#include "daemon/host/proc.h"
+#include "daemon/labels/names.h"
+#include "daemon/policy/permissions.h"
+#include "daemon/tasks/target_processes.h"
+#include "lib/base/clock.h"
+
+namespace tracerd::inline labels {
+namespace {
+
+// No tracepoint tells of setuid(), so a process that has rows is looked at this often.
+constexpr uint64_t kLookPeriodNs = 100 * kMillisecond;
+// Totals are labelled at the end of their interval, which may be long after an exit.
+constexpr size_t kMaxExited = 8192;
+constexpr size_t kMaxPeriods = 32;
+constexpr size_t kMaxNamed = 8192;
+// A name may come late, and seldom changes.
+constexpr uint64_t kKeepNumbersNs = 2 * kSecond;
+constexpr uint64_t kKeepNamesNs = 60 * kSecond;
+
+// Unlike the files in it, a process's folder belongs to its user even if it is not dumpable.
+std::optional<uid_t> EffectiveUid(pid_t pid) {
+  struct stat info{};
+  if (stat(fmt::format("/proc/{}", pid).c_str(), &info) != 0) return std::nullopt;
+  return info.st_uid;
+}
+
+std::vector<pid_t> ProcessesOf(const Caller& caller, const Target& target) {
+  if (target.kind == Target::kCgroup) return ListCgroupProcesses(target.cgroup.get());
+  if (!target.per_task()) return ListProcesses();
+  std::vector<pid_t> pids = ListTargetProcesses(caller, target);
+  if (target.kind == Target::kThreads) {
+    for (pid_t& id : pids) id = ReadTaskStatus(id).value_or(TaskStatus{.pid = id}).pid;
+  }
+  return pids;
+}
+
+}  // namespace
+
+Status LabelBook::StartJournal(Quotas& quotas) {
+  const std::lock_guard lock(mutex_);
+  auto journal = TaskJournal::Open(caller_, quotas, target_, selector_ && selector_->is_by_name(),
+                                   [this](TaskJournal::Entry entry) { Take(std::move(entry)); });
+  const Status opened = journal.status();
+  if (opened.ok()) {
+    journal_ = *std::move(journal);
+    fd_ = journal_->fd();
+  }
+  // An entry says how a process is after a change, so how it was before must be read now.
+  for (const pid_t pid : ProcessesOf(caller_, target_)) {
+    if (journal_ && target_.per_task()) journal_->Follow(pid);
+    History& history = processes_[pid];
+    LookAtProc(pid, history);
+    if (target_.kind != Target::kHost && !like_target_ && !history.periods.empty())
+      like_target_ = history.periods.back().facts;
+  }
+  return opened;
+}
+
+void LabelBook::CatchUp() {
+  const std::lock_guard lock(mutex_);
+  ReadJournal();
+}
+
+void LabelBook::ReadJournal() {
+  caught_up_ns_ = NowNs();
+  if (journal_) {
+    journal_->Read();
+    has_missed_changes_ = journal_->has_lost_entries();
+  }
+  Forget();
+}
+
+void LabelBook::Add(History& history, uint64_t since_ns, ProcessFacts facts) {
+  std::vector<Period>& periods = history.periods;
+  if (!periods.empty() && periods.back().facts == facts) return;
+  if (periods.size() == kMaxPeriods) periods.erase(periods.begin());
+  periods.push_back(
+      {periods.empty() ? 0 : std::max(since_ns, periods.back().since_ns), std::move(facts)});
+}
+
+void LabelBook::Take(TaskJournal::Entry entry) {
+  History& history = processes_[entry.pid];
+  if (!selector_ || !selector_->is_by_name()) entry.facts.name.clear();
+  const bool is_exit = entry.kind == TaskJournal::Entry::kExit;
+  // What has changed by an exit did so earlier, most likely as the process set itself up.
+  Add(history, is_exit ? history.confirmed_ns : entry.time_ns, std::move(entry.facts));
+  history.confirmed_ns = entry.time_ns;
+  history.exit_ns = history.looked_ns = 0;
+  if (is_exit) MarkExited(entry.pid, history, entry.time_ns);
+}
+
+void LabelBook::MarkExited(pid_t pid, History& history, uint64_t time_ns) {
+  history.exit_ns = time_ns;
+  exited_.emplace_back(time_ns, pid);
+}
+
+void LabelBook::LookAtProc(pid_t pid, History& history) {
+  const uint64_t now_ns = NowNs();
+  const bool knows_the_rest = journal_ && !has_missed_changes_ && !history.periods.empty();
+  ProcessFacts facts = knows_the_rest ? history.periods.back().facts : ProcessFacts();
+  if (!knows_the_rest) {
+    facts.cgroup = ReadCgroup(pid);
+    if (selector_ && selector_->is_by_name()) facts.name = ReadComm(pid).value_or("");
+  }
+  if (const std::optional<uid_t> uid = EffectiveUid(pid)) {
+    facts.uid = *uid;
+    // /proc shows root as the owner of a process that is being reaped.
+    const bool has_changed = history.periods.empty() || history.periods.back().facts != facts;
+    if (has_changed && TaskExists(pid)) Add(history, history.confirmed_ns, std::move(facts));
+    history.exit_ns = 0;
+  } else if (history.exit_ns == 0) {
+    MarkExited(pid, history, now_ns);
+  }
+  history.confirmed_ns = history.looked_ns = now_ns;
+}
+
+void LabelBook::Forget() {
+  if (processes_.size() >= sweep_at_ + exited_.size()) {
+    for (auto& [pid, history] : processes_) {
+      if (history.exit_ns == 0 && !TaskExists(pid)) MarkExited(pid, history, caught_up_ns_);
+    }
+    sweep_at_ =
+        std::max(sweep_at_, 2 * (processes_.size() - std::min(processes_.size(), exited_.size())));
+  }
+  for (; exited_.size() > kMaxExited; exited_.pop_front()) {
+    const auto [exit_ns, pid] = exited_.front();
+    const auto process = processes_.find(pid);
+    if (process != processes_.end() && process->second.exit_ns == exit_ns)
+      processes_.erase(process);
+  }
+}
+
+const LabelBook::Named& LabelBook::NamesOf(const ProcessFacts& facts) {
+  if (named_.size() >= kMaxNamed) named_.clear();
+  // Such a caller has rows only of their own processes, whatever those have become since.
+  const uid_t uid = PermissionsOf(caller_).see_other_tasks ? facts.uid : caller_.uid;
+  Named& named = named_[{uid, facts.cgroup}];
+  if (named.labels && caught_up_ns_ < named.expiry_ns) return named;
+  const Placement placement = PlacementOf(facts.cgroup);
+  v1::TaskLabels labels = NamePlacement(caller_, placement);
+  labels.set_user(NameUser(uid));
+  named.place_is_selected = selector_ && selector_->MatchesPlace(placement, labels);
+  const bool lacks_name =
+      labels.user() == std::to_string(uid) ||
+      (!placement.container_id.empty() && placement.container_id.starts_with(labels.container()));
+  named.labels = std::make_shared<const v1::TaskLabels>(std::move(labels));
+  named.expiry_ns = NowNs() + (lacks_name ? kKeepNumbersNs : kKeepNamesNs);
+  return named;
+}
+
+LabelSpan LabelBook::Find(pid_t pid, uint64_t time_ns) {
+  LabelSpan span{.until_ns = kNever, .is_selected = selector_ == nullptr};
+  if (pid <= 0) return span;
+  const std::lock_guard lock(mutex_);
+  if (time_ns >= caught_up_ns_ || NowNs() > caught_up_ns_ + kLookPeriodNs) ReadJournal();
+  History& history = processes_[pid];
+  const bool is_over = history.exit_ns != 0 && journal_ && !has_missed_changes_;
+  if (!is_over && history.looked_ns + kLookPeriodNs < caught_up_ns_) LookAtProc(pid, history);
+
+  span.until_ns = std::max(caught_up_ns_, time_ns + 1);
+  const ProcessFacts* facts = like_target_ ? &*like_target_ : nullptr;
+  for (const Period& period : history.periods) {
+    if (period.since_ns > time_ns && &period != history.periods.data()) {
+      span.until_ns = period.since_ns;
+      break;
+    }
+    span.since_ns = &period == history.periods.data() ? 0 : period.since_ns;
+    facts = &period.facts;
+  }
+  if (facts == nullptr) return span;
+  const Named& named = NamesOf(*facts);
+  span.labels = named.labels;
+  if (selector_ == nullptr) return span;
+  span.is_selected =
+      selector_->is_by_name() ? selector_->MatchesName(facts->name) : named.place_is_selected;
+  if (span.is_selected) has_selected_any_ = true;
+  return span;
+}
+
+}  // namespace tracerd::inline labels

@@ -1,0 +1,51 @@
+#include "lib/analysis/usage_fold.h"
+
+#include "lib/stream/schema.h"
+#include "lib/stream/task_groups.h"
+#include "lib/stream/usage_rows.h"
+
+namespace tracerd::inline analysis {
+
+std::string WorkloadName(const v1::TaskLabels& labels) {
+  if (labels.container().empty()) return labels.unit();
+  return labels.pod().empty() ? labels.container() : PodName(labels) + "/" + labels.container();
+}
+
+void UsageFold::Add(const Rows& rows) {
+  const RowSchema& schema = rows.schema;
+  const bool is_process = schema.type() == kProcessUsageType;
+  const bool is_cgroup = schema.type() == kCgroupUsageType;
+  if (!is_process && !is_cgroup && schema.type() != kThreadUsageType) return;
+  const auto column = [&](std::string_view name) { return rows.column(schema.Field(name)); };
+  const uint64_t *pids = column("pid"), *tids = column("tid"), *comms = column("comm"),
+                 *elapsed = column("elapsed_ns"), *cpu = column("cpu_ns"),
+                 *runqueue = column("runqueue_ns"), *threads = column("threads"),
+                 *resident = column("resident_bytes"), *labels = rows.column(LabelsField(schema));
+  for (size_t row = rows.begin; row < rows.end; ++row) {
+    if (rows.time_ns(row) > time_ns) {
+      time_ns = rows.time_ns(row);
+      elapsed_ns += elapsed[row];
+    }
+    if (is_cgroup) {
+      WorkloadUsage& workload = workloads[WorkloadName(rows.segment.labels(labels[row]))];
+      workload.cpu_ns += cpu[row];
+      workload.throttled_ns += column("throttled_ns")[row];
+      workload.has_pressure = FindProperty(schema.proto().properties(), "pressure") == "1";
+      workload.cpu_stall_ns += column("cpu_stall_ns")[row];
+      workload.memory_stall_ns += column("memory_stall_ns")[row];
+      workload.io_stall_ns += column("io_stall_ns")[row];
+      continue;
+    }
+    ProcessUsage& process = processes[pids[row]];
+    ThreadUsage& task = is_process ? process : process.threads[tids[row]];
+    task.comm = rows.segment.text(comms[row]);
+    task.cpu_ns += cpu[row];
+    task.runqueue_ns += runqueue[row];
+    if (!is_process) continue;
+    process.labels = rows.segment.labels(labels[row]);
+    process.thread_count = threads[row];
+    process.resident_bytes = resident[row];
+  }
+}
+
+}  // namespace tracerd::inline analysis
