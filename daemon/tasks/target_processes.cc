@@ -12,7 +12,7 @@ namespace tracerd::inline tasks {
 namespace {
 
 // A target that never stops forking has a new process at every scan.
-constexpr int kMaxScans = 8;
+constexpr int kMaxScans = 64;
 
 struct Descendants {
   std::vector<pid_t> allowed;
@@ -112,15 +112,21 @@ std::vector<pid_t> ListTargetProcesses(const Caller& caller, const Target& targe
   return pids;
 }
 
+std::vector<pid_t> ListTargetBelow(const Caller& caller, const Target& target,
+                                   const std::vector<pid_t>& processes) {
+  if (target.children != Target::kAllChildren) return {};
+  return FindDescendants(caller, processes).allowed;
+}
+
 Status ForEachTargetProcess(const Caller& caller, const Target& target,
                             const std::function<Status(pid_t)>& follow) {
   std::set<pid_t> followed;
-  for (int scan = 0; scan < kMaxScans; ++scan) {
-    const size_t before = followed.size();
-    for (const pid_t pid : ListTargetProcesses(caller, target)) {
-      if (followed.insert(pid).second) RETURN_IF_ERROR(follow(pid));
-    }
-    if (followed.size() == before) break;
+  std::vector<pid_t> found = ListTargetProcesses(caller, target);
+  for (int scan = 0; scan < kMaxScans && !found.empty(); ++scan) {
+    std::erase_if(found, [&](pid_t pid) { return !followed.insert(pid).second; });
+    for (const pid_t pid : found) RETURN_IF_ERROR(follow(pid));
+    // Only these can have had children unseen. A scan of all would be slower than the target forks.
+    found = ListTargetBelow(caller, target, found);
   }
   return OkStatus();
 }

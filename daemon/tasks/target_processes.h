@@ -20,6 +20,10 @@ Status AddDescendants(const Caller& caller, Target& target);
 // process may fork before it is attached to, so list again after attaching.
 std::vector<pid_t> ListTargetProcesses(const Caller& caller, const Target& target);
 
+// The current descendants of some of those processes, if the target has them.
+std::vector<pid_t> ListTargetBelow(const Caller& caller, const Target& target,
+                                   const std::vector<pid_t>& processes);
+
 // Calls `follow` once for each process of the target, and lists again until no new process appears.
 // `follow` must itself cover children that the process starts later.
 Status ForEachTargetProcess(const Caller& caller, const Target& target,
