@@ -3,6 +3,8 @@
 
 #include <linux/types.h>
 
+#include "bpf/duration_cells.h"
+
 #define CALL_ARGUMENTS 6
 #define CALL_MAX_FUNCTIONS 512
 #define CALL_MAX_TESTS 16
@@ -17,8 +19,6 @@
 // For a uprobe, the copy's number has the event in its low 16 bits, and the planting above them.
 #define CALL_PLANTING_SHIFT 16
 
-// The `bucket` of calls that never returned.
-#define CALL_UNFINISHED 0xffff
 // Added to a CPU's number, it stands for that CPU's idle task.
 #define CALL_IDLE_THREAD 0x80000000U
 
@@ -119,24 +119,6 @@ struct call_frame {
   __u64 cost_ns;
   __u64 last_start_ns;
   __u64 last_end_ns;
-};
-
-struct call_cell_key {
-  __u64 group[2];
-  __u16 function;
-  __u16 bucket;
-  // CPUs keep to different cells, so that they seldom share a cache line.
-  __u16 shard;
-  // The daemon starts a new epoch before it reads the cells, so it never deletes a cell that is in
-  // use.
-  __u16 epoch;
-};
-
-struct call_cell {
-  __u64 count;
-  __u64 sum;
-  __u64 min;
-  __u64 max;
 };
 
 struct call_event {

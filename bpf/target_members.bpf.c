@@ -5,6 +5,8 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 // Children for which the map had no room.
 __u64 unfollowed = 0;
+// The last member that an exec took out.
+__u32 last_detached = 0;
 
 // The daemon runs this on its own thread.
 SEC("raw_tp")
@@ -47,6 +49,7 @@ int tracerd_exec(void* context) {
   if (!member) return 0;
   if (detaches_at_exec(rule, (void*)bpf_get_current_task())) {
     bpf_map_delete_elem(&target_members, &key);
+    last_detached = key;
   } else {
     *member = TARGET_FOLLOWED;
   }

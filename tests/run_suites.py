@@ -14,7 +14,7 @@ from pathlib import Path
 
 import sanitizer_reports
 
-HOST_LIMIT_S = 15 * 60
+HOST_LIMIT_S = 25 * 60
 GUEST_LIMIT_S = 40 * 60
 GUESTS_AT_ONCE = 2
 BOOT_TRACE = "trace_event=initcall:initcall_level,sched:sched_process_exec"

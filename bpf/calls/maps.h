@@ -18,7 +18,7 @@ struct call_state state = {};
 // The daemon sizes these. A thread's own frames stay when its calls return, which spares each later
 // call an insertion and a deletion; the daemon removes those of dead threads.
 HASH_MAP(frames, struct call_frame_key, struct call_frame, 1);
-HASH_MAP(cells, struct call_cell_key, struct call_cell, 1);
+HASH_MAP(cells, struct duration_key, struct duration_cell, 1);
 HASH_MAP(sites, __u64, struct call_site, 1);
 
 struct {

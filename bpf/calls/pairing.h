@@ -27,7 +27,7 @@ static __noinline struct call_frame* make_frame(const struct hit* hit, __u32 ind
 // Pops `top` as an unfinished call, and returns the new top frame.
 static __noinline struct call_frame* abandon(const struct hit* hit, const struct call_frame* top) {
   if (top->wanted && settings.totals) {
-    add_to_cell(top->function, top->group[0], top->group[1], CALL_UNFINISHED, 0);
+    add_to_cell(top->function, top->group[0], top->group[1], UNFINISHED_BUCKET, 0);
   }
   hit->first->depth -= 1;
   return top_frame(hit);

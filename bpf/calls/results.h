@@ -2,45 +2,16 @@
 #pragma once
 
 #include "bpf/calls/maps.h"
+#include "bpf/durations/cells.h"
 
-#define SHARDS 16
 // How many frames of tracing machinery can lie above a function on its stack.
 #define MACHINERY_FRAMES 8
 
-// The histogram bucket of `value`. Branch-free, since each branch doubles the verifier's work.
-static __always_inline __u32 bucket_of(__u64 value) {
-  __u64 rest = value >> 5, shift = 0;
-#pragma unroll
-  for (int bits = 5; bits >= 0; --bits) {
-    __u64 negated = -(rest >> (1 << bits));
-    asm volatile("" : "+r"(negated));
-    const __u64 step = negated >> 63 << bits;
-    rest >>= step;
-    shift += step;
-  }
-  return (shift << 5) + (value >> shift);
-}
-
 static __noinline void add_to_cell(__u32 function, __u64 group0, __u64 group1, __u32 bucket,
                                    __u64 value) {
-  const struct call_cell_key key = {
-      {group0, group1}, function, bucket, bpf_get_smp_processor_id() % SHARDS, state.epoch};
-  struct call_cell* cell = bpf_map_lookup_elem(&cells, &key);
-  if (!cell) {
-    const struct call_cell fresh = {1, value, value, value};
-    if (bpf_map_update_elem(&cells, &key, &fresh, BPF_NOEXIST) == 0) return;
-    cell = bpf_map_lookup_elem(&cells, &key);
-    if (!cell) {
-      __sync_fetch_and_add(&state.missed, 1);
-      return;
-    }
-  }
-  if (bucket != CALL_UNFINISHED && !settings.count_only) {
-    if (value < cell->min) cell->min = value;
-    if (value > cell->max) cell->max = value;
-    __sync_fetch_and_add(&cell->sum, value);
-  }
-  __sync_fetch_and_add(&cell->count, 1);
+  const struct duration_key key = {{group0, group1}, function, bucket, cell_shard(), state.epoch};
+  const int is_timed = bucket != UNFINISHED_BUCKET && !settings.count_only;
+  if (!add_duration(&cells, &key, value, is_timed)) __sync_fetch_and_add(&state.missed, 1);
 }
 
 // Under fexit the caller is the frame after the function's own, which is still at its entry.

@@ -3,15 +3,11 @@
 #pragma once
 
 #include "bpf/kernel_types.h"
+#include "bpf/limit.h"
 #include "bpf/syscalls.h"
 
 // With the rest of the draft, it must stay under the 32 KiB that a per-CPU value may have.
 #define DRAFT_ITEM_BYTES 32400
-
-// Lowers a 64-bit variable to a constant. Written in C, the compiler may check one copy of the
-// value and use another, which the verifier refuses.
-#define LIMIT(variable, most) \
-  asm volatile("if %0 <= %1 goto +1; %0 = %1" : "+r"(variable) : "i"(most))
 
 struct draft {
   // Of `items`, in bytes: where the open item starts, and where it ends so far.

@@ -60,7 +60,28 @@ StatusOr<v1::LatencySpec> ReadLatencyOptions(const Arguments& arguments) {
   return spec;
 }
 
+StatusOr<int> RunEventPair(const Arguments& arguments) {
+  if (arguments.Text("from").empty() || arguments.Text("to").empty()) {
+    return Invalid("a pair of events needs both --from EVENT and --to EVENT");
+  }
+  if (!arguments.operands.empty()) return Invalid("give either functions, or --from and --to");
+  for (const char* option : {"stack", "filter", "method", "uretprobe", "max-overhead"}) {
+    if (arguments.Has(option)) return Invalid("--{} is for functions, and not for --from", option);
+  }
+  Measurement measurement;
+  v1::LatencySpec& spec = *measurement.spec.add_sources()->mutable_latency();
+  ASSIGN_OR_RETURN(spec, ReadLatencyOptions(arguments));
+  spec.set_from(arguments.Text("from"));
+  spec.set_to(arguments.Text("to"));
+  for (const std::string& key : arguments.List("key")) spec.add_key(key);
+  if (arguments.Has("key") && spec.key().empty()) return Invalid("--key needs a field");
+  return Measure(arguments, std::move(measurement));
+}
+
 StatusOr<int> RunLatency(const Arguments& arguments) {
+  if (arguments.Has("from") || arguments.Has("to") || arguments.Has("key")) {
+    return RunEventPair(arguments);
+  }
   ASSIGN_OR_RETURN(const Functions functions, ReadFunctions(arguments));
   ASSIGN_OR_RETURN(const v1::LatencySpec common, ReadLatencyOptions(arguments));
   ASSIGN_OR_RETURN(const std::string method,
@@ -130,6 +151,9 @@ Option IntervalOption() {
 std::vector<Option> LatencyOptions() {
   return JoinOptions(
       {{IntervalOption(),
+        {"from", 0, "EVENT", "in place of functions, time from this tracepoint"},
+        {"to", 0, "EVENT", "to this one"},
+        {"key", 0, "FIELD,...", "what pairs the two (default tid); A=B where their names differ"},
         {"each", 0, "", "also list each call, with its duration, caller and return value"},
         {"slower-than", 0, "TIME", "keep only calls that take this long, and list them"},
         {"stack", 0, "", "list each call with its stack"},
@@ -150,7 +174,7 @@ std::vector<Option> CallsOptions() {
 }
 
 const Registered<Verb> kLatency({.name = "latency",
-                                 .summary = "time the calls of kernel or user functions",
+                                 .summary = "time the calls of functions, or pairs of events",
                                  .operands = "FUNC...",
                                  .takes_command = true,
                                  .options = LatencyOptions,

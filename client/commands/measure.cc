@@ -166,6 +166,9 @@ std::vector<Option> MeasureOptions(const std::vector<v1::SourceSpec::KindCase>& 
 
 StatusOr<int> Measure(const Arguments& arguments, Measurement measurement) {
   RETURN_IF_ERROR(ApplySessionOptions(arguments, measurement.spec));
+  if (measurement.host_by_default && measurement.spec.target().ByteSizeLong() == 0) {
+    measurement.spec.mutable_target()->set_all(true);
+  }
   RETURN_IF_ERROR(CheckUsage(arguments, measurement));
   if (arguments.Has("print-spec")) return PrintSpec(measurement.spec);
   v1::RunRequest request;

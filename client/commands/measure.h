@@ -21,6 +21,8 @@ struct Measurement {
   size_t repeats = 1;
   // False for a verb that needs no TARGET, such as `bpf`.
   bool needs_target = true;
+  // Without a TARGET, it is the whole host.
+  bool host_by_default = false;
   Archiver* archiver = nullptr;
   // If set, it makes what stdout shows, in place of the reports.
   std::function<std::unique_ptr<Consumer>(Output&, Connection& first_host)> make_view;

@@ -42,6 +42,9 @@ bool CanSelectRowsOf(const v1::SourceSpec& source) {
            std::ranges::none_of(source.events().select(), NeedsAttaching);
   }
   if (source.has_samples()) return !source.samples().off_cpu() && !source.samples().wall();
+  // A signal is about two tasks, and a disk's latencies are about none.
+  if (source.has_watch())
+    return source.watch().view() != "signal" && source.watch().view() != "disk";
   return source.has_memory() || source.has_usage();
 }
 

@@ -97,7 +97,7 @@ void SessionMetrics::Add(const Rows& rows) {
     AddCounters(rows);
   } else if (type == "call_count") {
     AddCalls(rows);
-  } else if (type == kHistogramRows) {
+  } else if (type == kHistogramRows || type == kDiskHistogramRows) {
     AddLatencies(rows);
   }
 }
@@ -112,6 +112,7 @@ void SessionMetrics::AddRows(const RowMetric& metric, const MetricName& name, co
   }
   const int label = rows.schema.Field(metric.label_field);
   const int value = rows.schema.Field(metric.value_field);
+  if (value == kNoField && !metric.value_field.empty()) return;
   for (size_t row = rows.begin; row < rows.end; ++row) {
     total(label == kNoField ? rows.schema.name() : rows.text(row, label)) +=
         value == kNoField ? 1 : static_cast<double>(rows.value(row, value)) * metric.scale;

@@ -122,9 +122,10 @@ Status ForEachTargetProcess(const Caller& caller, const Target& target,
                             const std::function<Status(pid_t)>& follow) {
   std::set<pid_t> followed;
   std::vector<pid_t> found = ListTargetProcesses(caller, target);
-  for (int scan = 0; scan < kMaxScans && !found.empty(); ++scan) {
+  for (int scan = 0; !found.empty(); ++scan) {
     std::erase_if(found, [&](pid_t pid) { return !followed.insert(pid).second; });
     for (const pid_t pid : found) RETURN_IF_ERROR(follow(pid));
+    if (scan == kMaxScans) break;
     // Only these can have had children unseen. A scan of all would be slower than the target forks.
     found = ListTargetBelow(caller, target, found);
   }

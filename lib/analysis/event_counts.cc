@@ -2,7 +2,6 @@
 
 #include "lib/base/text.h"
 #include "lib/stream/task_groups.h"
-#include "lib/tracefmt/event_shape.h"
 #include "lib/tracefmt/user_text.h"
 
 namespace tracerd::inline analysis {
@@ -14,7 +13,8 @@ struct EventCounts::Plan {
   std::vector<TaskGrouper> groupers;
   std::vector<int> task_columns;
   // By the row's cells, whose ids mean the same throughout the segment.
-  StringMap<uint64_t*> counters;
+  StringMap<Total*> counters;
+  std::optional<RowField> summed;
 };
 
 void EventCounts::MakePlan(const RowSchema& schema, Plan& plan) {
@@ -45,9 +45,17 @@ void EventCounts::MakePlan(const RowSchema& schema, Plan& plan) {
     for (const RowField& field : EventShape(schema).fields) names.push_back(field.name);
     on_absent_(schema.name(), name, names);
   }
+  if (summed_.empty()) return;
+  std::vector<std::string> numbers;
+  for (const RowField& field : EventShape(schema).fields) {
+    if (field.type != v1::Field::UNSIGNED && field.type != v1::Field::SIGNED) continue;
+    if (field.name == summed_ || "fields." + field.name == summed_) plan.summed = field;
+    numbers.push_back(field.name);
+  }
+  if (!plan.summed && is_new_event && on_absent_) on_absent_(schema.name(), summed_, numbers);
 }
 
-uint64_t& EventCounts::CounterFor(const Plan& plan, const Rows& rows, size_t row) {
+EventCounts::Total& EventCounts::CounterFor(const Plan& plan, const Rows& rows, size_t row) {
   Key key{rows.schema.name(), std::vector<Value>(by_.size())};
   for (size_t i = 0; i < by_.size(); ++i) {
     Value& value = key.values[i];
@@ -55,6 +63,8 @@ uint64_t& EventCounts::CounterFor(const Plan& plan, const Rows& rows, size_t row
       const bool number = field->type == v1::Field::UNSIGNED || field->type == v1::Field::SIGNED;
       value.kind = number ? Value::kNumber : Value::kText;
       AppendFieldText(value.text, *field, rows.segment, field->Value(rows, row));
+      // Only a command's arguments have these, between them.
+      std::ranges::replace(value.text, '\0', ' ');
     } else if (!plan.groupers[i].empty()) {
       const RowSchema& schema = rows.schema;
       value.text =
@@ -74,10 +84,10 @@ uint64_t& EventCounts::CounterFor(const Plan& plan, const Rows& rows, size_t row
 }
 
 void EventCounts::OnRows(const Rows& rows) {
-  if (rows.schema.type() != kEventType || rows.begin == rows.end) return;
+  if (rows.schema.type() != row_type_ || rows.begin == rows.end) return;
   Plan& plan = rows.schema.State<Plan>(this);
   if (!plan.made) MakePlan(rows.schema, plan);
-  const size_t step = by_.empty() ? rows.end - rows.begin : 1;
+  const size_t step = by_.empty() && !plan.summed ? rows.end - rows.begin : 1;
   for (size_t row = rows.begin; row < rows.end; row += step) {
     cells_.clear();
     for (const std::optional<RowField>& field : plan.fields) {
@@ -86,23 +96,27 @@ void EventCounts::OnRows(const Rows& rows) {
     for (const int column : plan.task_columns) {
       cells_.append(reinterpret_cast<const char*>(rows.column(column) + row), 8);
     }
-    uint64_t*& counter = plan.counters[cells_];
+    Total*& counter = plan.counters[cells_];
     if (counter == nullptr) counter = &CounterFor(plan, rows, row);
-    *counter += step;
+    counter->count += step;
+    if (plan.summed) {
+      counter->sum = static_cast<int64_t>(counter->sum.value_or(0) + plan.summed->Value(rows, row));
+    }
   }
 }
 
 void EventCounts::OnCleared(const StreamInfo& /*stream*/) {
   // The keys stay, since plans point at their counters.
-  for (auto& [key, count] : counts_) count = 0;
+  for (auto& [key, total] : counts_) total = {};
 }
 
 std::vector<EventCounts::Count> EventCounts::Sorted() const {
   std::vector<Count> sorted;
-  for (const auto& [key, count] : counts_) {
-    if (count > 0) sorted.push_back({&key, count});
+  for (const auto& [key, total] : counts_) {
+    if (total.count > 0) sorted.push_back({total, &key});
   }
-  std::ranges::stable_sort(sorted, std::greater(), &Count::count);
+  std::ranges::stable_sort(sorted, std::greater(),
+                           [](const Count& one) { return std::pair(one.sum, one.count); });
   return sorted;
 }
 

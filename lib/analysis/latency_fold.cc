@@ -15,7 +15,7 @@ struct HistogramFields {
         max(schema.Field("max_ns")),
         unfinished(schema.Field("unfinished")),
         partial(FindProperty(schema.proto().properties(), "lower_bound") == "1") {
-    for (const std::string_view name : {"comm", "pid", "caller"}) {
+    for (const std::string_view name : {"comm", "pid", "caller", "device"}) {
       if (schema.Field(name) == kNoField) continue;
       by = name;
       group = schema.Field(name);
@@ -37,6 +37,16 @@ std::string GroupName(const Rows& rows, size_t row, const HistogramFields& field
 
 }  // namespace
 
+v1::Schema HistogramSchema(std::string_view type) {
+  return MakeSchema(type, "latency",
+                    {{"function", v1::Field::STRING},
+                     {"count"},
+                     {"sum_ns"},
+                     {"min_ns"},
+                     {"max_ns"},
+                     {"unfinished"}});
+}
+
 Latencies& LatencyFold::Find(LatencyKey key) {
   if (series_.size() >= options_.max_series && !key.by.empty() && !series_.contains(key)) {
     key.group = kOtherGroup;
@@ -45,7 +55,7 @@ Latencies& LatencyFold::Find(LatencyKey key) {
 }
 
 void LatencyFold::OnRows(const Rows& rows) {
-  if (rows.schema.type() != kHistogramRows) return;
+  if (rows.schema.type() != kHistogramRows && rows.schema.type() != kDiskHistogramRows) return;
   const auto& fields = rows.schema.State<HistogramFields>(this, rows.schema);
   Latencies* latencies = nullptr;
   for (size_t row = rows.begin; row < rows.end; ++row) {

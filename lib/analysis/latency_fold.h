@@ -19,12 +19,17 @@
 namespace tracerd::inline analysis {
 
 inline constexpr std::string_view kHistogramRows = "histogram";
+// The same for disks, whose `function` is "disk read" or the like, kept apart by `device`.
+inline constexpr std::string_view kDiskHistogramRows = "disk_histogram";
+
+// With the fields up to `unfinished`.
+v1::Schema HistogramSchema(std::string_view type);
 
 struct LatencyKey {
   std::string function;
   // Empty unless hosts are kept apart.
   std::string host;
-  // "comm", "pid", "caller" or "", and its value; a pid is in decimal.
+  // "comm", "pid", "caller", "device" or "", and its value; a pid is in decimal.
   std::string by;
   std::string group;
 

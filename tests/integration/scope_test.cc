@@ -179,6 +179,7 @@ const SpecRow kSources[] = {
     {"--yy", "latency.functions = 'PROGRAM:step'"},
     {"---y", "latency = {functions = 'PROGRAM:step', uretprobe = true}"},
     {"---G", "latency.functions = 'null_lseek'"},
+    {"---y", "latency = {from = 'sys_enter_lseek', to = 'sys_exit_lseek'}"},
     {"--yy", "calls.functions = 'PROGRAM:step'"},
     {"---G", "calls.functions = 'null_lseek'"},
     {"--yy", "memory.method = 'timer'"},
@@ -186,6 +187,11 @@ const SpecRow kSources[] = {
     {"--yy", "syscalls.stack = true"},
     {"--yy", "syscalls.summary = true"},
     {"--yy", "usage = {}"},
+    {"--yy", "watch.view = 'exec'"},
+    {"--yy", "watch.view = 'open'"},
+    {"--yy", "watch.view = 'tcp'"},
+    {"--yy", "watch.view = 'signal'"},
+    {"---y", "watch.view = 'disk'"},
     {"--yy", "attachments.method = 'proc'"},
     {"---G", "attachments.stats = true"}};
 

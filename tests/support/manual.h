@@ -14,7 +14,8 @@ inline constexpr const char* kPagesToRun[] = {
     "docs/config.md",       "docs/counters.md", "docs/from-other-tools.md", "docs/labels.md",
     "docs/latency.md",      "docs/memory.md",   "docs/metrics.md",          "docs/profiling.md",
     "docs/recording.md",    "docs/remote.md",   "docs/sampling.md",         "docs/sessions.md",
-    "docs/trace-output.md", "docs/tracing.md",  "docs/syscalls.md",         "docs/install.md"};
+    "docs/trace-output.md", "docs/tracing.md",  "docs/syscalls.md",         "docs/watch.md",
+    "docs/install.md"};
 
 struct Step {
   // PAGE:LINE

@@ -212,11 +212,24 @@ std::vector<std::string> Counted(EventStory& story, std::vector<std::string> by,
   EventCounts counts(std::move(by), max_keys);
   story.Play(counts);
   std::vector<std::string> rows;
-  for (const auto& [key, count] : counts.Sorted()) {
-    rows.push_back(fmt::format("{} {}", count, key->event));
-    for (const EventCounts::Value& value : key->values) rows.back() += "," + value.text;
+  for (const EventCounts::Count& total : counts.Sorted()) {
+    rows.push_back(fmt::format("{} {}", total.count, total.key->event));
+    for (const EventCounts::Value& value : total.key->values) rows.back() += "," + value.text;
   }
   return rows;
+}
+
+TEST(EventCounts, SumsKeepTheirSignAndDecideTheOrder) {
+  EventStory story;
+  const auto number = DeclareNumber(story);
+  for (const int value : {5, -1, -1, -1, 5}) story.Add(number, {}, {value});
+  story.Add(story.Declare("a:b", "int x", "\"\""), {}, {0});
+  EventCounts counts({"fields.pid"});
+  counts.SetSummedField("pid");
+  story.Play(counts);
+  std::vector<std::optional<int64_t>> sums;
+  for (const EventCounts::Count& total : counts.Sorted()) sums.push_back(total.sum);
+  EXPECT_THAT(sums, ElementsAre(10, -3, std::nullopt));
 }
 
 TEST(EventCounts, CountsByContextAndByOwnFields) {

@@ -4,6 +4,7 @@
 #include "client/reports/events/views.h"
 #include "lib/analysis/event_counts.h"
 #include "lib/base/text.h"
+#include "lib/base/units.h"
 #include "lib/formats/result_writer.h"
 
 namespace tracerd::inline reports::inline events {
@@ -14,19 +15,25 @@ using Value = EventCounts::Value;
 
 class CountView : public EventCounts {
  public:
-  CountView(const ReportRequest& request, uint64_t limit)
+  CountView(const ReportRequest& request, std::string_view row_type, uint64_t limit)
       : EventCounts(request.by.keys, SIZE_MAX,
-                    [this](const auto&... absence) { NoteAbsent(absence...); }),
+                    // A watch's fields are known, and checked, before it starts.
+                    [this, row_type](const auto&... absence) {
+                      if (row_type == kEventType) NoteAbsent(absence...);
+                    }),
         out_(request.out),
         format_(request.format),
-        limit_(limit) {}
+        limit_(limit) {
+    SetRowType(row_type);
+    SetSummedField(request.arguments.Text("sum"));
+  }
 
   Status Finish() override {
     const Counts all = Sorted();
     const size_t shown = std::min<uint64_t>(all.size(), limit_);
     ResultWriter result(out_, format_, Shape());
     result.WriteHeader();
-    for (const auto& [key, count] : std::span(all).first(shown)) AddRow(*key, count, result);
+    for (const Count& total : std::span(all).first(shown)) AddRow(total, result);
     result.EndTable(shown == all.size() ? "" : fmt::format("({} more rows)\n", all.size() - shown));
     return OkStatus();
   }
@@ -36,8 +43,10 @@ class CountView : public EventCounts {
   void NoteAbsent(const std::string& event, const std::string& name,
                   const std::vector<std::string>& names) {
     if (!noted_.insert(name).second) return;
-    PrintNote(Printable(
-        fmt::format("--by: {} has no field '{}'{}", event, name, DidYouMean(name, names))));
+    const bool is_summed = name == summed();
+    PrintNote(
+        Printable(fmt::format("--{}: {} has no {} '{}'{}", is_summed ? "sum" : "by", event,
+                              is_summed ? "number" : "field", name, DidYouMean(name, names))));
   }
 
   // JSON has the values of --by in one object, and the other formats have a column for each.
@@ -46,15 +55,28 @@ class CountView : public EventCounts {
         .type = "event_count",
         .columns = {JsonOnly("host"), CsvOnly("count"), "event", JsonOnly("by"), JsonOnly("count")},
         .table = {{"count", "COUNT", Style::kCount}, {"event", "EVENT"}}};
+    if (!summed().empty()) {
+      shape.columns.emplace_back("sum");
+      shape.table.insert(shape.table.begin(), {"sum", "SUM", Style::kRight});
+    }
     for (const std::string& name : by()) {
-      shape.columns.push_back(
-          CsvOnly(name == "count" || name == "event" ? "fields." + name : name));
+      const bool is_taken =
+          name == "count" || name == "event" || (name == "sum" && !summed().empty());
+      shape.columns.push_back(CsvOnly(is_taken ? "fields." + name : name));
       shape.table.push_back({shape.columns.back().key, name});
     }
     return shape;
   }
 
-  void AddRow(const Key& key, uint64_t count, ResultWriter& result) const {
+  std::string SumText(std::optional<int64_t> sum) const {
+    if (!sum) return "-";
+    if (*sum < 0) return "-" + FormatCount(-static_cast<uint64_t>(*sum));
+    return summed().ends_with("_ns") ? FormatDuration(*sum) : FormatCount(*sum);
+  }
+
+  void AddRow(const Count& total, ResultWriter& result) const {
+    const Key& key = *total.key;
+    const uint64_t count = total.count;
     const auto write_values = [&](JsonWriter& json) {
       json.BeginObject();
       for (size_t i = 0; const Value& value : key.values) {
@@ -69,6 +91,7 @@ class CountView : public EventCounts {
     const bool has_host = host < by().size();
     result.Put(OnlyIf{has_host, has_host ? key.values[host].text : ""}, count, key.event,
                Nested{write_values}, count);
+    if (!summed().empty()) result.Put(ShownAs{total.sum, SumText(total.sum)});
     for (const Value& value : key.values)
       result.Put(NullUnless(value.kind != Value::kAbsent, value.text));
     result.Row();
@@ -82,9 +105,18 @@ class CountView : public EventCounts {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<Consumer>> MakeCountView(const ReportRequest& request) {
+std::vector<Option> CountOptions() {
+  return {{"limit", 0, "N", "show at most this many rows"},
+          {"sum", 0, "FIELD", "beside the counts, add up this field, and sort by it"}};
+}
+
+StatusOr<std::unique_ptr<Consumer>> MakeCountView(const ReportRequest& request,
+                                                  std::string_view row_type) {
+  if (request.arguments.Has("sum") && request.arguments.Text("sum").empty()) {
+    return Invalid("--sum needs a field");
+  }
   ASSIGN_OR_RETURN(const uint64_t limit, request.arguments.Number("limit", UINT64_MAX));
-  return std::make_unique<CountView>(request, limit);
+  return std::make_unique<CountView>(request, row_type, limit);
 }
 
 }  // namespace tracerd::inline reports::inline events

@@ -33,11 +33,12 @@ StatusOr<std::unique_ptr<Consumer>> MakeEventReport(const ReportRequest& request
     const Arguments& arguments = request.arguments;
     if (!request.by.keys.empty() && request.view != "count")
       return Invalid("--by needs --view count");
+    if (arguments.Has("sum") && request.view != "count") return Invalid("--sum needs --view count");
     if (arguments.Has("limit") && request.view != "count" && request.view != "sched") {
       return Invalid("--limit needs --view count or --view sched");
     }
   }
-  if (request.view == "count") return MakeCountView(request);
+  if (request.view == "count") return MakeCountView(request, kEventType);
   if (request.view == "sched") return MakeSchedView(request);
   if (request.format == Format::kJson) return MakeEventJson(request.out);
   if (request.format == Format::kCsv)
@@ -51,8 +52,9 @@ const Registered<ReportKind> kEvents({
     .formats = TableFormats({Format::kPerfetto}),
     .views = {"events", "count", "sched"},
     .by = WithTaskKeys({"comm", kByHost, kByAnyField}),
-    .options = {{"option", 0, "NAME,...", "an ftrace option; see `tracerctl list options`"},
-                {"limit", 0, "N", "show at most this many rows"}},
+    .options = JoinOptions({{{"option", 0, "NAME,...",
+                              "an ftrace option; see `tracerctl list options`"}},
+                            CountOptions()}),
     .make = MakeEventReport,
 });
 

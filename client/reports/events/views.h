@@ -5,7 +5,11 @@
 
 namespace tracerd::inline reports::inline events {
 
-StatusOr<std::unique_ptr<Consumer>> MakeCountView(const ReportRequest& request);
+// --limit and --sum.
+std::vector<Option> CountOptions();
+// It counts the rows of that type.
+StatusOr<std::unique_ptr<Consumer>> MakeCountView(const ReportRequest& request,
+                                                  std::string_view row_type);
 StatusOr<std::unique_ptr<Consumer>> MakeSchedView(const ReportRequest& request);
 
 }  // namespace tracerd::inline reports::inline events

@@ -13,7 +13,8 @@ struct Call {
   uint64_t time_ns, cpu, pid, tid, duration_ns, stack;
   std::optional<int64_t> return_value;
   std::string_view comm, function;
-  std::string caller;
+  // A pair of events has none.
+  std::optional<std::string> caller;
 };
 
 struct CallFields {
@@ -27,7 +28,8 @@ struct CallFields {
         comm(schema.Field("comm")),
         function(schema.Field("function")),
         caller(schema.Field("caller")),
-        has_value(FindProperty(schema.proto().properties(), "no_return_value") != "1") {}
+        has_value(return_value != kNoField &&
+                  FindProperty(schema.proto().properties(), "no_return_value") != "1") {}
 
   int cpu, pid, tid, duration, stack, return_value, comm, function, caller;
   bool has_value;
@@ -46,7 +48,9 @@ Call ReadCall(const Rows& rows, size_t row) {
           .return_value = fields.has_value ? std::optional(value) : std::nullopt,
           .comm = rows.text(row, fields.comm),
           .function = rows.text(row, fields.function),
-          .caller = FrameName(rows.segment, rows.segment.frame(rows.value(row, fields.caller)))};
+          .caller = NullUnless(
+              fields.caller != kNoField,
+              FrameName(rows.segment, rows.segment.frame(rows.value(row, fields.caller))))};
 }
 
 // A value this large is far more often a pointer than a number.
@@ -66,10 +70,13 @@ void WriteCallsText(Output& out, const Rows& rows) {
   const std::string& host = rows.segment.stream().host;
   for (size_t row = rows.begin; row < rows.end; ++row) {
     const Call call = ReadCall(rows, row);
-    out.Print("{:>7}.{:06}  {:<15} {:>7} {:>7} {:>10}  {} = {}, from {}", call.time_ns / kSecond,
+    out.Print("{:>7}.{:06}  {:<15} {:>7} {:>7} {:>10}  {}", call.time_ns / kSecond,
               call.time_ns % kSecond / kMicrosecond, Printable(call.comm), call.pid, call.tid,
-              FormatDuration(call.duration_ns), Printable(call.function),
-              call.return_value ? FormatValue(*call.return_value) : "?", Printable(call.caller));
+              FormatDuration(call.duration_ns), Printable(call.function));
+    if (call.caller) {
+      out.Print(" = {}, from {}", call.return_value ? FormatValue(*call.return_value) : "?",
+                Printable(*call.caller));
+    }
     if (!host.empty()) out.Print(", on {}", Printable(host));
     out.Append('\n');
     if (call.stack != 0) WriteStackText(out, rows.segment, rows.segment.stack(call.stack));

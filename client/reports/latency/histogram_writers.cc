@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "client/reports/histogram_text.h"
 #include "client/reports/latency/latency_writers.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
@@ -9,10 +10,8 @@ namespace {
 
 using Entry = LatencyFold::Series::value_type;
 
-constexpr size_t kMaxBars = 16;
 // A longer table leaves out the functions that had no calls.
 constexpr size_t kMaxRowsWithIdle = 8;
-constexpr size_t kBarWidth = 40;
 
 bool IsEmpty(const Latencies& latencies) {
   return latencies.durations_ns.count() == 0 && latencies.unfinished == 0;
@@ -53,16 +52,8 @@ void AddRow(const Entry& entry, std::optional<uint64_t> time_ns, ResultWriter& r
        {histogram.min(), histogram.mean(), histogram.Percentile(50), histogram.Percentile(90),
         histogram.Percentile(99), histogram.max()})
     result.Put(NullUnless(has_calls, figure_ns));
-  const auto write_buckets = [&](JsonWriter& json) {
-    json.BeginArray();
-    for (const Histogram::Bar& bucket : histogram.Buckets()) {
-      json.BeginObject().Key("low_ns").Number(bucket.low).Key("high_ns").Number(bucket.high);
-      json.Key("count").Number(bucket.count).EndObject();
-    }
-    json.EndArray();
-  };
   result.Row(ShownAs{histogram.sum(), has_calls ? FormatDuration(histogram.sum()) : "-"},
-             Nested{write_buckets}, BitCell{latencies.partial});
+             BucketsCell(histogram), BitCell{latencies.partial});
 }
 
 void WriteBars(Output& out, const LatencyKey& key, const Histogram& histogram) {
@@ -70,15 +61,7 @@ void WriteBars(Output& out, const LatencyKey& key, const Histogram& histogram) {
   if (!key.by.empty()) out.Print(", {} {}", key.by, Printable(key.group));
   if (!key.host.empty()) out.Print(", on {}", Printable(key.host));
   out.Append('\n');
-  const std::vector<Histogram::Bar> bars = histogram.Bars(kMaxBars);
-  const uint64_t tallest = std::ranges::max(bars, {}, &Histogram::Bar::count).count;
-  for (const Histogram::Bar& bar : bars) {
-    // Rounded up, so that a lone outlier shows.
-    const auto width = static_cast<size_t>(std::ceil(1.0 * bar.count / tallest * kBarWidth));
-    out.Print("  {:>9} .. {:<9} {:>11} |{:<{}}|\n", FormatDuration(bar.low),
-              FormatDuration(std::max(bar.high, bar.high + 1)), FormatCount(bar.count),
-              std::string(width, '#'), kBarWidth);
-  }
+  DrawHistogram(out, histogram);
 }
 
 }  // namespace

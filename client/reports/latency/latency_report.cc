@@ -55,11 +55,13 @@ class LatencyReport : public IntervalReport {
     const v1::Header& header = stream.header;
     for (int i = 0; i < std::min(header.grants_size(), header.spec().sources_size()); ++i) {
       const v1::LatencySpec& spec = header.spec().sources(i).latency();
-      if (spec.functions().empty()) continue;
+      if (spec.functions().empty() && spec.from().empty()) continue;
+      const std::string timed = spec.from().empty()
+                                    ? fmt::format("{}", fmt::join(spec.functions(), ", "))
+                                    : fmt::format("from {} to {}", spec.from(), spec.to());
       const std::string line =
-          fmt::format("Timing {}{}{} (method: {})", fmt::join(spec.functions(), ", "),
-                      stream.host.empty() ? "" : " on ", stream.host,
-                      FindProperty(header.grants(i).properties(), "method"));
+          fmt::format("Timing {}{}{} (method: {})", timed, stream.host.empty() ? "" : " on ",
+                      stream.host, FindProperty(header.grants(i).properties(), "method"));
       out_.Print("{}\n", Printable(line));
     }
   }

@@ -137,6 +137,10 @@ Status TargetFilter::Add(pid_t id) const {
   return OkStatus();
 }
 
+pid_t TargetFilter::last_detached() const {
+  return followers_ != nullptr ? static_cast<pid_t>(followers_->bss->last_detached) : 0;
+}
+
 uint64_t TargetFilter::unfollowed() const {
   return followers_ != nullptr ? followers_->bss->unfollowed : 0;
 }

@@ -34,6 +34,8 @@ class TargetFilter {
   Status Follow();
   // Child processes that were left out for lack of room. Report them as a loss of unknown size.
   uint64_t unfollowed() const;
+  // The last task whose exec ended the caller's access; 0 if there has been none.
+  pid_t last_detached() const;
 
  private:
   explicit TargetFilter(const SourceContext& context)

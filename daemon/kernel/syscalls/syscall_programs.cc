@@ -9,6 +9,7 @@
 #include "daemon/host/proc.h"
 #include "daemon/kernel/bpf/libbpf_calls.h"
 #include "daemon/kernel/bpf/libbpf_log.h"
+#include "daemon/kernel/bpf/record_channel.h"
 #include "daemon/kernel/bpf/relocation_types.h"
 #include "daemon/kernel/syscalls/record_ring.h"
 #include "daemon/policy/permissions.h"
@@ -33,12 +34,6 @@ constexpr uint64_t kProcessTotalBytes = 112;
 bool AnyPlanHas(const SyscallRequest& request, syscall_action action) {
   return std::ranges::any_of(request.plans,
                              [&](const syscall_plan& plan) { return plan.actions & action; });
-}
-
-StatusOr<Fd> AttachProgram(const bpf_program* program, const char* tracepoint) {
-  const int link = bpf_raw_tracepoint_open(tracepoint, bpf_program__fd(program));
-  if (link < 0) return ErrnoError(-link, "cannot attach the BPF programs for system calls");
-  return Fd(link);
 }
 
 template <typename Key, typename Value>
@@ -108,8 +103,7 @@ StatusOr<std::unique_ptr<SyscallPrograms>> SyscallPrograms::Load(const SourceCon
   if (const int error = syscalls_bpf__load(object); error != 0) {
     return ErrnoError(-error, "the kernel refuses the BPF programs for system calls");
   }
-  ASSIGN_OR_RETURN(programs->exit_watch_,
-                   AttachProgram(object->progs.tracerd_gone, "sched_process_exit"));
+  ASSIGN_OR_RETURN(programs->exit_watch_, AttachToRawTracepoint(object->progs.tracerd_gone));
   RETURN_IF_ERROR(programs->filter_->Follow());
   return programs;
 }
@@ -155,8 +149,8 @@ Status SyscallPrograms::Attach() {
   }
   object_->bss->state.started_ns = NowNs();
   // The exit's comes first, so that no entry is kept whose exit is missed.
-  ASSIGN_OR_RETURN(Fd exits, AttachProgram(object_->progs.tracerd_leave, "sys_exit"));
-  ASSIGN_OR_RETURN(Fd calls, AttachProgram(object_->progs.tracerd_enter, "sys_enter"));
+  ASSIGN_OR_RETURN(Fd exits, AttachToRawTracepoint(object_->progs.tracerd_leave));
+  ASSIGN_OR_RETURN(Fd calls, AttachToRawTracepoint(object_->progs.tracerd_enter));
   links_.push_back(std::move(exits));
   links_.push_back(std::move(calls));
   return OkStatus();

@@ -7,6 +7,8 @@
 #include <cstring>
 
 #include "daemon/host/proc.h"
+#include "daemon/kernel/bpf/duration_cells.h"
+#include "daemon/kernel/bpf/read_map.h"
 #include "daemon/sources/latency/bpf_attachment.h"
 #include "daemon/sources/latency/kernel_call_namer.h"
 #include "lib/stream/schema.h"
@@ -18,24 +20,6 @@ namespace {
 constexpr uint64_t kHarvestPeriodNs = kSecond;
 constexpr uint64_t kEventPeriodNs = 50 * kMillisecond;
 constexpr size_t kMaxEventsPerDrain = 32768;
-constexpr uint32_t kMapBatch = 1024;
-
-template <typename Key, typename Value>
-std::vector<std::pair<Key, Value>> ReadMap(int fd) {
-  std::vector<std::pair<Key, Value>> entries;
-  std::vector<Key> keys(kMapBatch);
-  std::vector<Value> values(kMapBatch);
-  uint32_t cursor = 0;
-  for (bool first = true, more = true; more; first = false) {
-    uint32_t count = kMapBatch;
-    const int error = bpf_map_lookup_batch(fd, first ? nullptr : &cursor, &cursor, keys.data(),
-                                           values.data(), &count, nullptr);
-    more = error == 0;
-    if (!more && error != -ENOENT) break;
-    for (uint32_t i = 0; i < count; ++i) entries.emplace_back(keys[i], values[i]);
-  }
-  return entries;
-}
 
 bool HasExited(uint32_t thread) {
   return thread < CALL_IDLE_THREAD && !TaskExists(static_cast<pid_t>(thread));
@@ -138,7 +122,6 @@ class BpfCallSource final : public Source {
     std::array<char, 16> comm;
     std::vector<uint64_t> stack;
   };
-  using CellKey = std::array<uint64_t, sizeof(call_cell_key) / 8>;
 
   const CallPrograms& programs() const { return attachment_->programs(); }
 
@@ -187,26 +170,9 @@ class BpfCallSource final : public Source {
     return reached;
   }
 
-  // A program that began in an epoch may still add to its cells just after it has ended. So they
-  // are read once at its end, and again, for the difference, when they are deleted an epoch later.
   void HarvestCells() {
-    const auto ended = static_cast<uint16_t>(programs().state().epoch);
-    programs().state().epoch = static_cast<uint16_t>(ended + 1);
-    const absl::flat_hash_map<CellKey, call_cell> before = std::exchange(last_cells_, {});
-    for (const auto& [key, cell] : ReadMap<call_cell_key, call_cell>(programs().cells_fd())) {
-      if (key.epoch == static_cast<uint16_t>(ended + 1)) continue;
-      Tally tally{cell.count, cell.sum, cell.min, cell.max};
-      if (key.epoch == ended) {
-        last_cells_[std::bit_cast<CellKey>(key)] = cell;
-      } else {
-        bpf_map_delete_elem(programs().cells_fd(), &key);
-        if (const auto seen = before.find(std::bit_cast<CellKey>(key)); seen != before.end()) {
-          tally.count -= seen->second.count;
-          tally.sum -= seen->second.sum;
-        }
-      }
-      if (tally.count == 0) continue;
-      if (key.bucket == CALL_UNFINISHED) {
+    for (const auto& [key, tally] : cells_.Take(programs().cells_fd(), programs().state().epoch)) {
+      if (key.bucket == UNFINISHED_BUCKET) {
         results_.AddUnfinished(key.function, {key.group[0], key.group[1]}, tally.count);
       } else {
         results_.Add(key.function, {key.group[0], key.group[1]}, tally);
@@ -251,7 +217,7 @@ class BpfCallSource final : public Source {
   std::unique_ptr<BpfAttachment> attachment_;
   ring_buffer* ring_ = nullptr;
   std::vector<Event> events_;
-  absl::flat_hash_map<CellKey, call_cell> last_cells_;
+  DurationCells cells_;
   uint64_t harvest_ns_ = kNever;
   // How much of the programs' own count of losses has been reported.
   uint64_t lost_ = 0;

@@ -6,6 +6,7 @@
 #include "daemon/host/proc.h"
 #include "daemon/policy/permissions.h"
 #include "daemon/source/wording.h"
+#include "daemon/sources/latency/event_pairs.h"
 #include "daemon/sources/latency/kernel_plan.h"
 #include "daemon/sources/latency/kernel_signatures.h"
 #include "lib/stream/schema.h"
@@ -80,6 +81,7 @@ void Describe(const CallPlan& plan, v1::Grant& grant) {
 }
 
 StatusOr<std::unique_ptr<Source>> MakeSource(const SourceContext& context) {
+  if (TimesEventPairs(context.spec)) return MakeEventPairSource(context);
   const auto setup = std::make_shared<CallSetup>(context);
   ASSIGN_OR_RETURN(setup->request, CallRequest::From(context));
   const CallRequest& request = setup->request;

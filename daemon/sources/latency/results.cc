@@ -10,15 +10,9 @@
 namespace tracerd::sources::latency {
 namespace {
 
-v1::Schema HistogramSchema(const CallRequest& request) {
+v1::Schema GroupedSchema(const CallRequest& request) {
   const CallRequest::By by = request.by;
-  v1::Schema schema = MakeSchema(kHistogramRows, "latency",
-                                 {{"function", v1::Field::STRING},
-                                  {"count"},
-                                  {"sum_ns"},
-                                  {"min_ns"},
-                                  {"max_ns"},
-                                  {"unfinished"}});
+  v1::Schema schema = HistogramSchema(kHistogramRows);
   if (by == CallRequest::kByComm) AddField(schema, {"comm", v1::Field::STRING});
   if (by == CallRequest::kByPid) {
     AddField(schema, {request.for_labels ? kProcessField : "pid"}, request.for_labels);
@@ -55,7 +49,7 @@ v1::Schema CallSchema(bool stack) {
 CallResults::CallResults(const SourceContext& context, const CallRequest& request,
                          const CallPlan& plan, CallNamer& namer)
     : builder_(context.builder), request_(request), plan_(plan), namer_(namer) {
-  const v1::Schema totals = request.count_only ? CountSchema(request) : HistogramSchema(request);
+  const v1::Schema totals = request.count_only ? CountSchema(request) : GroupedSchema(request);
   totals_table_ = builder_.AddTable(totals);
   lower_bounds_table_ = builder_.AddTable(Marked(totals, "lower_bound"));
   partial_table_ = builder_.AddTable(Marked(Marked(totals, "lower_bound"), "partial"));
@@ -85,7 +79,7 @@ void CallResults::Add(uint32_t function, const CallGroup& group, const Tally& du
 }
 
 void CallResults::AddUnfinished(uint32_t function, const CallGroup& group, uint64_t count) {
-  if (request_.totals) cells_[{function, group, CALL_UNFINISHED}].count += count;
+  if (request_.totals) cells_[{function, group, UNFINISHED_BUCKET}].count += count;
 }
 
 void CallResults::AddCall(const FinishedCall& call) {
@@ -144,7 +138,7 @@ void CallResults::WriteTotals(uint64_t time_ns) {
   for (uint32_t function = 0; function < called.size(); ++function) {
     if (called[function] || (request_.count_only && !partial_functions_.contains(function)))
       continue;
-    cells.push_back({{function, {}, CALL_UNFINISHED}, {}});
+    cells.push_back({{function, {}, UNFINISHED_BUCKET}, {}});
   }
   std::ranges::sort(cells, {}, &std::pair<CellKey, Tally>::first);
   for (const auto& [key, tally] : cells) {
@@ -167,7 +161,7 @@ uint64_t CallResults::GroupValue(const CallGroup& group) {
 
 void CallResults::WriteHistogramRow(uint64_t time_ns, const CellKey& key, const Tally& tally) {
   const auto& [function, group, bucket] = key;
-  const bool unfinished = bucket == CALL_UNFINISHED;
+  const bool unfinished = bucket == UNFINISHED_BUCKET;
   const Tally returned = unfinished ? Tally{0, 0, 0, 0} : tally;
   const uint64_t values[] = {time_ns,
                              builder_.String(plan_.functions[function].name),

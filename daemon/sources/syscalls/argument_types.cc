@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "daemon/sources/syscalls/constants.h"
+#include "daemon/kernel/syscalls/constants.h"
 #include "daemon/sources/syscalls/structures.h"
 
 namespace tracerd::sources::syscalls {

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "daemon/sources/syscalls/constants.h"
+#include "daemon/kernel/syscalls/constants.h"
 #include "lib/stream/schema.h"
 
 namespace tracerd::sources::syscalls {

@@ -8,7 +8,7 @@
 
 #include <bit>
 
-#include "daemon/sources/syscalls/constants.h"
+#include "daemon/kernel/syscalls/constants.h"
 #include "lib/base/quoted.h"
 
 namespace tracerd::sources::syscalls {

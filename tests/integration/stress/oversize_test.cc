@@ -131,6 +131,7 @@ TEST_F(HostOversize, EveryTextAndListOfEveryRequest) {
                         fmt::format("events.select.name = '{}'", kLseek),
                         "latency." + step,
                         "calls." + step,
+                        "watch.view = 'exec'",
                         "memory = {}",
                         "syscalls = {}",
                         "usage = {}",

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-namespace tracerd::sources::syscalls {
+namespace tracerd::inline kernel_syscalls {
 
 struct Constant {
   uint32_t value;
@@ -38,4 +38,4 @@ struct ErrorName {
 };
 ErrorName NameOfError(int error);
 
-}  // namespace tracerd::sources::syscalls
+}  // namespace tracerd::inline kernel_syscalls

@@ -1,4 +1,4 @@
-#include "daemon/sources/syscalls/constants.h"
+#include "daemon/kernel/syscalls/constants.h"
 
 #include <fcntl.h>
 #include <linux/futex.h>
@@ -30,7 +30,7 @@
 
 #include "lib/base/status.h"
 
-namespace tracerd::sources::syscalls {
+namespace tracerd::inline kernel_syscalls {
 namespace {
 
 // The values are the host's, which 32-bit programs on x86-64 share.
@@ -367,4 +367,4 @@ ErrorName NameOfError(int error) {
   return {fmt::format("ERRNO_{}", error), "Unknown error"};
 }
 
-}  // namespace tracerd::sources::syscalls
+}  // namespace tracerd::inline kernel_syscalls
