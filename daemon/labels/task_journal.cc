@@ -22,6 +22,8 @@ namespace {
 
 // The maps, the programs, their links and their BTF.
 constexpr uint64_t kFds = 18;
+// Sources take more as they start, and come first.
+constexpr uint64_t kFdsLeftToSources = 256;
 constexpr uint32_t kMaxFollowed = 16384;
 constexpr uint64_t kTasksRingBytes = 256 * kKiB;
 constexpr uint64_t kHostRingBytes = kMiB;
@@ -51,6 +53,9 @@ StatusOr<std::unique_ptr<TaskJournal>> TaskJournal::Open(const Caller& caller, Q
                                                          const Target& target, bool sees_renames,
                                                          std::function<void(Entry)> take) {
   if (!InFirstPidNamespace()) return Unsupported("the daemon is not in the host's pid namespace");
+  if (quotas.Available(caller, Resource::kFds) < kFds + kFdsLeftToSources) {
+    return Exhausted("the limit on fds leaves too few to follow them");
+  }
   RouteLibbpfLog();
   std::unique_ptr<TaskJournal> journal(new TaskJournal);
   journal->take_ = std::move(take);
