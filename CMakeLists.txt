@@ -17,6 +17,7 @@ set(DAEMON_FOLDERS
     daemon/kernel/bpf daemon/labels
     daemon/kernel/tracefs daemon/kernel/perf daemon/kernel/pmu daemon/stacks
     daemon/kernel/probes daemon/kernel/syscalls daemon/kernel/events daemon/kernel/pairs
+    daemon/kernel/waits
     daemon/sources/*
     daemon/store daemon/session daemon/metrics daemon/rpc daemon/service)
 set(CLIENT_FOLDERS client/cli client/connection client/reports client/top client/commands)

@@ -4,6 +4,7 @@
 #include "client/reports/profile/diff_view.h"
 #include "client/reports/profile/recorded_profile.h"
 #include "lib/analysis/profile_diff.h"
+#include "lib/stream/wait_rows.h"
 
 namespace tracerd::inline commands {
 namespace {
@@ -19,7 +20,7 @@ std::vector<Option> DiffOptions() {
 }
 
 std::string EventOf(const Profile& profile) {
-  return profile.off_cpu ? "time off CPU" : Printable(profile.event);
+  return profile.off_cpu && profile.event != kWallEvent ? "time off CPU" : Printable(profile.event);
 }
 
 void WarnIfEventsDiffer(const RecordedProfile& before, const RecordedProfile& after) {

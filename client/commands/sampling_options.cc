@@ -55,6 +55,7 @@ std::vector<Option> SamplingOptions() {
       {"freq", 'F', "HZ", "samples per second, or max"},
       {"count", 'c', "PERIOD", "events per sample"},
       {"off-cpu", 0, "", "sample where threads block, weighted by the time blocked"},
+      {"wall", 0, "", "sample running and waiting together, each weighted by its time"},
       {"call-graph", 0, "METHOD", "how to unwind: auto (default), cfi, fp or none"},
       {"stack", 'g', "", "take stacks, which is the default"},
       {"stack-size", 0, "SIZE", "how much user stack to copy for each sample"},
@@ -85,6 +86,7 @@ Status AddSampleSources(const Arguments& arguments, v1::SessionSpec& spec) {
   samples.set_no_inline(arguments.Has("no-inline"));
   samples.set_native(arguments.Has("native"));
   samples.set_off_cpu(arguments.Has("off-cpu"));
+  samples.set_wall(arguments.Has("wall"));
 
   ASSIGN_OR_RETURN(const std::vector<std::string> events, NamedEvents(arguments));
   if (events.empty()) *spec.add_sources()->mutable_samples() = samples;

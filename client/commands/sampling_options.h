@@ -8,7 +8,7 @@
 
 namespace tracerd::inline commands {
 
-// -e, -F, -c, -g, --off-cpu, --call-graph, --stack-size and --no-inline.
+// -e, -F, -c, -g, --off-cpu, --wall, --call-graph, --stack-size and --no-inline.
 std::vector<Option> SamplingOptions();
 
 // At most one is not 0.

@@ -6,6 +6,7 @@
 #include "lib/analysis/cpu_time.h"
 #include "lib/base/units.h"
 #include "lib/stream/frame_names.h"
+#include "lib/stream/wait_rows.h"
 
 namespace tracerd::inline analysis {
 
@@ -37,7 +38,10 @@ std::string Profile::Describe() const {
     text += ", one in " + (weight_is_ns ? FormatDuration(period) : FormatCount(period));
   }
   if (total.samples == 0) return text;
-  const std::string_view what = off_cpu ? "blocked" : has_time() ? "on CPU" : "events";
+  const std::string_view what = event.starts_with(kWallEvent) ? "running or waiting"
+                                : off_cpu                     ? "blocked"
+                                : has_time()                  ? "on CPU"
+                                                              : "events";
   return fmt::format("{}: {}{} {}", text, has_time() && !weight_is_ns ? "about " : "",
                      FormatWeight(total), what);
 }

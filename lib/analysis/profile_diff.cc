@@ -5,6 +5,7 @@
 
 #include "lib/binary/demangle.h"
 #include "lib/stream/frame_names.h"
+#include "lib/stream/wait_rows.h"
 
 namespace tracerd::inline analysis {
 namespace {
@@ -68,6 +69,7 @@ std::string ComparableName(const FrameTable& table, FunctionId id, const FrameTa
 }
 
 bool AmountsCompare(const Profile& before, const Profile& after) {
+  if ((before.event == kWallEvent) != (after.event == kWallEvent)) return false;
   if (before.off_cpu != after.off_cpu || before.has_time() != after.has_time()) return false;
   return before.has_time() || before.event == after.event;
 }

@@ -102,7 +102,8 @@ ProfileFold::Host& ProfileFold::HostOf(const StreamInfo& stream) {
   for (int i = 0; i < std::min(header.spec().sources_size(), header.grants_size()); ++i) {
     if (!header.spec().sources(i).has_samples()) continue;
     common.event = FindProperty(header.grants(i).properties(), "event");
-    common.off_cpu = header.spec().sources(i).samples().off_cpu();
+    const v1::SamplesSpec& spec = header.spec().sources(i).samples();
+    common.off_cpu = spec.off_cpu() || spec.wall();
     SetRate(common, header.grants(i));
     break;
   }

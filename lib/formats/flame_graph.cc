@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "lib/analysis/profile_diff.h"
-#include "lib/formats/html_page.h"
 
 namespace tracerd::inline formats {
 namespace {
@@ -83,6 +82,22 @@ void WriteFlameGraph(std::span<const Profile> profiles, const FlameGraphOptions&
   std::vector<std::vector<const Profile*>> graphs;
   for (const Profile& profile : profiles) graphs.push_back({&profile});
   WritePage(options.TitleOf(profiles.front()), graphs, options, out);
+}
+
+void WritePageWithFlameGraph(const HtmlPage& page, std::span<const Profile> profiles, Output& out) {
+  const auto write_data = [&](JsonWriter& json) {
+    json.BeginObject().Key("inverted").Bool(false).Key("graphs").BeginArray();
+    for (const Profile& profile : profiles)
+      WriteGraph(FlameData({&profile}, Inlining::kShow), json);
+    page.write_data(json.EndArray().Key("page"));
+    json.EndObject();
+  };
+  const std::string style = fmt::format("{}{}", kStyle, page.style);
+  const std::string body =
+      fmt::format("{}<section id=\"flame\">\n{}</section>\n", page.body, kBody);
+  std::vector<std::string_view> scripts = {kModelScript, kCanvasScript, kPageScript};
+  scripts.insert(scripts.end(), page.scripts.begin(), page.scripts.end());
+  WriteHtmlPage({page.title, style, body, scripts, write_data}, out);
 }
 
 void WriteFlameGraphDiff(const Profile& before, const Profile& after,

@@ -8,6 +8,7 @@
 #include "lib/analysis/distinct_names.h"
 #include "lib/formats/gmon.h"
 #include "lib/formats/proto_writer.h"
+#include "lib/stream/wait_rows.h"
 
 namespace tracerd::inline formats {
 namespace {
@@ -166,7 +167,7 @@ class PprofEncoder {
     };
     std::string name = IdentifierOf(profile.event);
     if (is_time && !is_taken("cpu")) name = "cpu";
-    if (profile.off_cpu) name = "off_cpu";
+    if (profile.off_cpu) name = profile.event == kWallEvent ? "wall" : "off_cpu";
     while (is_taken(name)) name += '_';
     columns_.push_back({name, profile.event, is_time});
   }

@@ -6,6 +6,7 @@
 #include "lib/stream/schema.h"
 #include "lib/stream/syscall_rows.h"
 #include "lib/stream/usage_rows.h"
+#include "lib/stream/wait_rows.h"
 #include "tests/fuzz/checks.h"
 #include "tests/fuzz/input.h"
 #include "tests/support/event_story.h"
@@ -58,6 +59,7 @@ class StreamMaker {
     const std::string& name = field.name();
     if (field.type() == v1::Field::STRING || field.type() == v1::Field::BYTES) {
       if (name == "kind") return builder_.String(row % 2 == 0 ? "uprobe" : "kprobe");
+      if (name == "state") return builder_.String(row == 0 ? "running" : "lock");
       return name == "change" && row < 3 ? 0 : builder_.String(row < 2 ? "cat" : "1:2");
     }
     if (field.type() == v1::Field::FRAME) return Frame(row % 2);
@@ -68,6 +70,9 @@ class StreamMaker {
     if (name == "mapping_start") return kMappingStart;
     if (name == "mapping_end") return kMappingStart + (1 << 20);
     if (field.type() == v1::Field::ADDRESS) return kMappingStart + (row << 18);
+    if (name == "start_ns") return time_ns_;
+    if (name == "end_ns") return time_ns_ + 100 * kMillisecond;
+    if (name == "by_tid" || name == "woken_tid") return 2 - row % 2;
     if (name.ends_with("_ns") || name == "rettime") return 1000 << row;
     return name == "prev_pid" ? 2 - row % 2 : 1 + row % 2;
   }
@@ -202,6 +207,7 @@ std::vector<Stream> SeedStreams() {
             MakeSchema(
                 "disk_histogram", "latency",
                 {{"function", kText}, {"count"}, {"min_ns"}, {"max_ns"}, {"device", kText}})}),
+      make("waits = {}", {MakeWakeupSchema(), MakeWaitSchema(), MakeThreadTimeSchema()}),
       make("memory = {}", {MakeMemorySchema("cpu-clock")}),
       make("attachments = {}", {MakeAttachmentSchema(), MakeAttachmentFdSchema()}),
       make("attachments = {watch = true, stats = true}",

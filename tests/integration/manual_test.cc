@@ -151,7 +151,8 @@ TEST(HostManual, TheDemoEndsInItsFinding) {
   SKIP_UNLESS(fs::equivalent(ProgramDirectory(), SourcePath("build")), "the demo uses build/");
   const Outcome outcome = RunProgram({SourcePath("scripts/demo"), "--no-build"});
   EXPECT_EQ(outcome.status, 0) << outcome;
-  for (const char* shown : {"ms +task-clock", "checksum +hash_block", "sys_read\\(fd: "}) {
+  for (const char* shown : {"waits for a mutex in update_cache", "ms +task-clock",
+                            "checksum +hash_block", "sys_read\\(fd: "}) {
     EXPECT_TRUE(HasMatch(outcome.out, shown)) << shown << "\n" << outcome;
   }
   EXPECT_TRUE(HasMatch(outcome.out, "^checksum reads [0-9]+ bytes at a time: [0-9]{4,} system"))

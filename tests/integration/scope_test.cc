@@ -166,6 +166,9 @@ const SpecRow kSources[] = {
     {"---y", "counters.events = 'sched:sched_switch'"},
     {"--yy", "samples = {}"},
     {"--yy", "samples.off_cpu = true"},
+    {"--yy", "samples.wall = true"},
+    {"--yy", "waits = {}"},
+    {"--yy", "waits.summary = true"},
     {"---y", "samples.event = 'sched:sched_switch'"},
     {"--yy", "events = {select.name = 'syscalls:sys_enter_lseek', user_stack = true}"},
     {"--yy", "events.select.name = 'uprobe:PROGRAM:step'"},
@@ -336,6 +339,8 @@ TEST_P(FilteredScopes, ShowNothingButTheCallersOwnTarget) {
 const FilteredRow kFilteredEverywhere[] = {{"off_cpu", {"profile", "--off-cpu"}, "open_work"}};
 const FilteredRow kFilteredOnHost[] = {
     {"profile", {"profile"}, "open_work"},
+    {"wall", {"profile", "--wall"}, "open_work"},
+    {"why", {"why", "--view", "threads"}, "worker"},
     {"mem", {"mem", "--method", "faults"}, "open_work"},
     {"trace", {"trace", "-e", "uprobe:PROGRAM:step(text=arg2:string)"}, "in the open"},
     {"syscalls", {"syscalls", "-e", "%memory", "--stack"}, "open_work"},

@@ -85,7 +85,9 @@ StatusOr<std::string> SortKey(const ReportRequest& request) {
   return choice.ok() || only_samples ? choice : std::string();
 }
 
-bool IsOffCpu(const v1::SourceSpec& source) { return source.samples().off_cpu(); }
+bool IsOffCpu(const v1::SourceSpec& source) {
+  return source.samples().off_cpu() || source.samples().wall();
+}
 
 StatusOr<std::unique_ptr<Consumer>> MakeWriter(const ReportRequest& request) {
   ASSIGN_OR_RETURN(ProfileSettings settings, ParseProfileSettings(request.arguments));

@@ -93,7 +93,9 @@ Status PerfEvents::ChooseAttachment() {
   if (!per_task_) return OkStatus();
   const size_t threads = CountTargetThreads(target);
   const size_t sampled = target.kind == Target::kThreads ? target.ids.size() : threads;
-  const size_t fds = (threads + sampled * request_.events.size()) * PresentCpus().size();
+  // A reader that may widen does so as soon without an event as with one.
+  const size_t events = std::max<size_t>(request_.events.size(), request_.may_widen);
+  const size_t fds = (threads + sampled * events) * PresentCpus().size();
   if (may_see_all && request_.may_widen && target.kind == Target::kProcesses) {
     per_task_ = fds <= kManyPerTaskFds;
     return OkStatus();

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "daemon/kernel/syscalls/saved_registers.h"
 #include "lib/base/text.h"
 #include "lib/tracefmt/event_format.h"
 
@@ -144,27 +145,9 @@ std::string_view RecordParser::GivenArguments(std::string_view after_exec) const
   return after_exec;
 }
 
-// From the order of struct pt_regs to that of a perf sample.
 void RecordParser::SetRegisters(std::string_view bytes) {
   const std::span saved(reinterpret_cast<const uint64_t*>(bytes.data()), bytes.size() / 8);
-#if defined(__x86_64__)
-  // ax, bx, cx, dx, si, di, bp, sp, ip, and r8 to r15.
-  constexpr size_t kPlaces[] = {10, 5, 11, 12, 13, 14, 4, 19, 16, 9, 8, 7, 6, 3, 2, 1, 0};
-  constexpr size_t kCodeSegmentPlace = 17;
-  constexpr uint16_t kCodeSegmentOf32Bits = 0x23;
-  if (saved.size() <= std::ranges::max(kPlaces)) return;
-  registers_.clear();
-  for (const size_t place : kPlaces) registers_.push_back(saved[place]);
-  const bool is_32_bit = static_cast<uint16_t>(saved[kCodeSegmentPlace]) == kCodeSegmentOf32Bits;
-#else
-  // x0 to x30, sp and pc.
-  constexpr size_t kRegisters = 33;
-  if (saved.size() < kRegisters) return;
-  registers_.assign(saved.begin(), saved.begin() + kRegisters);
-  const bool is_32_bit = record_.call->is_32_bit;
-#endif
-  record_.sample.user_registers = registers_;
-  record_.sample.user_abi = is_32_bit ? PERF_SAMPLE_REGS_ABI_32 : PERF_SAMPLE_REGS_ABI_64;
+  SetSavedRegisters(saved, record_.call->is_32_bit, registers_, record_.sample);
 }
 
 }  // namespace tracerd::inline kernel_syscalls

@@ -1,6 +1,7 @@
-// Off-CPU time. The stack is taken as a thread leaves its CPU, and held until the thread is back,
-// when the time in between becomes the sample's period. A thread that was preempted is left out.
-// The mappings are those at the end of the wait, so that a long one pins no outdated snapshot.
+// Off-CPU time without BPF. The stack is taken as a thread leaves its CPU, and held until the
+// thread is back, when the time in between becomes the sample's period. A thread that was preempted
+// is left out. The mappings are those at the end of the wait, so that a long one pins no outdated
+// snapshot.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>

@@ -42,7 +42,10 @@ Status CheckRate(const v1::SamplesSpec& spec) {
   const SamplingRate rate{spec.frequency(), spec.period()};
   RETURN_IF_ERROR(rate.Check());
   if (spec.off_cpu() && (!spec.event().empty() || spec.frequency() != 0 || spec.period() != 0)) {
-    return Invalid("off-CPU sampling sees every wait, and so takes no event, frequency or period");
+    return Invalid("off-CPU sampling follows waits, and so takes no event, frequency or period");
+  }
+  if (spec.wall() && (spec.off_cpu() || !spec.event().empty() || spec.period() != 0)) {
+    return Invalid("wall-clock sampling covers all time, and so takes no event, period or off-CPU");
   }
   return OkStatus();
 }
@@ -151,13 +154,13 @@ StatusOr<Sampler> OpenOffCpu(const SourceContext& context, const StackOptions& s
 
 }  // namespace
 
-StatusOr<Sampler> OpenSampler(const SourceContext& context) {
-  const v1::SamplesSpec& spec = context.spec.samples();
+StatusOr<StackOptions> CheckSamplesSpec(const v1::SamplesSpec& spec) {
   RETURN_IF_ERROR(CheckRate(spec));
-  ASSIGN_OR_RETURN(const StackOptions stacks, StackOptionsOf(spec));
-  if (spec.off_cpu() && !context.target.cpus.empty()) {
-    return Invalid("a thread can come back on any CPU, so off-CPU sampling cannot be kept to some");
-  }
+  return StackOptionsOf(spec);
+}
+
+StatusOr<Sampler> OpenSampler(const SourceContext& context, const StackOptions& stacks) {
+  const v1::SamplesSpec& spec = context.spec.samples();
   ASSIGN_OR_RETURN(Sampler sampler,
                    spec.off_cpu() ? OpenOffCpu(context, stacks) : OpenOnCpu(context, stacks));
 

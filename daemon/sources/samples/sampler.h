@@ -18,7 +18,9 @@ struct Sampler {
   StackOptions stacks;
 };
 
+StatusOr<StackOptions> CheckSamplesSpec(const v1::SamplesSpec& spec);
+
 // Fills in the grant, with a note if the event is not the one that was asked for.
-StatusOr<Sampler> OpenSampler(const SourceContext& context);
+StatusOr<Sampler> OpenSampler(const SourceContext& context, const StackOptions& stacks);
 
 }  // namespace tracerd::sources::samples

@@ -3,6 +3,7 @@
 #include "daemon/sources/samples/blocked_threads.h"
 #include "daemon/sources/samples/sample_writer.h"
 #include "daemon/sources/samples/sampler.h"
+#include "daemon/sources/samples/wall_time_source.h"
 #include "lib/analysis/cpu_time.h"
 #include "lib/stream/schema.h"
 
@@ -114,7 +115,18 @@ class SamplesSource final : public Source, private PerfSink {
 };
 
 StatusOr<std::unique_ptr<Source>> Create(const SourceContext& context) {
-  ASSIGN_OR_RETURN(Sampler sampler, OpenSampler(context));
+  const v1::SamplesSpec& spec = context.spec.samples();
+  ASSIGN_OR_RETURN(const StackOptions stacks, CheckSamplesSpec(spec));
+  if (spec.wall() || spec.off_cpu()) {
+    auto source = CreateWallTimeSource(context, stacks);
+    if (source.ok() || spec.wall() || absl::IsInvalidArgument(source.status())) return source;
+    // Perf events can do without BPF, at the price of a stack for every context switch.
+    *context.grant.add_notes() =
+        MakeNote("every_switch", fmt::format("taking a stack at every context switch, which is "
+                                             "slow: {}",
+                                             MessageOf(source.status())));
+  }
+  ASSIGN_OR_RETURN(Sampler sampler, OpenSampler(context, stacks));
   if (!InFirstPidNamespace())
     SetProperty(context.grant.mutable_properties(), kInPidNamespaceProperty, 1);
   auto source = std::make_unique<SamplesSource>(context, sampler);

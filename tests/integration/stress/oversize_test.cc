@@ -135,6 +135,7 @@ TEST_F(HostOversize, EveryTextAndListOfEveryRequest) {
                         "memory = {}",
                         "syscalls = {}",
                         "usage = {}",
+                        "waits = {}",
                         "attachments.method = 'proc'",
                         "functions.functions = 'vfs_read'"};
   ASSERT_EQ(sources.size(), v1::SourceSpec::descriptor()->FindOneofByName("kind")->field_count());

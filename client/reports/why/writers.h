@@ -1,0 +1,18 @@
+// A diagnosis as text and as JSON lines. `host` is empty unless hosts are kept apart.
+#pragma once
+
+#include <string_view>
+
+#include "lib/analysis/waits/diagnosis.h"
+#include "lib/base/output.h"
+#include "lib/formats/format.h"
+
+namespace tracerd::inline reports::inline why {
+
+void WriteDiagnosisText(const WaitFold& fold, const Diagnosis& diagnosis, Output& out);
+void WriteDiagnosisJson(const WaitFold& fold, const Diagnosis& diagnosis, std::string_view host,
+                        Output& out);
+// Each thread's time by state, as text, JSON or CSV.
+void WriteThreadTimes(const WaitFold& fold, Format format, Output& out);
+
+}  // namespace tracerd::inline reports::inline why

@@ -1,0 +1,424 @@
+// `tracerctl why` on programs that are slow for a known cause, and the profiles of wall time.
+#include <sched.h>
+#include <unistd.h>
+
+#include <map>
+#include <optional>
+
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+#include "tests/support/browser.h"
+#include "tests/support/sessions.h"
+
+namespace tracerd::rig {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::Ge;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::Le;
+using ::testing::Not;
+
+// As in slow_causes.c.
+constexpr double kNapNs = 30 * kMillisecond;
+constexpr int kIdleThreads = 100;
+
+Args FunctionsOf(const Json& stack) {
+  Args names;
+  for (const Json& frame : stack) names.push_back(frame["function"]);
+  return names;
+}
+
+// A finding's steps, each as "THREAD STATE".
+Args StepsOf(const Json& finding) {
+  Args steps;
+  const auto add = [&](const Json& step) {
+    steps.push_back(step.value("comm", "") + " " + step.value("state", ""));
+  };
+  add(finding);
+  for (const Json& step : finding.value("chain", Json::array())) add(step);
+  return steps;
+}
+
+// What slow_causes measured of itself.
+struct Took {
+  explicit Took(std::string_view errors) {
+    const auto words = Words(errors.substr(std::min(errors.rfind("took "), errors.size())));
+    for (size_t i = 1; double* value : {&slow_ns, &all_ns, &running_ns, &runqueue_ns}) {
+      if (i < words.size()) *value = static_cast<double>(*ParseInteger<int64_t>(words[i++]));
+    }
+  }
+  double slow_ns = 0, all_ns = 0, running_ns = 0, runqueue_ns = 0;
+};
+
+class WhyTest : public DaemonTest {
+ protected:
+  void Run(const Args& command, const User& user = kPlainUser) {
+    last_ = Ctl(user, Args{"why", "--format", "json", "--"} + command);
+    EXPECT_EQ(last_.status, 0) << last_.err;
+  }
+
+  // Measures a program from its gate until it has done its work. Under emulation, the start and the
+  // exit of its idle threads would outweigh that.
+  void Measure(Process& target, const Args& how, const User& user = kPlainUser) {
+    Process why = StartCtl(user, Args{"why", "--format", "json"} + how);
+    EXPECT_TRUE(why.WaitForOut("header"));
+    target.Write("\n");
+    EXPECT_TRUE(target.WaitForErr("took"));
+    last_ = why.Stop();
+    EXPECT_EQ(last_.status, 0) << last_.err;
+  }
+
+  // The first in `state`. On a loaded machine, waits for a CPU rightly come before it.
+  Json Finding(std::string_view state) {
+    for (const Json& finding : RowsOfType(last_.out, "cause")) {
+      const std::string text = finding["text"];
+      const bool is_load =
+          text.find("waits for a CPU") != text.npos && text.find("GIL") == text.npos;
+      if (is_load ? state == "runqueue" : finding["state"] == state) return finding;
+    }
+    ADD_FAILURE() << "no finding of " << state << " in:\n" << Texts();
+    return {
+        {"stack", Json::array()}, {"chain", Json::array()}, {"text", ""}, {"ns", 0}, {"share", 0}};
+  }
+
+  std::string Texts() const {
+    std::string texts;
+    for (const Json& finding : RowsOfType(last_.out, "cause")) {
+      texts += fmt::format("{} {}\n", finding["share"].dump(), finding["text"].dump());
+    }
+    return texts + last_.err;
+  }
+
+  // Of the program's first thread.
+  std::map<std::string, double> Account() const {
+    std::map<std::string, double> times;
+    for (const Json& row : RowsOfType(last_.out, "time")) {
+      if (row["comm"] != "slow_causes" || row["pid"] != row["tid"]) continue;
+      times[row["state"]] += row["ns"].get<double>();
+      times["all"] += row["ns"].get<double>();
+    }
+    return times;
+  }
+
+  std::string StartPeer(const User& user) {
+    peer_.emplace(Args{program_, "serve", "0"}, ProcessOptions{.user = user});
+    EXPECT_TRUE(peer_->WaitForOut("\n"));
+    return std::string(Trim(peer_->out()));
+  }
+
+  const std::string program_ = Workload("slow_causes");
+  std::optional<Process> peer_;
+  Outcome last_;
+};
+using Why = WhyTest;
+using HostWhy = WhyTest;
+using ReleaseWhy = WhyTest;
+
+TEST_F(Why, AMutexLeadsToTheThreadThatSleepsWithIt) {
+  GatedWorkload target(kPlainUser, "slow_causes", {"mutex", "20"});
+  Measure(target, {"-p", target.pid_text()});
+  const Took took(target.err());
+  const Json finding = Finding("lock");
+  ASSERT_THAT(StepsOf(finding), ElementsAre("slow_causes lock", "flusher sleep")) << Texts();
+  EXPECT_THAT(FunctionsOf(finding["stack"]), Contains("update_cache"));
+  EXPECT_THAT(FunctionsOf(finding["chain"][0]["stack"]), Contains("nap"));
+  EXPECT_THAT(FunctionsOf(finding["chain"][0]["woke_from"]), Contains("Flush"));
+  EXPECT_THAT(finding["ns"].get<double>(), AllOf(Ge(kNapNs), Le(took.slow_ns * 1.01)));
+  EXPECT_THAT(last_.out, Not(testing::ContainsRegex(kKernelAddress)));
+  EXPECT_THAT(RowsOfType(last_.out, "loss"), IsEmpty());
+
+  // They were blocked before the session began.
+  const std::vector<Json> idle = RowsOfType(last_.out, "idle");
+  const auto pool = std::ranges::find(idle, "pool", [](const Json& row) { return row["comm"]; });
+  ASSERT_NE(pool, idle.end());
+  EXPECT_THAT(FunctionsOf((*pool)["stack"]), Contains("wait_for_work"));
+  EXPECT_THAT((*pool)["threads"].get<int>(), AllOf(Ge(1), Le(kIdleThreads)));
+}
+
+TEST_F(Why, UnderEpollASlowPeerIsNamedButNotAnotherUsersTask) {
+  const std::string port = StartPeer(kOtherUser);
+  GatedWorkload target(kPlainUser, "slow_causes", {"tcp", "20", port});
+  Measure(target, {"-p", target.pid_text()});
+  const Json finding = Finding("network");
+  EXPECT_EQ(finding.value("object", ""), "127.0.0.1:" + port) << Texts();
+  EXPECT_THAT(FunctionsOf(finding["stack"]), Contains("call_upstream"));
+  EXPECT_THAT(StepsOf(finding), ElementsAre("slow_causes network", "[other] other"));
+  EXPECT_THAT(last_.out, Not(HasSubstr(fmt::format("id\":{},", peer_->pid()))));
+  EXPECT_THAT(last_.out, Not(HasSubstr("await_request")));
+}
+
+TEST_F(HostWhy, RootSeesWhoAnswersAndTheKernelsFrames) {
+  Run({program_, "tcp", "20", StartPeer(kOtherUser)}, kRoot);
+  const Json finding = Finding("network");
+  ASSERT_EQ(finding["chain"].size(), 1) << Texts();
+  EXPECT_EQ(finding["chain"][0]["pid"], peer_->pid());
+  EXPECT_THAT(FunctionsOf(finding["stack"]), Contains(HasSubstr("schedule")));
+  EXPECT_THAT(FunctionsOf(finding["stack"]), Not(Contains(HasSubstr("bpf"))));
+}
+
+TEST_F(HostWhy, ABusyProgramHasItsHotFunctionAndAnAccountThatAddsUp) {
+  const uint64_t start_ns = NowNs();
+  Run({program_, "hot", "20"});
+  const auto outside_ns = static_cast<double>(NowNs() - start_ns);
+  EXPECT_THAT(Finding("running")["text"].get<std::string>(), HasSubstr("busy in hot_function"));
+  EXPECT_EQ(OnlyRowOfType(last_.out, "verdict")["critical_path"], true);
+  auto account = Account();
+  EXPECT_THAT(account["all"], AllOf(Ge(Took(last_.err).all_ns), Le(outside_ns)));
+  EXPECT_GE(account["running"], 20 * 22e6 * 0.98);
+}
+
+TEST_F(HostWhy, AChainIsFollowedThroughThreeProcesses) {
+  Run({program_, "chain", "20"});
+  const Json finding = Finding("pipe");
+  ASSERT_THAT(StepsOf(finding), ElementsAre("slow_causes pipe", "middle pipe", "back sleep"));
+  EXPECT_THAT(FunctionsOf(finding["chain"][1]["stack"]), Contains("nap"));
+  EXPECT_NE(finding["chain"][0]["pid"], finding["chain"][1]["pid"]);
+}
+
+TEST_F(HostWhy, ANoisyNeighbourIsNamedOnlyToThoseWhoMayKnowOfIt) {
+  const Args on_one_cpu = {"taskset", "-c", std::to_string(sched_getcpu())};
+  const std::string noisy = temp_.Copy(program_, "noisy");
+  const Process neighbour(on_one_cpu + Args{noisy, "hot", "0"}, {.user = kOtherUser});
+  Run(on_one_cpu + Args{program_, "hot", "10"});
+  EXPECT_THAT(Finding("runqueue")["text"].get<std::string>(), HasSubstr("behind [other]"));
+  EXPECT_THAT(last_.out, Not(HasSubstr("noisy")));
+  // Another task may have had the CPU more often, so it is only sure to be among the waits.
+  const std::string page = temp_.Path("why.html");
+  ASSERT_EQ(
+      Ctl(kRoot, Args{"why", "-o", page, "--"} + on_one_cpu + Args{program_, "hot", "10"}).status,
+      0);
+  EXPECT_THAT(Contents(page), HasSubstr("waits for a CPU, behind noisy"));
+}
+
+TEST_F(HostWhy, TheSerialStepOfAParallelBuildComesFirst) {
+  SKIP_WITHOUT_PROGRAM("make");
+  const std::string makefile = temp_.Write(
+      "Makefile", fmt::format("all: a b\n\t@{} hot 25\na b:\n\t@{} hot 4\n",
+                              temp_.Copy(program_, "link"), temp_.Copy(program_, "compile")));
+  Run({"make", "-j2", "-f", makefile});
+  EXPECT_THAT(Finding("running")["text"].get<std::string>(),
+              testing::StartsWith("link is busy in hot_function"));
+}
+
+TEST_F(HostWhy, TheGilIsNamed) {
+  const std::string script = temp_.Copy(SourcePath("tests/workloads/python/gil.py"), "gil.py");
+  Process python({"/usr/bin/python3", script, "0.15"}, {.user = kPlainUser, .interactive = true});
+  ASSERT_TRUE(python.WaitForOut("ready"));
+  Measure(python, {"-p", python.pid_text()});
+  const Json finding = Finding("lock");
+  EXPECT_THAT(finding["text"].get<std::string>(), HasSubstr("waits for the GIL in crunch"));
+}
+
+TEST_F(HostWhy, ADeadlockFromBeforeTheSessionIsFound) {
+  const Process target({program_, "deadlock", "1"}, {.user = kPlainUser});
+  ASSERT_TRUE(WaitUntil([&] {
+    last_ =
+        Ctl(kPlainUser, {"why", "--format", "json", "--duration", "50ms", "-p", target.pid_text()});
+    return last_.out.find("deadlock: ") != std::string::npos;
+  })) << Texts();
+  const Json finding = RowsOfType(last_.out, "cause").front();
+  EXPECT_THAT(StepsOf(finding),
+              testing::UnorderedElementsAre("slow_causes lock", "backwards lock"));
+  EXPECT_THAT(FunctionsOf(finding["stack"]), Contains("lock_both"));
+}
+
+TEST_F(HostWhy, AnIdleServiceHasNoFinding) {
+  StartPeer(kPlainUser);
+  // Its threads may not all have settled yet.
+  ASSERT_TRUE(WaitUntil([&] {
+    last_ = Ctl(kPlainUser, {"why", "--duration", "100ms", "-p", peer_->pid_text()});
+    return last_.out.find("Nothing stands out") != std::string::npos;
+  })) << last_;
+  EXPECT_THAT(last_.out, AllOf(testing::StartsWith("Mostly idle"),
+                               HasSubstr("100 x pool: waits to be signalled in wait_for_work"),
+                               HasSubstr("waits for a request in await_client")));
+}
+
+TEST_F(HostWhy, FrequentWaitsAreSampledAndWeighted) {
+  constexpr int kRounds = 10, kWaits = kRounds * 2000;
+  last_ = Ctl(kPlainUser, {"profile", "--wall", "--format", "json", "--", program_, "chatter",
+                           std::to_string(kRounds)});
+  double all_ns = 0, napped_ns = 0, asks = 0;
+  for (const Json& sample : RowsOfType(last_.out, "sample")) {
+    if (sample["comm"] != "slow_causes" || sample["pid"] != sample["tid"]) continue;
+    const Args functions = FunctionsOf(sample["stack"]);
+    all_ns += sample["period"].get<double>();
+    if (std::ranges::count(functions, "nap") != 0) napped_ns += sample["period"].get<double>();
+    asks += static_cast<double>(std::ranges::count(functions, "ask_next"));
+  }
+  const Took took(last_.err);
+  EXPECT_THAT(all_ns / took.all_ns, AllOf(Ge(0.6), Le(1.6)));
+  EXPECT_GE(napped_ns, kRounds * kNapNs / 2);
+  // The rate is bounded, at some 1,400 a second with the clock's samples.
+  EXPECT_THAT(asks, AllOf(Ge(1), Le(0.1 * kWaits + 2000 * took.all_ns / kSecond)));
+}
+
+TEST_F(HostWhy, OffCpuTimeDoesWithoutBpf) {
+  StartDaemon({.launcher = {Workload("without_bpf")}});
+  const Outcome profile =
+      Ctl(kPlainUser, {"profile", "--off-cpu", "--view", "tree", "--", program_, "chain", "3"});
+  EXPECT_THAT(profile.out, HasSubstr("nap")) << profile;
+  EXPECT_THAT(profile.err, HasSubstr("at every context switch"));
+  EXPECT_THAT(Ctl(kPlainUser, {"why", "--", "true"}).err, HasSubstr("BPF"));
+}
+
+TEST_F(HostWhy, ARecordingGivesTheSameFindingsAndAPage) {
+  const std::string recording = temp_.Path("why.tracer"), page = temp_.Path("why.html");
+  const std::string program = temp_.Copy(program_, "<b>&x");
+  const Outcome live =
+      Ctl(kPlainUser, {"why", "-o", recording, "-o", "-", "--", program, "mutex", "10"});
+  EXPECT_THAT(live.out, HasSubstr("<b>&x waits for a mutex in update_cache, while flusher"));
+  EXPECT_EQ(Tracerctl(kPlainUser, {"report", recording}).out, live.out);
+  ASSERT_EQ(Tracerctl(kPlainUser, {"report", recording, "-o", page}).status, 0);
+  SKIP_WITHOUT_PROGRAM("chromium");
+  const Json shown = EvaluateInPage(page, R"(
+      const waits = threadTimeline.lanes.flatMap((lane) => lane.waits);
+      const chainOf = (wait) => (threadTimeline.select(wait), threadTimeline.chain);
+      const locks = waits.filter((wait) => wait.state === 'lock' && wait.waker >= 0);)",
+                                    R"({findings: element('findings').textContent,
+      chains: locks.map((wait) => chainOf(wait).slice(0, 2).map((step) => step.state).join()),
+      boxes: flamePage.graph.labels.map((label) => label.name)})");
+  EXPECT_THAT(shown["findings"].get<std::string>(), HasSubstr("<b>&x waits for a mutex"));
+  EXPECT_THAT(shown["chains"].get<Args>(), Contains("lock,sleep"));
+  EXPECT_THAT(shown["boxes"].get<Args>(), AllOf(Contains("update_cache"), Contains("nap")));
+}
+
+TEST_F(HostWhy, AFlightRecordersSnapshotHasTheWaitsThatAreStillOpen) {
+  GatedWorkload target(kPlainUser, "slow_causes", {"deadlock", "1"});
+  const Args steps[] = {{"why", "--detach", "slow", "--keep", "1m", "-p", target.pid_text()},
+                        {"session", "pause", "slow"},
+                        {"session", "resume", "slow"}};
+  for (const Args& step : steps) ASSERT_EQ(Ctl(kPlainUser, step).status, 0);
+  target.CloseInput();
+  EXPECT_TRUE(WaitUntil([&] {
+    const std::string file = temp_.Path("snapshot.tracer");
+    EXPECT_EQ(Ctl(kPlainUser, {"session", "snapshot", "slow", "-o", file}).status, 0);
+    last_ = Tracerctl(kPlainUser, {"report", file});
+    return last_.out.find("deadlock: ") != std::string::npos;
+  })) << last_;
+}
+
+TEST_F(HostWhy, AStandingSessionPublishesTimeByState) {
+  const Process target({program_, "mutex", "0"});
+  StartDaemon({.config = fmt::format(
+                   "[[sessions]]\nname = 'states'\npublish = true\nby = 'unit'\ntarget.pids = {}\n"
+                   "sources.waits = {{summary = true, interval = '50ms'}}\n",
+                   target.pid())});
+  for (const char* state : {"running", "lock", "sleep"}) {
+    const std::string series =
+        fmt::format(R"(tracerd_thread_seconds_total{{session="states",state="{}",unit=)", state);
+    EXPECT_TRUE(WaitUntil([&] {
+      last_ = Ctl(kRoot, {"metrics"});
+      return last_.out.find(series) != std::string::npos;
+    })) << last_;
+  }
+}
+
+TEST_F(HostWhy, BadRequestsSayWhatIsWrong) {
+  const std::pair<Args, std::string> cases[] = {
+      {{"why", "-C", "0"}, "any CPU"},
+      {{"why", "--summary", "-F", "99"}, "no frequency"},
+      {{"why", "--summary", "--view", "findings"}, "only the view"},
+      {{"profile", "--wall", "--off-cpu"}, "takes no"},
+      {{"profile", "--wall", "-e", "page-faults"}, "takes no"}};
+  for (const auto& [args, message] : cases) {
+    const Outcome outcome = Ctl(kPlainUser, args + Args{"--", "true"});
+    EXPECT_NE(outcome.status, 0);
+    EXPECT_THAT(outcome.err, HasSubstr(message));
+  }
+}
+
+class GuestWhy : public WhyTest {
+ protected:
+  void SetUp() override { SKIP_UNLESS(InGuest(), "it changes cgroups and disks"); }
+
+  // Runs a cause in a cgroup of its name, with a limit that begins once the program is ready.
+  void RunLimited(const Args& cause, const std::string& limit) {
+    const std::string group = "/sys/fs/cgroup/" + cause.front();
+    Shell("echo +cpu +memory +io >/sys/fs/cgroup/cgroup.subtree_control; mkdir " + group);
+    GatedWorkload target(kRoot, "slow_causes", cause);
+    Shell(fmt::format("cd {}; echo {} >cgroup.procs; {}", group, target.pid(), limit));
+    Measure(target, {"-G", group}, kRoot);
+    fmt::print("{}", Texts());
+    Shell(fmt::format("echo {} >/sys/fs/cgroup/cgroup.procs; rmdir {}", target.pid(), group));
+  }
+
+  static void Shell(const std::string& script) { OutputOf({"sh", "-ec", script}); }
+};
+
+TEST_F(GuestWhy, ALimitOnCpuTimeIsNamed) {
+  RunLimited({"hot", "8"}, "echo 10000 100000 >cpu.max");
+  const Json finding = Finding("throttled");
+  EXPECT_THAT(finding["text"].get<std::string>(), HasSubstr("cgroup /hot (cpu.max 10000 100000)"));
+  auto account = Account();
+  EXPECT_GT(account["throttled"], 2 * account["running"]) << Texts();
+}
+
+TEST_F(GuestWhy, ReclaimUnderMemoryHighIsNamed) {
+  RunLimited({"memory", "36"}, "echo 2M >memory.high");
+  const Json finding = Finding("memory");
+  EXPECT_THAT(finding["text"].get<std::string>(),
+              HasSubstr("cgroup /memory (memory.high 2097152)"));
+  EXPECT_THAT(FunctionsOf(finding["stack"]), Contains("fill_cache"));
+}
+
+TEST_F(GuestWhy, FsyncOnASlowDeviceNamesTheDevice) {
+  RunLimited({"fsync", "8", "/dev/vda"}, "echo $(cat /sys/block/vda/dev) wiops=5 >io.max");
+  const Json finding = Finding("disk");
+  EXPECT_THAT(finding["text"].get<std::string>(),
+              HasSubstr("disk vda, on /dev/vda, in commit_log"));
+}
+
+TEST_F(ReleaseWhy, TheFirstFindingHasTheShareThatTheProgramMeasured) {
+  const std::string port = StartPeer(kPlainUser);
+  for (const Args& cause :
+       {Args{"hot", "100"}, {"mutex", "60"}, {"chain", "60"}, {"tcp", "60", port}}) {
+    Run(Args{program_} + cause);
+    const Took took(last_.err);
+    EXPECT_NEAR(RowsOfType(last_.out, "cause").at(0)["share"], took.slow_ns / took.all_ns, 0.05)
+        << Texts();
+  }
+}
+
+TEST_F(ReleaseWhy, ARowLockLeadsToThePostgresBackendThatHoldsIt) {
+  const std::string programs = "/usr/lib/postgresql/15/bin/", data = temp_.Path("data");
+  SKIP_IF(access(programs.c_str(), X_OK) != 0, "postgresql-15 is not installed");
+  OutputOf({programs + "initdb", "-N", "-A", "trust", data}, {.user = kPlainUser});
+  Process server({programs + "postgres", "-D", data, "-k", temp_.path(), "-h", ""},
+                 {.user = kPlainUser});
+  ASSERT_TRUE(server.WaitForErr("ready to accept"));
+  const Args psql = {programs + "psql", "-h", temp_.path(), "postgres", "-c"};
+  OutputOf(psql + Args{"create table t as select 1 a"}, {.user = kPlainUser});
+  Process why = StartCtl(kPlainUser, {"why", "--format", "json", "-p", server.pid_text()});
+  ASSERT_TRUE(why.WaitForOut("header"));
+  // It outlasts deadlock_timeout, at which the waiter wakes once.
+  Process blocker(
+      psql + Args{"begin; update t set a = 2", "-c", "select pg_sleep(2)", "-c", "commit"},
+      {.user = kPlainUser});
+  ASSERT_TRUE(blocker.WaitForOut("UPDATE"));
+  OutputOf(psql + Args{"update t set a = 3"}, {.user = kPlainUser});
+  last_ = why.Stop();
+  const Json finding = RowsOfType(last_.out, "cause").at(0);
+  ASSERT_THAT(StepsOf(finding), ElementsAre("postgres lock", "postgres sleep")) << Texts();
+  EXPECT_THAT(FunctionsOf(finding["chain"][0]["stack"]), Contains("pg_sleep"));
+  EXPECT_GT(finding["share"], 0.9);
+  server.Stop();
+}
+
+TEST_F(ReleaseWhy, TheAccountAgreesWithSchedstat) {
+  const Args on_one_cpu = {"taskset", "-c", std::to_string(sched_getcpu())};
+  const Process neighbour(on_one_cpu + Args{temp_.Copy(program_, "noisy"), "hot", "0"});
+  Run(on_one_cpu + Args{program_, "hot", "100"});
+  const Took took(last_.err);
+  auto account = Account();
+  EXPECT_NEAR(account["all"] / took.all_ns, 1, 0.01);
+  EXPECT_NEAR(account["running"] / took.running_ns, 1, 0.02);
+  EXPECT_NEAR(account["runqueue"] / took.runqueue_ns, 1, 0.02);
+}
+
+}  // namespace
+}  // namespace tracerd::rig
