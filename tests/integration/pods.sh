@@ -86,7 +86,8 @@ kubelet --config kubelet.yaml --node-ip 127.0.0.1 2>/out/kubelet.log &
 
 tracerd 2>/out/tracerd.log &
 wait_for test -e gates/heavy.ready -a -e gates/light.ready
-tracerctl profile -a -F 199 --detach all
+# Without stacks, which an emulated guest cannot unwind at this rate.
+tracerctl profile -a -F 199 --call-graph none --detach all
 tracerctl profile --pod 'shop/heavy-*' -F 49 --detach heavy
 exec 3>gates/go
 wait_for test -e gates/heavy.done -a -e gates/light.done
