@@ -159,10 +159,12 @@ Seeds ReportSeeds() {
     const std::vector<Command> commands = CommandsFor(spec);
     for (uint8_t index = 0; index < static_cast<uint8_t>(commands.size()); ++index) {
       const Command& command = commands[index];
-      const bool is_refused = (command.format == "gmon" && spec.sources(0).samples().off_cpu()) ||
-                              (command.view == "calls" && spec.sources(0).syscalls().summary()) ||
-                              (command.format == "csv" && command.verb == "report" &&
-                               command.view.empty() && spec.sources_size() > 1);
+      const bool is_refused =
+          (command.format == "gmon" && spec.sources(0).samples().off_cpu()) ||
+          (command.view == "calls" && spec.sources(0).syscalls().summary()) ||
+          (command.view == "latency" && spec.sources(0).watch().view() == "exec") ||
+          (command.format == "csv" && command.verb == "report" && command.view.empty() &&
+           spec.sources_size() > 1);
       if (is_refused) continue;
       seeds.push_back(Seed({.command = index, .streams = 1}, stream));
       if (command.format != "text" || !command.view.empty()) continue;
