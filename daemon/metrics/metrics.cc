@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <atomic>
+
 #include "daemon/metrics/session_metrics.h"
 #include "daemon/metrics/subscription_feed.h"
 #include "daemon/sources/attachments/inventory.h"
@@ -40,8 +42,18 @@ constexpr MetricName kAttachments = {"tracerd_bpf_attachments", MetricName::kGau
 constexpr MetricName kListed = {"tracerd_bpf_listed", MetricName::kGauge,
                                 "1 if the BPF attachments could be listed."};
 
-// The samples taken up to the end of a profile need this long to be unwound and published.
+// The samples taken up to the end of a profile need the first of these to be unwound and published,
+// and on a busy host they are given up to the second.
 constexpr uint64_t kSampleLagNs = 400 * kMillisecond;
+constexpr uint64_t kMaxSampleLagNs = 4 * kSecond;
+
+class TimedFold : public ProfileFold {
+ public:
+  using ProfileFold::ProfileFold;
+  void OnWatermark(uint64_t time_ns) override { reached_ns = time_ns; }
+
+  std::atomic<uint64_t> reached_ns = 0;
+};
 
 void AddAttachments(size_t max_series, Scrape& scrape) {
   const auto inventory =
@@ -165,11 +177,14 @@ StatusOr<std::string> Metrics::Pprof(const std::string& name, uint64_t duration_
     return Failed("the session {} is not running: its state is {}", info.spec().name(),
                   info.state());
   }
-  ProfileFold fold({.by_labels = true});
+  TimedFold fold(FoldOptions{.by_labels = true});
   const TimeWindow window{NowNs(), NowNs() + duration_ns};
   SubscriptionFeed feed(sessions.front()->history().Subscribe({.from_now = true}), fold, window);
   RETURN_IF_ERROR(feed.Start());
-  if (!wait_until(window.until_ns + kSampleLagNs)) return Failed("the profile was given up");
+  for (uint64_t lag_ns = kSampleLagNs;
+       lag_ns <= kMaxSampleLagNs && fold.reached_ns < window.until_ns; lag_ns += kSampleLagNs) {
+    if (!wait_until(window.until_ns + lag_ns)) return Failed("the profile was given up");
+  }
   const auto paused_feed = feed.Lock();
   std::vector<Profile> profiles = fold.Profiles();
   for (Profile& profile : profiles) profile.duration_ns = duration_ns;
