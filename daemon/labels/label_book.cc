@@ -19,6 +19,8 @@ constexpr uint64_t kLookPeriodNs = 100 * kMillisecond;
 // Totals are labelled at the end of their interval, which may be long after an exit.
 constexpr size_t kMaxExited = 8192;
 constexpr size_t kMaxPeriods = 32;
+// Of one process's periods together, since users choose the names of their own cgroups.
+constexpr size_t kMaxPathBytes = 4096;
 constexpr size_t kMaxNamed = 8192;
 // A name may come late, and seldom changes.
 constexpr uint64_t kKeepNumbersNs = 2 * kSecond;
@@ -80,7 +82,12 @@ void LabelBook::ReadJournal() {
 void LabelBook::Add(History& history, uint64_t since_ns, ProcessFacts facts) {
   std::vector<Period>& periods = history.periods;
   if (!periods.empty() && periods.back().facts == facts) return;
-  if (periods.size() == kMaxPeriods) periods.erase(periods.begin());
+  size_t path_bytes = facts.cgroup.size();
+  for (const Period& period : periods) path_bytes += period.facts.cgroup.size();
+  while (periods.size() == kMaxPeriods || (path_bytes > kMaxPathBytes && !periods.empty())) {
+    path_bytes -= periods.front().facts.cgroup.size();
+    periods.erase(periods.begin());
+  }
   periods.push_back(
       {periods.empty() ? 0 : std::max(since_ns, periods.back().since_ns), std::move(facts)});
 }
@@ -103,7 +110,9 @@ void LabelBook::MarkExited(pid_t pid, History& history, uint64_t time_ns) {
 
 void LabelBook::LookAtProc(pid_t pid, History& history) {
   const uint64_t now_ns = NowNs();
-  const bool knows_the_rest = journal_ && !has_missed_changes_ && !history.periods.empty();
+  // The journal gives no path for a cgroup that lies very deep.
+  const bool knows_the_rest = journal_ && !has_missed_changes_ && !history.periods.empty() &&
+                              !history.periods.back().facts.cgroup.empty();
   ProcessFacts facts = knows_the_rest ? history.periods.back().facts : ProcessFacts();
   if (!knows_the_rest) {
     facts.cgroup = ReadCgroup(pid);

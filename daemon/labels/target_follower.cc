@@ -139,8 +139,14 @@ bool TargetFollower::HasNewcomers() {
     return !members_.processes.contains(pid) &&
            (selector_.is_by_name() || !DescendsFromMember(pid));
   });
+  // One that has taken another name is to be let go, which also takes attaching again.
+  const bool has_renamed =
+      selector_.is_by_name() && std::ranges::any_of(members_.processes, [&](pid_t pid) {
+        const StatusOr<std::string> name = ReadComm(pid);
+        return name.ok() && !selector_.MatchesName(*name);
+      });
   members_ = std::move(now);
-  return has_newcomers;
+  return has_newcomers || has_renamed;
 }
 
 }  // namespace tracerd::inline labels

@@ -33,7 +33,8 @@ class TargetFollower {
   bool has_members() const { return !members_.processes.empty(); }
   // Whether the processes that match are no longer those of the last Resolve.
   bool HasChanged();
-  // Whether one of them is not covered by the target of the last Resolve.
+  // Whether one of them is not covered by the target of the last Resolve, or has taken another
+  // name.
   bool HasNewcomers();
 
   // When it last looked, and when to look again: searching takes a bounded share of the time.

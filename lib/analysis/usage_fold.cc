@@ -8,6 +8,10 @@ namespace tracerd::inline analysis {
 
 std::string WorkloadName(const v1::TaskLabels& labels) {
   if (labels.container().empty()) return labels.unit();
+  // Users name their own containers, and so could pass for each other's or for a unit.
+  if (labels.unit().starts_with("user@")) {
+    return labels.unit().substr(0, labels.unit().find('/')) + "/" + labels.container();
+  }
   return labels.pod().empty() ? labels.container() : PodName(labels) + "/" + labels.container();
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <optional>
 
 #include "daemon/host/cgroups.h"
 #include "daemon/host/proc.h"
@@ -104,17 +105,21 @@ class UsageSource final : public Source {
            PlacementOf(cgroup).owner == context_.caller.uid;
   }
 
-  CgroupTimes ReadCgroupTimes(const std::string& cgroup, const CgroupTimes* before) const {
+  // Nothing if they cannot be read, as from another cgroup namespace.
+  std::optional<CgroupTimes> ReadCgroupTimes(const std::string& cgroup,
+                                             const CgroupTimes* before) const {
     const std::string folder = mount_ + cgroup;
     const SmallFile stat(AT_FDCWD, folder + "/cpu.stat");
+    if (stat.text().empty()) return std::nullopt;
     const uint64_t cpu_ns = stat.NumberAfter("usage_usec ") * kMicrosecond;
     // A stall ends with its task running, and is counted then at the latest.
     if (before != nullptr && (*before)[0] == cpu_ns) return *before;
     const auto stall_ns = [&](const char* file) {
       return SmallFile(AT_FDCWD, folder + file).NumberAfter("total=") * kMicrosecond;
     };
-    return {cpu_ns, stat.NumberAfter("throttled_usec ") * kMicrosecond, stall_ns("/cpu.pressure"),
-            stall_ns("/memory.pressure"), stall_ns("/io.pressure")};
+    return CgroupTimes{cpu_ns, stat.NumberAfter("throttled_usec ") * kMicrosecond,
+                       stall_ns("/cpu.pressure"), stall_ns("/memory.pressure"),
+                       stall_ns("/io.pressure")};
   }
 
   uint64_t* AddRow(BatchBuilder::TableId table, pid_t pid, pid_t tid, std::string_view comm,
@@ -141,11 +146,33 @@ class UsageSource final : public Source {
     }
   }
 
+  struct CgroupChange {
+    // One of its processes.
+    pid_t pid = 0;
+    std::string_view comm;
+    CgroupTimes times{};
+  };
+
+  void AddCgroups(const std::map<std::string, CgroupChange>& changes, uint64_t elapsed_ns) {
+    for (const auto& [cgroup, change] : changes) {
+      uint64_t* cell = AddRow(cgroups_table_, change.pid, change.pid, change.comm, elapsed_ns);
+      std::ranges::copy(change.times, cell);
+      // The kernel's CPU time for a unit includes the containers in it, which have their own rows.
+      const std::string below = cgroup + "/";
+      for (auto inner = changes.lower_bound(below);
+           inner != changes.end() && inner->first.starts_with(below); ++inner) {
+        cell[0] -= std::min(cell[0], inner->second.times[0]);
+      }
+      context_.builder.FlushIfFull();
+    }
+  }
+
   void Read(bool sends) {
     const uint64_t now_ns = NowNs();
     const uint64_t elapsed_ns = now_ns - std::exchange(read_ns_, now_ns);
     accounts_.Read(ListTarget());
     std::map<std::string, CgroupTimes> cgroups;
+    std::map<std::string, CgroupChange> changes;
     for (const auto& [pid, process] : accounts_.all()) {
       if (!process.is_visible) continue;
       context_.builder.FlushIfFull();
@@ -154,14 +181,16 @@ class UsageSource final : public Source {
       if (cgroup.empty() || cgroups.contains(cgroup) || !CoversAllOf(cgroup)) continue;
       const auto before = cgroups_.find(cgroup);
       const bool is_known = before != cgroups_.end();
-      const CgroupTimes& now = cgroups[cgroup] =
-          ReadCgroupTimes(cgroup, is_known ? &before->second : nullptr);
+      const auto now = ReadCgroupTimes(cgroup, is_known ? &before->second : nullptr);
+      if (!now) continue;
+      cgroups[cgroup] = *now;
       // A unit that has restarted has a new cgroup of the same name.
-      if (!sends || !is_known || now[0] < before->second[0]) continue;
-      uint64_t* cell = AddRow(cgroups_table_, pid, pid, process.comm, elapsed_ns);
-      for (size_t i = 0; i < now.size(); ++i)
-        cell[i] = now[i] - std::min(now[i], before->second[i]);
+      if (!sends || !is_known || (*now)[0] < before->second[0]) continue;
+      CgroupChange& change = changes[cgroup] = {pid, process.comm, *now};
+      for (size_t i = 0; i < now->size(); ++i)
+        change.times[i] -= std::min(change.times[i], before->second[i]);
     }
+    AddCgroups(changes, elapsed_ns);
     cgroups_ = std::move(cgroups);
     if (sends) context_.builder.Flush(now_ns + 1);
   }
