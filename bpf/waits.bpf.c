@@ -99,7 +99,11 @@ static __always_inline void go_off(struct wait_thread* thread, task_t* task, str
   }
   const __u32 cause = cause_of_blocking(thread, task, task_state);
   // While stacks are few they are taken at once, which also serves a wait that never ends.
-  thread->has_stack = settings.lists_waits && threshold_at(now_ns) == 0 && is_visible(thread, task);
+  // A wait in a page fault has no return from a system call at which to take one later.
+  const int is_in_fault =
+      thread->call == CALL_NONE && !(task->flags & (PF_NO_USER_CODE | PF_EXITING));
+  thread->has_stack = settings.lists_waits && (threshold_at(now_ns) == 0 || is_in_fault) &&
+                      is_visible(thread, task);
   if (thread->has_stack) {
     spend(now_ns, STACK_COST_NS);
     cpu->stack_kind = RECORD_STACK_BEFORE;

@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 
+#include "daemon/host/proc.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "tests/support/browser.h"
@@ -236,6 +237,17 @@ TEST_F(HostWhy, AnIdleServiceHasNoFinding) {
   EXPECT_THAT(last_.out, AllOf(testing::StartsWith("Mostly idle"),
                                HasSubstr("100 x pool: waits to be signalled in wait_for_work"),
                                HasSubstr("waits for a request in await_client")));
+}
+
+TEST_F(HostWhy, ATargetThatNeverWakesIsSeenForTheWholeSession) {
+  Process target(
+      {"/usr/bin/python3", "-uc", "import threading; print('ready'); threading.Event().wait()"},
+      {.user = kPlainUser});
+  ASSERT_TRUE(target.WaitForOut("ready"));
+  ASSERT_TRUE(WaitUntil([&] { return ReadTaskStatus(target.pid())->state == 'S'; }));
+  last_ =
+      Ctl(kPlainUser, {"why", "--format", "json", "--duration", "2500ms", "-p", target.pid_text()});
+  EXPECT_GE(OnlyRowOfType(last_.out, "verdict")["elapsed_ns"], 2 * kSecond) << last_;
 }
 
 TEST_F(HostWhy, FrequentWaitsAreSampledAndWeighted) {

@@ -48,7 +48,9 @@ class RingReader final : public PerfReader {
     RETURN_IF_ERROR(events_.Open(tasks_));
     if (events_.filter() != nullptr) side_band_.ListMappingsWith(lister_);
     if (events_.wider_than_target()) filter_.FollowOnlyTarget();
-    if (events_.request().events.empty()) filter_.OnlyNoteDetachments();
+    if (events_.request().events.empty() && !events_.request().always_checks_tasks) {
+      filter_.OnlyNoteDetachments();
+    }
     for (const PerfEventRequest& event : events_.request().events) {
       armed_by_exec_ |= event.attr.enable_on_exec;
       has_other_records_ |= event.attr.context_switch || event.hook != nullptr;

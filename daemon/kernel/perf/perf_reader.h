@@ -80,6 +80,8 @@ struct PerfRequest {
   size_t uprobe_sites = 0;
   // Wake for each fork, exec and exit.
   bool wants_changes_at_once = false;
+  // Check the caller's access to each task even without events, for those who ask Withholds.
+  bool always_checks_tasks = false;
 };
 
 // One generation of the request's uprobe events, opened and closed together (a "planting").

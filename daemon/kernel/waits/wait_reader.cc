@@ -48,6 +48,7 @@ wait_settings SettingsFor(const Caller& caller, const WaitRequest& request) {
 // Rings that hold an eighth of a second of samples.
 PerfRequest ClockRequest(const WaitRequest& request) {
   PerfRequest clock{.mappings = TaskTable::kCodeMappings, .may_widen = true};
+  clock.always_checks_tasks = true;
   if (request.frequency == 0) return clock;
   perf_event_attr attr = MakePerfAttr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK);
   attr.freq = true;
@@ -105,7 +106,8 @@ Status WaitReader::OpenStacks(StackRowWriter& writer) {
   worker_->Follow(context_, *clock_, std::move(hook));
   joiner_.emplace(worker_->queue().capacity_bytes(),
                   [this](const detailed_wait& wait, const StackView* stack, bool open) {
-                    sink_.OnWait(Stamped(samples_.OfWait(wait, stack)), wait, open);
+                    SampleRow row = Stamped(samples_.OfWait(wait, stack));
+                    if (!Withholds(row.sample.pid)) sink_.OnWait(std::move(row), wait, open);
                   });
   return OkStatus();
 }
@@ -188,7 +190,8 @@ void WaitReader::PassOn(std::string_view bytes, std::span<const uint64_t> captur
   if (kind == RECORD_THREAD_EXIT || kind == RECORD_THREAD_GONE) {
     const auto account = Copied<thread_record>(bytes);
     if (joiner_) joiner_->Forget(account.thread.serial);
-    return sink_.OnAccount(account);
+    if (!Withholds(account.thread.task.pid)) sink_.OnAccount(account);
+    return;
   }
   if (kind == RECORD_WAIT) {
     const auto wait = Copied<detailed_wait>(bytes);
@@ -199,6 +202,7 @@ void WaitReader::PassOn(std::string_view bytes, std::span<const uint64_t> captur
                         bytes.substr(sizeof(stack_record)), capture};
   known_.insert(stack.record->serial);
   if (kind == RECORD_STACK_OF_WAKER) {
+    if (Withholds(stack.record->task.pid)) return;
     sink_.OnWaker(Stamped(samples_.OfStack(stack)), static_cast<pid_t>(stack.record->woken_tid));
   } else if (kind == RECORD_STACK_AFTER) {
     joiner_->OnStackAfter(stack);
@@ -224,7 +228,7 @@ Status WaitReader::Read(bool open_waits) {
     } else {
       const auto account = Copied<thread_record>(rest);
       known_.insert(account.thread.serial);
-      sink_.OnAccount(account);
+      if (!Withholds(account.thread.task.pid)) sink_.OnAccount(account);
     }
     rest.remove_prefix(
         std::min(rest.size(), is_wait ? sizeof(detailed_wait) : sizeof(thread_record)));
@@ -264,6 +268,11 @@ void WaitReader::PassOnOpen(std::span<const detailed_wait> waits) {
 
 void WaitReader::SendGathered() {
   worker_ != nullptr ? worker_->CatchUp(reached_ns_) : context_.builder.Flush(reached_ns_);
+}
+
+// The programs cannot ask security modules, so the daemon's own verdict counts too.
+bool WaitReader::Withholds(uint32_t pid) const {
+  return clock_ != nullptr && clock_->Withholds(static_cast<pid_t>(pid));
 }
 
 SampleRow WaitReader::Stamped(SampleRow row) const {

@@ -81,6 +81,7 @@ class WaitReader final : private PerfSink {
   void PassOn(std::string_view bytes, std::span<const uint64_t> capture);
   void PassOnOpen(std::span<const detailed_wait> waits);
   void ReportLosses();
+  bool Withholds(uint32_t pid) const;
   SampleRow Stamped(SampleRow row) const;
 
   void OnSample(const PerfSample& sample) override;

@@ -46,7 +46,10 @@ class WaitsSource final : public Source, private WaitSink {
   Status Start() override {
     accounts_.Clear();
     reading_ns_ = NowNs() + interval_ns_;
-    return reader_->Start();
+    RETURN_IF_ERROR(reader_->Start());
+    // A first reading at once marks the start, even if no thread wakes for a long time.
+    patience_ns_ = 0;
+    return reader_->Read(/*open_waits=*/false);
   }
   Status Pause() override {
     reading_ns_ = kNever;

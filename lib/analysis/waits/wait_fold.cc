@@ -217,7 +217,8 @@ void WaitFold::AddRow(const Rows& rows, size_t row, const Fields& fields) {
   Classify(wait);
   if (step.state > kThrottled) JoinTimedOut(wait);
   if (rows.value(row, fields.open) != 0) return open_waits_.push_back(std::move(wait));
-  AddOpenWaits();
+  // A wait that ended earlier can come in the middle of one reading's open waits.
+  if (!open_waits_.empty() && wait.end_ns > open_waits_.back().end_ns) AddOpenWaits();
   const bool has_timed_out = step.lock != KnownLock::kNone && !wait.waker && step.by_comm.empty();
   if (has_timed_out && wait.weight_ns <= wait.end_ns - wait.start_ns) {
     threads_[thread].timed_out = std::make_unique<Wait>(std::move(wait));
