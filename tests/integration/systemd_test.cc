@@ -131,6 +131,8 @@ TEST_F(SystemdPackage, AMemberRunsEveryVerb) {
   expect({"trace", "-e", "kprobe:vfs_read", "--stack", "--", "cat", kConfig}, "ksys_read");
   expect({"trace", "--graph", "do_sys_openat2", "--depth", "2", "--", "true"}, "do_filp_open");
   expect({"syscalls", "-e", "openat", "--", "cat", kConfig}, kConfig);
+  expect({"watch", "exec", "--", "cat", kConfig}, kConfig);
+  expect({"why", "--", "sleep", "0.2"}, "The command took");
   expect({"record", "--", "true"}, "");
   expect({"profile", "-o", "spin.tracer", "-o", "spin.txt", "--", "./split_spin", "400"}, "");
   expect({"report", "spin.tracer"}, "spin_heavy");

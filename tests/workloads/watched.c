@@ -156,7 +156,9 @@ static void Signal(void) {
 }
 
 static void UseAllMemory(void) {
-  for (;;) mmap(NULL, 1 << 20, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  while (mmap(NULL, 1 << 20, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) !=
+         MAP_FAILED) {
+  }
 }
 
 int main(int argc, char** argv) {
