@@ -2,12 +2,12 @@
 
 #include <bpf/libbpf.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <bit>
 
 #include "bpf/waits.skel.h"
 #include "daemon/host/cpus.h"
+#include "daemon/kernel/bpf/iterator.h"
 #include "daemon/kernel/bpf/libbpf_calls.h"
 #include "daemon/kernel/bpf/libbpf_log.h"
 #include "daemon/kernel/bpf/relocation_types.h"
@@ -114,9 +114,8 @@ StatusOr<std::unique_ptr<WaitPrograms>> WaitPrograms::Load(const SourceContext& 
   if (const int error = waits_bpf__load(object); error != 0) {
     return ErrnoError(-error, "the kernel refuses the BPF programs for waits");
   }
-  programs->iterator_ = Fd(
-      bpf_link_create(bpf_program__fd(object->progs.tracerd_threads), 0, BPF_TRACE_ITER, nullptr));
-  if (!programs->iterator_.valid()) return ErrnoError(errno, "cannot make a BPF iterator");
+  ASSIGN_OR_RETURN(programs->iterator_,
+                   LinkIterator(bpf_program__fd(object->progs.tracerd_threads)));
   RETURN_IF_ERROR(programs->filter_->Follow());
   return programs;
 }
@@ -170,19 +169,7 @@ void WaitPrograms::StopRecording() {
 
 StatusOr<std::string> WaitPrograms::ListThreads(bool open_waits) const {
   object_->bss->shared.wants_open_waits = open_waits;
-  const Fd reader(bpf_iter_create(iterator_.get()));
-  if (!reader.valid()) return ErrnoError(errno, "cannot start the BPF iterator");
-  std::string records;
-  while (true) {
-    char buffer[32 * kKiB];
-    const ssize_t bytes = read(reader.get(), buffer, sizeof(buffer));
-    if (bytes == 0) return records;
-    if (bytes > 0) records.append(buffer, bytes);
-    // EAGAIN means that the iterator visited a million tasks without output.
-    if (bytes < 0 && errno != EAGAIN && errno != EINTR) {
-      return ErrnoError(errno, "cannot read the BPF iterator");
-    }
-  }
+  return RunIterator(iterator_);
 }
 
 int WaitPrograms::ring_fd() const { return bpf_map__fd(object_->maps.records); }

@@ -8,6 +8,7 @@
 
 #include "bpf/fd_finder.skel.h"
 #include "daemon/host/proc.h"
+#include "daemon/kernel/bpf/iterator.h"
 #include "daemon/kernel/bpf/libbpf_log.h"
 #include "daemon/sources/attachments/program_image.h"
 #include "lib/base/log.h"
@@ -117,19 +118,8 @@ StatusOr<FoundFds> FdIterator::Find() {
 }
 
 StatusOr<FoundFds> FdIterator::Run() const {
-  const Fd link(bpf_link_create(program_.get(), 0, BPF_TRACE_ITER, nullptr));
-  const Fd reader(link.valid() ? bpf_iter_create(link.get()) : -1);
-  if (!reader.valid()) return ErrnoError(errno, "cannot start the BPF iterator");
-
-  std::string bytes;
-  char buffer[32 * 1024];
-  while (const ssize_t size = read(reader.get(), buffer, sizeof(buffer))) {
-    // EAGAIN means that the iterator visited a million fds without output, and must be read again.
-    if (size < 0 && errno != EAGAIN && errno != EINTR) {
-      return ErrnoError(errno, "cannot read the BPF iterator");
-    }
-    if (size > 0) bytes.append(buffer, size);
-  }
+  ASSIGN_OR_RETURN(const Fd link, LinkIterator(program_.get()));
+  ASSIGN_OR_RETURN(const std::string bytes, RunIterator(link));
   FoundFds found(bytes.size() / sizeof(fd_finder_record));
   bytes.copy(reinterpret_cast<char*>(found.data()), found.size() * sizeof(fd_finder_record));
   SortByFd(found);

@@ -12,6 +12,7 @@
 #include "daemon/host/proc.h"
 #include "daemon/kernel/bpf/libbpf_calls.h"
 #include "daemon/kernel/bpf/libbpf_log.h"
+#include "daemon/kernel/bpf/record_channel.h"
 
 namespace tracerd::sources::counters {
 namespace {
@@ -72,10 +73,7 @@ Status ProcessShares::AddCpu(uint32_t cpu, const CounterSet& set) {
 Status ProcessShares::Switch(bool on) {
   if (!on) link_.Reset();
   if (!on || link_.valid()) return OkStatus();
-  const int link =
-      bpf_raw_tracepoint_open("sched_switch", bpf_program__fd(object_->progs.tracerd_share));
-  if (link < 0) return ErrnoError(-link, "cannot attach the BPF programs for counters");
-  link_.Reset(link);
+  ASSIGN_OR_RETURN(link_, AttachToRawTracepoint(object_->progs.tracerd_share, "sched_switch"));
   return OkStatus();
 }
 

@@ -1,11 +1,10 @@
 // The views that bpf/watch.bpf.c serves: exec, tcp and signal.
-#include <unistd.h>
-
 #include <algorithm>
 
 #include "bpf/watch.h"
 #include "bpf/watch.skel.h"
 #include "daemon/host/cpus.h"
+#include "daemon/kernel/bpf/iterator.h"
 #include "daemon/kernel/bpf/libbpf_calls.h"
 #include "daemon/kernel/bpf/record_channel.h"
 #include "daemon/kernel/syscalls/syscall_table.h"
@@ -30,17 +29,6 @@ uint32_t WantedKinds(const v1::WatchSpec& spec, const WatchView& view) {
   }
   // An exec that fails never reaches its tracepoint.
   return spec.failed() ? kinds & ~(1U << WATCH_EXEC) : kinds;
-}
-
-// The program writes nothing, so a read ends only with the last file, or after a million of them.
-Status RunIterator(const bpf_program* program) {
-  const Fd link(bpf_link_create(bpf_program__fd(program), 0, BPF_TRACE_ITER, nullptr));
-  const Fd reader(link.valid() ? bpf_iter_create(link.get()) : -1);
-  for (char unused = 0; reader.valid();) {
-    if (read(reader.get(), &unused, 1) == 0) return OkStatus();
-    if (errno != EAGAIN && errno != EINTR) break;
-  }
-  return ErrnoError(errno, "cannot list the open sockets");
 }
 
 class EventSource final : public Source {
@@ -98,7 +86,10 @@ class EventSource final : public Source {
       ASSIGN_OR_RETURN(Fd link, AttachToRawTracepoint(program));
       links_.push_back(std::move(link));
     }
-    return is_tcp_ && has_older_sockets_ ? RunIterator(object_->progs.tracerd_sockets) : OkStatus();
+    if (!is_tcp_ || !has_older_sockets_) return OkStatus();
+    ASSIGN_OR_RETURN(const Fd sockets,
+                     LinkIterator(bpf_program__fd(object_->progs.tracerd_sockets)));
+    return RunIterator(sockets).status();
   }
 
   Status Pause() override {
