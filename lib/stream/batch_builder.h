@@ -65,6 +65,8 @@ class BatchBuilder {
   uint32_t String(std::string_view bytes);
   uint32_t Module(const v1::Module& module);
   uint32_t Stack(std::span<const uint32_t> frames, v1::Stack::End end, v1::Stack::Method method);
+  // For a builder without a labeller, whose schemas have the field of labels already.
+  uint32_t Labels(const std::shared_ptr<const v1::TaskLabels>& labels);
 
   // The frame that the caller knows as (`file_key`, `address`). On its first use in a segment,
   // `describe(v1::Frame&)` fills it in, and may call String and Module.
@@ -123,7 +125,6 @@ class BatchBuilder {
   void EncodeTable(Table& table);
   void StartSegment();
   static void AddLabelsField(Table& table);
-  uint32_t Labels(const std::shared_ptr<const v1::TaskLabels>& labels);
   void LabelRows();
   void RemoveUnselectedRows();
 
