@@ -103,7 +103,7 @@ AddressName Binary::Name(uint64_t address, bool with_lines) {
   AddressName name;
   const Symbol* symbol = symbols().Find(address);
   if (with_lines && dwarf().handle() != nullptr) {
-    if (!lines_) lines_ = std::make_unique<SourceLines>(dwarf().handle());
+    if (!lines_) lines_ = std::make_unique<SourceLines>(dwarf());
     name.locations = lines_->Locate(address, /*name_outermost=*/symbol == nullptr);
   }
   if (symbol != nullptr) {
@@ -247,6 +247,14 @@ UnwindRule Binary::RuleWithoutCfi(uint64_t address) {
   if (symbol == nullptr || symbol->type != STT_FUNC) return {};
   return symbol->address == address ? RuleAtEntry(*architecture)
                                     : LeafRule(*elf_, symbol->address, symbol->size);
+}
+
+bool Binary::has_dwarf() const { return HasDwarfSection(dwarf_file(), "info"); }
+
+void Binary::ReleasePages() const {
+  for (const ElfFile* file : {elf_.get(), debug_.get(), supplement_.get()}) {
+    if (file != nullptr) file->ReleasePages();
+  }
 }
 
 size_t Binary::memory_bytes() const {

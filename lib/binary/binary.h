@@ -60,6 +60,9 @@ class Binary {
   RuleInference& inference();
 
   bool is_go() const { return is_go_; }
+  bool has_dwarf() const;
+  // See ElfFile::ReleasePages.
+  void ReleasePages() const;
   // An estimate of the memory that the indexes built so far hold.
   size_t memory_bytes() const;
 

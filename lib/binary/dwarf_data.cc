@@ -39,7 +39,7 @@ bool HasDwarfSection(const ElfFile& file, std::string_view suffix) {
          !file.SectionBytes(fmt::format(".zdebug_{}", suffix)).empty();
 }
 
-DwarfData::DwarfData(const ElfFile& file, const ElfFile* supplement) {
+DwarfData::DwarfData(const ElfFile& file, const ElfFile* supplement) : file_(file) {
   dwarf_ = Begin(file);
   if (dwarf_ != nullptr && supplement != nullptr) supplement_ = Begin(*supplement);
   if (supplement_ != nullptr) dwarf_setalt(dwarf_, supplement_);
@@ -48,6 +48,16 @@ DwarfData::DwarfData(const ElfFile& file, const ElfFile* supplement) {
 DwarfData::~DwarfData() {
   dwarf_end(dwarf_);
   dwarf_end(supplement_);
+}
+
+std::string_view DwarfData::Section(std::string_view suffix) const {
+  const ElfSection* section = file_.FindSection(fmt::format(".debug_{}", suffix));
+  // libdw has expanded these in place.
+  if (section == nullptr) section = file_.FindSection(fmt::format(".zdebug_{}", suffix));
+  if (section == nullptr) return {};
+  const Elf_Data* data = elf_getdata(elf_getscn(file_.handle(), section->index), nullptr);
+  if (data == nullptr || data->d_buf == nullptr) return {};
+  return {static_cast<const char*>(data->d_buf), data->d_size};
 }
 
 Dwarf* DwarfData::Begin(const ElfFile& file) {

@@ -23,12 +23,15 @@ class DwarfData {
 
   // Null if the file has no readable DWARF.
   Dwarf* handle() const { return dwarf_; }
+  // The expanded contents of the section of that suffix, such as "line"; empty if there is none.
+  std::string_view Section(std::string_view suffix) const;
   size_t memory_bytes() const { return expanded_bytes_; }
 
  private:
   Dwarf* Begin(const ElfFile& file);
   void PrepareSection(const ElfFile& file, const ElfSection& section);
 
+  const ElfFile& file_;
   std::vector<std::unique_ptr<char[]>> expanded_;
   size_t expanded_bytes_ = 0;
   Dwarf* dwarf_ = nullptr;

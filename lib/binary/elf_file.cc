@@ -57,6 +57,16 @@ ElfFile::~ElfFile() {
   elf_end(elf_);
 }
 
+void ElfFile::ReleasePages() const {
+  // Only a file that Open could map has two images. Anonymous memory would lose its contents.
+  char* const libelfs = elf_rawfile(elf_, nullptr);
+  if (image_.data() == libelfs) return;
+  // Where libelf could not map the file, it has read it into the heap, at an address that madvise
+  // refuses since it is not a page's.
+  madvise(libelfs, image_.size(), MADV_DONTNEED);
+  madvise(const_cast<char*>(image_.data()), image_.size(), MADV_DONTNEED);
+}
+
 Status ElfFile::Parse() {
   GElf_Ehdr header;
   if (elf_kind(elf_) != ELF_K_ELF || gelf_getehdr(elf_, &header) == nullptr) {

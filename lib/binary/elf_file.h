@@ -62,6 +62,8 @@ class ElfFile {
   std::string_view SectionBytes(const ElfSection& section) const;
   // Up to `size` bytes at an ELF address: fewer where the segment or the file ends.
   std::string_view BytesAt(uint64_t address, uint64_t size) const;
+  // Unmaps the file's pages that have been read, which stay in the page cache. Views stay valid.
+  void ReleasePages() const;
 
  private:
   ElfFile() = default;
