@@ -12,6 +12,8 @@ struct Settings {
   std::string runtime_directory = "/run/tracerd";
   std::vector<std::string> debug_directories = {"/usr/lib/debug"};
   std::string containers_root = "/";
+  // For the indexes of binaries that are kept between sessions. Empty: none are.
+  std::string index_directory;
   uint64_t symbol_cache_bytes = uint64_t{64} << 20;
 };
 

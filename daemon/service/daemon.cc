@@ -216,7 +216,12 @@ Status Sweep() {
 
 Status RunDaemon(const DaemonOptions& options) {
   ASSIGN_OR_RETURN(config::Config config, ConfigFor(options));
-  SetSettings(SettingsOf(config));
+  Settings settings = SettingsOf(config);
+  // A daemon that serves one command leaves nothing on the host.
+  if (options.private_connection < 0) {
+    settings.index_directory = config.state_directory() + "/indexes";
+  }
+  SetSettings(std::move(settings));
   umask(022);
   if (options.private_connection >= 0) SilenceAudit();
   Daemon daemon(options, std::move(config));

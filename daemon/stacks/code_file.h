@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "daemon/stacks/jit_mappings.h"
+#include "daemon/stacks/kept_indexes.h"
 #include "daemon/stacks/site_cache.h"
 #include "daemon/stacks/symbolizer.h"
 #include "lib/binary/jit_map_file.h"
@@ -42,14 +43,23 @@ struct FileRecord {
   std::optional<const RuntimeKind*> runtime;
   SiteCache sites;
   std::vector<uint64_t> wanted_offsets;
+  // Source lines are wanted, and the helper has DWARF for the file, on which it has not failed.
+  bool gets_lines = false;
+  std::vector<uint64_t> wanted_lines;
   uint64_t last_batch = 0;
+  // Set once the file has been looked for among the kept indexes. See KeptIndexes.
+  std::optional<KeptIndexes::Key> index_key;
+  // The identities of the debug files that the helper was last given.
+  std::string debug_identities;
+  // Those have changed since the first sites were fetched, so the sites are not to be kept.
+  bool is_mixed = false;
 
   // Why the file's frames have no names. Unless it is NAMED, the helper is not asked about the
   // file.
   v1::Frame::Unnamed failure = v1::Frame::NAMED;
   uint64_t retry_ns = kNever;
   int helper_failures = 0;
-  bool skips_lines = false;
+  bool lines_failed = false;
 
   // Counts one Symbolizer's JIT maps from 1; 0 for any other file.
   uint64_t jit_number = 0;

@@ -31,7 +31,7 @@ uint64_t NewFileKey() {
 }
 
 FileCache::~FileCache() {
-  for (const auto& [identity, record] : records_) on_evict_(record->key);
+  for (const auto& [identity, record] : records_) on_evict_(*record);
   Charge(0);
 }
 
@@ -92,7 +92,7 @@ void FileCache::Evict(size_t max_bytes) {
   for (FileRecord* record : newest_first) {
     const bool fits = bytes + BytesOf(*record) <= max_bytes;
     if (record->handle.expired() && (!fits || ++unused > kMaxUnused)) {
-      on_evict_(record->key);
+      on_evict_(*record);
       evicted.insert(record);
       continue;
     }

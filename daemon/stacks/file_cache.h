@@ -12,8 +12,9 @@ namespace tracerd::inline stacks {
 
 class FileCache {
  public:
-  // `on_evict` is called with the key of each evicted file.
-  explicit FileCache(std::function<void(uint64_t)> on_evict) : on_evict_(std::move(on_evict)) {}
+  // `on_evict` is called with each evicted file.
+  explicit FileCache(std::function<void(const FileRecord&)> on_evict)
+      : on_evict_(std::move(on_evict)) {}
   FileCache(const FileCache&) = delete;
   FileCache& operator=(const FileCache&) = delete;
   ~FileCache();
@@ -32,7 +33,7 @@ class FileCache {
   void Evict(size_t max_bytes);
   void Charge(size_t bytes);
 
-  std::function<void(uint64_t)> on_evict_;
+  std::function<void(const FileRecord&)> on_evict_;
   absl::flat_hash_map<Identity, std::shared_ptr<FileRecord>> records_;
   uint64_t jit_maps_ = 0;
   size_t sweep_at_ = 0;

@@ -11,12 +11,20 @@ namespace tracerd::inline stacks {
 namespace {
 
 constexpr size_t kOffsetsPerRequest = 1024;
+constexpr size_t kLinesPerRequest = 512;
 constexpr uint64_t kFirstRetryNs = 2 * kSecond;
 // A debug file, then its supplement.
 constexpr int kMaxDebugFiles = 2;
 
 bool IsMissing(const Status& status) {
   return ErrnoOf(status) == ENOENT || ErrnoOf(status) == ENOTDIR;
+}
+
+std::string ListOf(std::span<const uint64_t> offsets) {
+  WireWriter list;
+  list.Number(offsets.size());
+  for (const uint64_t offset : offsets) list.Number(offset);
+  return list.bytes();
 }
 
 Status ReadFacts(std::string_view reply, FileRecord& record) {
@@ -63,10 +71,13 @@ Status HelperClient::Open(CodeFile& file) {
   FileRecord& record = file.record();
   ASSIGN_OR_RETURN(const std::string reply, helper_->Call(kOpenRequest, record.key, "", file.fd()));
   RETURN_IF_ERROR(ReadFacts(reply, record));
+  const std::string earlier_identities = std::exchange(record.debug_identities, "");
   std::optional<std::string> referrer = record.path;
   for (int i = 0; i < kMaxDebugFiles && referrer && record.facts->wanted; ++i) {
     ASSIGN_OR_RETURN(referrer, AttachDebugFile(file, *referrer));
   }
+  if (record.index_key && record.debug_identities != earlier_identities) record.is_mixed = true;
+  record.gets_lines = lines_ && record.facts->has_dwarf && !record.lines_failed;
   return OkStatus();
 }
 
@@ -87,6 +98,7 @@ StatusOr<std::optional<std::string>> HelperClient::AttachDebugFile(CodeFile& fil
       if (IsHelperFailure(reply.status())) return reply.status();
       if (reply.ok()) {
         RETURN_IF_ERROR(ReadFacts(*reply, record));
+        record.debug_identities += IdentityOfFile(fd->get());
         return path;
       }
       notes_.Add("debug_file_ignored",
@@ -100,35 +112,58 @@ StatusOr<std::optional<std::string>> HelperClient::AttachDebugFile(CodeFile& fil
 void HelperClient::FetchSites(CodeFile& file) {
   FileRecord& record = file.record();
   std::vector<uint64_t> offsets = std::exchange(record.wanted_offsets, {});
+  if (record.kind == v1::Module::FILE && !record.index_key) {
+    if (const Status status = LoadKeptIndex(file); !status.ok()) return Fail(record, status);
+    std::erase_if(offsets, [&](uint64_t offset) { return record.sites.Find(offset) != nullptr; });
+  }
   std::ranges::sort(offsets);
   offsets.erase(std::ranges::unique(offsets).begin(), offsets.end());
   for (std::span<const uint64_t> rest = offsets; !rest.empty();) {
     const std::span<const uint64_t> some = rest.first(std::min(rest.size(), kOffsetsPerRequest));
-    Status status = FetchSome(file, some);
-    if (IsHelperFailure(status) && lines_ && !record.skips_lines) {
-      // DWARF is most of what the helper parses, so retry without source lines to get at least
-      // names.
-      record.skips_lines = true;
-      const Status with_lines = std::exchange(status, FetchSome(file, some));
-      record.skips_lines = status.ok();
-      if (status.ok()) {
-        notes_.Add("no_source_lines", fmt::format("no source lines for {}: {}",
-                                                  Printable(record.path), MessageOf(with_lines)));
-      }
-    }
-    if (!status.ok()) return Fail(record, status);
+    if (const Status status = FetchSome(file, some); !status.ok()) return Fail(record, status);
     rest = rest.subspan(some.size());
+  }
+}
+
+// The helper opens the file first, since its names depend on the debug files that are found.
+Status HelperClient::LoadKeptIndex(CodeFile& file) {
+  FileRecord& record = file.record();
+  if (!record.facts) RETURN_IF_ERROR(Ask(file, kPingRequest, "").status());
+  record.index_key =
+      KeptIndexes::KeyOf(file.fd(), record.facts->build_id, record.debug_identities, lines_);
+  if (std::optional<SiteCache> kept = indexes_.Load(*record.index_key)) {
+    record.sites = *std::move(kept);
+  }
+  return OkStatus();
+}
+
+void HelperClient::Forget(const FileRecord& record) {
+  helper_->Forget(record.key);
+  if (record.index_key && !record.is_mixed && record.failure == v1::Frame::NAMED) {
+    indexes_.Save(*record.index_key, record.sites);
   }
 }
 
 Status HelperClient::FetchSome(CodeFile& file, std::span<const uint64_t> offsets) {
   FileRecord& record = file.record();
-  WireWriter request;
-  request.Number(lines_ && !record.skips_lines).Number(offsets.size());
-  for (const uint64_t offset : offsets) request.Number(offset);
   const std::string_view name = record.kind == v1::Module::JIT ? kJitSitesRequest : kSitesRequest;
-  ASSIGN_OR_RETURN(const std::string reply, Ask(file, name, request.bytes()));
+  ASSIGN_OR_RETURN(const std::string reply, Ask(file, name, ListOf(offsets)));
   return record.sites.Add(offsets, reply);
+}
+
+size_t HelperClient::FetchLines(CodeFile& file, std::span<const uint64_t> offsets) {
+  FileRecord& record = file.record();
+  if (!record.gets_lines) return offsets.size();
+  const std::span<const uint64_t> some = offsets.first(std::min(offsets.size(), kLinesPerRequest));
+  const StatusOr<std::string> reply = Ask(file, kLinesRequest, ListOf(some));
+  const StatusOr<size_t> answered =
+      reply.ok() ? record.sites.AddLines(some, *reply) : StatusOr<size_t>(reply.status());
+  if (answered.ok()) return *answered;
+  record.gets_lines = false;
+  record.lines_failed = true;
+  notes_.Add("no_source_lines", fmt::format("no source lines for {}: {}", Printable(record.path),
+                                            MessageOf(answered.status())));
+  return offsets.size();
 }
 
 void HelperClient::Fail(FileRecord& record, const Status& status) {

@@ -17,15 +17,18 @@ bool StartsLikeElf(int fd);
 class HelperClient {
  public:
   HelperClient(const Caller& caller, bool lines)
-      : caller_(caller), lines_(lines), helper_(HelperProcess::For(caller)) {}
+      : caller_(caller), lines_(lines), helper_(HelperProcess::For(caller)), indexes_(caller) {}
 
   StatusOr<std::string> Ask(CodeFile& file, std::string_view name, std::string_view body);
   // Adds the record's `wanted_offsets` to its sites, or else sets its failure.
   void FetchSites(CodeFile& file);
+  // Fetches the source lines of the first few `offsets`, and returns how many it has dealt with.
+  size_t FetchLines(CodeFile& file, std::span<const uint64_t> offsets);
   // Call once per batch that uses the file. Clears a failure that is due for a retry, and checks
   // whether a JIT map has changed.
   void Refresh(CodeFile& file);
-  void Forget(uint64_t file_key) { helper_->Forget(file_key); }
+  // For a record that is being dropped. Its sites are kept for later sessions.
+  void Forget(const FileRecord& record);
 
   void FlushNotes(BatchBuilder& builder) { notes_.Flush(builder); }
 
@@ -36,6 +39,7 @@ class HelperClient {
   // Gives the path of the file that it attached, if any.
   StatusOr<std::optional<std::string>> AttachDebugFile(CodeFile& file, const std::string& referrer)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(helper_->mutex());
+  Status LoadKeptIndex(CodeFile& file);
   Status FetchSome(CodeFile& file, std::span<const uint64_t> offsets);
   void Fail(FileRecord& record, const Status& status);
   void OpenJitMap(CodeFile& file);
@@ -45,6 +49,7 @@ class HelperClient {
   const Caller caller_;
   const bool lines_;
   const std::shared_ptr<HelperProcess> helper_;
+  KeptIndexes indexes_;
   NoteList notes_;
 };
 

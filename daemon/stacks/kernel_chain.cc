@@ -73,7 +73,7 @@ ChainFrame Describe(CodeAddress code, SiteSource& sites) {
   } else if (const Site* site = sites.Get(code)) {
     frame.traits = site->traits;
     frame.callee = CalleeOf(code, *site);
-    frame.function_start = code.offset - record.sites.NameOf(*site).function_offset();
+    frame.function_start = code.offset - site->function_offset;
     frame.is_outermost = record.sites.RuleOf(*site, true).kind == UnwindRule::kOutermost;
     frame.is_near_root = site->near_root;
   }

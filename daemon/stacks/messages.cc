@@ -35,7 +35,7 @@ void ReadList(WireReader& in, size_t most, std::vector<Item>& items, ReadItem re
 }  // namespace
 
 void Write(WireWriter& out, const FileFacts& facts) {
-  out.Number(facts.machine).Number(facts.is_go).Text(facts.build_id);
+  out.Number(facts.machine).Number(facts.is_go).Number(facts.has_dwarf).Text(facts.build_id);
   out.Number(facts.layout.segments.size());
   for (const LoadSegment& segment : facts.layout.segments) {
     out.Number(segment.offset).Number(segment.address).Number(segment.size);
@@ -49,6 +49,7 @@ void Write(WireWriter& out, const FileFacts& facts) {
 void Read(WireReader& in, FileFacts& facts) {
   facts.machine = in.Number(UINT16_MAX);
   facts.is_go = in.Number(1) != 0;
+  facts.has_dwarf = in.Number(1) != 0;
   facts.build_id = in.Text(kMaxBuildIdBytes);
   ReadList(in, kMaxSegments, facts.layout.segments, [&in](LoadSegment& segment) {
     segment = {.offset = in.Number(), .address = in.Number(), .size = in.Number()};
@@ -100,6 +101,11 @@ void Read(WireReader& in, UnwindRule& rule) {
   });
 }
 
+void Write(WireWriter& out, const SiteTraits& traits) {
+  out.Signed(traits.callee_distance).Number(traits.frame_record).Number(traits.ends_call);
+  out.Number(traits.is_inferred).Number(traits.switches_stack).Number(traits.may_follow_trap);
+}
+
 void Read(WireReader& in, SiteTraits& traits) {
   traits = {
       .callee_distance = static_cast<int32_t>(in.Signed()),
@@ -118,10 +124,8 @@ void WriteSite(WireWriter& out, const CodeSite& site, const AddressName& name) {
   };
   write_text(site.rule);
   write_text(name);
-  const SiteTraits& traits = site.traits;
-  out.Signed(traits.callee_distance).Number(traits.frame_record).Number(traits.ends_call);
-  out.Number(traits.is_inferred).Number(traits.switches_stack).Number(traits.may_follow_trap);
-  if (traits.is_inferred) write_text(site.rule_in_call);
+  Write(out, site.traits);
+  if (site.traits.is_inferred) write_text(site.rule_in_call);
 }
 
 void Write(WireWriter& out, const AddressName& name) {

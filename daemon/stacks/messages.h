@@ -23,8 +23,11 @@ inline constexpr std::string_view kOpenRequest = "open";
 inline constexpr std::string_view kAttachDebugRequest = "attach_debug";
 // Carries a JIT map's fd and a list of addresses. The reply is the same as for kSitesRequest.
 inline constexpr std::string_view kJitSitesRequest = "jit_sites";
-// Carries a flag for source lines and a list of file offsets. The reply is a WriteSite for each.
+// Carries a list of file offsets. The reply is a WriteSite for each, without source lines.
 inline constexpr std::string_view kSitesRequest = "sites";
+// Carries a list of file offsets. The reply has a Text with the AddressName of the first, with
+// source lines and inlined calls, and of as many more as take a few milliseconds.
+inline constexpr std::string_view kLinesRequest = "lines";
 inline constexpr std::string_view kFindFunctionsRequest = "find_functions";
 inline constexpr std::string_view kFunctionAtRequest = "function_at";
 inline constexpr std::string_view kUsdtRequest = "usdt";
@@ -49,12 +52,14 @@ struct FileFacts {
   std::string build_id;
   ElfLayout layout;
   std::optional<DebugReference> wanted;
+  bool has_dwarf = false;
 };
 
 void Write(WireWriter& out, const FileFacts& facts);
 void Read(WireReader& in, FileFacts& facts);
 void Write(WireWriter& out, const UnwindRule& rule);
 void Read(WireReader& in, UnwindRule& rule);
+void Write(WireWriter& out, const SiteTraits& traits);
 void Read(WireReader& in, SiteTraits& traits);
 // Writes the unwind rule and the name as Text fields, then the traits, then, if the rule is
 // inferred, the rule to use when this frame is a caller.

@@ -90,7 +90,7 @@ void RewalkFromBreakpoint(StackSample& sample, const SymbolizerOptions& options,
   if (site == nullptr || !site->traits.may_follow_trap) return;
   const SiteCache& cache = leaf.file->record().sites;
   const RuleValue frame_address = cache.RuleOf(*site).frame_address;
-  const bool starts_function = cache.NameOf(*site).function_offset() == 0;
+  const bool starts_function = site->function_offset == 0;
 
   const CodeAddress before{leaf.file, leaf.offset - 1};
   const UnwindRule rule = RuleAt(before, sites);
@@ -108,7 +108,7 @@ void RewalkFromBreakpoint(StackSample& sample, const SymbolizerOptions& options,
     // The sample could equally be a page fault on the entry of the next function.
     const uint64_t called = CalleeAt(trial.frames[1], sites).offset;
     site = sites.Get(before);
-    if (site == nullptr || called != before.offset - cache.NameOf(*site).function_offset()) return;
+    if (site == nullptr || called != before.offset - site->function_offset) return;
   }
   sample = std::move(trial);
 }

@@ -156,6 +156,31 @@ std::unique_ptr<Parcel> SampleQueue::Take() {
   return parcel;
 }
 
+std::unique_ptr<Parcel> SampleQueue::TakeIfReady() {
+  const absl::MutexLock lock(&mutex_);
+  if (sent_.empty() || !sent_.front()->errands.empty()) return nullptr;
+  std::unique_ptr<Parcel> parcel = std::move(sent_.front());
+  sent_.pop_front();
+  return parcel;
+}
+
+void SampleQueue::Shrink(Parcel& parcel) {
+  size_t words = 0;
+  for (SampleRow& row : parcel.rows) {
+    row.sample.user_stack = {};
+    words += row.words();
+  }
+  auto storage = std::make_unique_for_overwrite<uint64_t[]>(words);
+  for (uint64_t* next = storage.get(); SampleRow& row : parcel.rows) {
+    row.MoveInto(std::exchange(next, next + row.words()));
+  }
+  parcel.storage = std::move(storage);
+  parcel.is_shrunk = true;
+  const size_t freed = (std::exchange(parcel.used_words, words) - words) * 8;
+  parcel.bytes -= freed;
+  bytes_.fetch_sub(freed, std::memory_order_relaxed);
+}
+
 void SampleQueue::Recycle(std::unique_ptr<Parcel> parcel) {
   bytes_.fetch_sub(std::exchange(parcel->bytes, 0), std::memory_order_relaxed);
   parcel->errands.clear();
@@ -164,7 +189,7 @@ void SampleQueue::Recycle(std::unique_ptr<Parcel> parcel) {
   parcel->notes.clear();
   parcel->used_words = 0;
   const absl::MutexLock lock(&mutex_);
-  if (spare_.size() < kMaxSpareParcels) spare_.push_back(std::move(parcel));
+  if (spare_.size() < kMaxSpareParcels && !parcel->is_shrunk) spare_.push_back(std::move(parcel));
   --unwritten_;
   recycled_.Signal();
 }

@@ -57,6 +57,8 @@ struct Parcel {
   size_t used_words = 0;
   // The size charged against the queue's capacity.
   size_t bytes = 0;
+  // Its rows have given up their stacks, and `storage` holds only the rest.
+  bool is_shrunk = false;
 };
 
 class SampleQueue {
@@ -88,6 +90,10 @@ class SampleQueue {
 
   // For the thread that unwinds. Take waits, and gives null once the queue is closed and empty.
   std::unique_ptr<Parcel> Take();
+  // Does not wait. Gives null also if the next parcel has errands, which cannot run during a batch.
+  std::unique_ptr<Parcel> TakeIfReady();
+  // Frees the stacks of a parcel that has been unwound, which makes room in the queue.
+  void Shrink(Parcel& parcel);
   void Recycle(std::unique_ptr<Parcel> parcel);
 
  private:

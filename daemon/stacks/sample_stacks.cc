@@ -19,6 +19,9 @@ namespace {
 // Each holds an fd. The symbolizer keeps a closed file's names for a while.
 constexpr size_t kMaxOpenFiles = 128;
 constexpr size_t kFewOpenFiles = 8;
+// Only this many samples keep their memory between batches.
+constexpr size_t kUsualBatch = 1024;
+constexpr size_t kMaxBatch = 16384;
 // From this share on, stacks that lack managed frames get a note.
 constexpr uint64_t kNotablePercent = 5;
 
@@ -220,9 +223,23 @@ std::vector<uint64_t> SampleStacks::CaptureBlockedThread(const AddressSpace& spa
   return capture;
 }
 
-void SampleStacks::Resolve() {
-  symbolizer_.Resolve({batch_.data(), batch_size_});
+uint64_t SampleStacks::Resolve() {
+  const uint64_t mark =
+      symbolizer_.Resolve({batch_.data() + resolved_, batch_size_ - resolved_}, resolved_ != 0);
+  resolved_ = batch_size_;
+  runtimes_->ContinueBatch();
   for (const auto& [position, end] : known_ends_) batch_[position].end = end;
+  known_ends_.clear();
+  return mark;
+}
+
+bool SampleStacks::batch_has_room() const {
+  return batch_size_ < kMaxBatch && !fds_are_scarce_ && files_.size() < 2 * kMaxOpenFiles;
+}
+
+void SampleStacks::MoveSample(size_t position, const PerfSample& sample) {
+  std::span<const uint64_t>& chain = batch_[position].kernel_chain;
+  if (!chain.empty() && chain.data() != &sample.ip) chain = sample.kernel_chain;
 }
 
 uint32_t SampleStacks::StackId(BatchBuilder& builder, size_t position) {
@@ -247,8 +264,12 @@ void SampleStacks::AddTotals(BatchBuilder& builder, v1::Totals& totals) const {
 }
 
 void SampleStacks::Clear() {
-  batch_size_ = 0;
+  batch_size_ = resolved_ = 0;
   known_ends_.clear();
+  if (batch_.size() > kUsualBatch) {
+    batch_.resize(kUsualBatch);
+    batch_.shrink_to_fit();
+  }
   runtimes_->EndBatch();
   CloseOldFiles();
 }

@@ -86,7 +86,14 @@ class SampleStacks {
   // To unwind a batch: Add each sample, call Resolve, get each StackId by position, then Clear. The
   // samples, the data they point to and the address spaces must stay valid until Clear.
   void Add(const PerfSample& sample, const AddressSpace& space, StackQuirks quirks = {});
-  void Resolve();
+  // More samples may be added afterwards, and resolved in their turn. Returns a mark for
+  // Symbolizer::FetchSomeLines.
+  uint64_t Resolve();
+  size_t batch_size() const { return batch_size_; }
+  // Whether the batch may go on, though it holds memory and fds until Clear.
+  bool batch_has_room() const;
+  // Tells a resolved sample where its kernel chain has moved. It needs no other data any more.
+  void MoveSample(size_t position, const PerfSample& sample);
   uint32_t StackId(BatchBuilder& builder, size_t position);
   v1::Stack::End end(size_t position) const { return batch_[position].end; }
   void Clear();
@@ -136,6 +143,7 @@ class SampleStacks {
   // Only the first `batch_size_` are in use; the rest keep their memory.
   std::vector<StackSample> batch_;
   size_t batch_size_ = 0;
+  size_t resolved_ = 0;
   std::vector<std::pair<size_t, v1::Stack::End>> known_ends_;
 };
 

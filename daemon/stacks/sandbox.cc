@@ -63,7 +63,7 @@ Status FilterSystemCalls() {
        {SCMP_SYS(pread64), SCMP_SYS(close), SCMP_SYS(fstat), SCMP_SYS(poll), SCMP_SYS(ppoll),
         SCMP_SYS(brk), SCMP_SYS(munmap), SCMP_SYS(mremap), SCMP_SYS(madvise), SCMP_SYS(getrandom),
         SCMP_SYS(clock_gettime), SCMP_SYS(alarm), SCMP_SYS(setitimer), SCMP_SYS(restart_syscall),
-        SCMP_SYS(rt_sigreturn), SCMP_SYS(exit), SCMP_SYS(exit_group)}) {
+        SCMP_SYS(rt_sigreturn), SCMP_SYS(getrusage), SCMP_SYS(exit), SCMP_SYS(exit_group)}) {
     allow(call);
   }
   for (const int call : {SCMP_SYS(sendmsg), SCMP_SYS(recvmsg)}) {

@@ -1,6 +1,7 @@
 // Looks addresses up in their files' caches, and gathers the misses to fetch them together.
 #pragma once
 
+#include <deque>
 #include <vector>
 
 #include "daemon/stacks/helper_client.h"
@@ -23,7 +24,11 @@ class SiteSource {
       record.last_batch = batch_;
       client_.Refresh(*address.file);
     }
-    if (const Site* site = record.sites.Find(address.offset)) return site;
+    if (Site* site = record.sites.Find(address.offset)) {
+      if (site->lines == Site::kLacking && record.gets_lines) [[unlikely]]
+        WantLines(address, *site);
+      return site;
+    }
     if (record.failure != v1::Frame::NAMED) return nullptr;
     if (record.wanted_offsets.empty()) waiting_.push_back(address.file);
     record.wanted_offsets.push_back(address.offset);
@@ -47,11 +52,40 @@ class SiteSource {
     bool pending = false;
     if (const Site* site = Find(address, pending); !pending) return site;
     FetchQueued();
-    return address.file->record().sites.Find(address.offset);
+    return Find(address, pending);
+  }
+
+  // Empty if it has no name.
+  std::string_view FunctionAt(CodeAddress address) {
+    const Site* site = Get(address);
+    return site != nullptr ? address.file->record().sites.FunctionOf(*site) : "";
+  }
+
+  // Source lines are fetched apart, since they may take far longer. This returns a mark that stands
+  // for those of all the sites that have been found so far.
+  uint64_t MarkLines();
+  // One short round trip. Returns false, having done nothing, once `mark`'s lines are all there.
+  bool FetchSomeLines(uint64_t mark);
+  void FetchAllLines() {
+    for (const uint64_t mark = MarkLines(); FetchSomeLines(mark);) {
+    }
   }
 
  private:
+  struct LinesOfFile {
+    CodeFileRef file;
+    // Sorted, so that neighbours in the file are asked for together.
+    std::vector<uint64_t> offsets;
+    size_t fetched = 0;
+  };
+
+  void WantLines(CodeAddress address, Site& site);
+
   HelperClient& client_;
+  std::vector<CodeFileRef> wanting_lines_;
+  std::deque<LinesOfFile> marked_lines_;
+  // How many have ever left `marked_lines_`.
+  uint64_t finished_lines_ = 0;
   uint64_t batch_ = 1;
   std::vector<CodeFile*> waiting_;
 };

@@ -27,6 +27,8 @@ bool ReachesRoot(const StackSample& sample, SiteSource& sites) {
 }
 
 void JudgeChain(StackSample& sample, SiteSource& sites) {
+  // Their sites are known by now, so this asks for their lines.
+  for (const CodeAddress code : sample.frames) sites.Want(code);
   const bool kernel_only = sample.frames.empty();
   sample.method = kernel_only ? v1::Stack::KERNEL : v1::Stack::FRAME_POINTER;
   sample.end =

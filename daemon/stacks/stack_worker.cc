@@ -10,6 +10,7 @@ namespace {
 // Room for the samples that come while a large binary's symbols are first read.
 constexpr uint64_t kMaxQueueBytes = 48 * kMiB;
 constexpr uint64_t kMinQueueBytes = 2 * kMiB;
+constexpr size_t kMaxParcelsInBacklog = 512;
 constexpr uint64_t kSendPeriodNs = 200 * kMillisecond;
 constexpr uint64_t kLateNamePeriodNs = 1 * kSecond;
 // Beyond this the session starts anyway, and its first samples lack their managed frames.
@@ -99,9 +100,18 @@ void StackWorker::Run() {
   uint64_t watermark_ns = 0, next_late_names_ns = 0;
   while (std::unique_ptr<Parcel> parcel = queue_.Take()) {
     if (abandoned_) return;
-    Write(*parcel);
-    watermark_ns = std::max(watermark_ns, parcel->watermark_ns);
-    queue_.Recycle(std::move(parcel));
+    for (const Errand& errand : parcel->errands) errand(stacks_);
+    Unwind(std::move(parcel));
+    for (; !backlog_.empty(); backlog_.pop_front()) {
+      Unwound& first = backlog_.front();
+      if (backlog_.size() > 1) UnwindAhead();
+      while (!abandoned_ && stacks_.symbolizer().FetchSomeLines(first.lines_mark)) UnwindAhead();
+      if (abandoned_) return;
+      Write(first);
+      watermark_ns = std::max(watermark_ns, first.parcel->watermark_ns);
+      queue_.Recycle(std::move(first.parcel));
+    }
+    stacks_.Clear();
     if (NowNs() < next_late_names_ns) continue;
     next_late_names_ns = NowNs() + kLateNamePeriodNs;
     writer_.WriteLateNames(stacks_, watermark_ns);
@@ -110,21 +120,39 @@ void StackWorker::Run() {
   if (!abandoned_) writer_.WriteLateNames(stacks_, watermark_ns);
 }
 
-void StackWorker::Write(const Parcel& parcel) {
+void StackWorker::Unwind(std::unique_ptr<Parcel> parcel) {
+  const size_t position = stacks_.batch_size();
+  for (const SampleRow& row : parcel->rows) stacks_.Add(row.sample, *row.space, row.quirks);
+  backlog_.push_back({std::move(parcel), position, stacks_.Resolve()});
+}
+
+// Copies of stacks are what fills the queue, and a row that has been unwound needs its copy no
+// more. So while source lines are slow to come, later rows are unwound first.
+void StackWorker::UnwindAhead() {
+  while (stacks_.batch_has_room() && backlog_.size() < kMaxParcelsInBacklog) {
+    std::unique_ptr<Parcel> parcel = queue_.TakeIfReady();
+    if (parcel == nullptr) return;
+    Unwind(std::move(parcel));
+    const Unwound& last = backlog_.back();
+    queue_.Shrink(*last.parcel);
+    for (size_t position = last.position; const SampleRow& row : last.parcel->rows) {
+      stacks_.MoveSample(position++, row.sample);
+    }
+  }
+}
+
+void StackWorker::Write(const Unwound& unwound) {
+  const Parcel& parcel = *unwound.parcel;
   for (const Parcel::Loss& loss : parcel.losses) {
     builder_.AddLoss(loss.stage, loss.count, loss.time_ns, loss.cpu);
   }
   for (const v1::Note& note : parcel.notes) builder_.AddNote(note.code(), note.text());
-  for (const Errand& errand : parcel.errands) errand(stacks_);
-  for (const SampleRow& row : parcel.rows) stacks_.Add(row.sample, *row.space, row.quirks);
-  stacks_.Resolve();
   for (size_t i = 0; i < parcel.rows.size(); ++i) {
     if (parcel.rows[i].sample.late) builder_.CountLateRow();
-    const uint32_t stack = stacks_.StackId(builder_, i);
-    writer_.WriteRow(parcel.rows[i], stack, stacks_.end(i));
+    const uint32_t stack = stacks_.StackId(builder_, unwound.position + i);
+    writer_.WriteRow(parcel.rows[i], stack, stacks_.end(unwound.position + i));
     builder_.FlushIfFull();
   }
-  stacks_.Clear();
   if (!parcel.is_early) builder_.Flush(parcel.watermark_ns);
 }
 

@@ -3,6 +3,7 @@
 // builder: the source sends its samples, losses and notes through the queue.
 #pragma once
 
+#include <deque>
 #include <thread>
 
 #include "daemon/kernel/perf/perf_reader.h"
@@ -55,14 +56,25 @@ class StackWorker {
   void AddTotals(v1::Totals& totals) { stacks_.AddTotals(builder_, totals); }
 
  private:
+  // A parcel whose rows have been unwound, and wait for their source lines.
+  struct Unwound {
+    std::unique_ptr<Parcel> parcel;
+    // Of its first row in the batch.
+    size_t position;
+    uint64_t lines_mark;
+  };
+
   void Run();
-  void Write(const Parcel& parcel);
+  void Unwind(std::unique_ptr<Parcel> parcel);
+  void UnwindAhead();
+  void Write(const Unwound& unwound);
 
   BatchBuilder& builder_;
   StackRowWriter& writer_;
   Allowance queue_allowance_;
   SampleStacks stacks_;
   SampleQueue queue_;
+  std::deque<Unwound> backlog_;
   CaptureScout scout_;
   uint64_t next_send_ns_ = 0;
   uint64_t last_send_ns_ = 0;

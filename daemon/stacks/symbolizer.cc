@@ -49,17 +49,16 @@ uint32_t AddModule(BatchBuilder& builder, const CodeFile& file) {
   return record.module_id = builder.Module(ModuleOf(record, file.fd() >= 0));
 }
 
-void AddLocations(BatchBuilder& builder, NameReader name, v1::Frame& frame) {
-  frame.set_function_offset(name.function_offset());
-  const auto id = [&builder](std::string_view text) {
-    return text.empty() ? 0 : builder.String(text);
-  };
-  while (const auto next = name.Next()) {
+void AddLocations(BatchBuilder& builder, const SiteCache& cache, const Site& site,
+                  v1::Frame& frame) {
+  frame.set_function_offset(site.function_offset);
+  const auto id = [&](uint32_t text) { return text == 0 ? 0 : builder.String(cache.TextOf(text)); };
+  for (const SiteCache::Location& known : cache.LocationsOf(site)) {
     v1::Location& location = *frame.add_locations();
-    location.set_function(id(next->function));
-    location.set_raw_name(id(next->raw_name));
-    location.set_file(id(next->file));
-    location.set_line(next->line);
+    location.set_function(id(known.function));
+    location.set_raw_name(id(known.raw_name));
+    location.set_file(id(known.file));
+    location.set_line(known.line);
   }
   if (frame.locations().empty()) frame.set_unnamed(v1::Frame::NO_SYMBOL);
 }
@@ -72,7 +71,7 @@ class Symbolizer::Implementation {
       : options(options),
         sees_kernel(PermissionsOf(caller).see_kernel_addresses),
         client(caller, options.lines),
-        files([this](uint64_t key) { client.Forget(key); }),
+        files([this](const FileRecord& record) { client.Forget(record); }),
         sites(client) {}
 
   void StartBatch() {
@@ -124,13 +123,14 @@ class Symbolizer::Implementation {
   void Describe(BatchBuilder& builder, CodeAddress address, v1::Frame& frame) {
     const Site* site = sites.Get(address);
     FileRecord& record = address.file->record();
+    if (site != nullptr && site->lines == Site::kWanted) sites.FetchAllLines();
     const std::optional<uint64_t> elf_address =
         record.facts ? record.facts->layout.AddressOf(address.offset) : std::nullopt;
     frame.set_module(AddModule(builder, *address.file));
     frame.set_address(elf_address.value_or(address.offset));
     frame.set_address_is_file_offset(!elf_address && record.kind != v1::Module::JIT);
     if (site != nullptr) {
-      AddLocations(builder, record.sites.NameOf(*site), frame);
+      AddLocations(builder, record.sites, *site, frame);
     } else {
       frame.set_unnamed(record.failure);
     }
@@ -168,9 +168,14 @@ CodeFileRef Symbolizer::AddJitMap(pid_t pid, uid_t owner, RootDirectory root) {
 
 ManagedFrames& Symbolizer::managed_frames() { return implementation_->managed_frames; }
 
-void Symbolizer::Resolve(std::span<StackSample> samples) {
-  implementation_->StartBatch();
+uint64_t Symbolizer::Resolve(std::span<StackSample> samples, bool continues_batch) {
+  if (!continues_batch) implementation_->StartBatch();
   WalkStacks(samples, implementation_->options, implementation_->sites);
+  return implementation_->sites.MarkLines();
+}
+
+bool Symbolizer::FetchSomeLines(uint64_t mark) {
+  return implementation_->sites.FetchSomeLines(mark);
 }
 
 uint32_t Symbolizer::AddStack(BatchBuilder& builder, const StackSample& sample) {
@@ -188,6 +193,8 @@ void Symbolizer::Prefetch(std::span<const CodeAddress> addresses) {
   implementation_->StartBatch();
   for (const CodeAddress& address : addresses) implementation_->sites.Want(address);
   implementation_->sites.FetchQueued();
+  // Now that the sites are known, this asks for their lines.
+  for (const CodeAddress& address : addresses) implementation_->sites.Want(address);
 }
 
 uint32_t Symbolizer::AddFrame(BatchBuilder& builder, CodeAddress address) {
@@ -218,7 +225,7 @@ std::vector<std::pair<uint32_t, uint32_t>> Symbolizer::AddLateNames(BatchBuilder
   absl::erase_if(record.nameless, [&](const std::pair<uint64_t, bool>& entry) {
     const auto [address, had_map] = entry;
     const Site* site = record.sites.Find(address);
-    if (site == nullptr || !record.sites.NameOf(*site).Next()) return false;
+    if (site == nullptr || site->locations == 0) return false;
     // Define the unnamed frame again, since the segment that defined it may have ended.
     const uint32_t before =
         builder.Frame(had_map ? key_with_map : key_without_map, address, [&](v1::Frame& frame) {

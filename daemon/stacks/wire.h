@@ -69,6 +69,7 @@ class WireReader {
   }
 
   bool ok() const { return ok_; }
+  bool at_end() const { return rest_.empty(); }
   // OK if every read succeeded and nothing is left.
   Status Finish() const {
     return ok_ && rest_.empty() ? OkStatus()

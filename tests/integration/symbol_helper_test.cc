@@ -7,6 +7,7 @@
 
 #include <filesystem>
 #include <random>
+#include <set>
 
 #include "daemon/host/proc.h"
 #include "daemon/host/settings.h"
@@ -174,6 +175,73 @@ TEST_F(SymbolHelper, ADebugFileIsOpenedWithTheCallersRights) {
   EXPECT_EQ(NameOf(Add(temp_.Path("first")), middle_), "NO_SYMBOL");
   ASSERT_EQ(chmod(debug.c_str(), 0644), 0);
   EXPECT_EQ(NameOf(Add(temp_.Path("second")), middle_), "middle");
+}
+
+class HostKeptIndexes : public SymbolHelper {
+ protected:
+  HostKeptIndexes() {
+    SetSettings({.index_directory = folder_});
+    std::filesystem::copy_file(program_, copy_);
+  }
+
+  // Names a thousand addresses in a session of its own. Says whether that changed the indexes,
+  // which it does only if it has had to ask the helper.
+  bool Learns(const Caller& caller) {
+    const std::set<ino_t> before = Inodes();
+    {
+      Symbolizer symbolizer(caller);
+      const CodeFileRef file = symbolizer.AddFile(Open(copy_).value(), copy_);
+      std::vector<CodeAddress> addresses;
+      for (uint64_t i = 0; i < 1000; ++i) addresses.push_back({file.get(), middle_ + i});
+      symbolizer.Prefetch(addresses);
+      BatchBuilder builder(0, [](const v1::Batch& batch, uint64_t /*rows*/) {
+        const v1::Location& location = *batch.definitions().frames(0).locations().rbegin();
+        EXPECT_EQ(batch.definitions().strings(location.function() - 1), "middle");
+        EXPECT_NE(location.line(), 0);
+      });
+      symbolizer.AddFrame(builder, addresses.front());
+      builder.AddNote("flush", "");
+      builder.Flush(1);
+    }
+    return Inodes() != before;
+  }
+
+  std::set<ino_t> Inodes() const {
+    std::set<ino_t> inodes;
+    for (const std::string& name : ListDirectory(folder_).value_or(Args())) {
+      struct stat facts{};
+      stat((folder_ + "/" + name).c_str(), &facts);
+      EXPECT_EQ(facts.st_mode & 0777, 0600);
+      inodes.insert(facts.st_ino);
+    }
+    return inodes;
+  }
+
+  const std::string folder_ = temp_.Path("indexes");
+  const std::string copy_ = temp_.Path("program");
+};
+
+TEST_F(HostKeptIndexes, OneServesOnlyItsOwnCallerAndTheVeryFile) {
+  EXPECT_TRUE(Learns(kPlainCaller));
+  EXPECT_FALSE(Learns(kPlainCaller));
+  EXPECT_TRUE(Learns(kRootCaller));
+  // The copy has the same build id.
+  std::filesystem::copy_file(program_, temp_.Path("next"));
+  std::filesystem::rename(temp_.Path("next"), copy_);
+  EXPECT_TRUE(Learns(kRootCaller));
+}
+
+TEST_F(HostKeptIndexes, ADamagedOneIsMadeAgainAndOldOnesGo) {
+  ASSERT_TRUE(Learns(kPlainCaller));
+  const std::string path = folder_ + "/" + ListDirectory(folder_)->front();
+  std::string bytes = Contents(path);
+  bytes[bytes.size() / 2] ^= 1;
+  ASSERT_TRUE(WriteFile(path, bytes).ok());
+  EXPECT_TRUE(Learns(kPlainCaller));
+
+  SetSettings({.index_directory = folder_, .symbol_cache_bytes = 256 * kKiB});
+  for (uid_t uid = 65520; uid < 65526; ++uid) Learns({.uid = uid, .scope = Scope::kOwn});
+  EXPECT_EQ(Inodes().size(), 4);
 }
 
 TEST_F(SymbolHelper, NamesSurviveEvictionOnBothSides) {

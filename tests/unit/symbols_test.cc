@@ -111,11 +111,9 @@ TEST(SiteCache, KeepsWhatTheHelperSaidWithinItsLimits) {
   const uint64_t offsets[] = {42};
   ASSERT_TRUE(cache.Add(offsets, SiteReply(rule, name)).ok());
   EXPECT_EQ(cache.RuleOf(*cache.Find(42)), rule);
-  NameReader reader = cache.NameOf(*cache.Find(42));
-  std::vector<NameReader::Location> chain;
-  while (const auto location = reader.Next()) chain.push_back(*location);
+  const auto chain = cache.LocationsOf(*cache.Find(42));
   EXPECT_EQ(chain.size(), 64);
-  EXPECT_EQ(chain.back().function.size(), 4096);
+  EXPECT_EQ(cache.FunctionOf(*cache.Find(42)).size(), 4096);
   EXPECT_EQ(chain.back().line, 3);
 }
 
@@ -134,9 +132,31 @@ TEST(SiteCache, ADamagedReplyIsRefusedOrIsHarmless) {
     SiteCache cache;
     if (!cache.Add(offsets, damaged).ok()) continue;
     EXPECT_LE(cache.RuleOf(*cache.Find(1)).kind, UnwindRule::kSignal);
-    NameReader reader = cache.NameOf(*cache.Find(1));
-    while (const auto location = reader.Next()) EXPECT_LT(location->function.size(), reply.size());
-    EXPECT_TRUE(reader.Finish().ok());
+    EXPECT_LT(cache.FunctionOf(*cache.Find(1)).size(), reply.size());
+  }
+}
+
+TEST(SiteCache, LinesComeLaterAndOutlastSerializing) {
+  SiteCache cache;
+  const uint64_t offsets[] = {1, 2};
+  const std::string reply = SiteReply(RuleAtEntry(kArm64), {.locations = {{"f()"}}});
+  ASSERT_TRUE(cache.Add(offsets, reply + reply).ok());
+  WireWriter name;
+  Write(name, AddressName{{{"g()", "_Z1gv", "g.h", 2}, {"f()", "", "f.cc", 9}}, 4});
+  EXPECT_FALSE(cache.AddLines(offsets, "").ok());
+  EXPECT_EQ(cache.AddLines(offsets, WireWriter().Text(name.bytes()).bytes()).value_or(0), 1);
+
+  const std::string bytes = cache.Serialize();
+  SiteCache parsed = SiteCache::Parse(bytes).value();
+  const Site& site = *parsed.Find(1);
+  EXPECT_EQ(parsed.RuleOf(site), RuleAtEntry(kArm64));
+  EXPECT_EQ(parsed.TextOf(parsed.LocationsOf(site).front().file), "g.h");
+  EXPECT_EQ(parsed.FunctionOf(site), "f()");
+  EXPECT_EQ(site.function_offset, 4);
+  EXPECT_EQ(site.lines, Site::kKnown);
+  EXPECT_EQ(parsed.Find(2)->lines, Site::kLacking);
+  for (size_t size = 0; size < bytes.size(); ++size) {
+    EXPECT_FALSE(SiteCache::Parse(bytes.substr(0, size)).ok()) << size;
   }
 }
 

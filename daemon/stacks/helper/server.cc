@@ -14,26 +14,26 @@ void WriteFacts(const Binary& binary, WireWriter& reply) {
                          .is_go = binary.is_go(),
                          .build_id = std::string(binary.elf().build_id()),
                          .layout = binary.elf().layout(),
-                         .wanted = binary.WantedDebugFile()});
+                         .wanted = binary.WantedDebugFile(),
+                         .has_dwarf = binary.has_dwarf()});
 }
 
-// `describe(offset, with_lines)` gives a site and a name.
+// `describe(offset)` gives a site and a name.
 template <typename Describe>
 Status AnswerSites(WireReader& request, WireWriter& reply, Describe describe) {
-  const bool with_lines = request.Number(1) != 0;
   for (size_t left = request.Count(); left > 0; --left) {
-    const std::pair<CodeSite, AddressName> site = describe(request.Number(), with_lines);
+    const std::pair<CodeSite, AddressName> site = describe(request.Number());
     WriteSite(reply, site.first, site.second);
   }
   return request.Finish();
 }
 
 Status DescribeSites(Binary& binary, WireReader& request, WireWriter& reply) {
-  return AnswerSites(request, reply, [&binary](uint64_t offset, bool with_lines) {
+  return AnswerSites(request, reply, [&binary](uint64_t offset) {
     const std::optional<uint64_t> address = binary.elf().layout().AddressOf(offset);
     if (!address) return std::pair<CodeSite, AddressName>();
     const uint64_t frame = binary.FrameAddressFor(*address);
-    return std::pair(binary.SiteAt(frame), binary.Name(frame, with_lines));
+    return std::pair(binary.SiteAt(frame), binary.Name(frame, /*with_lines=*/false));
   });
 }
 
@@ -41,7 +41,7 @@ const Registered<HelperHandler> kSites({.name = kSitesRequest, .handle = Describ
 
 Status DescribeJitSites(OpenFile& file, int fd, WireReader& request, WireWriter& reply) {
   RETURN_IF_ERROR(file.jit_map.Update(fd));
-  return AnswerSites(request, reply, [&file](uint64_t address, bool /*with_lines*/) {
+  return AnswerSites(request, reply, [&file](uint64_t address) {
     return std::pair(CodeSite(), file.jit_map.names().Name(address));
   });
 }

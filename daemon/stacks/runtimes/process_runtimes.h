@@ -26,6 +26,8 @@ class ProcessRuntimes {
   // For a sample taken at `time_ns`. Null for a process that has none. The result is valid until
   // EndBatch.
   ProcessRuntime* Of(const AddressSpace& space, uint64_t time_ns);
+  // For a batch that goes on: has the runtimes check again what they know, at their next sample.
+  void ContinueBatch() { ++batch_; }
   // Lets go of the processes that are idle, or that are beyond the bounds on memory and fds.
   void EndBatch();
   void FlushNotes(BatchBuilder& builder) { context_.notes.Flush(builder); }

@@ -143,6 +143,11 @@ bool ReadSites(std::string_view input) {
   const auto record = std::make_shared<FileRecord>();
   const bool accepted =
       record->sites.Add(kSites, parts.size() == 2 ? parts[1] : reply.bytes()).ok();
+  if (accepted) {
+    Require(SiteCache::Parse(record->sites.Serialize()).ok(), "a kept index can be read again");
+    record->sites.AddLines(kSites, parts[0]).IgnoreError();
+  }
+  SiteCache::Parse(parts[0]).IgnoreError();
   // So that no helper is started for what the reply lacks.
   record->failure = v1::Frame::HELPER_FAILED;
   CodeFile file(Fd(), nullptr, record);

@@ -3,15 +3,6 @@
 namespace tracerd::inline stacks {
 namespace {
 
-std::string_view FunctionAt(CodeAddress code, SiteSource& sites) {
-  const Site* site = sites.Get(code);
-  if (site == nullptr) return "";
-  NameReader name = code.file->record().sites.NameOf(*site);
-  std::string_view outermost;
-  while (const auto location = name.Next()) outermost = location->function;
-  return outermost;
-}
-
 bool OnlyCallsJava(std::string_view function) {
   constexpr std::array<std::string_view, 6> kStarts = {"JavaCalls::", "os::os_exception_wrapper",
                                                        "jni_invoke_", "Reflection::invoke",
@@ -40,7 +31,7 @@ size_t CountJavaDispatchFrames(std::span<const CodeAddress> callers, const CodeF
   // The stub has only one caller, which a stripped file does not name.
   return std::find_if_not(
              callers.begin() + 1, after_vm,
-             [&sites](CodeAddress code) { return OnlyCallsJava(FunctionAt(code, sites)); }) -
+             [&sites](CodeAddress code) { return OnlyCallsJava(sites.FunctionAt(code)); }) -
          callers.begin();
 }
 

@@ -89,12 +89,7 @@ class PythonRuntime final : public ProcessRuntime {
     if (const auto known = roles_.find(code.offset); known != roles_.end()) return known->second;
     const Site* site = sites.Get(code);
     if (site == nullptr) return Role::kDispatch;
-    // The last location is the function into which the others were inlined.
-    std::string_view function;
-    for (NameReader name = file().record().sites.NameOf(*site); const auto next = name.Next();) {
-      function = next->function;
-    }
-    return roles_[code.offset] = RoleOfFunction(function);
+    return roles_[code.offset] = RoleOfFunction(file().record().sites.FunctionOf(*site));
   }
 
   CodeNames names_{decoder()};

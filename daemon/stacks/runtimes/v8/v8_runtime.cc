@@ -25,16 +25,6 @@ bool IsDispatcher(std::string_view function) {
       kDispatchers, [function](std::string_view start) { return function.starts_with(start); });
 }
 
-// Empty if it has no name.
-std::string_view FunctionAt(CodeAddress code, SiteSource& sites) {
-  const Site* site = sites.Get(code);
-  if (site == nullptr) return "";
-  std::string_view function;
-  NameReader name = code.file->record().sites.NameOf(*site);
-  while (const auto location = name.Next()) function = location->function;
-  return function;
-}
-
 V8Evidence EvidenceOf(const KnownAnswer& answer) {
   return answer.words.empty() ? V8Evidence::kNone : static_cast<V8Evidence>(answer.words[0]);
 }
@@ -145,7 +135,7 @@ class V8Runtime final : public ProcessRuntime {
   bool HasBetterName(CodeAddress code, const Names& names, SiteSource& sites) {
     return names.inner.size() == 1 &&
            decoder().frames().FrameAt(names.inner[0]).function == kV8RegExpName &&
-           !FunctionAt(code, sites).empty();
+           !sites.FunctionAt(code).empty();
   }
 
   void FindDispatchFrames(SiteSource& sites) {
@@ -153,7 +143,7 @@ class V8Runtime final : public ProcessRuntime {
     is_dispatch_.assign(count, false);
     const auto spread = [&](size_t from, size_t step) {
       for (size_t i = from; i < count && IsV8Cpp(native_[i]); i += step) {
-        if (!is_dispatch_[i] && !IsDispatcher(FunctionAt(native_[i], sites))) break;
+        if (!is_dispatch_[i] && !IsDispatcher(sites.FunctionAt(native_[i]))) break;
         is_dispatch_[i] = true;
       }
     };
@@ -161,7 +151,7 @@ class V8Runtime final : public ProcessRuntime {
       if (!frames_->IsBuiltin(native_[i])) continue;
       is_dispatch_[i] = true;
       // Only Invoke calls a builtin from C++, and a stripped file has no name for it.
-      if (i + 1 < count && IsV8Cpp(native_[i + 1]) && FunctionAt(native_[i + 1], sites).empty()) {
+      if (i + 1 < count && IsV8Cpp(native_[i + 1]) && sites.FunctionAt(native_[i + 1]).empty()) {
         is_dispatch_[i + 1] = true;
       }
       spread(i + 1, 1);
