@@ -1,10 +1,31 @@
 #include "lib/analysis/event_counts.h"
 
+#include <algorithm>
+
 #include "lib/base/text.h"
 #include "lib/stream/task_groups.h"
 #include "lib/tracefmt/user_text.h"
 
 namespace tracerd::inline analysis {
+namespace {
+
+// With its places in the map and in a plan's.
+size_t BytesOf(const EventCounts::Key& key) {
+  size_t bytes = 192 + key.event.size();
+  for (const EventCounts::Value& value : key.values) bytes += sizeof(value) + value.text.size();
+  return bytes;
+}
+
+uint64_t Magnitude(std::optional<int64_t> sum) {
+  const int64_t value = sum.value_or(0);
+  return value < 0 ? -static_cast<uint64_t>(value) : value;
+}
+
+void AddTo(std::optional<int64_t>& sum, uint64_t amount) {
+  sum = static_cast<int64_t>(sum.value_or(0) + amount);
+}
+
+}  // namespace
 
 struct EventCounts::Plan {
   bool made = false;
@@ -14,6 +35,7 @@ struct EventCounts::Plan {
   std::vector<int> task_columns;
   // By the row's cells, whose ids mean the same throughout the segment.
   StringMap<Total*> counters;
+  uint64_t generation = 0;
   std::optional<RowField> summed;
 };
 
@@ -77,10 +99,40 @@ EventCounts::Total& EventCounts::CounterFor(const Plan& plan, const Rows& rows, 
       value = {Value::kText, rows.segment.stream().header.host().name()};
     }
   }
-  if (counts_.size() >= max_keys_ && !counts_.contains(key)) {
-    key.values.assign(by_.size(), {Value::kOther, "[other]"});
+  const auto [entry, is_new] = counts_.try_emplace(std::move(key));
+  if (is_new) bytes_ += BytesOf(entry->first);
+  return entry->second;
+}
+
+void EventCounts::MergeSmallerHalf() {
+  const auto size_of = [](const Total& total) {
+    return std::pair(Magnitude(total.sum), total.count);
+  };
+  std::vector<std::pair<uint64_t, uint64_t>> sizes;
+  for (const auto& [key, total] : counts_) sizes.push_back(size_of(total));
+  const auto median = sizes.begin() + static_cast<ptrdiff_t>((sizes.size() - 1) / 2);
+  std::ranges::nth_element(sizes, median);
+
+  StringMap<Total> others;
+  uint64_t largest_count = 0;
+  absl::erase_if(counts_, [&](const auto& entry) {
+    const auto& [key, total] = entry;
+    if (key.values.front().kind == Value::kOther || size_of(total) > *median) return false;
+    Total& other = others[key.event];
+    other.count += total.count;
+    if (total.sum) AddTo(other.sum, *total.sum);
+    largest_count = std::max(largest_count, total.count);
+    bytes_ -= BytesOf(key);
+    return true;
+  });
+  for (const auto& [event, total] : others) {
+    Total& other = counts_[{event, std::vector<Value>(by_.size(), {Value::kOther, "[other]"})}];
+    other.count += total.count;
+    if (total.sum) AddTo(other.sum, *total.sum);
   }
-  return counts_[std::move(key)];
+  max_error_.count += largest_count;
+  if (!summed_.empty()) AddTo(max_error_.sum, median->first);
+  ++generation_;
 }
 
 void EventCounts::OnRows(const Rows& rows) {
@@ -89,6 +141,8 @@ void EventCounts::OnRows(const Rows& rows) {
   if (!plan.made) MakePlan(rows.schema, plan);
   const size_t step = by_.empty() && !plan.summed ? rows.end - rows.begin : 1;
   for (size_t row = rows.begin; row < rows.end; row += step) {
+    if (bytes_ > max_bytes_ && !by_.empty()) MergeSmallerHalf();
+    if (std::exchange(plan.generation, generation_) != generation_) plan.counters.clear();
     cells_.clear();
     for (const std::optional<RowField>& field : plan.fields) {
       if (field) cells_.append(reinterpret_cast<const char*>(rows.column(field->column) + row), 8);
@@ -99,24 +153,23 @@ void EventCounts::OnRows(const Rows& rows) {
     Total*& counter = plan.counters[cells_];
     if (counter == nullptr) counter = &CounterFor(plan, rows, row);
     counter->count += step;
-    if (plan.summed) {
-      counter->sum = static_cast<int64_t>(counter->sum.value_or(0) + plan.summed->Value(rows, row));
-    }
+    if (plan.summed) AddTo(counter->sum, plan.summed->Value(rows, row));
   }
 }
 
 void EventCounts::OnCleared(const StreamInfo& /*stream*/) {
-  // The keys stay, since plans point at their counters.
-  for (auto& [key, total] : counts_) total = {};
+  counts_.clear();
+  bytes_ = 0;
+  max_error_ = {};
+  ++generation_;
 }
 
 std::vector<EventCounts::Count> EventCounts::Sorted() const {
   std::vector<Count> sorted;
-  for (const auto& [key, total] : counts_) {
-    if (total.count > 0) sorted.push_back({total, &key});
-  }
-  std::ranges::stable_sort(sorted, std::greater(),
-                           [](const Count& one) { return std::pair(one.sum, one.count); });
+  for (const auto& [key, total] : counts_) sorted.push_back({total, &key});
+  std::ranges::sort(sorted, [](const Count& a, const Count& b) {
+    return std::tie(b.sum, b.count, *a.key) < std::tie(a.sum, a.count, *b.key);
+  });
   return sorted;
 }
 

@@ -8,6 +8,8 @@ namespace tracerd::inline analysis {
 namespace {
 
 constexpr uint32_t kNotYet = UINT32_MAX;
+// Beside its frames: its places in the table, and in a profile.
+constexpr size_t kStackBytes = 160;
 
 uint64_t NextSerial() {
   static std::atomic<uint64_t> serial{0};
@@ -31,7 +33,8 @@ struct FrameTable::SegmentIds {
   absl::flat_hash_map<std::pair<ModuleId, uint32_t>, FunctionId> functions;
 };
 
-FrameTable::FrameTable() : serial_(NextSerial()) {
+FrameTable::FrameTable(size_t max_stack_bytes)
+    : serial_(NextSerial()), max_stack_bytes_(max_stack_bytes) {
   v1::Module none;
   none.set_kind(v1::Module::UNKNOWN);
   const ModuleId module = InternModule(none);
@@ -72,10 +75,18 @@ StackId FrameTable::AddStack(const Segment& segment, uint64_t stack_id) {
   if (stack.frames.empty()) stack.frames.push_back(kUnknownFrame);
   if (IsCut(stack.end)) stack.frames.push_back(kTruncatedFrame);
 
+  if (is_full() && stack.frames.size() > 2 &&
+      !stack_ids_.contains({absl::MakeConstSpan(stack.frames), stack.end})) {
+    stack = {.frames = {stack.frames.front(), kTruncatedFrame}, .end = v1::Stack::SHED};
+  }
+
   // The key points into the vector's storage, which moving the vector leaves in place.
   const auto [entry, is_new] =
       stack_ids_.try_emplace({absl::MakeConstSpan(stack.frames), stack.end}, stacks_.size());
-  if (is_new) stacks_.push_back(std::move(stack));
+  if (is_new) {
+    stack_bytes_ += kStackBytes + stack.frames.size() * sizeof(FrameId);
+    stacks_.push_back(std::move(stack));
+  }
   return slot = entry->second;
 }
 

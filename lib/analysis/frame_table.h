@@ -70,7 +70,8 @@ class FrameTable {
   // "[truncated]", which stands at the root of a cut stack.
   static constexpr FrameId kTruncatedFrame = 1;
 
-  FrameTable();
+  // Once its stacks take `max_stack_bytes`, a new one keeps only its leaf, and ends as SHED.
+  explicit FrameTable(size_t max_stack_bytes = size_t{256} << 20);
   FrameTable(const FrameTable&) = delete;
   FrameTable& operator=(const FrameTable&) = delete;
 
@@ -91,6 +92,7 @@ class FrameTable {
   size_t functions() const { return functions_.size(); }
   size_t frames() const { return frames_.size(); }
   size_t stacks() const { return stacks_.size(); }
+  bool is_full() const { return stack_bytes_ >= max_stack_bytes_; }
 
   // Replaces `path` with the stack's functions, leaf first.
   void FunctionsOf(StackId id, Inlining inlining, std::vector<FunctionId>& path) const;
@@ -108,6 +110,8 @@ class FrameTable {
 
   // Tells this table from an earlier one at the same address, whose ids a segment may still hold.
   uint64_t serial_;
+  size_t max_stack_bytes_;
+  size_t stack_bytes_ = 0;
   std::deque<v1::Module> modules_;
   std::deque<std::string> files_;
   std::deque<Function> functions_;

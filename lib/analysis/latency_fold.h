@@ -51,7 +51,7 @@ class LatencyFold : public Consumer {
   struct Options {
     // Otherwise the same function on several hosts is one series.
     bool by_host = false;
-    size_t max_series = SIZE_MAX;
+    size_t max_series = 65536;
   };
   using Series = std::map<LatencyKey, Latencies>;
 

@@ -65,6 +65,10 @@ std::vector<std::string> Profile::Caveats() const {
     caveats.push_back(fmt::format("{} of the stacks {} truncated ({})", FormatCount(all_cut),
                                   all_cut == 1 ? "is" : "are", reasons));
   }
+  if (table != nullptr && table->is_full()) {
+    caveats.emplace_back(
+        "there were too many different stacks, so later ones keep only their leaf");
+  }
   if (lost != 0 || lost_more) {
     const std::string count =
         lost == 0 ? "an unknown number of" : (lost_more ? "over " : "") + FormatCount(lost);

@@ -14,6 +14,10 @@ namespace tracerd::inline analysis {
 namespace {
 
 constexpr uint32_t kFilteredOut = UINT32_MAX;
+// Past either limit, new tasks share one name.
+constexpr size_t kMaxTasks = 200'000;
+constexpr size_t kMaxEntries = 4'000'000;
+constexpr char kOtherTask[] = "[other]";
 
 // A name such as "[kernel]" is also a glob, which does not match itself.
 bool AnyMatches(const std::vector<std::string>& patterns, std::string_view name) {
@@ -147,9 +151,14 @@ uint32_t ProfileFold::TaskOf(Samples& samples, const Rows& rows, size_t row,
                                           rows.value(row, rows.schema.Field("tid")));
   }
   std::vector<Profile::Task>& tasks = samples.profile.tasks;
-  const auto [entry, is_new] = samples.task_ids.try_emplace(
-      {stream, task.pid, task.tid, task.comm, task.labels.SerializeAsString(), task.group},
-      tasks.size());
+  std::tuple key(stream, task.pid, task.tid, task.comm, task.labels.SerializeAsString(),
+                 task.group);
+  if ((tasks.size() >= kMaxTasks || samples.profile.entries.size() >= kMaxEntries) &&
+      !samples.task_ids.contains(key)) {
+    task = {.comm = kOtherTask, .group = TaskGroup(task.group.size(), kOtherTask)};
+    key = {0, 0, 0, task.comm, "", task.group};
+  }
+  const auto [entry, is_new] = samples.task_ids.try_emplace(std::move(key), tasks.size());
   if (is_new) tasks.push_back(std::move(task));
   return entry->second;
 }

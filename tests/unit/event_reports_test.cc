@@ -207,9 +207,8 @@ TEST(EventRecords, JsonAndCsvGiveTypedFields) {
 1000000000,0,7,7,"x,""y",a:b,"{""pid"":-1,)"));
 }
 
-std::vector<std::string> Counted(EventStory& story, std::vector<std::string> by,
-                                 size_t max_keys = SIZE_MAX) {
-  EventCounts counts(std::move(by), max_keys);
+std::vector<std::string> Counted(EventStory& story, std::vector<std::string> by) {
+  EventCounts counts(std::move(by));
   story.Play(counts);
   std::vector<std::string> rows;
   for (const EventCounts::Count& total : counts.Sorted()) {
@@ -242,8 +241,25 @@ TEST(EventCounts, CountsByContextAndByOwnFields) {
               ElementsAre("4 test:number,7,web1,", "1 a:b,7,web1,0"));
   EXPECT_THAT(Counted(story, {"fields.pid"}),
               ElementsAre("2 test:number,5", "1 a:b,", "1 test:number,-1", "1 test:number,6"));
-  EXPECT_THAT(Counted(story, {"fields.pid"}, 1),
-              ElementsAre("2 test:number,5", "2 test:number,[other]", "1 a:b,[other]"));
+}
+
+TEST(EventCounts, InBoundedMemoryAFrequentValueThatComesLateStillLeads) {
+  EventStory story;
+  const auto number = DeclareNumber(story);
+  for (int i = 0; i < 20'000; ++i) story.Add(number, {}, {i > 10'000 && i % 10 == 1 ? -1 : i});
+  EventCounts counts({"fields.pid"}, /*max_bytes=*/50'000);
+  story.Play(counts);
+  const std::vector<EventCounts::Count> rows = counts.Sorted();
+  ASSERT_GE(rows.size(), 2);
+  EXPECT_LT(rows.size(), 300);
+  EXPECT_EQ(rows[0].key->values[0].text, "[other]");
+  EXPECT_EQ(rows[1].key->values[0].text, "-1");
+  EXPECT_LE(rows[1].count, 1000);
+  EXPECT_GE(rows[1].count + counts.max_error().count, 1000);
+  EXPECT_LT(counts.max_error().count, 200);
+  uint64_t all = 0;
+  for (const EventCounts::Count& row : rows) all += row.count;
+  EXPECT_EQ(all, 20'000);
 }
 
 class SchedulingTest : public testing::Test {

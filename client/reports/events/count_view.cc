@@ -16,7 +16,7 @@ using Value = EventCounts::Value;
 class CountView : public EventCounts {
  public:
   CountView(const ReportRequest& request, std::string_view row_type, uint64_t limit)
-      : EventCounts(request.by.keys, SIZE_MAX,
+      : EventCounts(request.by.keys, kDefaultBytes,
                     // A watch's fields are known, and checked, before it starts.
                     [this, row_type](const auto&... absence) {
                       if (row_type == kEventType) NoteAbsent(absence...);
@@ -35,6 +35,13 @@ class CountView : public EventCounts {
     result.WriteHeader();
     for (const Count& total : std::span(all).first(shown)) AddRow(total, result);
     result.EndTable(shown == all.size() ? "" : fmt::format("({} more rows)\n", all.size() - shown));
+    if (const Total& error = max_error(); error.count != 0) {
+      PrintNote(fmt::format(
+          "there were too many different values, so the rarest are in [other]; each other row's "
+          "count is at most {} too low{}",
+          FormatCount(error.count),
+          error.sum ? fmt::format(", and its sum at most {} off", SumText(error.sum)) : ""));
+    }
     return OkStatus();
   }
 

@@ -9,6 +9,7 @@
 namespace tracerd::inline analysis {
 namespace {
 
+constexpr size_t kMaxUses = 2'000'000;
 constexpr uint64_t kMaxHeatRows = 256;
 constexpr uint64_t kMaxHeatColumns = 160;
 // What stands in for a mapping where there is none.
@@ -73,12 +74,15 @@ uint32_t PageFold::FunctionOf(const Segment& segment, uint64_t frame) {
   if (frame > segment.frames()) frame = 0;
   if (frame >= by_frame.size()) by_frame.resize(segment.frames() + 1);
   if (!by_frame[frame]) {
-    const auto [entry, is_new] =
-        function_ids_.try_emplace(FunctionNameOf(segment, segment.frame(frame)), functions_.size());
-    if (is_new) functions_.push_back(entry->first);
-    by_frame[frame] = entry->second;
+    by_frame[frame] = FunctionNamed(FunctionNameOf(segment, segment.frame(frame)));
   }
   return *by_frame[frame];
+}
+
+uint32_t PageFold::FunctionNamed(std::string name) {
+  const auto [entry, is_new] = function_ids_.try_emplace(std::move(name), functions_.size());
+  if (is_new) functions_.push_back(entry->first);
+  return entry->second;
 }
 
 uint64_t PageFold::ColumnOf(uint64_t time_ns) {
@@ -119,9 +123,14 @@ void PageFold::Add(const Rows& rows) {
     backing->AddExtent(first_page, first_page + pages);
 
     const uint64_t page = address >> options_.page_shift;
-    const uint32_t function = FunctionOf(rows.segment, rows.value(row, fields.frame));
-    PageUse& use =
-        backing->uses.try_emplace({page, function}, PageUse{page, function}).first->second;
+    uint32_t function = FunctionOf(rows.segment, rows.value(row, fields.frame));
+    if (uses_ >= kMaxUses && !backing->uses.contains({page, function})) {
+      function = FunctionNamed("[other]");
+    }
+    const auto [entry, is_new] =
+        backing->uses.try_emplace({page, function}, PageUse{page, function});
+    uses_ += is_new;
+    PageUse& use = entry->second;
     ++use.samples;
     use.weight += rows.value(row, fields.weight);
     use.first_ns = std::min(use.first_ns, time_ns);

@@ -1,4 +1,5 @@
-// Samples by page and function. Its memory follows the distinct pairs of those.
+// Samples by page and function. Past two million pairs of those, a page's further functions
+// share the name "[other]".
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -95,6 +96,7 @@ class PageFold {
   AddressRange ExtentOf(const Rows& rows, const MemoryFields& fields, size_t row,
                         uint64_t address) const;
   uint32_t FunctionOf(const Segment& segment, uint64_t frame);
+  uint32_t FunctionNamed(std::string name);
   uint64_t ColumnOf(uint64_t time_ns);
 
   PageFoldOptions options_;
@@ -104,6 +106,7 @@ class PageFold {
   // Its address names this fold to a segment. Segments share it, so no later fold has the same.
   std::shared_ptr<char> identity_ = std::make_shared<char>();
   uint64_t samples_ = 0;
+  size_t uses_ = 0;
   uint64_t start_ns_ = 0;
   uint64_t column_ns_ = 125 * kMicrosecond;
   uint64_t columns_ = 0;
