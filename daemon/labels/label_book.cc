@@ -65,6 +65,11 @@ Status LabelBook::StartJournal(Quotas& quotas) {
   return opened;
 }
 
+void LabelBook::StopJournal() {
+  const std::lock_guard lock(mutex_);
+  journal_.reset();
+}
+
 void LabelBook::CatchUp() {
   const std::lock_guard lock(mutex_);
   ReadJournal();

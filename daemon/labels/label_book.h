@@ -27,6 +27,7 @@ class LabelBook {
   // Call it before the sources start. If it fails, or without it, all comes from /proc as rows are
   // labelled, and a process that has gone by then is taken to be like the target.
   Status StartJournal(Quotas& quotas);
+  void StopJournal();
   // Ready when CatchUp is needed; -1 without a journal.
   int fd() const { return fd_; }
   void CatchUp();

@@ -8,6 +8,7 @@
 #include "daemon/host/cgroups.h"
 #include "daemon/host/cpus.h"
 #include "daemon/host/identity.h"
+#include "daemon/host/kernel_turns.h"
 #include "daemon/tasks/target_resolver.h"
 #include "lib/base/log.h"
 #include "lib/base/units.h"
@@ -121,7 +122,12 @@ void Session::Run(const std::function<void(const Status&)>& on_started,
   const std::optional<Ending> stop = TakeOrders();
   if (stop) on_gone();
   history_->End(summary_);
-  sources_.reset();
+  {
+    // This thread may still have orders to take, or a snapshot to save.
+    std::optional<UrgentKernelWork> urgent;
+    if (!stop || trigger_.due_ns() != kNever) urgent.emplace();
+    sources_.reset();
+  }
   trigger_.AwaitSave();
   if (trigger_.due_ns() != kNever) trigger_.Save([] {});
   const std::string reason = stop ? stop->reason : Linger();
@@ -150,6 +156,7 @@ Status Session::Arm() {
 }
 
 void Session::Disarm() {
+  const UrgentKernelWork urgent;
   sources_->Stop(summary_);
   sources_.reset();
 }

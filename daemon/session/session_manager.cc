@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include "daemon/host/journal.h"
+#include "daemon/host/kernel_turns.h"
 #include "daemon/host/thread.h"
 #include "daemon/policy/scope_check.h"
 #include "lib/spec/session_spec.h"
@@ -163,6 +164,7 @@ void SessionManager::AwaitRelease(const std::vector<uint64_t>& ids) {
 }
 
 void SessionManager::Shutdown() {
+  SlowKernelWork::Hurry();
   const absl::MutexLock lock(&mutex_);
   shutting_down_ = true;
   for (const auto& [id, session] : sessions_) session->Stop("shutdown");

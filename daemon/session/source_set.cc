@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include "daemon/host/kernel_turns.h"
 #include "lib/base/log.h"
 #include "lib/spec/intervals.h"
 #include "lib/spec/session_spec.h"
@@ -24,6 +25,7 @@ bool HasLabels(const v1::SessionSpec& session, const v1::SourceSpec& source) {
 }  // namespace
 
 StatusOr<std::unique_ptr<SourceSet>> SourceSet::Start(const Request& request, Target target) {
+  const UrgentKernelWork urgent;
   std::unique_ptr<SourceSet> set(new SourceSet(request, std::move(target)));
   if (request.selector != nullptr) {
     set->target_.selects = [&labels = set->labels_](pid_t pid, uint64_t time_ns) {
@@ -45,6 +47,10 @@ StatusOr<std::unique_ptr<SourceSet>> SourceSet::Start(const Request& request, Ta
   RETURN_IF_ERROR(set->SetPaused(request.paused));
   return set;
 }
+
+// The kernel waits for a grace period, under a global lock, unless programs leave a tracepoint in
+// the reverse of the order in which they came.
+SourceSet::~SourceSet() { labels_.StopJournal(); }
 
 void SourceSet::StartLabels(const Request& request) {
   // A source of usage has rows only of the processes that /proc shows.
@@ -93,6 +99,7 @@ void SourceSet::CopyGrants(v1::Header& header) const {
 }
 
 Status SourceSet::SetPaused(bool paused) {
+  const UrgentKernelWork urgent;
   for (Member& member : members_) {
     RETURN_IF_ERROR(paused ? member.source->Pause() : member.source->Start());
     member.deadline_ns = 0;
@@ -179,6 +186,7 @@ std::optional<Ending> SourceSet::CheckAndDrain(bool all) {
 }
 
 void SourceSet::Stop(v1::Summary& summary) {
+  const UrgentKernelWork urgent;
   summary.clear_totals();
   for (Member& member : members_) {
     member.source->Stop(*summary.add_totals());

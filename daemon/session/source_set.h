@@ -29,6 +29,7 @@ class SourceSet {
     const Selector* selector = nullptr;
   };
   static StatusOr<std::unique_ptr<SourceSet>> Start(const Request& request, Target target);
+  ~SourceSet();
 
   const LabelBook& labels() const { return labels_; }
   void CopyGrants(v1::Header& header) const;

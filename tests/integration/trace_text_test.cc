@@ -6,6 +6,7 @@
 #include "lib/stream/reader.h"
 #include "lib/tracefmt/print_plan.h"
 #include "tests/rig/rig.h"
+#include "tests/support/kernel_state.h"
 
 namespace tracerd::rig {
 namespace {
@@ -54,6 +55,7 @@ class KernelTextTest : public DaemonTest {
   // Holds the daemon while `workload` runs, so that the records can first be read as the kernel's
   // text, which leaves them in the buffer.
   void Record(Args trace, Args workload) {
+    ASSERT_TRUE(WaitUntil([&] { return TracefsObjectsOf(daemon().pid()).empty(); }));
     Process target(std::move(workload), {.env = {"WORKLOAD_GATE=1"}, .interactive = true});
     ASSERT_TRUE(target.WaitForOut("ready"));
     trace.insert(trace.begin(), {"trace", "--buffer-size", "16M"});

@@ -5,6 +5,7 @@
 
 #include <cerrno>
 
+#include "daemon/host/kernel_turns.h"
 #include "daemon/kernel/tracefs/owner.h"
 #include "daemon/kernel/tracefs/tracefs.h"
 #include "lib/base/log.h"
@@ -20,7 +21,6 @@ StatusOr<std::unique_ptr<Instance>> Instance::Create() {
   }
   std::unique_ptr<Instance> instance(new Instance(name));
   ASSIGN_OR_RETURN(instance->directory_, OpenAt(root, path, O_PATH | O_DIRECTORY));
-  RETURN_IF_ERROR(instance->Write("tracing_on", "0"));
   RETURN_IF_ERROR(instance->SetOption("disable_on_free", true));
   ASSIGN_OR_RETURN(instance->free_buffer_, OpenAt(instance->directory(), "free_buffer", O_WRONLY));
   return instance;
@@ -36,6 +36,7 @@ StatusOr<std::unique_ptr<Instance>> Instance::TopLevel() {
 
 Instance::~Instance() {
   if (name_.empty()) return;
+  const SlowKernelWork turn;
   free_buffer_.Reset();
   directory_.Reset();
   if (const Status status = RemoveInstance(name_); !status.ok()) {

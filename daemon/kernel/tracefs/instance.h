@@ -11,8 +11,8 @@ namespace tracerd::inline tracefs {
 
 class Instance {
  public:
-  // Creates an instance named after this daemon, with recording off. The destructor removes it,
-  // which is slow.
+  // Creates an instance named after this daemon, with recording on and no events. The destructor
+  // removes it, which is slow.
   static StatusOr<std::unique_ptr<Instance>> Create();
   // The top level of tracefs. Only for the holder of the GraphLease, which restores its settings.
   static StatusOr<std::unique_ptr<Instance>> TopLevel();

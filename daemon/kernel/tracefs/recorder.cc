@@ -8,6 +8,7 @@
 
 #include "daemon/host/cpus.h"
 #include "daemon/host/proc.h"
+#include "daemon/kernel/tracefs/owner.h"
 #include "daemon/kernel/tracefs/target_threads.h"
 #include "daemon/policy/permissions.h"
 #include "lib/base/units.h"
@@ -59,6 +60,14 @@ Recorder::Recorder(const SourceContext& context, const RecorderOptions& options)
       default_total_bytes_(std::min(
           kDefaultTotalBytes, context.quotas.Available(context.caller, Resource::kBuffer) / 2)) {}
 
+// The instance may wait for its removal. Probes and tracers cost the host even while it is off.
+Recorder::~Recorder() {
+  if (std::ranges::any_of(events_, IsOwnedName, &Tracepoint::system)) {
+    instance_->Write("events/enable", "0").IgnoreError();
+  }
+  if (has_tracer_) RemoveTracer().IgnoreError();
+}
+
 StatusOr<std::unique_ptr<Recorder>> Recorder::Create(const SourceContext& context,
                                                      const RecorderOptions& options,
                                                      std::unique_ptr<Instance> instance) {
@@ -91,6 +100,8 @@ StatusOr<std::unique_ptr<Recorder>> Recorder::Create(const SourceContext& contex
   recorder->instance_ = std::move(instance);
   RETURN_IF_ERROR(recorder->SetUp());
   RETURN_IF_ERROR(recorder->SizeBuffers(online));
+  // Only now, since the kernel waits for a grace period to resize a buffer that is off.
+  RETURN_IF_ERROR(recorder->instance_->Write("tracing_on", "0"));
   if (!options.bookkeeping) recorder->ReportBuffers(recorder->cpus_);
   ASSIGN_OR_RETURN(recorder->reader_,
                    InstanceReader::Create(*recorder->instance_, options.kernel_stacks));
@@ -127,7 +138,7 @@ uint64_t Recorder::WantedBytes(uint32_t cpu) const {
 }
 
 Status Recorder::SizeBuffers(const std::vector<uint32_t>& cpus) {
-  // Each resize waits for a grace period, so the smallest size is set for all CPUs at once.
+  // Each resize holds a global lock, so the smallest size is set for all CPUs at once.
   std::map<uint64_t, std::vector<uint32_t>> by_size;
   for (const uint32_t cpu : cpus) by_size[WantedBytes(cpu)].push_back(cpu);
   RETURN_IF_ERROR(Resize(*instance_, "buffer_size_kb", by_size.begin()->first));
@@ -171,6 +182,7 @@ Status Recorder::Enable(const Tracepoint& tracepoint, std::string_view filter) {
 Status Recorder::SetTracer(std::string_view tracer) {
   RETURN_IF_ERROR(instance_->Write("current_tracer", tracer));
   tracer_ = tracer;
+  has_tracer_ = true;
   // In some kernels, function_graph heeds a list of tasks only if it is written afterwards.
   return tracer == "function_graph" ? ScopeToTasks() : OkStatus();
 }
@@ -262,6 +274,7 @@ Status Recorder::Stop(RecordSink& sink) {
 Status Recorder::RemoveTracer() {
   // The tracer cannot change while a pipe is open.
   reader_.reset();
+  has_tracer_ = false;
   return instance_->Write("current_tracer", "nop");
 }
 

@@ -39,6 +39,7 @@ class Recorder {
   static StatusOr<std::unique_ptr<Recorder>> Create(const SourceContext& context,
                                                     const RecorderOptions& options,
                                                     std::unique_ptr<Instance> instance = nullptr);
+  ~Recorder();
 
   const Instance& instance() const { return *instance_; }
 
@@ -91,6 +92,8 @@ class Recorder {
   bool suspended_ = false;
   std::vector<Tracepoint> events_;
   std::string tracer_;
+  // False while that tracer is out of the kernel.
+  bool has_tracer_ = false;
   std::string exec_trigger_;
 };
 
