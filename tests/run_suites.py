@@ -88,6 +88,8 @@ FLAVOURS = {
         Suite("cross", "build/integration_tests", prefix="Cross", env=("TRACERD_TEST_ARM64=1",)),
         Suite("arm64-6.12", "build-arm64/integration_tests", ("-A", "arm64")),
         on_arm64("arm64-host", (), *ARM64_HOST_SUITES),
+        Suite("arm64-runtimes", "build-arm64/integration_tests", ("-A", "arm64"),
+              "ReleaseEmulatedRuntimes", env=("TRACERD_TEST_RELEASE=1",)),
         Suite("arm64-unit", "build-arm64/unit_tests", ("-A", "arm64")),
         # QEMU's counters also count what the other CPUs do in their turns. Only here can an
         # interrupt follow any instruction, as the timer of `mem` needs.
