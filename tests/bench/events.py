@@ -76,7 +76,7 @@ def record(event: str, command: Command, user: Command = ()) -> Recorded:
 
 
 def show(what: str, runs: Sequence[Recorded], peer_ns: Sequence[float],
-         at_most: float = 1 / 8) -> None:
+         at_most: float = 0.1) -> None:
     compare(f"{what}: CPU an event", median(run.cpu_ns for run in runs), "cat trace_pipe",
             median(peer_ns), "ns", at_most)
     report("  of which the daemon", median(run.daemon_ns for run in runs), "ns")

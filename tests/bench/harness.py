@@ -155,7 +155,8 @@ class Daemon:
         with contextlib.ExitStack() as stack:
             self.folder = stack.enter_context(temporary_folder())
             self.socket = self.folder / "tracerd.sock"
-            command: list[str | Path] = [BUILD / "tracerd", "--socket", self.socket]
+            command: list[str | Path] = ["env", f"STATE_DIRECTORY={self.folder}/state",
+                                         BUILD / "tracerd", "--socket", self.socket]
             if self._config:
                 (self.folder / "tracerd.toml").write_text(self._config)
                 command += ["--config", self.folder / "tracerd.toml"]

@@ -90,8 +90,8 @@ class Profile:
     bytes_per_sample: float
 
 
-def our_cost(uid: int, output_name: str) -> Profile:
-    """With a new daemon, so that reading every symbol table is part of the cost."""
+def our_cost(uid: int, output_name: str, earlier_runs: int = 0) -> Profile:
+    """With a new daemon. Without earlier runs, reading every symbol table is part of the cost."""
     with Daemon() as daemon:
         folder = daemon.folder
         output, folded = folder / output_name, folder / "out.folded"
@@ -99,10 +99,11 @@ def our_cost(uid: int, output_name: str) -> Profile:
         client = shutil.copy(TRACERCTL, folder)
         command: Command = ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups", client,
                             "--socket", daemon.socket, "profile", "-e", "cpu-clock", "-o", output]
-        before_s = daemon.cpu_seconds()
-        client_s, delay_s = run_around_compile(command, folder)
-        # The helper's time reaches the daemon when it is reaped.
-        wait_until(lambda: len(family(daemon.pid)) == 1, "the symbol helper to end")
+        for _ in range(earlier_runs + 1):
+            before_s = daemon.cpu_seconds()
+            client_s, delay_s = run_around_compile(command, folder)
+            # The helper's time reaches the daemon when it is reaped.
+            wait_until(lambda: len(family(daemon.pid)) == 1, "the symbol helper to end")
         cpu_s = daemon.cpu_seconds() - before_s + client_s
         if output != folded:
             run([TRACERCTL, "report", output, "-o", folded])
@@ -118,13 +119,14 @@ def against_perf() -> None:
         report("g++: recording per sample", recorded.bytes_per_sample, "bytes")
         return
     # In turns, since the machine's speed drifts.
-    rounds = [(our_cost(PLAIN_UID, "out.folded"), perf_cost(), our_cost(0, "out.folded"))
-              for _ in range(ROUNDS)]
-    plain, perf, root = zip(*rounds)
+    rounds = [(our_cost(PLAIN_UID, "out.folded"), perf_cost(), our_cost(0, "out.folded"),
+               our_cost(PLAIN_UID, "out.folded", earlier_runs=2)) for _ in range(ROUNDS)]
+    plain, perf, root, kept = zip(*rounds)
     perf_us = median(cpu_s for cpu_s, _ in perf) * 1e6
-    for who, runs in (("a plain user", plain), ("root, kernel frames too", root)):
+    for who, runs, target in (("a plain user", plain, 0.15), ("root, kernel frames too", root, 0.15),
+                              ("with indexes kept", kept, 0.1)):
         compare(f"g++: CPU per sample, {who}", median(one.cpu_s_per_sample for one in runs) * 1e6,
-                "perf", perf_us, "µs", at_most=1 / 4)
+                "perf", perf_us, "µs", target)
     compare("g++: recording per sample", recorded.bytes_per_sample, "perf", perf[0][1], "bytes",
             at_most=1 / 200)
     report("g++: end of the run to the report", median(one.delay_s for one in plain) * 1e3, "ms",
@@ -145,7 +147,7 @@ def always_on(name: str, command: Command) -> None:
         before_s = daemon.cpu_seconds()
         time.sleep(ALWAYS_ON_S)
         share = (daemon.cpu_seconds() - before_s) / ALWAYS_ON_S
-        report(f"99 Hz on {name}: CPU", share * 100, "%", at_most=0.5)
+        report(f"99 Hz on {name}: CPU", share * 100, "%", at_most=0.25)
         report(f"99 Hz on {name}: resident", daemon.rss_bytes() / MB, "MB", at_most=100)
         report(f"99 Hz on {name}: kernel rings", ring_bytes(daemon.pid) / MB, "MB")
 

@@ -79,11 +79,11 @@ def lseeks(count: int, per_second: int = 0) -> Command:
 def main() -> None:
     once = ours(LSEEK, lseeks(EVENTS))
     compare("live text, lseek", once.ns_each, "cat trace_pipe",
-            trace_pipe(LSEEK, lseeks(EVENTS)).ns_each, "ns", at_most=1 / 4)
+            trace_pipe(LSEEK, lseeks(EVENTS)).ns_each, "ns", at_most=0.1)
     ping_pong: Command = [workload("ping_pong"), str(EVENTS // 2)]
     switches = ours(SWITCH, ping_pong)
     compare("live text, sched_switch", switches.ns_each, "cat trace_pipe",
-            trace_pipe(SWITCH, ping_pong).ns_each, "ns", at_most=1 / 4)
+            trace_pipe(SWITCH, ping_pong).ns_each, "ns", at_most=0.1)
 
     sustained = ours(LSEEK, lseeks(20_000_000, per_second=2_000_000))
     report("missing of 2,000,000 a second for 10 s", 20_000_000 - sustained.lines, "events",
