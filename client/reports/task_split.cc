@@ -176,15 +176,11 @@ class SplitReport final : public Consumer {
   void Write(const TaskGroup& group, Part& part) {
     Output& out = request_.out;
     std::string_view text = part.out.contents();
-    Output extra;
     if (request_.format == Format::kJson) {
-      JsonWriter json(extra);
-      WriteGroupObject(grouper_, group, json);
-      for (const std::string_view line : Lines(text)) {
-        out.Print("{},\"by\":{}}}\n", line.substr(0, line.size() - 1), extra.contents());
-      }
+      AppendWithGroup(grouper_, group, text, out);
     } else if (request_.format == Format::kCsv) {
       TakeCsvHeader(part, text);
+      Output extra;
       CsvWriter csv(extra);
       csv.Number(0);
       for (const std::string& value : group) csv.Text(value);
@@ -249,6 +245,16 @@ void PutGroup(const TaskGrouper& grouper, const TaskGroup& group, ResultWriter& 
   for (size_t i = 0; i < grouper.keys().size(); ++i) {
     const bool has_value = i < group.size() && !group[i].empty();
     result.Put(NullUnless(has_value, has_value ? std::string_view(group[i]) : ""));
+  }
+}
+
+void AppendWithGroup(const TaskGrouper& grouper, const TaskGroup& group, std::string_view lines,
+                     Output& out) {
+  Output object;
+  JsonWriter json(object);
+  WriteGroupObject(grouper, group, json);
+  for (const std::string_view line : Lines(lines)) {
+    out.Print("{},\"by\":{}}}\n", line.substr(0, line.size() - 1), object.contents());
   }
 }
 

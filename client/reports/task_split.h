@@ -25,5 +25,8 @@ MakeReportFunction SplitByTask(std::vector<std::string> row_types, MakeReportFun
 // For a report that keeps groups apart by itself: the same JSON object and CSV columns, and cells.
 ResultColumns GroupColumns(const TaskGrouper& grouper);
 void PutGroup(const TaskGrouper& grouper, const TaskGroup& group, ResultWriter& result);
+// Appends JSON lines, each with that object added.
+void AppendWithGroup(const TaskGrouper& grouper, const TaskGroup& group, std::string_view lines,
+                     Output& out);
 
 }  // namespace tracerd::inline reports

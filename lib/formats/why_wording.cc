@@ -241,7 +241,7 @@ std::string WhyWording::Idle(const IdleGroup& group) const {
 }
 
 std::string WhyWording::Verdict() const {
-  const size_t threads = fold_.threads().size();
+  const size_t threads = diagnosis_.threads;
   const std::string all = fmt::format("{} thread{}", FormatCount(threads), threads == 1 ? "" : "s");
   const std::string total = FormatDuration(diagnosis_.total_ns);
   if (threads == 0) return "No thread of the target was seen.";

@@ -9,6 +9,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "tests/support/browser.h"
+#include "tests/support/cgroup_tree.h"
 #include "tests/support/sessions.h"
 
 namespace tracerd::rig {
@@ -178,6 +179,36 @@ TEST_F(HostWhy, AChainIsFollowedThroughThreeProcesses) {
   ASSERT_THAT(StepsOf(finding), ElementsAre("slow_causes pipe", "middle pipe", "back sleep"));
   EXPECT_THAT(FunctionsOf(finding["chain"][1]["stack"]), Contains("nap"));
   EXPECT_NE(finding["chain"][0]["pid"], finding["chain"][1]["pid"]);
+}
+
+TEST_F(HostWhy, EachUnitHasItsOwnFindingsAndAChainLeadsIntoAnother) {
+  const CgroupTree tree;
+  const std::string recording = temp_.Path("units.tracer");
+  // The back begins once the front is there to wait for it.
+  const std::string back = fmt::format(
+      "{}until read p <{}/cgroup.procs && read c </proc/$p/comm && [ $c = cat ]; do sleep 0.02; "
+      "done; for i in 1 2 3 4 5; do sleep 0.1; echo; done",
+      tree.Enter("back.service"), tree.Make("front.service"));
+  const std::string front = tree.Enter("front.service") + "exec cat";
+  const Args command = {"sh", "-c", R"(sh -c "$0" | sh -c "$1")", back, front};
+  ASSERT_EQ(Ctl(kRoot, Args{"why", "-o", recording, "--"} + command).status, 0);
+  last_ = Tracerctl(kRoot, {"report", recording, "--by", "unit", "--format", "json"});
+  std::map<std::string, Args> names;
+  for (const Json& row : RowsOfType(last_.out, "time")) {
+    if (row["by"]["unit"].is_string()) names[row["by"]["unit"]].push_back(row["comm"]);
+  }
+  EXPECT_THAT(names["front.service"], AllOf(Contains("cat"), Not(Contains("sleep"))));
+  EXPECT_THAT(names["back.service"], AllOf(Contains("sleep"), Not(Contains("cat"))));
+  std::vector<Args> in_front;
+  for (const Json& finding : RowsOfType(last_.out, "cause")) {
+    if (finding["by"]["unit"] == "front.service") in_front.push_back(StepsOf(finding));
+    if (finding["by"]["unit"] == "back.service") EXPECT_NE(finding["comm"], "cat");
+  }
+  EXPECT_THAT(in_front, Contains(ElementsAre("cat pipe", "sleep sleep"))) << Texts();
+  for (const char* view : {"findings", "threads"}) {
+    EXPECT_THAT(Tracerctl(kRoot, {"report", recording, "--by", "unit", "--view", view}).out,
+                HasSubstr("== unit: front.service\n"));
+  }
 }
 
 TEST_F(HostWhy, ANoisyNeighbourIsNamedOnlyToThoseWhoMayKnowOfIt) {
@@ -419,6 +450,54 @@ TEST_F(ReleaseWhy, ARowLockLeadsToThePostgresBackendThatHoldsIt) {
   EXPECT_THAT(FunctionsOf(finding["chain"][0]["stack"]), Contains("pg_sleep"));
   EXPECT_GT(finding["share"], 0.9);
   server.Stop();
+}
+
+TEST_F(ReleaseWhy, NginxBeforeASlowUpstreamWaitsForItAndAloneIsIdle) {
+  SKIP_IF(access("/usr/sbin/nginx", X_OK) != 0, "nginx is not installed");
+  Process upstream({"python3", "-uc", R"(
+import http.server, time
+class Slow(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        time.sleep(0.2)
+        self.send_response(204)
+        self.end_headers()
+server = http.server.HTTPServer(("127.0.0.1", 0), Slow)
+print(server.server_port)
+server.serve_forever())"},
+                   {.user = kOtherUser});
+  ASSERT_TRUE(upstream.WaitForOut("\n"));
+  const std::string address = "127.0.0.1:" + std::string(Trim(upstream.out()));
+  const std::string socket = temp_.Path("nginx.sock");
+  std::string config = "daemon off; pid nginx.pid; events {} http { access_log off; ";
+  for (const char* kind : {"client_body", "proxy", "fastcgi", "uwsgi", "scgi"}) {
+    config += fmt::format("{0}_temp_path {0}; ", kind);
+  }
+  config += fmt::format(
+      "server {{ listen unix:{}; location / {{ proxy_pass http://{}; }} "
+      "location /quick {{ return 204; }} }} }}",
+      socket, address);
+  Process nginx({"/usr/sbin/nginx", "-p", temp_.path(), "-e", "stderr", "-c",
+                 temp_.Write("nginx.conf", config)},
+                {.user = kPlainUser});
+  const Args curl = {"curl", "-sf", "--noproxy", "*", "--unix-socket", socket};
+  ASSERT_TRUE(WaitUntil([&] { return RunProgram(curl + Args{"http://nginx/quick"}).status == 0; }));
+  const auto measure = [&](const Args& requests) {
+    Process why = StartCtl(kPlainUser, {"why", "--format", "json", "-p", nginx.pid_text()});
+    ASSERT_TRUE(why.WaitForOut("header"));
+    OutputOf(curl + requests);
+    last_ = why.Stop();
+  };
+
+  measure({"http://nginx/slow[1-10]"});
+  const Json finding = RowsOfType(last_.out, "cause").at(0);
+  EXPECT_EQ(finding["state"], "network") << Texts();
+  EXPECT_THAT(finding["text"], HasSubstr(address));
+  EXPECT_GT(finding["share"], 0.9);
+  EXPECT_GT(finding["ns"], 1.9 * kSecond);
+
+  measure({"--rate", "5/s", "http://nginx/quick[1-10]"});
+  EXPECT_THAT(RowsOfType(last_.out, "cause"), IsEmpty()) << Texts();
+  nginx.Stop();
 }
 
 TEST_F(ReleaseWhy, TheAccountAgreesWithSchedstat) {

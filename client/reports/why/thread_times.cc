@@ -3,7 +3,8 @@
 
 namespace tracerd::inline reports::inline why {
 
-void WriteThreadTimes(const WaitFold& fold, Format format, Output& out) {
+void WriteThreadTimes(const WaitFold& fold, Format format, Output& out,
+                      std::optional<GroupId> group) {
   ResultWriter result(out, format,
                       {.type = "time",
                        .columns = {"host", "pid", "tid", "comm", "state", "ns", "share"},
@@ -16,6 +17,7 @@ void WriteThreadTimes(const WaitFold& fold, Format format, Output& out) {
                                  {"share", "SHARE", Style::kPercent}}});
   result.WriteHeader();
   for (const ThreadAccount& thread : fold.threads()) {
+    if (group && thread.group != group) continue;
     for (size_t state = 0; state < thread.ns.size(); ++state) {
       const uint64_t ns = thread.ns[state];
       if (ns == 0) continue;

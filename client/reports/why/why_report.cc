@@ -2,9 +2,12 @@
 #include <algorithm>
 #include <map>
 #include <memory>
+#include <utility>
 
 #include "client/reports/report.h"
+#include "client/reports/task_split.h"
 #include "client/reports/why/writers.h"
+#include "lib/base/text.h"
 #include "lib/formats/why_page.h"
 
 namespace tracerd::inline reports::inline why {
@@ -16,6 +19,7 @@ class WhyReport final : public Consumer {
       : format_(request.format),
         only_times_(only_times),
         by_host_(request.by.by_host() && !only_times && format_ != Format::kHtml),
+        grouper_(only_times ? TaskGrouper() : TaskGrouper(request.by.keys)),
         out_(request.out) {}
 
   bool wants_order() const override { return true; }
@@ -40,20 +44,39 @@ class WhyReport final : public Consumer {
 
  private:
   WaitFold& FoldOf(const std::string& host) {
-    return folds_.try_emplace(by_host_ ? host : "", format_ == Format::kHtml).first->second;
+    return folds_.try_emplace(by_host_ ? host : "", format_ == Format::kHtml, grouper_)
+        .first->second;
   }
 
   void Write(const WaitFold& fold, std::string_view host) {
     if (format_ == Format::kHtml) return WriteWhyPage(fold, Diagnose(fold), out_);
+    if (!fold.groups().empty() && !fold.threads().empty()) return WriteGroups(fold, host);
     if (only_times_ || format_ == Format::kJson) WriteThreadTimes(fold, format_, out_);
     if (only_times_) return;
     format_ == Format::kJson ? WriteDiagnosisJson(fold, Diagnose(fold), host, out_)
                              : WriteDiagnosisText(fold, Diagnose(fold), out_);
   }
 
+  void WriteGroups(const WaitFold& fold, std::string_view host) {
+    for (bool is_first = true; const Diagnosis& diagnosis : DiagnoseEachGroup(fold)) {
+      const TaskGroup& group = fold.groups()[*diagnosis.group];
+      if (format_ == Format::kJson) {
+        Output lines;
+        WriteThreadTimes(fold, format_, lines, diagnosis.group);
+        WriteDiagnosisJson(fold, diagnosis, host, lines);
+        AppendWithGroup(grouper_, group, lines.contents(), out_);
+        continue;
+      }
+      out_.Print("{}== {}: {}\n", std::exchange(is_first, false) ? "" : "\n",
+                 fmt::join(grouper_.keys(), ", "), Printable(TaskGrouper::Text(group)));
+      WriteDiagnosisText(fold, diagnosis, out_);
+    }
+  }
+
   const Format format_;
   const bool only_times_;
   const bool by_host_;
+  const TaskGrouper grouper_;
   Output& out_;
   std::map<std::string, WaitFold> folds_;
 };
@@ -66,14 +89,19 @@ StatusOr<std::unique_ptr<Consumer>> MakeWhyReport(const ReportRequest& request) 
     return Invalid("a summary of waits has only the view `threads`, as text, JSON or CSV");
   }
   const bool only_times = request.view == "threads" || request.format == Format::kCsv || !has_waits;
-  return std::make_unique<WhyReport>(request, only_times);
+  const auto make = [only_times](const ReportRequest& part) -> StatusOr<std::unique_ptr<Consumer>> {
+    return std::make_unique<WhyReport>(part, only_times);
+  };
+  // Findings need one fold for all groups, since a wait in one may have its cause in another.
+  const bool has_findings = !only_times && request.format != Format::kHtml;
+  return has_findings ? make(request) : SplitByTask({std::string(kThreadTimeType)}, make)(request);
 }
 
 const Registered<ReportKind> kWhy({.name = "why",
                                    .sources = {v1::SourceSpec::kWaits},
                                    .formats = TableFormats({Format::kHtml}),
                                    .views = {"findings", "threads"},
-                                   .by = {kByHost},
+                                   .by = WithTaskKeys({kByHost}),
                                    .make = MakeWhyReport});
 
 }  // namespace

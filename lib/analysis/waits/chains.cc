@@ -15,7 +15,7 @@ StepId Chains::Add(Step step) {
   const auto key = [&] {
     return StepKey(step.host, step.comm, step.state, step.reason, step.lock, step.need,
                    step.is_deadlocked, place ? int64_t{*place} : -1, step.object, step.detail,
-                   step.by_comm);
+                   step.by_comm, step.group);
   };
   if (steps_.size() >= kMaxStepsWithObjects && !step_ids_.contains(key())) step.object.clear();
   const auto [entry, is_new] = step_ids_.try_emplace(key(), steps_.size());

@@ -16,6 +16,9 @@
 
 namespace tracerd::inline analysis {
 
+// An index into a fold's groups, which --by makes.
+using GroupId = uint32_t;
+
 struct Step {
   // Whether a thread in this state has work to do.
   enum Need : uint8_t {
@@ -28,6 +31,7 @@ struct Step {
   };
 
   std::string host;
+  GroupId group = 0;
   std::string comm;
   ThreadActivity state = ThreadActivity::kRunning;
   WaitReason reason = WaitReason::kNone;
@@ -81,8 +85,9 @@ class Chains {
   const Step& root(ChainId id) const { return steps_[links_[id].root]; }
 
  private:
-  using StepKey = std::tuple<std::string, std::string, ThreadActivity, WaitReason, KnownLock,
-                             Step::Need, bool, int64_t, std::string, std::string, std::string>;
+  using StepKey =
+      std::tuple<std::string, std::string, ThreadActivity, WaitReason, KnownLock, Step::Need, bool,
+                 int64_t, std::string, std::string, std::string, GroupId>;
 
   std::deque<Step> steps_;
   std::vector<Link> links_;

@@ -126,25 +126,27 @@ void AddRunning(const WaitFold& fold, const Cause& all, double total_ns,
   findings.back().ran_alone &= !findings.back().is_spread || rest.ns >= kHotShare * total_ns;
 }
 
-std::vector<IdleGroup> IdleGroups(const WaitFold& fold, const std::vector<Finding>& findings) {
+std::vector<IdleGroup> IdleGroups(const WaitFold& fold, const Diagnosis& diagnosis) {
   const Chains& chains = fold.chains();
   std::set<std::pair<std::string_view, int64_t>> named;
   const auto place_of = [](const Step& step) {
     return std::pair<std::string_view, int64_t>(step.comm, step.function.value_or(-1));
   };
-  for (const Finding& finding : findings) {
+  for (const Finding& finding : diagnosis.findings) {
     for (ChainId at = finding.chain; at != Chains::kEnd; at = chains.link(at).next) {
       if (chains.first(at).state != kRunning) named.insert(place_of(chains.first(at)));
     }
   }
   std::map<std::pair<std::string_view, int64_t>, IdleGroup> groups;
   for (const ThreadAccount& thread : fold.threads()) {
+    if (diagnosis.group && thread.group != diagnosis.group) continue;
     const auto busy_ns =
         static_cast<double>(thread.total_ns()) - static_cast<double>(thread.idle_ns);
     if (!thread.idle_step || busy_ns > kBusyShare * static_cast<double>(thread.total_ns()))
       continue;
     const Step& step = chains.step(*thread.idle_step);
-    if (named.contains(place_of(step)) || (step.state == kChild && fold.critical_path())) continue;
+    if (named.contains(place_of(step)) || (step.state == kChild && diagnosis.is_critical_path))
+      continue;
     IdleGroup& group =
         groups.try_emplace(place_of(step), IdleGroup{*thread.idle_step}).first->second;
     ++group.threads;
@@ -156,13 +158,10 @@ std::vector<IdleGroup> IdleGroups(const WaitFold& fold, const std::vector<Findin
   return sorted;
 }
 
-}  // namespace
-
-Diagnosis Diagnose(const WaitFold& fold) {
+// Completes a diagnosis that says which threads it is of.
+Diagnosis Explain(const WaitFold& fold, const ChainTimes& times, Diagnosis diagnosis) {
   const Chains& chains = fold.chains();
-  Diagnosis diagnosis{.is_critical_path = fold.critical_path() != nullptr,
-                      .elapsed_ns = fold.elapsed_ns()};
-  const ChainTimes& times = diagnosis.is_critical_path ? *fold.critical_path() : fold.working();
+  diagnosis.elapsed_ns = fold.elapsed_ns();
   std::map<CauseKey, Cause> causes;
   std::array<double, kActivityNames.size()> split{};
   for (const auto& [chain, ns] : std::map<ChainId, double>(times.begin(), times.end())) {
@@ -196,8 +195,32 @@ Diagnosis Diagnose(const WaitFold& fold) {
     finding.share = std::min(1.0, static_cast<double>(finding.ns) / std::max(total_ns, 1.0));
     diagnosis.is_mostly_idle &= !chains.root(finding.chain).is_deadlocked;
   }
-  diagnosis.idle = IdleGroups(fold, findings);
+  diagnosis.idle = IdleGroups(fold, diagnosis);
   return diagnosis;
+}
+
+}  // namespace
+
+Diagnosis Diagnose(const WaitFold& fold) {
+  const ChainTimes* path = fold.critical_path();
+  return Explain(fold, path != nullptr ? *path : fold.working(),
+                 {.threads = fold.threads().size(), .is_critical_path = path != nullptr});
+}
+
+std::vector<Diagnosis> DiagnoseEachGroup(const WaitFold& fold) {
+  std::map<GroupId, std::pair<size_t, ChainTimes>> groups;
+  for (const ThreadAccount& thread : fold.threads()) ++groups[thread.group].first;
+  for (const auto& [chain, ns] : fold.working()) {
+    groups[fold.chains().first(chain).group].second[chain] = ns;
+  }
+  std::vector<Diagnosis> diagnoses;
+  for (const auto& [group, own] : groups) {
+    // Its threads may all have moved on to other groups.
+    const size_t threads = std::max<size_t>(own.first, 1);
+    diagnoses.push_back(Explain(fold, own.second, {.group = group, .threads = threads}));
+  }
+  std::ranges::stable_sort(diagnoses, std::greater(), &Diagnosis::total_ns);
+  return diagnoses;
 }
 
 }  // namespace tracerd::inline analysis

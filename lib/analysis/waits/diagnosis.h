@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -35,6 +36,9 @@ struct IdleGroup {
 };
 
 struct Diagnosis {
+  // Unset if it is of all threads.
+  std::optional<GroupId> group;
+  size_t threads = 0;
   // The time is the critical path of a command, and not that of all working threads.
   bool is_critical_path = false;
   bool is_mostly_idle = false;
@@ -49,5 +53,7 @@ struct Diagnosis {
 };
 
 Diagnosis Diagnose(const WaitFold& fold);
+// One for each of the fold's groups, of its threads' working time. The largest comes first.
+std::vector<Diagnosis> DiagnoseEachGroup(const WaitFold& fold);
 
 }  // namespace tracerd::inline analysis

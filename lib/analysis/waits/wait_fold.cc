@@ -110,7 +110,17 @@ WaitFold::Stream& WaitFold::StreamAt(const Rows& rows, size_t row) {
   return stream;
 }
 
-size_t WaitFold::ThreadOf(const Rows& rows, uint32_t pid, uint32_t tid, std::string_view comm) {
+GroupId WaitFold::GroupOf(const Rows& rows, size_t row, const ThreadAccount& thread) {
+  const v1::TaskLabels& labels = rows.segment.labels(rows.value(row, LabelsField(rows.schema)));
+  const auto [entry, is_new] =
+      group_ids_.try_emplace(grouper_.GroupOf(labels, thread.pid, thread.tid), groups_.size());
+  if (is_new) groups_.push_back(entry->first);
+  return entry->second;
+}
+
+size_t WaitFold::ThreadOf(const Rows& rows, size_t row, const Fields& fields) {
+  const uint32_t pid = rows.value(row, fields.pid), tid = rows.value(row, fields.tid);
+  const std::string_view comm = rows.text(row, fields.comm);
   const StreamInfo& info = rows.segment.stream();
   const auto [entry, is_new] = streams_[info.index].threads.try_emplace(tid, threads_.size());
   if (is_new) {
@@ -118,7 +128,12 @@ size_t WaitFold::ThreadOf(const Rows& rows, uint32_t pid, uint32_t tid, std::str
     accounts_.push_back({.host = info.host, .pid = pid, .tid = tid, .is_command = command == tid});
     threads_.push_back({.stream = info.index, .past = std::make_unique<ThreadPast>()});
   }
-  if (!comm.empty()) accounts_[entry->second].comm = comm;
+  ThreadAccount& account = accounts_[entry->second];
+  if (!comm.empty()) account.comm = comm;
+  // The last rows of a thread can come when nothing is known of its process any more.
+  if (!grouper_.empty() && (is_new || rows.value(row, LabelsField(rows.schema)) != 0)) {
+    account.group = GroupOf(rows, row, account);
+  }
   return entry->second;
 }
 
@@ -132,6 +147,7 @@ void WaitFold::OnRows(const Rows& rows) {
     }
   }
   if (type != kThreadTimeType && type != kWaitType && type != kWakeupType) return;
+  status_.Update(grouper_.Check(rows.schema));
   const auto& fields = rows.schema.State<Fields>(&chains_, rows.schema);
   if (keeps_details_) no_stack_ = table_.AddStack(rows.segment, 0);
   for (size_t row = rows.begin; row < rows.end; ++row) {
@@ -141,8 +157,7 @@ void WaitFold::OnRows(const Rows& rows) {
     } else if (type == kWaitType) {
       AddRow(rows, row, fields);
     } else {
-      AddTimedOut(ThreadOf(rows, rows.value(row, fields.pid), rows.value(row, fields.tid),
-                           rows.text(row, fields.comm)));
+      AddTimedOut(ThreadOf(rows, row, fields));
       const auto woken = stream.threads.find(rows.value(row, fields.woken_tid));
       if (woken == stream.threads.end()) continue;
       threads_[woken->second].woken_from =
@@ -152,8 +167,7 @@ void WaitFold::OnRows(const Rows& rows) {
 }
 
 void WaitFold::AddTime(const Rows& rows, size_t row, const Fields& fields) {
-  const size_t thread = ThreadOf(rows, rows.value(row, fields.pid), rows.value(row, fields.tid),
-                                 rows.text(row, fields.comm));
+  const size_t thread = ThreadOf(rows, row, fields);
   accounts_[thread].ns[Index(ActivityNamed(rows.text(row, fields.state)))] +=
       rows.value(row, fields.ns);
 }
@@ -166,8 +180,7 @@ void WaitFold::AddBirth(const Rows& rows, size_t row, const Fields& fields) {
       known != stream.threads.end() && accounts_[known->second].has_exited) {
     stream.threads.erase(known);
   }
-  const size_t index =
-      ThreadOf(rows, rows.value(row, fields.pid), tid, rows.text(row, fields.comm));
+  const size_t index = ThreadOf(rows, row, fields);
   threads_[index].born_ns = std::max(rows.value(row, fields.end), stream.start_ns);
   accounts_[index].born_ns = threads_[index].born_ns - stream.start_ns;
   const auto parent = stream.threads.find(rows.value(row, fields.by_tid));
@@ -178,8 +191,7 @@ void WaitFold::AddRow(const Rows& rows, size_t row, const Fields& fields) {
   const WaitReason reason = WaitReasonNamed(rows.text(row, fields.reason));
   if (reason == WaitReason::kBirth) return AddBirth(rows, row, fields);
   Stream& stream = streams_[rows.segment.stream().index];
-  const size_t thread = ThreadOf(rows, rows.value(row, fields.pid), rows.value(row, fields.tid),
-                                 rows.text(row, fields.comm));
+  const size_t thread = ThreadOf(rows, row, fields);
   if (reason == WaitReason::kExit) {
     accounts_[thread].has_exited = true;
     stream.exited.emplace_back(rows.time_ns(row), thread);
@@ -248,6 +260,7 @@ void WaitFold::AddTimedOut(size_t thread) {
 Step WaitFold::BareStep(size_t thread, ThreadActivity state) const {
   const ThreadAccount& account = accounts_[thread];
   return {.host = account.host,
+          .group = account.group,
           .comm = account.comm,
           .state = state,
           .pid = account.pid,
@@ -468,7 +481,7 @@ Status WaitFold::Finish() {
     }
   }
   about_.duration_ns = elapsed_ns();
-  return OkStatus();
+  return status_;
 }
 
 const ChainTimes* WaitFold::critical_path() const {

@@ -29,6 +29,8 @@ struct ThreadAccount {
   uint32_t pid = 0;
   uint32_t tid = 0;
   std::string comm;
+  // That of its last row.
+  GroupId group = 0;
   // Exact, from the kernel.
   ActivityTimes ns{};
   // What its rows stand for.
@@ -57,8 +59,10 @@ struct WaitSpan {
 
 class WaitFold : public Consumer {
  public:
-  // `keeps_details` is for spans() and Profiles().
-  explicit WaitFold(bool keeps_details = false) : keeps_details_(keeps_details) {}
+  // `keeps_details` is for spans() and Profiles(). Threads of different groups share no step, but
+  // a chain still leads from one group to another.
+  explicit WaitFold(bool keeps_details = false, TaskGrouper grouper = {})
+      : keeps_details_(keeps_details), grouper_(std::move(grouper)) {}
 
   bool wants_order() const override { return true; }
   void OnHeader(const StreamInfo& stream) override;
@@ -71,6 +75,8 @@ class WaitFold : public Consumer {
   const FrameTable& table() const { return table_; }
   const Chains& chains() const { return chains_; }
   const std::deque<ThreadAccount>& threads() const { return accounts_; }
+  // Empty without a grouper.
+  const std::vector<TaskGroup>& groups() const { return groups_; }
   // The time of the command's first thread; nothing unless that has exited.
   const ChainTimes* critical_path() const;
   // The time of all threads while they had work to do.
@@ -131,7 +137,8 @@ class WaitFold : public Consumer {
   };
 
   Stream& StreamAt(const Rows& rows, size_t row);
-  size_t ThreadOf(const Rows& rows, uint32_t pid, uint32_t tid, std::string_view comm);
+  size_t ThreadOf(const Rows& rows, size_t row, const Fields& fields);
+  GroupId GroupOf(const Rows& rows, size_t row, const ThreadAccount& thread);
   void AddTime(const Rows& rows, size_t row, const Fields& fields);
   void AddRow(const Rows& rows, size_t row, const Fields& fields);
   void AddBirth(const Rows& rows, size_t row, const Fields& fields);
@@ -148,6 +155,10 @@ class WaitFold : public Consumer {
   void KeepDetails(const Wait& wait, StepId step, const ChainTimes& times, bool is_working);
 
   const bool keeps_details_;
+  const TaskGrouper grouper_;
+  std::vector<TaskGroup> groups_;
+  std::map<TaskGroup, GroupId> group_ids_;
+  Status status_;
   FrameTable table_;
   Chains chains_;
   Profile about_;
