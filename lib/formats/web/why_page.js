@@ -4,9 +4,12 @@
 
 const MAX_IDLE_GROUPS = 8;
 
-function showSplit(split) {
+// The legend also serves the timeline, so it has the states that occur only there.
+function showSplit(split, waits) {
+  const listed = new Set(waits.map(([, , , state, , , isIdle]) => (isIdle ? 'idle' : state)));
   const total = split.reduce((sum, [, ns]) => sum + ns, 0);
   for (const [state, ns] of [...split].sort((a, b) => b[1] - a[1])) {
+    if (ns === 0 && !listed.has(state)) continue;
     const share = ns > 0 ? ` ${(100 * ns / total).toFixed(1)}%` : '';
     const entry = textElement('span', state + share);
     entry.prepend(document.createElement('i'));
@@ -43,14 +46,16 @@ function showWait(event, wait, sentences) {
   tooltip.style.left = '0';
   const rightmost = window.innerWidth - tooltip.offsetWidth - 8;
   tooltip.style.left = `${Math.max(0, Math.min(event.clientX + 12, rightmost))}px`;
-  tooltip.style.top = `${event.clientY + 18}px`;
+  const lowest = window.innerHeight - tooltip.offsetHeight - 18;
+  const top = event.clientY + (event.clientY < lowest ? 18 : -8 - tooltip.offsetHeight);
+  tooltip.style.top = `${top}px`;
 }
 
 function showTimeline(data) {
   const some = data.lanes.length < data.threads ?
       ` Of ${data.threads} threads, these are the ${data.lanes.length} that worked most.` : '';
   element('timeline-help').textContent =
-      'Green is running, or waits too short to be listed; pale grey is idle. ' +
+      'Green is running, or waits too short to be listed; faint grey is idle. ' +
       `Point at a wait for its chain; click it to zoom in, and a name to zoom out.${some}`;
   const canvas = element('timeline');
   const timeline = new Timeline(canvas, data);
@@ -68,7 +73,7 @@ function showTimeline(data) {
 function showPage({verdict, split, findings, idle, timeline}) {
   element('why-title').textContent = document.title;
   element('verdict').textContent = verdict + (findings.length ? '' : ' Nothing stands out.');
-  showSplit(split);
+  showSplit(split, timeline.waits);
   element('findings').append(...findings.map(findingElement));
   element('idle').textContent =
       idle.length ? ['Idle, and left out:', ...idle.slice(0, MAX_IDLE_GROUPS)].join('\n') : '';

@@ -1,7 +1,6 @@
 // A lane for each thread, with its waits. The data has `length` in nanoseconds; `lanes` of [name,
 // birth, lifetime]; `waits` of [lane, start, end, state, sentence, the waker's lane or -1, whether
 // it is idle]; and the `sentences`.
-/* global formatAmount */
 /* exported STATE_COLOURS, Timeline */
 'use strict';
 
@@ -18,7 +17,7 @@ const STATE_COLOURS = {
   sleep: '#9fb2c4',
   stopped: '#5c6570',
   other: '#8d8f6a',
-  idle: '#dfe2e6',
+  idle: matchMedia('(prefers-color-scheme: dark)').matches ? '#30353c' : '#dfe2e6',
 };
 const LANE_HEIGHT = 18;
 const NAME_WIDTH = 170;
@@ -69,11 +68,7 @@ class Timeline {
     context.font = '12px system-ui, sans-serif';
     context.textBaseline = 'middle';
     context.fillStyle = context.strokeStyle = ink;
-    for (let tick = 0; tick < AXIS_TICKS; tick++) {
-      const time = this.from + (this.to - this.from) * tick / AXIS_TICKS;
-      context.fillRect(this.x(time), 2, 1, LANE_HEIGHT - 4);
-      context.fillText(formatAmount(time, true), this.x(time) + 4, LANE_HEIGHT / 2);
-    }
+    this.paintAxis(context);
     this.lanes.forEach((lane, index) => {
       context.fillStyle = ink;
       context.fillText(lane.name, 0, Timeline.y(index) + LANE_HEIGHT / 2, NAME_WIDTH - 8);
@@ -83,6 +78,22 @@ class Timeline {
       }
     });
     this.paintChain(context);
+  }
+
+  // At round times, with the digits that tell them apart however far it is zoomed in.
+  paintAxis(context) {
+    const least = Math.max(1, (this.to - this.from) / AXIS_TICKS);
+    const power = 10 ** Math.floor(Math.log10(least));
+    const step = power * [1, 2, 5, 10].find((times) => times * power >= least);
+    const [size, unit] =
+        [[1e9, 's'], [1e6, 'ms'], [1e3, 'µs']].find(([whole]) => this.to >= whole) || [1, 'ns'];
+    const digits = Math.max(0, Math.ceil(Math.log10(size / step)));
+    for (let time = Math.ceil(this.from / step) * step; time < this.to; time += step) {
+      const text = time === 0 ? '0' : `${(time / size).toFixed(digits)} ${unit}`;
+      if (this.x(time) + 4 + context.measureText(text).width > this.width) break;
+      context.fillRect(this.x(time), 2, 1, LANE_HEIGHT - 4);
+      context.fillText(text, this.x(time) + 4, LANE_HEIGHT / 2);
+    }
   }
 
   paintStretch(context, lane, start, end, state) {
