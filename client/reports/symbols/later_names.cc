@@ -1,8 +1,10 @@
 #include "client/reports/symbols/later_names.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "client/reports/fanout.h"
+#include "lib/stream/task_groups.h"
 
 namespace tracerd::inline reports::inline symbols {
 namespace {
@@ -30,6 +32,15 @@ class NamedSegment {
     return copy_.Define(std::exchange(added_, {}));
   }
 
+  Status AddLabelsOf(const Rows& rows) {
+    const uint64_t* ids = rows.column(LabelsField(rows.schema));
+    const uint64_t highest = std::min(
+        std::accumulate(ids + rows.begin, ids + rows.end, labels_, std::ranges::max), kMaxLabels);
+    if (highest == labels_) return OkStatus();
+    while (labels_ < highest) *added_.add_labels() = rows.segment.labels(++labels_);
+    return copy_.Define(std::exchange(added_, {}));
+  }
+
   const Segment& segment() const { return copy_; }
   uint32_t StringId(uint64_t original) const {
     return original < string_ids_.size() ? string_ids_[original] : 0;
@@ -38,6 +49,7 @@ class NamedSegment {
  private:
   // No recording has this many; a damaged id must not fill the memory.
   static constexpr uint32_t kMaxModules = 1 << 20;
+  static constexpr uint64_t kMaxLabels = 1 << 18;
 
   uint32_t String(std::string_view text) {
     if (text.empty()) return 0;
@@ -85,6 +97,7 @@ class NamedSegment {
   std::vector<uint32_t> string_ids_;
   StringMap<uint32_t> strings_;
   uint32_t modules_ = 0;
+  uint64_t labels_ = 0;
 };
 
 class LaterNames : public Fanout {
@@ -100,6 +113,7 @@ class LaterNames : public Fanout {
     }
     auto& named = rows.segment.State<NamedSegment>(this, rows.segment);
     if (status_.ok()) status_ = named.CatchUp(rows.segment, *finder_);
+    if (status_.ok()) status_ = named.AddLabelsOf(rows);
     if (!status_.ok()) return;
 
     // The first column is the zeros that stand for a missing field.
