@@ -101,9 +101,16 @@ Status SourceSet::SetPaused(bool paused) {
 }
 
 void SourceSet::MarkPause(bool paused) {
-  const auto member = std::ranges::find_if(members_, [](const Member& one) {
+  auto member = std::ranges::find_if(members_, [](const Member& one) {
     return one.context->spec.has_events() || one.context->spec.has_functions();
   });
+  // A timeline of stacks would otherwise show the pause as idle time.
+  if (member == members_.end()) {
+    member = std::ranges::find_if(members_, [](const Member& one) {
+      const v1::SourceSpec& spec = one.context->spec;
+      return spec.has_samples() || (spec.has_waits() && !spec.waits().summary());
+    });
+  }
   if (member == members_.end()) return;
   member->source->AddSessionNote(member->builder, paused ? kPausedNote : kResumedNote,
                                  paused ? "the session was paused" : "the session was resumed");

@@ -270,6 +270,11 @@ void WaitReader::SendGathered() {
   worker_ != nullptr ? worker_->CatchUp(reached_ns_) : context_.builder.Flush(reached_ns_);
 }
 
+void WaitReader::SendNote(std::string_view code, std::string_view text) {
+  OnNote(code, text);
+  SendGathered();
+}
+
 // The programs cannot ask security modules, so the daemon's own verdict counts too.
 bool WaitReader::Withholds(uint32_t pid) const {
   return clock_ != nullptr && clock_->Withholds(static_cast<pid_t>(pid));

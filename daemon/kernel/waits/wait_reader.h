@@ -63,6 +63,8 @@ class WaitReader final : private PerfSink {
   Status Read(bool open_waits);
   // Waits until what has been passed on is in a batch.
   void SendGathered();
+  // Only where waits are listed. A note gets its time when it is written, so it is sent at once.
+  void SendNote(std::string_view code, std::string_view text);
 
   void Enqueue(SampleRow row);
   // The time of the last row, or a later one that no row will precede.

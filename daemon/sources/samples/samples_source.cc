@@ -44,6 +44,11 @@ class SamplesSource final : public Source, private PerfSink {
     return OkStatus();
   }
 
+  void AddSessionNote(BatchBuilder& /*builder*/, std::string_view code,
+                      std::string_view text) override {
+    OnNote(code, text);
+    SendGathered();
+  }
   void SendGathered() override { worker_->CatchUp(reader_->watermark_ns()); }
   void AddWakeups(std::vector<int>& fds) const override { reader_->AddWakeups(fds); }
 

@@ -30,6 +30,10 @@ class WallTimeSource final : public Source, private WaitSink, private StackRowWr
     RETURN_IF_ERROR(reader_->Read(/*open_waits=*/true));
     return reader_->Pause();
   }
+  void AddSessionNote(BatchBuilder& /*builder*/, std::string_view code,
+                      std::string_view text) override {
+    reader_->SendNote(code, text);
+  }
   void SendGathered() override {
     reader_->Read(/*open_waits=*/true).IgnoreError();
     reader_->SendGathered();

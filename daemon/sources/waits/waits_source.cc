@@ -58,6 +58,10 @@ class WaitsSource final : public Source, private WaitSink {
     SendTimes();
     return status;
   }
+  void AddSessionNote(BatchBuilder& /*builder*/, std::string_view code,
+                      std::string_view text) override {
+    reader_->SendNote(code, text);
+  }
   void SendGathered() override {
     Read(/*is_whole=*/true).IgnoreError();
     SendTimes();
