@@ -11,7 +11,7 @@ include(cmake/Proto.cmake)
 # stands for do not include each other.
 set(LIB_FOLDERS
     lib/base lib/spec lib/stream lib/binary lib/runtimes lib/perf lib/tracefmt lib/perfdata
-    lib/analysis lib/formats)
+    lib/analysis lib/formats lib/http)
 set(DAEMON_FOLDERS
     daemon/host daemon/policy daemon/source daemon/tasks
     daemon/kernel/bpf daemon/labels
@@ -20,7 +20,7 @@ set(DAEMON_FOLDERS
     daemon/kernel/waits
     daemon/sources/*
     daemon/store daemon/session daemon/metrics daemon/rpc daemon/service)
-set(CLIENT_FOLDERS client/cli client/connection client/reports client/top client/commands)
+set(CLIENT_FOLDERS client/cli client/connection client/reports client/top client/web client/commands)
 
 add_folders(tracerd_lib STATIC ${LIB_FOLDERS})
 add_folders(tracerd_daemon OBJECT ${DAEMON_FOLDERS})

@@ -5,7 +5,7 @@ pkg_check_modules(PACKAGES REQUIRED IMPORTED_TARGET
                   absl_flat_hash_map absl_flat_hash_set absl_statusor absl_synchronization
                   protobuf spdlog fmt libzstd liblzma zlib libsystemd libbpf libtraceevent libelf
                   libdw libdebuginfod capstone libseccomp openssl)
-# Only their headers: the daemon loads these when it is to serve HTTP.
+# Only their headers: a program loads these when it is to serve HTTP.
 pkg_check_modules(HTTP REQUIRED libmicrohttpd gnutls)
 pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET grpc++)
 

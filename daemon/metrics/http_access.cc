@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "daemon/host/accept.h"
-#include "daemon/metrics/http_library.h"
-#include "daemon/metrics/loopback.h"
 #include "lib/base/fd.h"
 #include "lib/base/text.h"
+#include "lib/http/http_library.h"
+#include "lib/http/loopback.h"
 
 namespace tracerd::inline metrics {
 namespace {

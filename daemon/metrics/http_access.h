@@ -1,9 +1,9 @@
 // Who asks over HTTP, and so what they may see.
 #pragma once
 
-#include "daemon/metrics/http_exchange.h"
 #include "daemon/metrics/series.h"
 #include "daemon/policy/access_rules.h"
+#include "lib/http/http_exchange.h"
 
 namespace tracerd::inline metrics {
 

@@ -5,8 +5,8 @@
 
 #include "daemon/host/accept.h"
 #include "daemon/host/thread.h"
-#include "daemon/metrics/http_library.h"
-#include "daemon/metrics/loopback.h"
+#include "lib/http/http_library.h"
+#include "lib/http/loopback.h"
 
 namespace tracerd::inline metrics {
 namespace {

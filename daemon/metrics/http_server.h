@@ -7,8 +7,8 @@
 #include <set>
 #include <string>
 
-#include "daemon/metrics/http_exchange.h"
 #include "lib/base/fd.h"
+#include "lib/http/http_exchange.h"
 
 namespace tracerd::inline metrics {
 

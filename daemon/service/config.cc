@@ -3,13 +3,13 @@
 #include <set>
 
 #include "daemon/metrics/http_access.h"
-#include "daemon/metrics/loopback.h"
 #include "daemon/policy/directory.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/base/tls_context.h"
 #include "lib/base/units.h"
 #include "lib/base/unix_socket.h"
+#include "lib/http/loopback.h"
 #include "lib/spec/intervals.h"
 #include "lib/spec/session_spec.h"
 #include "lib/spec/toml.h"

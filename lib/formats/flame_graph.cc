@@ -22,6 +22,9 @@ constexpr std::string_view kCanvasScript =
 constexpr std::string_view kPageScript =
 #include "lib/formats/web/flame_page.js.inc"
     ;
+constexpr std::string_view kStartScript =
+#include "lib/formats/web/flame_start.js.inc"
+    ;
 
 void WriteStacks(const FlameData& data, JsonWriter& json) {
   json.BeginArray();
@@ -38,8 +41,24 @@ void WriteStacks(const FlameData& data, JsonWriter& json) {
   json.EndArray();
 }
 
-// In the form that flame_model.js describes.
-void WriteGraph(const FlameData& data, JsonWriter& json) {
+void WritePage(std::string_view title, const std::vector<std::vector<const Profile*>>& graphs,
+               const FlameGraphOptions& options, Output& out) {
+  const auto write_data = [&](JsonWriter& json) {
+    json.BeginObject().Key("inverted").Bool(options.inverted).Key("graphs").BeginArray();
+    for (const auto& sides : graphs) WriteFlameData(FlameData(sides, options.inlining), json);
+    json.EndArray().EndObject();
+  };
+  WriteHtmlPage({.title = title,
+                 .style = kStyle,
+                 .body = kBody,
+                 .scripts = {kModelScript, kCanvasScript, kPageScript, kStartScript},
+                 .write_data = write_data},
+                out);
+}
+
+}  // namespace
+
+void WriteFlameData(const FlameData& data, JsonWriter& json) {
   json.BeginObject().Key("sides").BeginArray();
   for (const Profile* profile : data.sides()) {
     json.BeginObject().Key("summary").String(Printable(profile->Describe()));
@@ -60,22 +79,7 @@ void WriteGraph(const FlameData& data, JsonWriter& json) {
   json.EndObject();
 }
 
-void WritePage(std::string_view title, const std::vector<std::vector<const Profile*>>& graphs,
-               const FlameGraphOptions& options, Output& out) {
-  const auto write_data = [&](JsonWriter& json) {
-    json.BeginObject().Key("inverted").Bool(options.inverted).Key("graphs").BeginArray();
-    for (const auto& sides : graphs) WriteGraph(FlameData(sides, options.inlining), json);
-    json.EndArray().EndObject();
-  };
-  WriteHtmlPage({.title = title,
-                 .style = kStyle,
-                 .body = kBody,
-                 .scripts = {kModelScript, kCanvasScript, kPageScript},
-                 .write_data = write_data},
-                out);
-}
-
-}  // namespace
+PageParts FlameGraphParts() { return {kStyle, kBody, {kModelScript, kCanvasScript, kPageScript}}; }
 
 void WriteFlameGraph(std::span<const Profile> profiles, const FlameGraphOptions& options,
                      Output& out) {
@@ -88,14 +92,14 @@ void WritePageWithFlameGraph(const HtmlPage& page, std::span<const Profile> prof
   const auto write_data = [&](JsonWriter& json) {
     json.BeginObject().Key("inverted").Bool(false).Key("graphs").BeginArray();
     for (const Profile& profile : profiles)
-      WriteGraph(FlameData({&profile}, Inlining::kShow), json);
+      WriteFlameData(FlameData({&profile}, Inlining::kShow), json);
     page.write_data(json.EndArray().Key("page"));
     json.EndObject();
   };
   const std::string style = fmt::format("{}{}", kStyle, page.style);
   const std::string body =
       fmt::format("{}<section id=\"flame\">\n{}</section>\n", page.body, kBody);
-  std::vector<std::string_view> scripts = {kModelScript, kCanvasScript, kPageScript};
+  std::vector<std::string_view> scripts = {kModelScript, kCanvasScript, kPageScript, kStartScript};
   scripts.insert(scripts.end(), page.scripts.begin(), page.scripts.end());
   WriteHtmlPage({page.title, style, body, scripts, write_data}, out);
 }

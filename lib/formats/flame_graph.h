@@ -2,6 +2,8 @@
 #pragma once
 
 #include <span>
+#include <string_view>
+#include <vector>
 
 #include "lib/base/output.h"
 #include "lib/formats/flame_data.h"
@@ -20,5 +22,15 @@ void WritePageWithFlameGraph(const HtmlPage& page, std::span<const Profile> prof
 // Colours show the change.
 void WriteFlameGraphDiff(const Profile& before, const Profile& after,
                          const FlameGraphOptions& options, Output& out);
+
+// For a page that fetches its profiles: what defines the script's class FlamePage, and one of the
+// graphs that it loads, in the form that flame_model.js describes.
+struct PageParts {
+  std::string_view style;
+  std::string_view body;
+  std::vector<std::string_view> scripts;
+};
+PageParts FlameGraphParts();
+void WriteFlameData(const FlameData& data, JsonWriter& json);
 
 }  // namespace tracerd::inline formats

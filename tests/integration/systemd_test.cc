@@ -139,6 +139,7 @@ TEST_F(SystemdPackage, AMemberRunsEveryVerb) {
   expect({"script", "spin.tracer"}, "spin_heavy");
   expect({"annotate", "spin.tracer", "spin_heavy", "--asm"}, "imul");
   expect({"diff", "spin.tracer", "spin.tracer"}, "");
+  expect({"web", "--duration", "100ms"}, "http://127.0.0.1:");
   expect({"latency", "vfs_read", "--", "cat", kConfig}, "vfs_read");
   expect({"calls", "./call_arcs:fib", "--", "./call_arcs"}, "177");
   expect({"mem", "--method", "faults", "--", "./call_arcs"}, "[stack]");

@@ -26,13 +26,7 @@ std::string WithoutEndTags(std::string code) {
 
 }  // namespace
 
-Json EvaluateInPage(const std::string& path, const std::string& script,
-                    const std::string& expression) {
-  const TempDir temp;
-  std::string html = Contents(path);
-  const std::string code = fmt::format("{}{}\nreportToTest({});", script, kReport, expression);
-  html.insert(html.rfind("</body>"), "<script>" + WithoutEndTags(code) + "</script>");
-
+Args ChromiumCommand(const TempDir& home) {
   Args command = {"chromium",
                   "--headless",
                   "--disable-gpu",
@@ -42,13 +36,24 @@ Json EvaluateInPage(const std::string& path, const std::string& script,
                   "--disable-component-update",
                   "--disable-sync",
                   "--disable-dev-shm-usage",
-                  "--host-resolver-rules=MAP * ~NOTFOUND",
+                  "--no-proxy-server",
+                  "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
                   "--enable-logging=stderr",
                   "--window-size=1200,800",
-                  "--user-data-dir=" + temp.Path("browser"),
-                  "--dump-dom",
-                  "file://" + temp.Write("page.html", html)};
-  if (geteuid() == 0) command.insert(command.begin() + 1, "--no-sandbox");
+                  "--user-data-dir=" + home.Path("browser")};
+  if (geteuid() == 0) command.emplace_back("--no-sandbox");
+  return command;
+}
+
+Json EvaluateInPage(const std::string& path, const std::string& script,
+                    const std::string& expression) {
+  const TempDir temp;
+  std::string html = Contents(path);
+  const std::string code = fmt::format("{}{}\nreportToTest({});", script, kReport, expression);
+  html.insert(html.rfind("</body>"), "<script>" + WithoutEndTags(code) + "</script>");
+
+  Args command = ChromiumCommand(temp);
+  command.insert(command.end(), {"--dump-dom", "file://" + temp.Write("page.html", html)});
   const Outcome outcome =
       RunProgram(command, {.env = {"HOME=" + temp.path()}, .timeout = std::chrono::seconds(150)});
   const size_t start = outcome.out.rfind(kResultStart);

@@ -3,9 +3,14 @@
 
 #include <string>
 
+#include "tests/rig/files.h"
 #include "tests/rig/json_lines.h"
+#include "tests/rig/process.h"
 
 namespace tracerd::rig {
+
+// It can reach nothing but 127.0.0.1, and keeps its files in `home`.
+Args ChromiumCommand(const TempDir& home);
 
 // Opens the HTML file at `path` with `script` added after its own, and gives the value of
 // `expression`, which is evaluated last. Fails the test, and gives null, if that does not finish.

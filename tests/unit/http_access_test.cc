@@ -4,9 +4,9 @@
 #include <numeric>
 #include <random>
 
-#include "daemon/metrics/loopback.h"
 #include "daemon/policy/kernel_addresses.h"
 #include "lib/analysis/memory/memory_sample.h"
+#include "lib/http/loopback.h"
 #include "lib/stream/batch_builder.h"
 #include "lib/stream/schema.h"
 #include "tests/rig/rig.h"

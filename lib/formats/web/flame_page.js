@@ -1,5 +1,6 @@
 // The page: its controls, colours and tooltip. Names reach it only as text, never as markup.
-/* global FlameCanvas, FlameGraph */
+/* global FlameCanvas, FlameGraph, ROW_HEIGHT */
+/* exported FlamePage */
 'use strict';
 
 const element = (id) => document.getElementById(id);
@@ -49,13 +50,18 @@ function textElement(tag, text) {
 
 class FlamePage {
   constructor(data) {
-    this.graphs = data.graphs.map((graph) => new FlameGraph(graph));
-    this.inverted = data.inverted;
     this.canvas = new FlameCanvas(element('scroller'), element('canvas'), (n) => this.colourOf(n));
     element('title').textContent = element('title').title = document.title;
-    element('graph').hidden = this.graphs.length === 1;
-    element('graph').append(...this.graphs.map((g) => textElement('option', g.sides[0].summary)));
     this.listen();
+    this.load(data);
+  }
+
+  load(data) {
+    this.graphs = data.graphs.map((graph) => new FlameGraph(graph));
+    this.inverted = data.inverted;
+    element('graph').hidden = this.graphs.length === 1;
+    element('graph').replaceChildren(
+        ...this.graphs.map((graph) => textElement('option', graph.sides[0].summary)));
     this.open(0);
   }
 
@@ -71,18 +77,19 @@ class FlamePage {
     on('canvas', 'click', (event) => this.zoom(this.canvas.nodeAt(event) || this.canvas.focus));
     on('canvas', 'mousemove', (event) => this.hover(event, this.canvas.nodeAt(event)));
     on('canvas', 'mouseleave', (event) => this.hover(event, null));
+    on('scroller', 'keydown', (event) => this.walk(event));
     window.addEventListener('resize', () => this.zoom(this.canvas.focus));
     document.addEventListener('keydown', (event) => this.press(event));
   }
 
   press(event) {
     const search = element('search');
-    const typing = event.target === search;
+    const typing = event.target instanceof HTMLInputElement;
     const control = event.ctrlKey || event.metaKey;
     if (control ? event.key === 'f' : event.key === '/' && !typing) {
       event.preventDefault();
       search.focus();
-    } else if (event.key === 'Escape' && typing) {
+    } else if (event.key === 'Escape' && event.target === search) {
       search.value = '';
       search.blur();
       this.search();
@@ -91,6 +98,24 @@ class FlamePage {
     } else if (event.key === 'i' && !typing && !control) {
       this.invert();
     }
+  }
+
+  // The arrow keys zoom to the caller, to the widest callee, or to a neighbour.
+  walk(event) {
+    const {focus} = this.canvas;
+    const shown = (node) => node.children().filter((child) => child.amount[this.side] > 0);
+    const beside = focus.parent ? shown(focus.parent) : [focus];
+    const steps = {
+      ArrowUp: () => focus.parent,
+      ArrowDown: () => shown(focus).sort((a, b) => b.amount[this.side] - a.amount[this.side])[0],
+      ArrowLeft: () => beside[beside.indexOf(focus) - 1],
+      ArrowRight: () => beside[beside.indexOf(focus) + 1],
+    };
+    if (!steps[event.key] || event.altKey) return;
+    event.preventDefault();
+    this.zoom(steps[event.key]() || focus);
+    const depth = this.canvas.focus.depth;
+    element('scroller').scrollTop = depth * ROW_HEIGHT - element('scroller').clientHeight / 2;
   }
 
   open(index) {
@@ -191,5 +216,3 @@ class FlamePage {
     tooltip.style.left = `${Math.max(0, Math.min(event.clientX + 12, rightmost))}px`;
   }
 }
-
-window.flamePage = new FlamePage(JSON.parse(element('data').textContent));

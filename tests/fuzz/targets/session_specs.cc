@@ -1,11 +1,11 @@
 // What sets a session or the daemon up: specs in TOML and on the wire, the config, a Host header.
 #include <google/protobuf/stubs/logging.h>
 
-#include "daemon/metrics/loopback.h"
 #include "daemon/service/config.h"
 #include "lib/analysis/memory/memory_sample.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
+#include "lib/http/loopback.h"
 #include "lib/spec/session_spec.h"
 #include "lib/spec/toml.h"
 #include "lib/spec/trace_options.h"

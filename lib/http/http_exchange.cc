@@ -1,23 +1,21 @@
-#include "daemon/metrics/http_exchange.h"
+#include "lib/http/http_exchange.h"
 
 #include <poll.h>
 
 #include <memory>
 
-#include "daemon/metrics/http_library.h"
-#include "daemon/metrics/loopback.h"
 #include "lib/base/clock.h"
 #include "lib/base/fd.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
+#include "lib/http/http_library.h"
+#include "lib/http/loopback.h"
 
-namespace tracerd::inline metrics {
+namespace tracerd::inline http {
 namespace {
 
 // All that the library may hold for a connection, and so the limit on a request's headers.
 constexpr size_t kMaxConnectionBytes = 16 * kKiB;
-// For the whole request, and again for the whole response, so that a trickle holds no slot.
-constexpr uint64_t kPatienceNs = 10 * kSecond;
 constexpr char kTlsVersions[] = "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1";
 
 unsigned HttpStatusOf(const Status& status) {
@@ -173,6 +171,7 @@ class Exchange {
       return Http().MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
     };
     if (const char* host = header(MHD_HTTP_HEADER_HOST)) request.host = host;
+    if (const char* origin = header("Origin")) request.origin = origin;
     if (const char* value = header(MHD_HTTP_HEADER_AUTHORIZATION)) request.authorization = value;
     const auto add = [](void* to, MHD_ValueKind /*kind*/, const char* key, const char* value) {
       static_cast<HttpRequest*>(to)->query[key] = value == nullptr ? "" : value;
@@ -194,12 +193,16 @@ class Exchange {
     Http().MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE,
                                    response_.content_type.c_str());
     Http().MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
+    Http().MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+    for (const auto& [name, value] : response_.headers) {
+      Http().MHD_add_response_header(response, name.c_str(), value.c_str());
+    }
     if (status == MHD_HTTP_UNAUTHORIZED) {
       Http().MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
     }
     const MHD_Result queued = Http().MHD_queue_response(connection, status, response);
     Http().MHD_destroy_response(response);
-    deadline_ns_ = NowNs() + kPatienceNs;
+    deadline_ns_ = NowNs() + response_.patience_ns;
     return queued;
   }
 
@@ -211,7 +214,7 @@ class Exchange {
   std::string key_;
   std::string ca_;
   HttpResponse response_;
-  uint64_t deadline_ns_ = NowNs() + kPatienceNs;
+  uint64_t deadline_ns_ = NowNs() + kHttpPatienceNs;
   bool closed_ = false;
 };
 
@@ -226,4 +229,4 @@ Status ServeHttpExchange(int connection, const TlsPaths& tls, const HttpHandler&
   return Exchange(connection, tls, handler).Run();
 }
 
-}  // namespace tracerd::inline metrics
+}  // namespace tracerd::inline http

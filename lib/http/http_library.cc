@@ -1,8 +1,8 @@
-#include "daemon/metrics/http_library.h"
+#include "lib/http/http_library.h"
 
 #include "lib/base/shared_library.h"
 
-namespace tracerd::inline metrics {
+namespace tracerd::inline http {
 namespace {
 
 HttpLibrary Load() {
@@ -26,4 +26,4 @@ const HttpLibrary& Http() {
   return library;
 }
 
-}  // namespace tracerd::inline metrics
+}  // namespace tracerd::inline http

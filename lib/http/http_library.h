@@ -1,5 +1,5 @@
-// libmicrohttpd and GnuTLS, loaded on first use. Linked, they would cost 3 MB in every daemon, and
-// most serve no HTTP.
+// libmicrohttpd and GnuTLS, loaded on first use. Linked, they would cost 3 MB in every daemon and
+// client, and most serve no HTTP.
 #pragma once
 
 #include <gnutls/gnutls.h>
@@ -31,10 +31,10 @@
   X(gnutls_x509_crt_import);                \
   X(gnutls_x509_crt_init);
 
-namespace tracerd::inline metrics {
+namespace tracerd::inline http {
 
 struct HttpLibrary {
-  // The functions may be called only if this is OK. No HttpServer starts otherwise.
+  // The functions may be called only if this is OK. No server starts otherwise.
   Status status;
 
 #define TRACERD_DECLARE(function) decltype(::function)* function = nullptr
@@ -44,4 +44,4 @@ struct HttpLibrary {
 
 const HttpLibrary& Http();
 
-}  // namespace tracerd::inline metrics
+}  // namespace tracerd::inline http

@@ -5,12 +5,17 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "lib/base/clock.h"
 #include "lib/base/status.h"
 #include "lib/base/tls_context.h"
 
-namespace tracerd::inline metrics {
+namespace tracerd::inline http {
+
+// For the whole request, and again for the whole response, so that a trickle holds no slot.
+inline constexpr uint64_t kHttpPatienceNs = 10 * kSecond;
 
 struct HttpRequest {
   // The socket, to ask the kernel about its peer.
@@ -19,6 +24,7 @@ struct HttpRequest {
   std::map<std::string, std::string> query;
   // The headers of these names.
   std::optional<std::string> host;
+  std::optional<std::string> origin;
   std::string authorization;
   // Those of a verified client certificate: its alternative names, or else its common name.
   std::vector<std::string> certificate_names;
@@ -30,6 +36,9 @@ struct HttpRequest {
 struct HttpResponse {
   std::string content_type;
   std::string body;
+  std::vector<std::pair<std::string, std::string>> headers = {};
+  // How long the client may take to read it.
+  uint64_t patience_ns = kHttpPatienceNs;
 };
 
 // An error becomes the matching HTTP status.
@@ -40,4 +49,4 @@ using HttpHandler = std::function<StatusOr<HttpResponse>(const HttpRequest&)>;
 // are read now, so they can be replaced at any time. An error is why it could not begin.
 Status ServeHttpExchange(int connection, const TlsPaths& tls, const HttpHandler& handler);
 
-}  // namespace tracerd::inline metrics
+}  // namespace tracerd::inline http

@@ -9,7 +9,7 @@
 
 #include "lib/base/status.h"
 
-namespace tracerd::inline metrics {
+namespace tracerd::inline http {
 
 struct SocketAddress {
   static StatusOr<SocketAddress> OfSelf(int socket);
@@ -31,4 +31,4 @@ bool NamesLoopback(std::string_view host_and_port);
 // has been closed.
 StatusOr<std::optional<uid_t>> LoopbackPeerUser(int connection);
 
-}  // namespace tracerd::inline metrics
+}  // namespace tracerd::inline http

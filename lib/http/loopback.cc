@@ -1,4 +1,4 @@
-#include "daemon/metrics/loopback.h"
+#include "lib/http/loopback.h"
 
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
@@ -9,7 +9,7 @@
 #include "lib/base/fd.h"
 #include "lib/base/text.h"
 
-namespace tracerd::inline metrics {
+namespace tracerd::inline http {
 namespace {
 
 // `ip` has the 4 bytes of an IPv4 address, or the 16 of an IPv6 one.
@@ -105,4 +105,4 @@ StatusOr<std::optional<uid_t>> LoopbackPeerUser(int connection) {
   return found.idiag_uid;
 }
 
-}  // namespace tracerd::inline metrics
+}  // namespace tracerd::inline http

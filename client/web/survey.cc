@@ -1,0 +1,202 @@
+#include "client/web/survey.h"
+
+#include <algorithm>
+
+#include "client/web/task_sorter.h"
+#include "client/web/timeline_fold.h"
+#include "lib/base/clock.h"
+#include "lib/stream/pauses.h"
+#include "lib/stream/schema.h"
+#include "lib/stream/wait_rows.h"
+
+namespace tracerd::inline web {
+namespace {
+
+constexpr uint64_t kSamplesPerStep = 8;
+constexpr size_t kMaxNotes = 100;
+// A history's mark of the start of time that it has no data for.
+constexpr std::string_view kGapNote = "gap";
+
+Survey::Event EventOf(const Profile& profile) {
+  Survey::Event event{.name = Printable(profile.event), .words = {"CPU", "CPU", "share"}};
+  if (profile.event.starts_with(kWallEvent)) {
+    event.words = {"Threads running or waiting", "Time", "share"};
+  } else if (profile.off_cpu) {
+    event.words = {"Threads blocked", "Blocked", "share"};
+  } else if (profile.total.samples != 0 && !profile.has_time()) {
+    event.words = {"Events", "Rate", "count/s"};
+  }
+  if (profile.total.weight != 0) {
+    event.scale =
+        static_cast<double>(profile.TimeNs(profile.total).value_or(profile.total.weight)) /
+        static_cast<double>(profile.total.weight);
+  }
+  const uint64_t period_ns = profile.frequency != 0 ? kSecond / profile.frequency
+                             : profile.weight_is_ns ? std::min(profile.period, kSecond)
+                                                    : 0;
+  event.least_step_ns = kSamplesPerStep * period_ns;
+  return event;
+}
+
+// The fold knows how much time a number of cycles is.
+class Surveyor : public ProfileFold {
+ public:
+  Surveyor(Survey& survey, bool is_file) : survey_(survey), is_file_(is_file) {}
+
+  void OnHeader(const StreamInfo& stream) override {
+    ProfileFold::OnHeader(stream);
+    survey_.streams[stream.index] = {.host = Printable(stream.host), .header = stream.header};
+    progress_[stream.index].end_ns = stream.header.start_ns();
+  }
+
+  void OnNote(const StreamInfo& stream, const v1::Note& note) override {
+    Progress& progress = progress_[stream.index];
+    const uint64_t time_ns = WallNs(stream.header, note.time_ns());
+    if (note.code() == kPausedNote || note.code() == kGapNote) {
+      progress.gap_ends.try_emplace(time_ns, kMaxWallNs);
+    } else if (note.code() == kResumedNote) {
+      progress.EndGap(time_ns);
+    } else if (survey_.stream_notes.size() < kMaxNotes) {
+      survey_.stream_notes.push_back(note);
+    }
+  }
+
+  void OnRows(const Rows& rows) override {
+    ProfileFold::OnRows(rows);
+    for (const RowMetric& metric : MetricsOf(rows.schema)) survey_.metrics.insert(metric.metric);
+    if (rows.schema.type() == "sample") AddSamples(rows);
+  }
+
+  void OnSummary(const StreamInfo& stream, const v1::Summary& summary) override {
+    progress_[stream.index].end_ns = summary.end_ns();
+    // A standing session is back once its daemon is.
+    progress_[stream.index].is_live =
+        !is_file_ && (summary.reason() == "snapshot" || summary.reason() == "shutdown");
+  }
+
+  Status Finish() override {
+    std::vector<Profile> profiles = Profiles();
+    // CPU time comes first, where a file has other events too.
+    std::ranges::stable_partition(profiles, &Profile::has_time);
+    for (const Profile& profile : profiles) survey_.events.push_back(EventOf(profile));
+    for (auto& [index, stream] : survey_.streams) FinishStream(progress_[index], stream);
+    for (const auto& [key, values] : label_values_) {
+      if (values.size() > 1 || !values.contains("")) survey_.label_keys[key] = values.size() > 1;
+    }
+    return OkStatus();
+  }
+
+ private:
+  struct Progress {
+    // A gap lasts until the first sign of life after its start.
+    void EndGap(uint64_t time_ns) {
+      const auto after = gap_ends.lower_bound(time_ns);
+      if (after == gap_ends.begin()) return;
+      std::prev(after)->second = std::min(std::prev(after)->second, time_ns);
+    }
+
+    WallRange sampled;
+    uint64_t end_ns = 0;
+    bool is_live = false;
+    // By their starts.
+    std::map<uint64_t, uint64_t> gap_ends;
+  };
+
+  void AddSamples(const Rows& rows) {
+    const StreamInfo& info = rows.segment.stream();
+    Progress& progress = progress_[info.index];
+    auto& process_names = survey_.streams[info.index].process_names;
+    auto& seen_labels = rows.segment.State<std::set<uint64_t>>(&survey_);
+    const RowSchema& schema = rows.schema;
+    const bool is_wait = HoldsWaits(schema);
+    const uint64_t *pids = rows.column(schema.Field("pid")),
+                   *tids = rows.column(schema.Field("tid")),
+                   *comms = rows.column(schema.Field("comm")),
+                   *periods = rows.column(schema.Field("period")),
+                   *labels = rows.column(LabelsField(schema));
+    for (size_t row = rows.begin; row < rows.end; ++row) {
+      const WallRange time = TimeOfSample(info.header, rows.time_ns(row), periods[row], is_wait);
+      progress.sampled.Extend(time);
+      // A pause ends each wait with a row.
+      if (!is_wait) progress.EndGap(time.since_ns);
+      std::string& name = process_names[pids[row]];
+      if (name.empty() || pids[row] == tids[row]) name = rows.segment.text(comms[row]);
+      if (!seen_labels.insert(labels[row]).second) continue;
+      for (const std::string_view key : kLabelKeys) {
+        std::set<std::string>& values = label_values_[std::string(key)];
+        if (values.size() < 2) values.insert(LabelValue(rows.segment.labels(labels[row]), key));
+      }
+    }
+  }
+
+  // A flight recorder's rows, or a window's, begin long after the header's start, and a window's
+  // end before the summary's end. That time is not idle, so it is not counted as held.
+  void FinishStream(const Progress& progress, Survey::Stream& stream) {
+    const uint64_t start_ns = WallNs(stream.header, stream.header.start_ns());
+    const uint64_t end_ns = WallNs(stream.header, progress.end_ns);
+    stream.held = progress.sampled;
+    if (stream.held.empty()) stream.held = {start_ns, std::max(start_ns + 1, end_ns)};
+    if (progress.is_live) stream.held.until_ns = std::max(stream.held.until_ns, end_ns);
+    // A wait that stands for others too can seem to begin before the session did.
+    if (stream.held.Holds(start_ns)) stream.held.since_ns = start_ns;
+    for (auto at = progress.gap_ends.begin(); at != progress.gap_ends.end(); ++at) {
+      const auto next = std::next(at);
+      const uint64_t limit_ns = next == progress.gap_ends.end() ? kMaxWallNs : next->first;
+      const WallRange gap = stream.held.Within({at->first, std::min(at->second, limit_ns)});
+      if (!gap.empty()) stream.gaps.push_back(gap);
+    }
+    survey_.held.Extend(stream.held);
+    survey_.is_live |= progress.is_live;
+  }
+
+  Survey& survey_;
+  const bool is_file_;
+  std::map<size_t, Progress> progress_;
+  // Two at most for each key.
+  std::map<std::string, std::set<std::string>> label_values_;
+};
+
+}  // namespace
+
+StatusOr<Survey> Survey::Of(const HeldRecording& recording, const IsAbandoned& is_abandoned) {
+  Survey survey{.notes = recording.notes()};
+  Surveyor surveyor(survey, recording.is_file());
+  ASSIGN_OR_RETURN(const std::string warning, recording.Replay(surveyor, is_abandoned));
+  if (!warning.empty()) survey.notes.push_back(warning);
+  return survey;
+}
+
+const Survey::Event& Survey::EventNamed(std::string_view name) const {
+  const auto found = std::ranges::find(events, name, &Event::name);
+  return found == events.end() ? events.front() : *found;
+}
+
+uint64_t Survey::CoveredNs(WallRange range, std::string_view only_host) const {
+  __int128 sum_ns = 0;
+  uint64_t count = 0;
+  for (const auto& [index, stream] : streams) {
+    if (!only_host.empty() && stream.host != only_host) continue;
+    ++count;
+    sum_ns += stream.held.Within(range).length_ns();
+    for (const WallRange& gap : stream.gaps) sum_ns -= gap.Within(range).length_ns();
+  }
+  return count == 0 ? 0 : static_cast<uint64_t>(sum_ns / count);
+}
+
+bool TakesStacks(const v1::SessionSpec& spec) {
+  return std::ranges::any_of(spec.sources(), [](const v1::SourceSpec& source) {
+    return source.has_samples() || (source.has_waits() && !source.waits().summary());
+  });
+}
+
+WallRange TimeOfSample(const v1::Header& header, uint64_t time_ns, uint64_t period, bool is_wait) {
+  const uint64_t wall_ns = WallNs(header, time_ns);
+  if (is_wait) return {wall_ns - std::min(wall_ns, period), wall_ns};
+  return {wall_ns, wall_ns + 1};
+}
+
+bool HoldsWaits(const RowSchema& samples) {
+  return FindProperty(samples.proto().properties(), "off_cpu") == "1";
+}
+
+}  // namespace tracerd::inline web
