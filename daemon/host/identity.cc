@@ -3,6 +3,8 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include <cstring>
+
 #include "daemon/host/cpus.h"
 #include "lib/base/text.h"
 #include "tracerd/version.h"
@@ -20,6 +22,11 @@ v1::Host DescribeHost() {
   host.set_page_size(getpagesize());
   host.set_daemon_version(kVersion);
   return host;
+}
+
+bool KernelIsBefore(const char* release) {
+  utsname system{};
+  return uname(&system) == 0 && strverscmp(system.release, release) < 0;
 }
 
 }  // namespace tracerd::inline host

@@ -7,4 +7,7 @@ namespace tracerd::inline host {
 
 v1::Host DescribeHost();
 
+// `release` is like "5.17".
+bool KernelIsBefore(const char* release);
+
 }  // namespace tracerd::inline host

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "daemon/kernel/bpf/libbpf_calls.h"
+#include "daemon/kernel/bpf/refusal.h"
 #include "daemon/policy/permissions.h"
 #include "lib/base/units.h"
 #include "lib/stream/schema.h"
@@ -92,7 +93,7 @@ Status RecordChannel::Load(bpf_object_skeleton* skeleton, record_channel& shared
   }
   shared_ = &shared;
   if (const int error = bpf_object__load_skeleton(skeleton); error != 0) {
-    return ErrnoError(-error, "the kernel refuses the BPF programs");
+    return RefusalOf("the BPF programs", -error, "5.15");
   }
   ring_ = ring_buffer__new(bpf_map__fd(records), Keep, this, nullptr);
   return ring_ != nullptr ? OkStatus() : ErrnoError(errno, "cannot map the BPF ring buffer");

@@ -10,6 +10,7 @@
 #include "daemon/kernel/bpf/libbpf_calls.h"
 #include "daemon/kernel/bpf/libbpf_log.h"
 #include "daemon/kernel/bpf/record_channel.h"
+#include "daemon/kernel/bpf/refusal.h"
 #include "daemon/kernel/bpf/relocation_types.h"
 #include "daemon/kernel/syscalls/record_ring.h"
 #include "daemon/policy/permissions.h"
@@ -101,7 +102,7 @@ StatusOr<std::unique_ptr<SyscallPrograms>> SyscallPrograms::Load(const SourceCon
     if (call.executes()) plan.actions |= SYSCALL_EXECUTES;
   }
   if (const int error = syscalls_bpf__load(object); error != 0) {
-    return ErrnoError(-error, "the kernel refuses the BPF programs for system calls");
+    return RefusalOf("the BPF programs for system calls", -error, "5.17");
   }
   ASSIGN_OR_RETURN(programs->exit_watch_, AttachToRawTracepoint(object->progs.tracerd_gone));
   RETURN_IF_ERROR(programs->filter_->Follow());

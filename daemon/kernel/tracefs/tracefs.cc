@@ -3,6 +3,7 @@
 #include <absl/synchronization/mutex.h>
 #include <linux/magic.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -34,6 +35,18 @@ StatusOr<Fd> OpenRoot() {
                     "it (that takes root with CAP_SYS_ADMIN)");
 }
 
+StatusOr<Fd> OpenControl(int directory, const std::string& path) {
+  const auto open = [&] { return OpenAt(directory, path, O_WRONLY | O_APPEND); };
+  StatusOr<Fd> file = open();
+  // Linux 5.10 marks this one read-only by mistake, and the daemon has no CAP_DAC_OVERRIDE.
+  if (ErrnoOf(file.status()) == EACCES && path.ends_with("buffer_percent") &&
+      fchmodat(directory, path.c_str(), 0644, 0) == 0) {
+    file = open();
+    fchmodat(directory, path.c_str(), 0444, 0);
+  }
+  return file;
+}
+
 }  // namespace
 
 StatusOr<int> TracefsRoot() {
@@ -53,7 +66,7 @@ StatusOr<std::string> ReadTracefs(const std::string& path) {
 }
 
 Status WriteControl(int directory, const std::string& path, std::string_view text) {
-  ASSIGN_OR_RETURN(const Fd file, OpenAt(directory, path, O_WRONLY | O_APPEND));
+  ASSIGN_OR_RETURN(const Fd file, OpenControl(directory, path));
   // Some files take one word at a time, and say how much of the text that was.
   while (!text.empty()) {
     const ssize_t written = write(file.get(), text.data(), text.size());

@@ -10,6 +10,7 @@
 #include "daemon/kernel/bpf/iterator.h"
 #include "daemon/kernel/bpf/libbpf_calls.h"
 #include "daemon/kernel/bpf/libbpf_log.h"
+#include "daemon/kernel/bpf/refusal.h"
 #include "daemon/kernel/bpf/relocation_types.h"
 #include "daemon/kernel/syscalls/record_ring.h"
 #include "daemon/kernel/syscalls/syscall_table.h"
@@ -112,7 +113,7 @@ StatusOr<std::unique_ptr<WaitPrograms>> WaitPrograms::Load(const SourceContext& 
   }
   ChoosePrograms(*object);
   if (const int error = waits_bpf__load(object); error != 0) {
-    return ErrnoError(-error, "the kernel refuses the BPF programs for waits");
+    return RefusalOf("the BPF programs for waits", -error, "5.17");
   }
   ASSIGN_OR_RETURN(programs->iterator_,
                    LinkIterator(bpf_program__fd(object->progs.tracerd_threads)));
