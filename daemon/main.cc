@@ -1,6 +1,7 @@
 #include <getopt.h>
 #include <unistd.h>
 
+#include "daemon/host/container.h"
 #include "daemon/host/journal.h"
 #include "daemon/service/config.h"
 #include "daemon/service/daemon.h"
@@ -63,6 +64,7 @@ int Main(int argc, char** argv) {
     return 0;
   }
   StartLogging();
+  JoinHostNamespaces();
   const Status status = task == kCheckConfig ? ConfigFor(options, AccessNames::kMustExist).status()
                         : task == kCleanup   ? Cleanup(options)
                                              : RunDaemon(options);

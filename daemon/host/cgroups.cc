@@ -9,6 +9,7 @@
 #include <deque>
 #include <functional>
 
+#include "daemon/host/container.h"
 #include "daemon/host/proc.h"
 #include "daemon/host/unit_names.h"
 #include "lib/base/text.h"
@@ -61,15 +62,19 @@ std::vector<pid_t> ListMembers(int directory, const char* file) {
 }  // namespace
 
 StatusOr<std::string> CgroupMount() {
-  for (const char* path : {"/sys/fs/cgroup", "/sys/fs/cgroup/unified"}) {
+  // A container's own mount shows only its own part of the hierarchy.
+  const std::string_view root = InContainerOfHostPids() ? kHostRoot : "";
+  for (const char* place : {"/sys/fs/cgroup", "/sys/fs/cgroup/unified"}) {
+    std::string path = std::string(root) + place;
     struct statfs info{};
-    if (statfs(path, &info) == 0 && info.f_type == CGROUP2_SUPER_MAGIC) return path;
+    if (statfs(path.c_str(), &info) == 0 && info.f_type == CGROUP2_SUPER_MAGIC) return path;
   }
   return Unsupported("cgroup v2 is not mounted at /sys/fs/cgroup");
 }
 
 StatusOr<std::string> CgroupPath(std::string_view text) {
-  ASSIGN_OR_RETURN(const std::string mount, CgroupMount());
+  ASSIGN_OR_RETURN(std::string mount, CgroupMount());
+  if (mount.starts_with(kHostRoot)) mount.erase(0, std::string_view(kHostRoot).size());
   if (text.starts_with(mount)) text.remove_prefix(mount.size());
   std::string path;
   for (const std::string_view part : Split(text, '/')) {
