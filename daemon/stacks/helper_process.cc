@@ -36,7 +36,6 @@ StatusOr<pid_t> Spawn(std::vector<std::string> words, int socket) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, socket, kHelperSocket);
-  posix_spawn_file_actions_addclosefrom_np(&actions, kHelperSocket + 1);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   sigset_t signals;

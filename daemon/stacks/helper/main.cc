@@ -2,11 +2,14 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <string>
+#include <vector>
 
 #include "daemon/stacks/channel.h"
 #include "daemon/stacks/helper/sanitizer_hooks.h"
 #include "daemon/stacks/helper/server.h"
 #include "daemon/stacks/sandbox.h"
+#include "lib/base/fd.h"
 #include "lib/base/text.h"
 #include "lib/binary/architecture.h"
 #include "lib/binary/decoder_arm64.h"
@@ -32,6 +35,16 @@ void Serve(const Status& sandbox, size_t cache_bytes) {
   }
 }
 
+// A library of the daemon may have left some open across the exec. glibc can close them in
+// posix_spawn only from 2.34, and an older systemd's filter can refuse close_range.
+Status CloseInheritedFiles() {
+  ASSIGN_OR_RETURN(const std::vector<std::string> names, ListDirectory("/proc/self/fd"));
+  for (const std::string& name : names) {
+    if (const int fd = ParseInteger<int>(name).value_or(0); fd > kHelperSocket) close(fd);
+  }
+  return OkStatus();
+}
+
 int Main(std::span<char*> words) {
   const auto number = [words](size_t index) {
     return words.size() == 4 ? ParseInteger<uint64_t>(words[index]) : std::nullopt;
@@ -42,7 +55,8 @@ int Main(std::span<char*> words) {
   }
   // The sandbox would keep its library from being loaded.
   if (&HostArchitecture() == &kArm64) Arm64Decoder::Create().IgnoreError();
-  const Status sandbox = EnterSandbox(*number(1), *number(2), PrepareSanitizer);
+  Status sandbox = CloseInheritedFiles();
+  if (sandbox.ok()) sandbox = EnterSandbox(*number(1), *number(2), PrepareSanitizer);
   Serve(sandbox.ok() ? sandbox
                      : absl::UnavailableError("the symbol helper failed: " + MessageOf(sandbox)),
         *number(3));
