@@ -75,12 +75,15 @@ FLAVOURS = {
             Suite("host", "build-gcc/integration_tests", without="HostPackage.*")],
     "slow": [
         Suite("host", "build/integration_tests", prefix="Release", env=("TRACERD_TEST_RELEASE=1",),
-              limit_s=60 * 60),
+              without="*ReleasePackage*", limit_s=60 * 60),
         Suite("guest-2-cpus", "build/integration_tests", ("-c", "2"), "ReleaseGuest",
               env=("TRACERD_TEST_RELEASE=1",)),
         Suite("guest-32-cpus", "build/integration_tests", ("-c", "32", "-m", "6G"), "ReleaseGuest",
               env=("TRACERD_TEST_RELEASE=1",)),
     ],
+    # These boot their own guests.
+    "package": [Suite("host", "build/integration_tests", prefix="ReleasePackage",
+                      env=("TRACERD_TEST_RELEASE=1",), limit_s=90 * 60)],
     "tsan": [
         Suite("host", "build/integration_tests", env=("TRACERD_TEST_SANITIZED_DAEMON=build-tsan",)),
     ],

@@ -146,16 +146,18 @@ def rss_bytes(pid: int, peak: bool = False) -> int:
 
 
 class Daemon:
-    """`with Daemon() as daemon`: the built tracerd, on a socket of its own."""
+    """`with Daemon() as daemon`: the built tracerd, or that in `prefix`, on a socket of its own."""
 
-    def __init__(self, config: str = "") -> None:
+    def __init__(self, config: str = "", prefix: Path | None = None) -> None:
         self._config = config
+        self._tracerd = prefix / "sbin/tracerd" if prefix else BUILD / "tracerd"
+        self._tracerctl = prefix / "bin/tracerctl" if prefix else TRACERCTL
 
     def __enter__(self) -> "Daemon":
         with contextlib.ExitStack() as stack:
             self.folder = stack.enter_context(temporary_folder())
             self.socket = self.folder / "tracerd.sock"
-            command: list[str | Path] = [BUILD / "tracerd", "--socket", self.socket]
+            command: list[str | Path] = [self._tracerd, "--socket", self.socket]
             if self._config:
                 (self.folder / "tracerd.toml").write_text(self._config)
                 command += ["--config", self.folder / "tracerd.toml"]
@@ -177,7 +179,7 @@ class Daemon:
 
     def ctl(self, *args: str | Path) -> Command:
         """A tracerctl command line, for `run` or `Job`."""
-        return [TRACERCTL, "--socket", self.socket, *args]
+        return [self._tracerctl, "--socket", self.socket, *args]
 
     def log(self) -> str:
         return self._job.stderr()

@@ -1,5 +1,7 @@
 // The commands that docs/install.md gives for installing without a package, and for removing that.
+#include <algorithm>
 #include <filesystem>
+#include <vector>
 
 #include "tests/support/manual.h"
 #include "tests/support/sessions.h"
@@ -12,7 +14,12 @@ namespace fs = std::filesystem;
 // Types the page's commands that tests/manual/expectations.txt leaves to this test for `what`.
 void Type(const std::string& what) {
   int typed = 0;
-  for (const Step& step : StepsOf(ReadPage("docs/install.md"))) {
+  std::vector<Step> steps = StepsOf(ReadPage("docs/install.md"));
+  // The archive's section, which comes first, ends in the same commands.
+  steps.erase(steps.begin(), std::ranges::find_if(steps, [](const Step& step) {
+                return step.command.starts_with("sudo cmake --install");
+              }));
+  for (const Step& step : steps) {
     const Expectation* expectation = ExpectationFor(step);
     if (expectation == nullptr || expectation->excuse != "SystemdInstall runs it, to " + what)
       continue;

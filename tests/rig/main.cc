@@ -6,6 +6,7 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
 
 #include "tests/rig/journal.h"
 #include "tests/rig/machine.h"
@@ -16,10 +17,14 @@ namespace {
 
 // Ends the program, by SIGALRM, if one test hangs.
 class Watchdog : public testing::EmptyTestEventListener {
-  void OnTestStart(const testing::TestInfo&) override { alarm(Scaled(kLimit).count() / 1000); }
+  void OnTestStart(const testing::TestInfo& test) override {
+    const bool boots_guests = std::strstr(test.test_suite_name(), "ReleasePackage") != nullptr;
+    alarm(Scaled(boots_guests ? kLimitWithGuests : kLimit).count() / 1000);
+  }
   void OnTestEnd(const testing::TestInfo&) override { alarm(0); }
 
   static constexpr Timeout kLimit = 3 * kDefaultTimeout;
+  static constexpr Timeout kLimitWithGuests = 40 * kDefaultTimeout;
 };
 
 void Exclude(const std::string& pattern) {
