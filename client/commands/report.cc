@@ -1,5 +1,8 @@
 #include "client/reports/report.h"
 
+#include <algorithm>
+#include <vector>
+
 #include "client/cli/terminal.h"
 #include "client/cli/verb.h"
 #include "client/commands/default_recording.h"
@@ -16,8 +19,12 @@ namespace {
 class SpanFinder : public Consumer {
  public:
   void OnHeader(const StreamInfo& stream) override {
-    if (first_ != nullptr) return;
-    first_ = &stream;
+    const bool is_first = shifts_ns_.empty();
+    shifts_ns_.resize(std::max(shifts_ns_.size(), stream.index + 1));
+    if (!is_first && !stream.host.empty()) {
+      shifts_ns_[stream.index] = TimeBound{span.wall_offset_ns} - stream.header.wall_offset_ns();
+    }
+    if (!is_first) return;
     span = {stream.header.start_ns(), stream.header.start_ns(), stream.header.wall_offset_ns()};
     has_readings = std::ranges::any_of(stream.header.spec().sources(), [](const auto& source) {
       return IntervalOf(source).has_value();
@@ -26,14 +33,26 @@ class SpanFinder : public Consumer {
   void OnRows(const Rows& /*rows*/) override {}
   void OnWatermark(uint64_t time_ns) override { span.end_ns = std::max(span.end_ns, time_ns); }
   void OnSummary(const StreamInfo& stream, const v1::Summary& summary) override {
-    if (&stream == first_) OnWatermark(summary.end_ns());
+    OnWatermark(std::clamp<TimeBound>(summary.end_ns() - shifts_ns_[stream.index], 0, kNever));
+  }
+
+  std::vector<TimeWindow> OnEachClock(const TimeBounds& bounds) const {
+    std::vector<TimeWindow> windows;
+    windows.reserve(shifts_ns_.size());
+    for (const TimeBound shift_ns : shifts_ns_) {
+      windows.push_back(TimeBounds{bounds.since_ns > 0 ? bounds.since_ns + shift_ns : 0,
+                                   bounds.until_ns + shift_ns}
+                            .OnClock());
+    }
+    return windows;
   }
 
   RecordedSpan span;
   bool has_readings = false;
 
  private:
-  const StreamInfo* first_ = nullptr;
+  // By stream: add it to a time of the first stream to get its own.
+  std::vector<TimeBound> shifts_ns_;
 };
 
 class DataFinder : public Consumer {
@@ -44,11 +63,13 @@ class DataFinder : public Consumer {
 };
 
 // Reads only as far as the first row of the window.
-StatusOr<bool> HasRowsBetween(const std::string& path, uint64_t since_ns, uint64_t until_ns) {
+StatusOr<bool> HasRowsBetween(const std::string& path, TimeWindow window,
+                              const std::vector<TimeWindow>& by_stream) {
   ASSIGN_OR_RETURN(const auto recording, RecordingReader::Open(path));
+  recording->Narrow(by_stream);
   DataFinder finder;
   StreamReader reader(finder, recording->shape().streams, recording->shape().many_hosts);
-  reader.SetWindow(since_ns, until_ns);
+  reader.SetWindow(window.since_ns, window.until_ns);
   while (!finder.found) {
     ASSIGN_OR_RETURN(const auto record, recording->Next());
     if (!record) break;
@@ -60,14 +81,18 @@ StatusOr<bool> HasRowsBetween(const std::string& path, uint64_t since_ns, uint64
   return finder.found;
 }
 
-Status ApplyWindow(const Arguments& arguments, const std::string& path, Pipeline& pipeline) {
+Status ApplyWindow(const Arguments& arguments, const std::string& path, RecordingReader& recording,
+                   Pipeline& pipeline) {
   if (!arguments.Has("since") && !arguments.Has("until")) return OkStatus();
   SpanFinder finder;
-  RETURN_IF_ERROR(ReplayRecording(path, finder).status());
+  RETURN_IF_ERROR(ReplayRecording(path, finder, Batches::kNotNeeded).status());
   ASSIGN_OR_RETURN(const TimeBounds bounds, ParseTimeBounds(arguments, finder.span));
   const TimeWindow window = bounds.OnClock();
   pipeline.SetWindow(window);
-  ASSIGN_OR_RETURN(const bool has_rows, HasRowsBetween(path, window.since_ns, window.until_ns));
+  const std::vector<TimeWindow> by_stream = finder.OnEachClock(bounds);
+  // The summary of a cut recording is the old one, less every row that is left out.
+  if (!WritesFormat(arguments, Format::kRecording)) recording.Narrow(by_stream);
+  ASSIGN_OR_RETURN(const bool has_rows, HasRowsBetween(path, window, by_stream));
   if (has_rows) return OkStatus();
   const RecordedSpan& span = finder.span;
   const bool is_outside = bounds.since_ns > span.end_ns || bounds.until_ns < span.start_ns;
@@ -93,7 +118,7 @@ StatusOr<int> Report(const Arguments& given) {
   ASSIGN_OR_RETURN(const auto recording, RecordingReader::Open(path));
   ASSIGN_OR_RETURN(const auto pipeline, Pipeline::Create(arguments, recording->shape()));
   pipeline->SetIsRecording();
-  RETURN_IF_ERROR(ApplyWindow(arguments, path, *pipeline));
+  RETURN_IF_ERROR(ApplyWindow(arguments, path, *recording, *pipeline));
   for (bool is_first = true;; is_first = false) {
     ASSIGN_OR_RETURN(const auto record, recording->Next());
     if (!record && is_first) return EndsBeforeHeader(path);

@@ -3,15 +3,17 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
 #include "lib/base/fd.h"
 #include "lib/stream/consumer.h"
+#include "lib/stream/decoded_batch.h"
 
 namespace tracerd::inline stream {
 
-inline constexpr uint32_t kRecordingVersion = 1;
+inline constexpr uint32_t kRecordingVersion = 2;
 
 struct RecordingShape {
   uint16_t streams = 1;
@@ -20,12 +22,16 @@ struct RecordingShape {
 
 class RecordingWriter {
  public:
+  // kThorough is for a slow stream that is kept for long.
+  enum class Compression { kQuick, kThorough };
   // Does not own `fd`.
-  static StatusOr<std::unique_ptr<RecordingWriter>> Create(int fd, RecordingShape shape = {});
+  static StatusOr<std::unique_ptr<RecordingWriter>> Create(
+      int fd, RecordingShape shape = {}, Compression compression = Compression::kQuick);
   ~RecordingWriter();
 
   // A serialised StreamMessage. It is in the file, and readable, when this returns.
   Status Add(uint32_t stream, std::string_view message);
+  // Adds the index.
   Status Finish();
 
  private:
@@ -38,6 +44,10 @@ class RecordingReader {
  public:
   static StatusOr<std::unique_ptr<RecordingReader>> Open(const std::string& path);
   ~RecordingReader();
+
+  // Before the first Next: if the file has an index, leaves out batches that are not needed to show
+  // each stream's window, in its own clock. Without windows it leaves out every batch.
+  void Narrow(std::span<const TimeWindow> windows);
 
   struct Record {
     uint32_t stream;
@@ -60,7 +70,9 @@ class RecordingReader {
 // The error for a file that gives no record at all.
 Status EndsBeforeHeader(const std::string& path);
 
+enum class Batches { kNeeded, kNotNeeded };
 // Feeds a whole recording to `consumer` and finishes it. Returns the reader's warning.
-StatusOr<std::string> ReplayRecording(const std::string& path, Consumer& consumer);
+StatusOr<std::string> ReplayRecording(const std::string& path, Consumer& consumer,
+                                      Batches batches = Batches::kNeeded);
 
 }  // namespace tracerd::inline stream

@@ -1,4 +1,4 @@
-// A recording as docs/recording.md describes it, with zstd's blocks stored and not compressed. That
+// A recording of version 1, which has no index, with zstd's blocks stored and not compressed. That
 // is quick to write, and lets a mutation of the file reach its records.
 #pragma once
 
@@ -23,8 +23,8 @@ inline std::string StoredRecording(RecordingShape shape,
   const auto block = [](const std::string& content, bool last) {
     return BytesOf<uint32_t>(content.size() << 3 | last).substr(0, 3) + content;
   };
-  std::string file = "\x89TRACER\n" + BytesOf(kRecordingVersion) +
-                     Packed<uint16_t>({shape.streams, shape.many_hosts});
+  std::string file =
+      "\x89TRACER\n" + BytesOf(uint32_t{1}) + Packed<uint16_t>({shape.streams, shape.many_hosts});
   // zstd's magic number, no options, and a window of one block.
   file += Packed<uint8_t>({0x28, 0xb5, 0x2f, 0xfd, 0, 7 << 3});
   for (const auto& [stream, bytes] : messages) {

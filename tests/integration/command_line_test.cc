@@ -115,9 +115,9 @@ TEST_F(HostCommandLine, ACutANewerAndAnOverwrittenRecordingAreEachHandled) {
   }
   EXPECT_TRUE(halves == Range(0, 20000));
 
-  bytes[8] = 2;
+  bytes[8] = 3;
   EXPECT_THAT(Tracerctl(kPlainUser, {"report", temp_.Write("new.tracer", bytes)}).err,
-              HasSubstr("format version 2"));
+              HasSubstr("format version 3"));
 }
 
 TEST(HostRecordingFormat, AFileThatEndsBeforeItsHeaderIsAnError) {
@@ -154,6 +154,16 @@ TEST(HostRecordingFormat, Version1StillOpensWhole) {
   EXPECT_FALSE(RowsOfType(outcome.out, "counter").empty());
   EXPECT_THAT(outcome.out, HasSubstr("\"function\":\"main\""));
   EXPECT_EQ(OnlyRowOfType(outcome.out, "summary")["reason"], "target_exited");
+}
+
+TEST(HostRecordingFormat, Version2StillOpensWholeAndByItsIndex) {
+  const Args report = {"report", SourcePath("tests/data/recordings/version2.tracer"), "--format",
+                       "json"};
+  for (const Args& args : {report, report + Args{"--since", "0s"}}) {
+    const Outcome outcome = Tracerctl(kRoot, args);
+    EXPECT_EQ(outcome.err, "");
+    EXPECT_EQ(Offsets(outcome.out), Range(0, 100));
+  }
 }
 
 TEST_F(HostCommandLine, AClosedPipeEndsItQuietly) {

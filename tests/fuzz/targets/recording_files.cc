@@ -18,11 +18,13 @@ struct Content {
   bool whole = false;
 };
 
-Content ReadBack(std::string_view bytes) {
+Content ReadBack(std::string_view bytes, bool by_index = false) {
   const MemoryFile file(bytes);
   const auto reader = RecordingReader::Open(file.path());
   Content content;
   if (!reader.ok()) return content;
+  const TimeWindow all_time;
+  if (by_index) (*reader)->Narrow({&all_time, 1});
   while (const auto record = (*reader)->Next().value()) {
     if (content.messages.size() == kMaxMessages) return content;
     content.messages.emplace_back(record->message);
@@ -33,6 +35,7 @@ Content ReadBack(std::string_view bytes) {
 
 bool ReadFile(std::string_view input) {
   const Content content = ReadBack(input);
+  ReadBack(input, /*by_index=*/true);
   const Content half = ReadBack(input.substr(0, input.size() / 2));
   Require(std::ranges::mismatch(half.messages, content.messages).in1 == half.messages.end() ||
               !content.whole,
@@ -42,6 +45,7 @@ bool ReadFile(std::string_view input) {
 
 Seeds FileSeeds() {
   return {rig::Contents(rig::SourcePath("tests/data/recordings/version1.tracer")),
+          rig::Contents(rig::SourcePath("tests/data/recordings/version2.tracer")),
           StoredRecording({.streams = 2}, {{0, "first"}, {1, ""}, {1, "third"}})};
 }
 
