@@ -19,7 +19,7 @@ set(DAEMON_FOLDERS
     daemon/kernel/probes daemon/kernel/syscalls daemon/kernel/events daemon/kernel/pairs
     daemon/kernel/waits
     daemon/sources/*
-    daemon/store daemon/session daemon/metrics daemon/rpc daemon/service)
+    daemon/store daemon/history daemon/session daemon/metrics daemon/rpc daemon/service)
 set(CLIENT_FOLDERS client/cli client/connection client/reports client/top client/web client/commands)
 
 add_folders(tracerd_lib STATIC ${LIB_FOLDERS})

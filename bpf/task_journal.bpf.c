@@ -3,6 +3,7 @@
 #include "bpf/task_journal.h"
 
 #include "bpf/kernel_types.h"
+#include "bpf/target/ptrace_rule.h"
 
 #define MAX_CGROUP_DEPTH 48
 
@@ -34,7 +35,7 @@ struct css_set___journal {
 struct cred___journal {
   struct {
     __u32 val;
-  } euid;
+  } euid, egid;
 } RELOCATED;
 
 struct signal_struct___journal {
@@ -43,7 +44,13 @@ struct signal_struct___journal {
   } live;
 } RELOCATED;
 
+struct mm_struct___journal {
+  unsigned long arg_end;
+} RELOCATED;
+
 struct task_struct___journal {
+  struct task_struct* real_parent;
+  struct mm_struct___journal* mm;
   struct css_set___journal* cgroups;
   struct cred___journal* real_cred;
   struct signal_struct___journal* signal;
@@ -110,6 +117,17 @@ __noinline int tracerd_note(__u32 change, __u64 task_address, __u64 new_name) {
   entry->pid = BPF_CORE_READ(task, tgid);
   entry->uid = BPF_CORE_READ(same, real_cred, euid.val);
   entry->has_path = BPF_CORE_READ(cgroup, level) == 0;
+  if (settings.finds_owners) {
+    entry->parent = BPF_CORE_READ(same, real_parent, tgid);
+    entry->gid = BPF_CORE_READ(same, real_cred, egid.val);
+    const struct target_rule rule = {.uid = entry->uid,
+                                     .gid = entry->gid,
+                                     .harmless_capabilities = settings.harmless_capabilities};
+    // An exec renames the process before it has its arguments, and before it has its new ids.
+    const int is_in_exec = BPF_CORE_READ(same, mm, arg_end) == 0;
+    entry->has_owner =
+        entry->uid != 0 && !is_in_exec && is_dumpable(task) && passes_ptrace_rule(&rule, task);
+  }
   struct task_struct* leader = BPF_CORE_READ(task, group_leader);
   bpf_probe_read_kernel_str(entry->name, sizeof(entry->name),
                             new_name ? (void*)new_name : (void*)&leader->comm);

@@ -23,6 +23,9 @@ struct journal_settings {
   __u64 wake_at_bytes;
   // Only the processes in the map `followed`, and their descendants.
   __u32 only_followed;
+  // Whether entries say who may trace the process.
+  __u32 finds_owners;
+  __u64 harmless_capabilities;
 };
 
 // A process as it is just after a change. The names of its cgroup and of those above it follow,
@@ -34,4 +37,9 @@ struct journal_entry {
   __u32 uid;
   __u32 has_path;
   char name[16];
+  __u32 parent;
+  __u32 gid;
+  // It passes the ptrace rule for `uid` and `gid`.
+  __u32 has_owner;
+  __u32 unused;
 };

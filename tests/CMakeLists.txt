@@ -46,3 +46,8 @@ list(FILTER targets INCLUDE REGEX "^(tracerd|tracerctl|tracerd-.*)$")
 add_dependencies(integration_tests workloads go_workloads ${targets})
 
 add_subdirectory(fuzz)
+
+# Optimised, as the product is. Its benchmark builds it.
+add_program(history_week tests/bench/history_week.cc tracerd_daemon tracerd_grpc)
+target_sources(history_week PRIVATE support/simulated_host.cc)
+set_target_properties(history_week PROPERTIES EXCLUDE_FROM_ALL ON)

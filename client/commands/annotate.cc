@@ -8,6 +8,8 @@
 #include "client/reports/annotate/listing_writer.h"
 #include "client/reports/annotate/selection.h"
 #include "client/reports/profile/cells.h"
+#include "lib/stream/merged_addresses.h"
+#include "lib/stream/schema.h"
 
 namespace tracerd::inline commands {
 namespace {
@@ -140,6 +142,12 @@ StatusOr<int> RunAnnotate(const Arguments& given) {
   ASSIGN_OR_RETURN(
       const RecordedProfile recorded,
       RecordedProfile::Load(arguments.operands[0], settings.fold, arguments.Text("event"), finder));
+  for (const v1::Grant& grant : recorded.header.grants()) {
+    if (arguments.Has("asm") && FindNumber(grant.properties(), kMergedAddressesProperty)) {
+      return Failed(
+          "a history keeps lines and not instructions; for --asm, record with `tracerctl profile`");
+    }
+  }
   const Profile& profile = recorded.profile;
   ASSIGN_OR_RETURN(const std::vector<FunctionId> functions,
                    SelectForAnnotation(profile, std::span(arguments.operands).subspan(1), settings,

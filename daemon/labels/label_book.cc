@@ -19,6 +19,7 @@ constexpr uint64_t kLookPeriodNs = 100 * kMillisecond;
 // Totals are labelled at the end of their interval, which may be long after an exit.
 constexpr size_t kMaxExited = 8192;
 constexpr size_t kMaxPeriods = 32;
+constexpr size_t kMaxAncestors = 32;
 // Of one process's periods together, since users choose the names of their own cgroups.
 constexpr size_t kMaxPathBytes = 4096;
 constexpr size_t kMaxNamed = 8192;
@@ -47,7 +48,7 @@ std::vector<pid_t> ProcessesOf(const Caller& caller, const Target& target) {
 
 Status LabelBook::StartJournal(Quotas& quotas) {
   const std::lock_guard lock(mutex_);
-  auto journal = TaskJournal::Open(caller_, quotas, target_, selector_ && selector_->is_by_name(),
+  auto journal = TaskJournal::Open(caller_, quotas, target_, NeedsNames(), origins_.has_value(),
                                    [this](TaskJournal::Entry entry) { Take(std::move(entry)); });
   const Status opened = journal.status();
   if (opened.ok()) {
@@ -62,6 +63,7 @@ Status LabelBook::StartJournal(Quotas& quotas) {
     if (target_.kind != Target::kHost && !like_target_ && !history.periods.empty())
       like_target_ = history.periods.back().facts;
   }
+  if (like_target_) like_target_->owner.reset();
   return opened;
 }
 
@@ -92,9 +94,50 @@ void LabelBook::Add(History& history, uint64_t since_ns, ProcessFacts facts) {
       {periods.empty() ? 0 : std::max(since_ns, periods.back().since_ns), std::move(facts)});
 }
 
+// The process and its ancestors, as they were when each started.
+std::vector<pid_t> LabelBook::LineFrom(pid_t pid) const {
+  std::vector<pid_t> line;
+  while (pid > 0 && line.size() < kMaxAncestors) {
+    line.push_back(pid);
+    const auto known = processes_.find(pid);
+    if (known != processes_.end() && !known->second.periods.empty()) {
+      const std::vector<pid_t>& above = known->second.periods.back().facts.ancestors;
+      line.insert(line.end(), above.begin(), above.end());
+      break;
+    }
+    pid = ReadTaskStatus(pid).value_or(TaskStatus()).parent;
+  }
+  line.resize(std::min(line.size(), kMaxAncestors));
+  return line;
+}
+
+void LabelBook::AddOrigin(const History& history, TaskJournal::Entry& entry) const {
+  const bool is_known =
+      entry.kind != TaskJournal::Entry::kStart && !history.periods.empty() && history.exit_ns == 0;
+  const ProcessFacts before = is_known ? history.periods.back().facts : ProcessFacts();
+  entry.facts.ancestors = is_known ? before.ancestors : LineFrom(entry.parent);
+  // The rule cannot be applied to a process that has given up its memory.
+  if (entry.kind == TaskJournal::Entry::kExit) {
+    entry.facts.owner = before.uid == entry.facts.uid ? before.owner : std::nullopt;
+  }
+}
+
+void LabelBook::LookAtOrigin(pid_t pid, History& history, ProcessFacts& facts) const {
+  if (history.periods.empty()) {
+    facts.ancestors = LineFrom(ReadTaskStatus(pid).value_or(TaskStatus()).parent);
+    facts.owner = history.owner_watch.Look(pid, std::nullopt);
+    return;
+  }
+  const ProcessFacts& before = history.periods.back().facts;
+  facts.ancestors = before.ancestors;
+  facts.owner = history.owner_watch.Look(pid, before.owner);
+}
+
 void LabelBook::Take(TaskJournal::Entry entry) {
   History& history = processes_[entry.pid];
-  if (!selector_ || !selector_->is_by_name()) entry.facts.name.clear();
+  if (!NeedsNames()) entry.facts.name.clear();
+  if (origins_) AddOrigin(history, entry);
+  history.owner_watch = {};
   const bool is_exit = entry.kind == TaskJournal::Entry::kExit;
   // What has changed by an exit did so earlier, most likely as the process set itself up.
   Add(history, is_exit ? history.confirmed_ns : entry.time_ns, std::move(entry.facts));
@@ -116,15 +159,24 @@ void LabelBook::LookAtProc(pid_t pid, History& history) {
   ProcessFacts facts = knows_the_rest ? history.periods.back().facts : ProcessFacts();
   if (!knows_the_rest) {
     facts.cgroup = ReadCgroup(pid);
-    if (selector_ && selector_->is_by_name()) facts.name = ReadComm(pid).value_or("");
+    if (NeedsNames()) facts.name = ReadComm(pid).value_or("");
   }
   if (const std::optional<uid_t> uid = EffectiveUid(pid)) {
     facts.uid = *uid;
+    if (origins_) LookAtOrigin(pid, history, facts);
     // /proc shows root as the owner of a process that is being reaped.
     const bool has_changed = history.periods.empty() || history.periods.back().facts != facts;
-    if (has_changed && TaskExists(pid)) Add(history, history.confirmed_ns, std::move(facts));
+    // When it changed is not known, so a new owner gets only what follows.
+    const uint64_t since_ns = facts.owner ? now_ns : history.confirmed_ns;
+    if (has_changed && TaskExists(pid)) Add(history, since_ns, std::move(facts));
     history.exit_ns = 0;
   } else if (history.exit_ns == 0) {
+    if (!history.periods.empty() && (!journal_ || has_missed_changes_)) {
+      // Its id may have gone to another user's process unseen.
+      ProcessFacts unowned = history.periods.back().facts;
+      unowned.owner.reset();
+      Add(history, history.confirmed_ns, std::move(unowned));
+    }
     MarkExited(pid, history, now_ns);
   }
   history.confirmed_ns = history.looked_ns = now_ns;
@@ -185,7 +237,7 @@ LabelSpan LabelBook::Find(pid_t pid, uint64_t time_ns) {
   }
   if (facts == nullptr) return span;
   const Named& named = NamesOf(*facts);
-  span.labels = named.labels;
+  span.labels = origins_ ? origins_->Add(named.labels, *facts) : named.labels;
   if (selector_ == nullptr) return span;
   span.is_selected =
       selector_->is_by_name() ? selector_->MatchesName(facts->name) : named.place_is_selected;

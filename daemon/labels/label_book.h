@@ -12,6 +12,7 @@
 #include <optional>
 #include <vector>
 
+#include "daemon/labels/origin.h"
 #include "daemon/labels/selector.h"
 #include "daemon/labels/task_journal.h"
 #include "lib/stream/task_labels.h"
@@ -24,6 +25,8 @@ class LabelBook {
   LabelBook(const Caller& caller, const Target& target, const Selector* selector)
       : caller_(caller), target_(target), selector_(selector) {}
 
+  // Before all else: labels are to have their `origin`, for a history on disk.
+  void KeepOrigins() { origins_.emplace(); }
   // Call it before the sources start. If it fails, or without it, all comes from /proc as rows are
   // labelled, and a process that has gone by then is taken to be like the target.
   Status StartJournal(Quotas& quotas);
@@ -49,6 +52,7 @@ class LabelBook {
     uint64_t confirmed_ns = 0;
     uint64_t looked_ns = 0;
     uint64_t exit_ns = 0;
+    OwnerWatch owner_watch;
   };
   struct Named {
     std::shared_ptr<const v1::TaskLabels> labels;
@@ -59,6 +63,10 @@ class LabelBook {
   void ReadJournal();
   void Take(TaskJournal::Entry entry);
   static void Add(History& history, uint64_t since_ns, ProcessFacts facts);
+  bool NeedsNames() const { return origins_ || (selector_ && selector_->is_by_name()); }
+  std::vector<pid_t> LineFrom(pid_t pid) const;
+  void AddOrigin(const History& history, TaskJournal::Entry& entry) const;
+  void LookAtOrigin(pid_t pid, History& history, ProcessFacts& facts) const;
   void LookAtProc(pid_t pid, History& history);
   void MarkExited(pid_t pid, History& history, uint64_t time_ns);
   void Forget();
@@ -80,6 +88,7 @@ class LabelBook {
   std::deque<std::pair<uint64_t, pid_t>> exited_;
   size_t sweep_at_ = 4096;
   std::optional<ProcessFacts> like_target_;
+  std::optional<OriginLabels> origins_;
   absl::flat_hash_map<std::pair<uid_t, std::string>, Named> named_;
 };
 

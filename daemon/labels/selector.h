@@ -19,6 +19,9 @@ class Selector {
   // a container's id.
   static StatusOr<std::optional<Selector>> For(const v1::Target& spec, const Caller& caller);
 
+  // For any target, whatever runs now.
+  Selector(const v1::Target& spec, const Caller& caller);
+
   bool is_by_name() const { return !name_.empty(); }
   bool MatchesName(std::string_view name) const;
   bool MatchesPlace(const Placement& placement, const v1::TaskLabels& labels) const;
@@ -26,7 +29,6 @@ class Selector {
   std::vector<std::string> ListMatchingCgroups() const;
 
  private:
-  Selector(const v1::Target& spec, const Caller& caller);
   bool MatchesUnit(const Placement& placement) const;
 
   Caller caller_;

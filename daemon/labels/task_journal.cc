@@ -15,6 +15,7 @@
 #include "daemon/host/proc.h"
 #include "daemon/kernel/bpf/libbpf_log.h"
 #include "daemon/kernel/bpf/relocation_types.h"
+#include "daemon/policy/login_capabilities.h"
 #include "lib/base/units.h"
 
 namespace tracerd::inline labels {
@@ -51,6 +52,7 @@ std::string PathOf(std::string_view names) {
 
 StatusOr<std::unique_ptr<TaskJournal>> TaskJournal::Open(const Caller& caller, Quotas& quotas,
                                                          const Target& target, bool sees_renames,
+                                                         bool finds_owners,
                                                          std::function<void(Entry)> take) {
   if (!InFirstPidNamespace()) return Unsupported("the daemon is not in the host's pid namespace");
   if (quotas.Available(caller, Resource::kFds) < kFds + kFdsLeftToSources) {
@@ -69,6 +71,8 @@ StatusOr<std::unique_ptr<TaskJournal>> TaskJournal::Open(const Caller& caller, Q
   journal_settings& settings = object->rodata->settings;
   settings.cgroup = CgroupIdOf(target);
   settings.only_followed = target.per_task();
+  settings.finds_owners = finds_owners;
+  settings.harmless_capabilities = kLoginCapabilities;
   settings.wake_at_bytes = ring_bytes / 4;
   bpf_map__set_max_entries(object->maps.entries, ring_bytes);
   bpf_map__set_max_entries(object->maps.followed, target.per_task() ? kMaxFollowed : 1);
@@ -116,6 +120,8 @@ int TaskJournal::OnRecord(void* journal, void* record, size_t size) {
               .time_ns = raw.time_ns,
               .pid = static_cast<pid_t>(raw.pid),
               .facts = {.uid = raw.uid, .name = {raw.name, strnlen(raw.name, sizeof(raw.name))}}};
+  entry.parent = static_cast<pid_t>(raw.parent);
+  if (raw.has_owner) entry.facts.owner = {raw.uid, raw.gid};
   if (raw.has_path) {
     entry.facts.cgroup =
         PathOf({static_cast<const char*>(record) + sizeof(raw), size - sizeof(raw)});

@@ -4,7 +4,10 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "daemon/policy/quotas.h"
 #include "daemon/source/target.h"
@@ -14,12 +17,18 @@ struct task_journal_bpf;
 
 namespace tracerd::inline labels {
 
+using UserAndGroup = std::pair<uid_t, gid_t>;
+
 struct ProcessFacts {
   // The effective one.
   uid_t uid = 0;
   // Empty if it is not known.
   std::string cgroup;
   std::string name;
+  // These two are kept only for origins. The owner is the caller for whom it passes the ptrace
+  // rule.
+  std::optional<UserAndGroup> owner;
+  std::vector<pid_t> ancestors;
 
   bool operator==(const ProcessFacts&) const = default;
 };
@@ -32,12 +41,15 @@ class TaskJournal {
     uint64_t time_ns = 0;
     pid_t pid = 0;
     ProcessFacts facts;
+    // Only if the journal finds owners.
+    pid_t parent = 0;
   };
 
   // Follows the target's cgroup, or its processes as they are given to Follow, or else the host.
   // Unless `sees_renames`, names are only as of the last other change.
   static StatusOr<std::unique_ptr<TaskJournal>> Open(const Caller& caller, Quotas& quotas,
                                                      const Target& target, bool sees_renames,
+                                                     bool finds_owners,
                                                      std::function<void(Entry)> take);
   ~TaskJournal();
 

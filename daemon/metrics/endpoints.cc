@@ -2,6 +2,9 @@
 
 #include <absl/cleanup/cleanup.h>
 
+#include "daemon/metrics/past_profile.h"
+#include "lib/base/units.h"
+
 namespace tracerd::inline metrics {
 namespace {
 
@@ -15,10 +18,34 @@ std::string Parameter(const HttpRequest& request, const std::string& name,
   return found == request.query.end() ? otherwise : found->second;
 }
 
+// Seconds since the Unix epoch, or a time ago such as "-10m". 0 if it is not given.
+StatusOr<uint64_t> TimeParameter(const HttpRequest& request, const std::string& name) {
+  if (!request.query.contains(name)) return 0;
+  const std::string text = Parameter(request, name, "");
+  const bool is_ago = text.starts_with('-');
+  const uint64_t now_ns = ClockNs(CLOCK_REALTIME);
+  const uint64_t ns =
+      (is_ago ? ParseDurationNs(text.substr(1)) : ParseDurationNs(text, kSecond)).value_or(0);
+  if (ns != 0 && (!is_ago || ns < now_ns)) return is_ago ? now_ns - ns : ns;
+  return Invalid("{} is seconds since the Unix epoch, or a time ago such as -10m", name);
+}
+
+StatusOr<std::string> PastProfile(Histories& histories, const HttpRequest& request) {
+  v1::HistoryWindow window;
+  window.set_session(Parameter(request, "session", ""));
+  ASSIGN_OR_RETURN(const uint64_t since_ns, TimeParameter(request, "since"));
+  ASSIGN_OR_RETURN(const uint64_t until_ns, TimeParameter(request, "until"));
+  if (since_ns == 0) return Invalid("until goes with since");
+  if (request.query.contains("seconds")) return Invalid("give since and until, or seconds");
+  window.set_since_ns(since_ns);
+  window.set_until_ns(until_ns);
+  return PastPprof(histories, std::move(window), [&] { return !request.WaitUntil(0); });
+}
+
 }  // namespace
 
-StatusOr<HttpResponse> ServeEndpoint(Metrics& metrics, const HttpAccess& access,
-                                     const HttpRequest& request) {
+StatusOr<HttpResponse> ServeEndpoint(Metrics& metrics, Histories& histories,
+                                     const HttpAccess& access, const HttpRequest& request) {
   ASSIGN_OR_RETURN(const Audience audience, access.Admit(request));
   if (request.path == "/metrics")
     return HttpResponse{"text/plain; version=0.0.4; charset=utf-8", metrics.Text(audience)};
@@ -36,6 +63,10 @@ StatusOr<HttpResponse> ServeEndpoint(Metrics& metrics, const HttpAccess& access,
   const absl::Cleanup leave = [] { --profiles; };
   if (++profiles > kMaxProfilesAtOnce) {
     return Exhausted("at most {} profiles are taken at a time", kMaxProfilesAtOnce);
+  }
+  if (request.query.contains("since") || request.query.contains("until")) {
+    ASSIGN_OR_RETURN(std::string profile, PastProfile(histories, request));
+    return HttpResponse{"application/octet-stream", std::move(profile)};
   }
   const auto wait_until = [&](uint64_t deadline_ns) { return request.WaitUntil(deadline_ns); };
   ASSIGN_OR_RETURN(std::string profile,

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "daemon/history/histories.h"
 #include "daemon/metrics/metrics.h"
 #include "daemon/policy/access_rules.h"
 #include "daemon/session/session_manager.h"
@@ -16,6 +17,7 @@ struct Services {
   SessionManager& sessions;
   RecordingStore& recordings;
   Metrics& metrics;
+  Histories& histories;
 };
 
 class Call {

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "daemon/history/host_session.h"
 #include "daemon/metrics/http_access.h"
 #include "daemon/policy/directory.h"
 #include "lib/base/clock.h"
@@ -19,6 +20,9 @@ namespace {
 
 constexpr std::string_view kLogLevels[] = {"debug", "info", "warning", "error"};
 constexpr char kDefaultHostGroup[] = "@tracer";
+constexpr uint64_t kLeastKeepNs = 60 * kSecond;
+constexpr uint64_t kLeastDiskBytes = 2 * kMiB;
+constexpr uint32_t kMaxHistoryFrequency = 999;
 
 std::optional<Scope> ScopeNamed(std::string_view name) {
   for (const Scope scope : {Scope::kMetrics, Scope::kOwn, Scope::kHost}) {
@@ -90,6 +94,32 @@ Status CheckHttp(const config::Http& http, const KeyPlaces& places) {
                       Invalid("must be a loopback address, unless cert and key are set"));
 }
 
+Status CheckDiskLimits(const v1::HistorySpec& spec, const std::string& table,
+                       const KeyPlaces& places) {
+  const DiskLimits limits = DiskLimitsOf(spec);
+  if (limits.keep_ns < kLeastKeepNs) {
+    return places.Blame(table + ".keep",
+                        Invalid("must be at least {}", ExactDuration(kLeastKeepNs)));
+  }
+  if (limits.disk_bytes < kLeastDiskBytes) {
+    return places.Blame(table + ".disk",
+                        Invalid("must be at least {}", ExactSize(kLeastDiskBytes)));
+  }
+  return OkStatus();
+}
+
+Status CheckHostHistory(const config::HostHistory& history, const KeyPlaces& places) {
+  const v1::SessionSpec spec = HostSession(history);
+  RETURN_IF_ERROR(CheckDiskLimits(spec.history(), "history", places));
+  if (history.frequency() > kMaxHistoryFrequency) {
+    return places.Blame("history.frequency", Invalid("must be at most {}", kMaxHistoryFrequency));
+  }
+  if (!history.target().tids().empty() || !history.target().cpus().empty()) {
+    return places.Blame("history.target", Invalid("must be whole processes, on all CPUs"));
+  }
+  return places.Blame("history.target", CheckSessionSpec(spec));
+}
+
 Status CheckSessions(const config::Config& config, const KeyPlaces& places) {
   std::set<std::string> names;
   for (int i = 0; const v1::SessionSpec& spec : config.sessions()) {
@@ -97,7 +127,11 @@ Status CheckSessions(const config::Config& config, const KeyPlaces& places) {
     if (spec.name().empty() || !names.insert(spec.name()).second) {
       return places.Blame(key + ".name", Invalid("each standing session needs a name of its own"));
     }
+    if (IsHostSession(spec) && (config.history().enabled() || spec.history().enabled())) {
+      return places.Blame(key + ".name", Invalid("is that of the host's history; choose another"));
+    }
     RETURN_IF_ERROR(places.Blame(key, CheckSessionSpec(spec)));
+    RETURN_IF_ERROR(CheckDiskLimits(spec.history(), key + ".history", places));
   }
   return OkStatus();
 }
@@ -192,6 +226,8 @@ StatusOr<config::Config> LoadConfig(const std::string& file, AccessNames names) 
   RETURN_IF_ERROR(CheckHttp(config.http(), places));
   RETURN_IF_ERROR(CheckSessions(config, places));
   for (v1::SessionSpec& spec : *config.mutable_sessions()) AddIntervals(spec);
+  RETURN_IF_ERROR(CheckHostHistory(config.history(), places));
+  if (config.history().enabled()) *config.add_sessions() = HostSession(config.history());
   return config;
 }
 

@@ -40,6 +40,7 @@ std::string FixedPart(config::Config config) {
   config.clear_access();
   config.clear_limits();
   config.clear_sessions();
+  config.clear_history();
   config.mutable_remote()->clear_identities();
   return config.SerializeAsString();
 }
@@ -138,7 +139,7 @@ class Daemon {
     if (table.listen().empty()) return OkStatus();
     const HttpAccess access(access_, table.token_file(), !table.cert().empty());
     const auto serve = [this, access](const HttpRequest& request) {
-      return ServeEndpoint(metrics_, access, request);
+      return ServeEndpoint(metrics_, histories_, access, request);
     };
     ASSIGN_OR_RETURN(
         http_, HttpServer::Listen(table.listen(), {table.cert(), table.key(), table.ca()}, serve));
@@ -176,11 +177,12 @@ class Daemon {
   Quotas quotas_;
   RecordingStore recordings_;
   SessionManager sessions_{quotas_, recordings_};
+  Histories histories_{started_with_.state_directory() + "/history"};
   Metrics metrics_{sessions_,
                    quotas_,
                    {started_with_.http().series_per_session(), started_with_.http().series()}};
-  Services services_{access_, quotas_, sessions_, recordings_, metrics_};
-  StandingSessions standing_{sessions_};
+  Services services_{access_, quotas_, sessions_, recordings_, metrics_, histories_};
+  StandingSessions standing_{sessions_, histories_};
   std::unique_ptr<RpcServer> server_;
   std::unique_ptr<LocalListener> listener_;
   std::unique_ptr<HttpServer> http_;

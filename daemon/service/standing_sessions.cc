@@ -1,5 +1,8 @@
 #include "daemon/service/standing_sessions.h"
 
+#include <string>
+#include <vector>
+
 #include "lib/base/log.h"
 
 namespace tracerd::inline service {
@@ -24,6 +27,11 @@ void StandingSessions::Apply(const config::Config& config) {
     session->LogSaving(session->SaveResult());
     sessions_.StopAndWait(*session, "stopped");
   }
+  std::vector<std::string> kept;
+  for (const v1::SessionSpec& spec : config.sessions()) {
+    if (spec.history().enabled()) kept.push_back(spec.name());
+  }
+  histories_.KeepOnly(kept);
   retry_delay_ns_ = kFirstRetryNs;
   Retry();
 }
@@ -39,7 +47,23 @@ void StandingSessions::Retry() {
   retry_delay_ns_ = std::min(2 * retry_delay_ns_, kMaxRetryNs);
 }
 
+Status StandingSessions::StartAndRecord(const v1::SessionSpec& spec) {
+  ASSIGN_OR_RETURN(auto started, sessions_.Start(DaemonItself(), spec, /*standing=*/true));
+  ASSIGN_OR_RETURN(SharedMessage header, started.subscription->Next());
+  const auto is_paused = [session = started.session] { return session->is_paused(); };
+  Status recording =
+      histories_.Record(spec.name(), std::move(header), std::move(started.subscription), is_paused);
+  if (!recording.ok()) sessions_.StopAndWait(*started.session, "error");
+  return recording;
+}
+
 Status StandingSessions::Start(const v1::SessionSpec& spec) {
+  if (spec.history().enabled()) {
+    ASSIGN_OR_RETURN(const std::shared_ptr<HistoryFolder> folder, histories_.Open(spec));
+    Status status = StartAndRecord(spec);
+    if (!status.ok()) folder->SetTrouble("its session cannot start: " + MessageOf(status));
+    return status;
+  }
   ASSIGN_OR_RETURN(const auto started, sessions_.Start(DaemonItself(), spec, /*standing=*/true));
   return started.subscription->Next().status();
 }

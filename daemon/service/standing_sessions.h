@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "daemon/history/histories.h"
 #include "daemon/session/session_manager.h"
 #include "tracerd/config.pb.h"
 
@@ -10,7 +11,8 @@ namespace tracerd::inline service {
 
 class StandingSessions {
  public:
-  explicit StandingSessions(SessionManager& sessions) : sessions_(sessions) {}
+  StandingSessions(SessionManager& sessions, Histories& histories)
+      : sessions_(sessions), histories_(histories) {}
 
   // A session whose spec has not changed goes on undisturbed. Returns once each new one is armed
   // or refused. A refusal is logged, and the others still run.
@@ -22,8 +24,10 @@ class StandingSessions {
 
  private:
   Status Start(const v1::SessionSpec& spec);
+  Status StartAndRecord(const v1::SessionSpec& spec);
 
   SessionManager& sessions_;
+  Histories& histories_;
   std::vector<v1::SessionSpec> refused_;
   uint64_t retry_ns_ = kNever;
   uint64_t retry_delay_ns_ = 0;

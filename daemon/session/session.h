@@ -58,6 +58,7 @@ class Session {
   const v1::SessionSpec& spec() const { return request_.spec; }
   bool standing() const { return request_.standing; }
   bool detached() const { return !spec().name().empty(); }
+  bool is_paused() const { return state_ == State::kPaused; }
   History& history() const { return *history_; }
   v1::SessionInfo Describe() const;
   // Since when its thread has been inside a drain; 0 if it is not.

@@ -63,6 +63,9 @@ StatusOr<SessionManager::Started> SessionManager::TryStart(const Caller& caller,
   if (!standing && (spec.publish() || spec.publish_profile())) {
     return Denied("only a standing session, in the daemon's config, can be published");
   }
+  if (!standing && spec.has_history()) {
+    return Denied("only a standing session, in the daemon's config, can be kept on disk");
+  }
   const absl::MutexLock lock(&mutex_);
   if (shutting_down_) return Failed("the daemon is shutting down");
   for (const auto& [id, other] : sessions_) {

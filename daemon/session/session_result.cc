@@ -17,6 +17,7 @@ StatusOr<std::string> SessionResult::SaveAtEnd() {
 StatusOr<std::string> SessionResult::SaveAtShutdown() {
   // Those who scrape a published session have its results, and each restart would add a file.
   if (spec_.publish() || spec_.publish_profile()) return "";
+  if (spec_.history().enabled()) return "";
   const HistoryTotals totals = history_.totals();
   if (totals.rows == totals.cleared_rows) return "";
   return store_.Save(owner_, spec_, history_, nullptr);

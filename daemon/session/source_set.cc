@@ -25,6 +25,7 @@ bool HasLabels(const v1::SessionSpec& session, const v1::SourceSpec& source) {
 
 StatusOr<std::unique_ptr<SourceSet>> SourceSet::Start(const Request& request, Target target) {
   std::unique_ptr<SourceSet> set(new SourceSet(request, std::move(target)));
+  if (request.spec.history().enabled()) set->labels_.KeepOrigins();
   if (request.selector != nullptr) {
     set->target_.selects = [&labels = set->labels_](pid_t pid, uint64_t time_ns) {
       return labels.Find(pid, time_ns).is_selected;

@@ -56,9 +56,11 @@ IdleSamples::IdleSamples(const Rows& rows)
       stack_field_(rows.schema.Field("stack")),
       samples_time_(FindProperty(rows.schema.proto().properties(), "unit") == "ns" ||
                     CountsCycles(rows.schema.name())),
-      has_outside_tasks_(FindNumber(rows.segment.grant().properties(), kInPidNamespaceProperty)) {}
+      has_outside_tasks_(FindNumber(rows.segment.grant().properties(), kInPidNamespaceProperty)),
+      is_busy_only_(FindNumber(rows.schema.proto().properties(), kBusyOnlyProperty)) {}
 
 IdleSamples::Kind IdleSamples::KindOf(size_t row) const {
+  if (is_busy_only_) return kNotIdle;
   // A task that has been reaped and is still on its way out has neither an id nor a name.
   if (rows_.value(row, tid_field_) != 0 || rows_.text(row, comm_field_).empty()) return kNotIdle;
   const Segment& segment = rows_.segment;

@@ -17,6 +17,9 @@ bool CountsCycles(std::string_view event);
 // In the grant of a source of samples, if the daemon is not in the host's pid namespace.
 inline constexpr std::string_view kInPidNamespaceProperty = "in_pid_namespace";
 
+// In a schema of samples from which those of idle CPUs have been left out.
+inline constexpr std::string_view kBusyOnlyProperty = "busy_only";
+
 // Tells apart the samples of a clock, or of cycles, that were taken on a CPU without a task.
 class IdleSamples {
  public:
@@ -43,6 +46,7 @@ class IdleSamples {
   const int stack_field_;
   const bool samples_time_;
   const bool has_outside_tasks_;
+  const bool is_busy_only_;
 };
 
 // The speed at which a host's CPUs ran. The number of samples does not give their time: cycles stop

@@ -184,6 +184,8 @@ void ProfileFold::AddSamples(const Rows& rows) {
   const uint64_t* comms = rows.column(rows.schema.Field("comm"));
   const uint64_t* periods = rows.column(rows.schema.Field("period"));
   const uint64_t* stacks = rows.column(rows.schema.Field("stack"));
+  // A row that stands for several samples says how many, and has the sum of their periods.
+  const uint64_t* counts = rows.column(rows.schema.Field("count"));
   const uint64_t* labels = rows.column(LabelsField(rows.schema));
   status_.Update(options_.grouper.Check(rows.schema));
   uint32_t task = kFilteredOut;
@@ -196,7 +198,7 @@ void ProfileFold::AddSamples(const Rows& rows) {
         std::exchange(last_thread, thread) != thread) {
       task = TaskOf(samples, rows, row, idle.NameOf(row, idleness));
     }
-    const Cost cost{.samples = 1, .weight = periods[row]};
+    const Cost cost{.samples = std::max<uint64_t>(counts[row], 1), .weight = periods[row]};
     const StackId stack = task == kFilteredOut ? 0 : table_->AddStack(segment, stacks[row]);
     if (task == kFilteredOut ||
         !options_.filter.AcceptsImage(table_->module(table_->leaf(stack).module))) {

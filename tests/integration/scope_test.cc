@@ -54,6 +54,9 @@ const RpcRow kRpcs[] = {
     {TracerPath("ListRecordings"), "--yy"},
     {TracerPath("FetchRecording"), "--yy", "name: 'RECORDING'"},
     {TracerPath("DeleteRecording"), "--yy", "name: 'RECORDING'"},
+    // HostHistory has what a plain user gets of the host's history.
+    {TracerPath("ReadHistory"), "--yy"},
+    {TracerPath("Timeline"), "--yy", "buckets: 10"},
     // The metrics are of the whole host.
     {TracerPath("Metrics"), "-y-y"},
     {"/grpc.health.v1.Health/Check", "yyyy"},
@@ -83,6 +86,13 @@ std::string Serialized(const std::string& path, const std::string& text) {
 }
 
 TEST_F(HostScopes, EveryRpc) {
+  const std::string history =
+      fmt::format("\n[history]\nenabled = true\ntarget.pids = {}\n", roots_.pid());
+  ASSERT_EQ(WriteFile(daemon().config_path(), Contents(daemon().config_path()) + history),
+            OkStatus());
+  daemon().process().Signal(SIGHUP);
+  ASSERT_TRUE(WaitUntil([&] { return Ctl(kRoot, {"history", "--since", "-1h"}).status == 0; }));
+
   Args paths;
   for (int i = 0; i < TracerService().method_count(); ++i) {
     paths.push_back(TracerPath(TracerService().method(i)->name()));

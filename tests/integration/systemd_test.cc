@@ -152,6 +152,9 @@ TEST_F(SystemdPackage, AMemberRunsEveryVerb) {
   AsMember({"session", "snapshot", "execs"});
   AsMember({"session", "stop", "execs"});
   expect({"recording", "list"}, "execs.");
+  Reload("[history]\nenabled = true\nfrequency = 1\n");
+  EXPECT_TRUE(WaitUntil([] { return Rows("history", {"history"}).at(0)["until_ns"] != 0; }));
+  expect({"history", "--show", "usage"}, "tracerd.service");
 
   const std::string help = AsMember({"--help"});
   for (const std::string_view line : Split(help, '\n')) {

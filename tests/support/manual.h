@@ -15,7 +15,7 @@ inline constexpr const char* kPagesToRun[] = {
     "docs/latency.md",      "docs/memory.md",   "docs/metrics.md",          "docs/profiling.md",
     "docs/recording.md",    "docs/remote.md",   "docs/sampling.md",         "docs/sessions.md",
     "docs/trace-output.md", "docs/tracing.md",  "docs/syscalls.md",         "docs/watch.md",
-    "docs/install.md"};
+    "docs/history.md",      "docs/install.md"};
 
 struct Step {
   // PAGE:LINE

@@ -60,11 +60,13 @@ void SetRate(const v1::SamplesSpec& spec, perf_event_attr& attr) {
 }
 
 // Rings that hold an eighth of a second of samples, where their rate is known.
-PerfRequest MakeRequest(std::vector<PerfEventRequest> events) {
+PerfRequest MakeRequest(const SourceContext& context, std::vector<PerfEventRequest> events) {
   const uint64_t rate = SampleRateOf({events.front()});
   const uint64_t sample_bytes = std::max<uint64_t>(events.front().attr.sample_stack_user, kKiB);
   const uint64_t wanted = rate != 0 ? std::bit_ceil(rate * sample_bytes / 8) : 16 * kMiB;
-  const uint64_t most = std::clamp(wanted, 256 * kKiB, 16 * kMiB);
+  // At a history's low rate, waking up for every other sample would cost more than the samples.
+  const uint64_t least = context.session.history().enabled() ? kMiB : 256 * kKiB;
+  const uint64_t most = std::clamp(wanted, least, 16 * kMiB);
   return {.events = std::move(events),
           .mappings = TaskTable::kCodeMappings,
           .default_total_bytes = 128 * kMiB,
@@ -93,10 +95,10 @@ StatusOr<Sampler> OpenEvent(const SourceContext& context, const PerfEvent& event
     SetRate(context.spec.samples(), events.back().attr);
     RequestStacks(stacks, events.back().attr);
   }
-  auto reader = PerfReader::Open(context, MakeRequest(events));
+  auto reader = PerfReader::Open(context, MakeRequest(context, events));
   while (!reader.ok() && event.most_precise && events.front().attr.precise_ip > 0) {
     for (PerfEventRequest& each : events) --each.attr.precise_ip;
-    reader = PerfReader::Open(context, MakeRequest(events));
+    reader = PerfReader::Open(context, MakeRequest(context, events));
   }
   if (ErrnoOf(reader.status()) == ENOENT && IsCpuEvent(events.front().attr)) {
     return Unsupported("cannot sample {}: this host has no PMU with that event; try cpu-clock",
@@ -146,9 +148,10 @@ StatusOr<Sampler> OpenOffCpu(const SourceContext& context, const StackOptions& s
   // samples'.
   perf_event_attr switches = MakeDummyAttr();
   switches.context_switch = true;
-  ASSIGN_OR_RETURN(auto reader,
-                   PerfReader::Open(context, MakeRequest({{"context-switches", out},
-                                                          {"context switch records", switches}})));
+  ASSIGN_OR_RETURN(
+      auto reader,
+      PerfReader::Open(context, MakeRequest(context, {{"context-switches", out},
+                                                      {"context switch records", switches}})));
   return Sampler{std::move(reader), "off-cpu", "ns", stacks};
 }
 

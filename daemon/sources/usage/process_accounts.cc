@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <ctime>
 #include <optional>
 
@@ -38,6 +39,7 @@ void ProcessAccounts::Read(const std::vector<pid_t>& pids) {
   const uint64_t ticks = ClockNs(CLOCK_BOOTTIME) / (kSecond / sysconf(_SC_CLK_TCK));
   ++reading_;
   for (const pid_t pid : pids) ReadProcess(pid);
+  if (counts_disk_) DiscountReaped();
   absl::erase_if(processes_,
                  [this](const auto& entry) { return entry.second.reading != reading_; });
   last_reading_ticks_ = ticks;
@@ -53,6 +55,7 @@ void ProcessAccounts::ReadProcess(pid_t pid) {
   const bool is_new = std::exchange(process.reading, reading_) == 0;
   const uint64_t ran_ns = *cpu_ns - std::exchange(process.total_cpu_ns, *cpu_ns);
   process.recent = {};
+  process.recent_disk = {};
   // Only by running can it change its name, its threads or its user.
   if (!is_new && ran_ns == 0) return;
 
@@ -67,6 +70,36 @@ void ProcessAccounts::ReadProcess(pid_t pid) {
   process.resident_bytes =
       SmallFile(AT_FDCWD, fmt::format("/proc/{}/statm", pid)).NumberAt(1) * getpagesize();
   ReadThreads(pid, process, counts);
+  if (counts_disk_) ReadDisk(pid, process, counts);
+}
+
+void ProcessAccounts::ReadDisk(pid_t pid, ProcessAccount& process, bool counts) const {
+  const SmallFile io(AT_FDCWD, fmt::format("/proc/{}/io", pid));
+  const DiskBytes before = process.total_disk;
+  const DiskBytes total =
+      process.total_disk = {std::max(before.read, io.NumberAfter("\nread_bytes: ")),
+                            std::max(before.written, io.NumberAfter("\nwrite_bytes: "))};
+  if (counts) process.recent_disk = {total.read - before.read, total.written - before.written};
+  // It has a new parent once the old one has gone.
+  if (process.parent == 0 || !TaskExists(process.parent)) {
+    process.parent = ReadTaskStatus(pid).value_or(TaskStatus()).parent;
+  }
+}
+
+// The kernel adds a child's totals to those of the process that reaps it.
+void ProcessAccounts::DiscountReaped() {
+  for (const auto& [pid, process] : processes_) {
+    if (process.reading == reading_) continue;
+    auto heir = processes_.find(process.parent);
+    for (size_t steps = 0; heir != processes_.end() && heir->second.reading != reading_; ++steps) {
+      heir = steps < processes_.size() ? processes_.find(heir->second.parent) : processes_.end();
+    }
+    // A parent that has gone too passes on what it had reaped, so each total counts once.
+    if (heir == processes_.end()) continue;
+    DiskBytes& recent = heir->second.recent_disk;
+    recent.read -= std::min(recent.read, process.total_disk.read);
+    recent.written -= std::min(recent.written, process.total_disk.written);
+  }
 }
 
 void ProcessAccounts::ReadThreads(pid_t pid, ProcessAccount& process,

@@ -17,6 +17,11 @@ struct Times {
   uint64_t runqueue_ns = 0;
 };
 
+struct DiskBytes {
+  uint64_t read = 0;
+  uint64_t written = 0;
+};
+
 struct ThreadAccount {
   std::string comm;
   Times total;
@@ -30,16 +35,20 @@ struct ProcessAccount {
   std::string workload_cgroup;
   uint64_t resident_bytes = 0;
   Times recent;
+  DiskBytes recent_disk;
   absl::flat_hash_map<pid_t, ThreadAccount> threads;
 
   bool is_visible = false;
   uint64_t total_cpu_ns = 0;
   uint64_t reading = 0;
+  DiskBytes total_disk;
+  pid_t parent = 0;
 };
 
 class ProcessAccounts {
  public:
-  explicit ProcessAccounts(const Caller& caller) : caller_(caller) {}
+  ProcessAccounts(const Caller& caller, bool counts_disk)
+      : caller_(caller), counts_disk_(counts_disk) {}
 
   // Forgets the processes that are not among `pids`.
   void Read(const std::vector<pid_t>& pids);
@@ -49,8 +58,11 @@ class ProcessAccounts {
  private:
   void ReadProcess(pid_t pid);
   void ReadThreads(pid_t pid, ProcessAccount& process, bool counts_from_start) const;
+  void ReadDisk(pid_t pid, ProcessAccount& process, bool counts) const;
+  void DiscountReaped();
 
   const Caller& caller_;
+  const bool counts_disk_;
   absl::node_hash_map<pid_t, ProcessAccount> processes_;
   uint64_t reading_ = 0;
   // In the clock ticks of ReadStartTicks.

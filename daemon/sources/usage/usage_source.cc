@@ -26,6 +26,8 @@ constexpr uint64_t kDefaultIntervalNs = 2 * kSecond;
 constexpr uint64_t kFirstIntervalNs = 300 * kMillisecond;
 // Readers that merge hold other sources' rows back until this source's watermark passes them.
 constexpr uint64_t kWatermarkIntervalNs = 100 * kMillisecond;
+// Nobody waits for a session that is kept on disk, and it must be cheap.
+constexpr uint64_t kKeptWatermarkIntervalNs = 5 * kSecond;
 // However short the interval, reading takes at most a tenth of the time.
 constexpr uint64_t kRestPerReading = 9;
 
@@ -39,11 +41,17 @@ class UsageSource final : public Source {
         interval_ns_(context.spec.usage().interval_ns() != 0 ? context.spec.usage().interval_ns()
                                                              : kDefaultIntervalNs),
         mount_(CgroupMount().value_or("")),
-        accounts_(context.caller) {
+        is_kept_(context.session.history().enabled()),
+        accounts_(context.caller, /*counts_disk=*/is_kept_) {
     BatchBuilder& builder = context.builder;
-    processes_table_ = builder.AddTable(MakeTaskSchema(
+    v1::Schema processes = MakeTaskSchema(
         kProcessUsageType, "process",
-        {{"elapsed_ns"}, {"cpu_ns"}, {"runqueue_ns"}, {"threads"}, {"resident_bytes"}}));
+        {{"elapsed_ns"}, {"cpu_ns"}, {"runqueue_ns"}, {"threads"}, {"resident_bytes"}});
+    if (is_kept_) {
+      AddField(processes, {"read_bytes"});
+      AddField(processes, {"written_bytes"});
+    }
+    processes_table_ = builder.AddTable(std::move(processes));
     threads_table_ = builder.AddTable(
         MakeTaskSchema(kThreadUsageType, "thread", {{"elapsed_ns"}, {"cpu_ns"}, {"runqueue_ns"}}));
     v1::Schema cgroups = MakeTaskSchema(kCgroupUsageType, "cgroup",
@@ -53,6 +61,7 @@ class UsageSource final : public Source {
                                          {"cpu_stall_ns"},
                                          {"memory_stall_ns"},
                                          {"io_stall_ns"}});
+    if (is_kept_) AddField(cgroups, {"memory_bytes"});
     if (!SmallFile(AT_FDCWD, mount_ + "/cpu.pressure").text().empty())
       SetProperty(cgroups.mutable_properties(), "pressure", "1");
     cgroups_table_ = builder.AddTable(std::move(cgroups));
@@ -83,7 +92,8 @@ class UsageSource final : public Source {
     }
     if (context_.session.sources_size() == 1) return next_ns_;
     context_.builder.Flush(NowNs());
-    return std::min(next_ns_, now_ns + kWatermarkIntervalNs);
+    return std::min(next_ns_,
+                    now_ns + (is_kept_ ? kKeptWatermarkIntervalNs : kWatermarkIntervalNs));
   }
 
   void Stop(v1::Totals& /*totals*/) override { SendGathered(); }
@@ -136,7 +146,13 @@ class UsageSource final : public Source {
   void AddProcess(pid_t pid, const ProcessAccount& process, uint64_t elapsed_ns) {
     const uint64_t cells[] = {process.recent.cpu_ns, process.recent.runqueue_ns,
                               process.threads.size(), process.resident_bytes};
-    std::ranges::copy(cells, AddRow(processes_table_, pid, pid, process.comm, elapsed_ns));
+    uint64_t* const rest =
+        std::ranges::copy(cells, AddRow(processes_table_, pid, pid, process.comm, elapsed_ns)).out;
+    if (is_kept_) {
+      rest[0] = process.recent_disk.read;
+      rest[1] = process.recent_disk.written;
+    }
+    if (context_.spec.usage().no_threads()) return;
     for (const auto& [tid, thread] : process.threads) {
       if (process.recent.cpu_ns == 0) break;
       if (thread.recent.cpu_ns == 0) continue;
@@ -151,18 +167,22 @@ class UsageSource final : public Source {
     pid_t pid = 0;
     std::string_view comm;
     CgroupTimes times{};
+    uint64_t memory_bytes = 0;
   };
 
   void AddCgroups(const std::map<std::string, CgroupChange>& changes, uint64_t elapsed_ns) {
     for (const auto& [cgroup, change] : changes) {
       uint64_t* cell = AddRow(cgroups_table_, change.pid, change.pid, change.comm, elapsed_ns);
       std::ranges::copy(change.times, cell);
+      uint64_t memory_bytes = change.memory_bytes;
       // The kernel's CPU time for a unit includes the containers in it, which have their own rows.
       const std::string below = cgroup + "/";
       for (auto inner = changes.lower_bound(below);
            inner != changes.end() && inner->first.starts_with(below); ++inner) {
         cell[0] -= std::min(cell[0], inner->second.times[0]);
+        memory_bytes -= std::min(memory_bytes, inner->second.memory_bytes);
       }
+      if (is_kept_) cell[change.times.size()] = memory_bytes;
       context_.builder.FlushIfFull();
     }
   }
@@ -189,6 +209,9 @@ class UsageSource final : public Source {
       CgroupChange& change = changes[cgroup] = {pid, process.comm, *now};
       for (size_t i = 0; i < now->size(); ++i)
         change.times[i] -= std::min(change.times[i], before->second[i]);
+      if (is_kept_) {
+        change.memory_bytes = SmallFile(AT_FDCWD, mount_ + cgroup + "/memory.current").NumberAt(0);
+      }
     }
     AddCgroups(changes, elapsed_ns);
     cgroups_ = std::move(cgroups);
@@ -198,6 +221,7 @@ class UsageSource final : public Source {
   const SourceContext context_;
   const uint64_t interval_ns_;
   const std::string mount_;
+  const bool is_kept_;
   BatchBuilder::TableId processes_table_ = 0;
   BatchBuilder::TableId threads_table_ = 0;
   BatchBuilder::TableId cgroups_table_ = 0;

@@ -18,6 +18,8 @@ namespace {
 constexpr uint64_t kSmallMapsBytes = 2 * kMiB;
 constexpr uint64_t kDraftBytes = 9 * kKiB;
 constexpr uint64_t kConnectionBytes = 130;
+// Nobody waits for a session that is kept on disk, and it must be cheap.
+constexpr uint64_t kKeptReadPeriodNs = kSecond;
 
 uint32_t WantedKinds(const v1::WatchSpec& spec, const WatchView& view) {
   uint32_t kinds = 0;
@@ -37,6 +39,8 @@ class EventSource final : public Source {
       : builder_(context.builder),
         rows_(builder_),
         kinds_(WantedKinds(context.spec.watch(), view)),
+        read_period_ns_(context.session.history().enabled() ? kKeptReadPeriodNs
+                                                            : RecordChannel::kReadPeriodNs),
         is_tcp_(view.name == "tcp"),
         // A command that has not begun has no connections of its own.
         has_older_sockets_(!context.target.from_exec) {}
@@ -107,7 +111,7 @@ class EventSource final : public Source {
   void AddWakeups(std::vector<int>& fds) const override { channel_->AddWakeups(fds); }
 
   StatusOr<uint64_t> Drain(uint64_t now_ns) override {
-    return Write(now_ns) ? now_ns + RecordChannel::kReadPeriodNs : now_ns;
+    return Write(now_ns) ? (now_ns / read_period_ns_ + 1) * read_period_ns_ : now_ns;
   }
 
   void Stop(v1::Totals& /*totals*/) override {
@@ -131,6 +135,7 @@ class EventSource final : public Source {
   BatchBuilder& builder_;
   WatchRows rows_;
   const uint32_t kinds_;
+  const uint64_t read_period_ns_;
   const bool is_tcp_;
   bool has_older_sockets_;
   std::unique_ptr<RecordChannel> channel_;

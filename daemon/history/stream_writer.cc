@@ -1,0 +1,51 @@
+#include "daemon/history/stream_writer.h"
+
+#include <algorithm>
+
+namespace tracerd::inline history {
+
+StreamWriter::StreamWriter(const v1::Header& header, const CopyOptions& options, Sink sink)
+    : sink_(std::move(sink)) {
+  const auto publish = [this](const v1::Batch& batch, uint64_t rows) { Publish(batch, rows); };
+  for (int source = 0; source < header.spec().sources_size(); ++source) {
+    copiers_.emplace_back(source, publish, options);
+  }
+  v1::StreamMessage message;
+  *message.mutable_header() = header;
+  Write(message.SerializeAsString());
+}
+
+void StreamWriter::Write(std::string message) {
+  bytes_ += message.size();
+  if (status_.ok()) status_ = sink_(std::move(message));
+}
+
+void StreamWriter::Publish(const v1::Batch& batch, uint64_t rows) {
+  summary_.set_delivered(summary_.delivered() + rows);
+  for (const v1::Loss& loss : batch.losses()) {
+    auto& totals = *summary_.mutable_losses();
+    const auto same = std::ranges::find_if(totals, [&](const v1::Loss& total) {
+      return total.stage() == loss.stage() && total.has_count() == loss.has_count();
+    });
+    v1::Loss& total = same != totals.end() ? *same : *totals.Add();
+    total.set_stage(loss.stage());
+    if (loss.has_count()) total.set_count(total.count() + loss.count());
+    summary_.set_lost(summary_.lost() + loss.count());
+  }
+  // The message only borrows the batch, to spare a copy.
+  v1::StreamMessage message;
+  message.unsafe_arena_set_allocated_batch(const_cast<v1::Batch*>(&batch));
+  std::string bytes = message.SerializeAsString();
+  message.unsafe_arena_release_batch();
+  Write(std::move(bytes));
+}
+
+void StreamWriter::WriteSummary(uint64_t end_ns) {
+  v1::StreamMessage message;
+  *message.mutable_summary() = summary_;
+  message.mutable_summary()->set_end_ns(end_ns);
+  message.mutable_summary()->set_reason("complete");
+  Write(message.SerializeAsString());
+}
+
+}  // namespace tracerd::inline history
