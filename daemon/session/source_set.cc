@@ -27,6 +27,7 @@ bool HasLabels(const v1::SessionSpec& session, const v1::SourceSpec& source) {
 StatusOr<std::unique_ptr<SourceSet>> SourceSet::Start(const Request& request, Target target) {
   const UrgentKernelWork urgent;
   std::unique_ptr<SourceSet> set(new SourceSet(request, std::move(target)));
+  if (request.spec.history().enabled()) set->labels_.KeepOrigins();
   if (request.selector != nullptr) {
     set->target_.selects = [&labels = set->labels_](pid_t pid, uint64_t time_ns) {
       return labels.Find(pid, time_ns).is_selected;
@@ -108,9 +109,16 @@ Status SourceSet::SetPaused(bool paused) {
 }
 
 void SourceSet::MarkPause(bool paused) {
-  const auto member = std::ranges::find_if(members_, [](const Member& one) {
+  auto member = std::ranges::find_if(members_, [](const Member& one) {
     return one.context->spec.has_events() || one.context->spec.has_functions();
   });
+  // A timeline of stacks would otherwise show the pause as idle time.
+  if (member == members_.end()) {
+    member = std::ranges::find_if(members_, [](const Member& one) {
+      const v1::SourceSpec& spec = one.context->spec;
+      return spec.has_samples() || (spec.has_waits() && !spec.waits().summary());
+    });
+  }
   if (member == members_.end()) return;
   member->source->AddSessionNote(member->builder, paused ? kPausedNote : kResumedNote,
                                  paused ? "the session was paused" : "the session was resumed");
