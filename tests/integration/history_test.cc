@@ -224,8 +224,12 @@ TEST_F(GuestHistory, StacksOomKillsAndOwnersOutlastACrash) {
   for (const std::string& folder : {std::string("/sys/fs/cgroup"), tree_.Make("")}) {
     ASSERT_EQ(WriteFile(folder + "/cgroup.subtree_control", "+memory"), OkStatus());
   }
-  ASSERT_EQ(WriteFile(group + "/memory.max", "8M"), OkStatus());
-  RunProgram(tree_.In("hungry.service", {"tail", "/dev/zero"}));
+  ASSERT_EQ(WriteFile(group + "/memory.max", "16M"), OkStatus());
+  // It moves there once it has started, or reading its own files would thrash.
+  GatedWorkload victim(kOtherUser, "watched", {"oom"});
+  ASSERT_EQ(WriteFile(group + "/cgroup.procs", victim.pid_text()), OkStatus());
+  victim.CloseInput();
+  EXPECT_EQ(victim.Wait().status, 128 + SIGKILL);
   RunIn("job.service", {"/bin/sh", "-c", "exec " + temp_.Copy("/bin/true", "secret", 0711)},
         kPlainUser);
   const Process spinning(tree_.In("spin.service", {Workload("named_spin"), "100000000"}));
@@ -238,13 +242,13 @@ TEST_F(GuestHistory, StacksOomKillsAndOwnersOutlastACrash) {
   daemon_->Start();
   EXPECT_GT(SamplesWith(Folded({"--unit", "spin"}), "main;spin_alpha"), 0);
   const Json kill = RowsOfType(Overview(), "history_event").at(0);
-  EXPECT_EQ(kill["comm"], "tail");
+  EXPECT_EQ(kill["comm"], "watched");
   EXPECT_EQ(kill["group"], "hungry.service");
   // She could trace the shell, but not the program that it became, which she cannot read.
   const std::string own = History({"--show", "events", "--format", "json"}, kPlainUser).out;
   EXPECT_THAT(own, HasSubstr(R"("comm":"sh")"));
   EXPECT_THAT(own, Not(HasSubstr(R"("comm":"secret")")));
-  EXPECT_THAT(own, Not(HasSubstr("tail")));
+  EXPECT_THAT(own, Not(HasSubstr("watched")));
 }
 
 TEST_F(ReleaseHistory, UsageAgreesWithTheKernelsOwnAccounts) {
@@ -332,7 +336,7 @@ TEST_F(ReleaseHistory, EachWindowNamesItsOwnWorkloadAcrossAKillAndAReboot) {
                     SourcePath("tests/integration/history_turns.sh"), ProgramDirectory(), turns},
                    {.env = {fmt::format("HOME={}", getenv("HOME"))},
                     .directory = SourcePath(""),
-                    .timeout = 3 * kDefaultTimeout});
+                    .timeout = 6 * kDefaultTimeout});
     ASSERT_EQ(boot.status, 0) << boot;
   }
   for (const std::string turn : {"first", "second", "third"}) {

@@ -18,7 +18,8 @@ namespace {
 // Ends the program, by SIGALRM, if one test hangs.
 class Watchdog : public testing::EmptyTestEventListener {
   void OnTestStart(const testing::TestInfo& test) override {
-    const bool boots_guests = std::strstr(test.test_suite_name(), "ReleasePackage") != nullptr;
+    const bool boots_guests = std::strstr(test.test_suite_name(), "ReleasePackage") != nullptr ||
+                              std::strstr(test.test_suite_name(), "ReleaseHistory") != nullptr;
     alarm(Scaled(boots_guests ? kLimitWithGuests : kLimit).count() / 1000);
   }
   void OnTestEnd(const testing::TestInfo&) override { alarm(0); }
