@@ -52,7 +52,7 @@ void SourceCatalog::ListHistories(std::vector<Entry>& entries,
     hosts.push_back(hosts_->size() > 1 ? hosts_->NameOf(host) : response.host().name());
     sees_all = sees_all && response.scope() == "host";
   }
-  entries.push_back({"history", "", (sees_all ? "all that ran" : "your processes") + Where(hosts)});
+  entries.push_back({"history", "", (sees_all ? "kept on disk" : "your processes") + Where(hosts)});
 }
 
 StatusOr<std::vector<std::string>> SourceCatalog::ListDaemons(

@@ -86,7 +86,8 @@ void AddUsage(const Query& query, const std::string& host, const v1::TimelineRes
 
 void AddCoverage(size_t host, const v1::TimelineResponse& response, Timeline& timeline) {
   const TimeGrid grid{response.since_ns(), response.bucket_ns()};
-  for (int i = 0; i < response.covered_ns_size(); ++i) {
+  timeline.Cover(host, {}, 0);
+  for (int i = 0; i < response.covered_ns_size() && grid.step_ns != 0; ++i) {
     timeline.Cover(host, grid.StepAt(i),
                    static_cast<double>(response.covered_ns(i)) / grid.step_ns);
   }
@@ -111,22 +112,20 @@ class HistorySource : public PageSource {
   StatusOr<Timeline> ReadTimeline(const Query& query, const IsAbandoned& is_abandoned) override {
     ASSIGN_OR_RETURN(Timeline timeline, EmptyTimeline(query, is_abandoned));
     v1::TimelineRequest request;
-    *request.mutable_window() = WindowOf(timeline.grid.all());
+    // The daemon cuts into steps only the time up to its newest data.
+    const TimeGrid& grid = timeline.grid;
+    const uint64_t until_ns =
+        std::clamp(timeline.held.until_ns, grid.StepAt(0).until_ns, grid.all().until_ns);
+    *request.mutable_window() = WindowOf({grid.start_ns, until_ns});
     const std::string targeted = NarrowOnHost(query.only, timeline.by, *request.mutable_window());
     const bool has_series = HasSeriesFor(query, timeline.by, targeted);
     if (has_series && timeline.by != kHostKey) request.set_by(timeline.by);
-    request.set_buckets(timeline.grid.steps);
+    request.set_buckets((until_ns - grid.start_ns + grid.step_ns - 1) / grid.step_ns);
     request.set_max_series(has_series && timeline.by != kHostKey ? kMaxSeries : 1);
     ASSIGN_OR_RETURN(const TimelineAnswers answers,
                      AskForTimelines(hosts_, {"Timeline", request, query.host()}, is_abandoned));
     timeline.notes = answers.notes;
     for (const auto& [host, response] : answers.responses) {
-      // A daemon may round the steps. Those of other hosts are then spread over its steps.
-      if (response.bucket_ns() < kMillisecond || response.covered_ns().empty()) continue;
-      if (timeline.covered_ns.empty()) {
-        timeline.grid = {response.since_ns(), response.bucket_ns(),
-                         response.covered_ns_size() + 0UL};
-      }
       AddCoverage(host, response, timeline);
       AddNotes(hosts_.NameOf(host), response, timeline);
       if (has_series) AddUsage(query, hosts_.NameOf(host), response, timeline);
@@ -158,7 +157,6 @@ class HistorySource : public PageSource {
   StatusOr<std::string> CutRecording(WallRange range, const IsAbandoned& is_abandoned) override {
     v1::ReadHistoryRequest request;
     *request.mutable_window() = WindowOf(range);
-    request.set_summed(range.length_ns() > kMaxSampledRangeNs);
     ASSIGN_OR_RETURN(const HeldRecording recording,
                      HeldRecording::OfCall(hosts_, {"ReadHistory", request}, is_abandoned));
     return recording.Contents();
@@ -188,7 +186,14 @@ class HistorySource : public PageSource {
     }
     if (timeline.held.empty()) timeline.held = {now_ns - kLeastStepNs, now_ns};
     timeline.range = query.RangeIn(timeline.held, kUsualRangeNs);
-    timeline.grid = TimeGrid::Over(timeline.range, kLeastStepNs);
+    // Past an hour the daemon has only whole minutes, and rounding must not lead there.
+    const bool is_long = timeline.range.length_ns() > kHour;
+    TimeGrid& grid = timeline.grid =
+        TimeGrid::Over(timeline.range, is_long ? 60 * kSecond : kLeastStepNs);
+    if (!is_long && grid.all().length_ns() > kHour) {
+      grid = {grid.start_ns + grid.step_ns, grid.step_ns, grid.steps - 1};
+      timeline.range.since_ns = grid.start_ns;
+    }
 
     if (hosts_.size() > 1) timeline.keys.emplace_back(kHostKey);
     for (const std::string_view key : kLabelKeys) timeline.keys.emplace_back(key);
@@ -242,6 +247,7 @@ class HistorySource : public PageSource {
                      Read(SamplesRequest(query, timeline.grid.all()), query.host(), is_abandoned));
     ASSIGN_OR_RETURN(const Survey survey, Survey::Of(recording, is_abandoned));
     timeline.notes.insert(timeline.notes.end(), survey.notes.begin(), survey.notes.end());
+    timeline.resolution_ns = kSecond;
     TimelineFold fold(query, survey, timeline);
     return recording.Replay(fold, is_abandoned).status();
   }

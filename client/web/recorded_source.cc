@@ -62,7 +62,9 @@ class RecordedSource : public PageSource {
                       .range = query.RangeIn(survey.held, kMaxWallNs),
                       .is_live = survey.is_live,
                       .notes = survey.notes};
-    timeline.grid = TimeGrid::Over(timeline.range, survey.EventNamed(query.event).least_step_ns);
+    const uint64_t least_step_ns = survey.EventNamed(query.event).least_step_ns;
+    timeline.grid = TimeGrid::Over(timeline.range, least_step_ns);
+    timeline.resolution_ns = least_step_ns != 0 ? least_step_ns : timeline.grid.step_ns / 2;
     ChooseKeys(query, survey, timeline);
     for (const auto& [index, stream] : survey.streams) {
       if (!query.host().empty() && stream.host != query.host()) continue;

@@ -1,6 +1,8 @@
 #include "client/web/survey.h"
 
 #include <algorithm>
+#include <ctime>
+#include <optional>
 
 #include "client/web/task_sorter.h"
 #include "client/web/timeline_fold.h"
@@ -14,8 +16,19 @@ namespace {
 
 constexpr uint64_t kSamplesPerStep = 8;
 constexpr size_t kMaxNotes = 100;
-// A history's mark of the start of time that it has no data for.
 constexpr std::string_view kGapNote = "gap";
+
+// A piece of a history says only in words when it has no data, and to the second.
+std::optional<WallRange> GapIn(const v1::Note& note) {
+  tm since{};
+  tm until{};
+  const char* rest = strptime(note.text().c_str(), "no data from %Y-%m-%dT%TZ", &since);
+  if (rest == nullptr || strptime(rest, " to %Y-%m-%dT%TZ", &until) == nullptr) return std::nullopt;
+  const auto ns = [](time_t seconds) {
+    return std::clamp<time_t>(seconds, 0, kMaxWallNs / kSecond) * kSecond;
+  };
+  return WallRange{ns(timegm(&since) + 1), ns(timegm(&until))};
+}
 
 Survey::Event EventOf(const Profile& profile) {
   Survey::Event event{.name = Printable(profile.event), .words = {"CPU", "CPU", "share"}};
@@ -52,7 +65,13 @@ class Surveyor : public ProfileFold {
   void OnNote(const StreamInfo& stream, const v1::Note& note) override {
     Progress& progress = progress_[stream.index];
     const uint64_t time_ns = WallNs(stream.header, note.time_ns());
-    if (note.code() == kPausedNote || note.code() == kGapNote) {
+    if (note.code() == kGapNote) {
+      const std::optional<WallRange> gap = GapIn(note);
+      if (gap) progress.gap_ends[gap->since_ns] = gap->until_ns;
+      if (!gap && is_file_ && survey_.notes.size() < kMaxNotes) {
+        survey_.notes.push_back("Not every gap is marked: " + note.text());
+      }
+    } else if (note.code() == kPausedNote) {
       progress.gap_ends.try_emplace(time_ns, kMaxWallNs);
     } else if (note.code() == kResumedNote) {
       progress.EndGap(time_ns);
@@ -79,6 +98,9 @@ class Surveyor : public ProfileFold {
     // CPU time comes first, where a file has other events too.
     std::ranges::stable_partition(profiles, &Profile::has_time);
     for (const Profile& profile : profiles) survey_.events.push_back(EventOf(profile));
+    for (Survey::Event& event : survey_.events) {
+      if (has_only_seconds_) event.least_step_ns = std::max(event.least_step_ns, kSecond);
+    }
     for (auto& [index, stream] : survey_.streams) FinishStream(progress_[index], stream);
     for (const auto& [key, values] : label_values_) {
       if (values.size() > 1 || !values.contains("")) survey_.label_keys[key] = values.size() > 1;
@@ -117,6 +139,7 @@ class Surveyor : public ProfileFold {
     for (size_t row = rows.begin; row < rows.end; ++row) {
       const WallRange time = TimeOfSample(info.header, rows.time_ns(row), periods[row], is_wait);
       progress.sampled.Extend(time);
+      has_only_seconds_ = has_only_seconds_ && time.since_ns % kSecond == 0;
       // A pause ends each wait with a row.
       if (!is_wait) progress.EndGap(time.since_ns);
       std::string& name = process_names[pids[row]];
@@ -135,6 +158,7 @@ class Surveyor : public ProfileFold {
     const uint64_t start_ns = WallNs(stream.header, stream.header.start_ns());
     const uint64_t end_ns = WallNs(stream.header, progress.end_ns);
     stream.held = progress.sampled;
+    if (has_only_seconds_ && !stream.held.empty()) stream.held.until_ns += kSecond - 1;
     if (stream.held.empty()) stream.held = {start_ns, std::max(start_ns + 1, end_ns)};
     if (progress.is_live) stream.held.until_ns = std::max(stream.held.until_ns, end_ns);
     // A wait that stands for others too can seem to begin before the session did.
@@ -151,6 +175,8 @@ class Surveyor : public ProfileFold {
 
   Survey& survey_;
   const bool is_file_;
+  // As in a piece of a history, whose samples have no finer times.
+  bool has_only_seconds_ = true;
   std::map<size_t, Progress> progress_;
   // Two at most for each key.
   std::map<std::string, std::set<std::string>> label_values_;

@@ -71,6 +71,9 @@ struct Timeline {
   WallRange held;
   WallRange range;
   TimeGrid grid;
+  // A step counts as having at least this much on record, or one sample in a sliver of a step would
+  // tower over all else.
+  uint64_t resolution_ns = 0;
   // More is still to come.
   bool is_live = false;
 

@@ -78,6 +78,7 @@ std::vector<double> RecordedNs(const Timeline& timeline) {
   for (const auto& [host, covered] : timeline.covered_ns) {
     std::ranges::transform(longest, covered, longest.begin(), std::ranges::max);
   }
+  for (double& ns : longest) ns = ns < 1 ? 0 : std::max<double>(ns, timeline.resolution_ns);
   return longest;
 }
 

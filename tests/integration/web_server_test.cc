@@ -2,6 +2,7 @@
 #include <deque>
 
 #include "lib/base/text.h"
+#include "tests/support/profile_builder.h"
 #include "tests/support/remote.h"
 #include "tests/support/web_site.h"
 
@@ -159,6 +160,15 @@ TEST_F(HostWebServer, ARangeHasWhatReportGivesForIt) {
     EXPECT_EQ(timeline["covered"][second + 100], is_held ? 1 : 0) << second;
     EXPECT_EQ(timeline["groups"][0]["values"][0][second + 100], is_held ? 0.5 : 0) << second;
   }
+}
+
+TEST_F(HostWebServer, ASampleInASliverOfAStepMakesNoSpike) {
+  ProfileBuilder stream;
+  const std::string path =
+      WriteRecording({&stream.Samples(101, {"main"})}, temp_.Path("even.tracer"));
+  const Json timeline = WebSite(Web({path})).Answer("timeline", {"source=file:" + path});
+  EXPECT_THAT(timeline["groups"][0]["values"][0].get<std::vector<double>>(),
+              testing::Each(testing::Le(1.15)));
 }
 
 TEST_F(HostWebServer, NamingFramesLaterKeepsTheLabels) {

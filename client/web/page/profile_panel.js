@@ -11,6 +11,8 @@ class ViewedFlame extends FlamePage {
   attach(view, onChange) {
     this.view = view;
     this.onChange = onChange;
+    // The parts above it come and go.
+    new ResizeObserver(() => this.canvas.paint()).observe(element('scroller'));
   }
 
   // Keeps the place in the graph, as far as the new one has it.
@@ -95,6 +97,7 @@ class ProfilePanel {
   showFunctions() {
     const isDiff = this.data.totals.length > 1;
     const [head, rows] = isDiff ? this.changeRows() : this.costRows();
+    element('functions').classList.toggle('changes', isDiff);
     element('functions-title').textContent = isDiff ? 'Largest changes' : 'Top functions';
     replaceKeepingFocus(element('functions-head'), [head]);
     replaceKeepingFocus(element('functions-body'), rows);
@@ -139,7 +142,7 @@ class ProfilePanel {
     const change = (entry) => size(entry, 0) - size(entry, 1);
     const top = this.data.functions.filter(({self}) => self[0] + self[1] > 0)
         .sort((a, b) => Math.abs(change(b)) - Math.abs(change(a)));
-    const head = row('th', ['Function, in its own code', 'Before', 'Change']);
+    const head = row('th', ['Function, by self', 'Before', 'Change']);
     head.cells[2].setAttribute('aria-sort', 'descending');
     return [head, top.slice(0, MAX_FUNCTIONS_SHOWN).map((entry) => {
       const sign = ['−', '', '+'][Math.sign(change(entry)) + 1];
