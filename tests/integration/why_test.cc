@@ -302,8 +302,8 @@ TEST_F(HostWhy, FrequentWaitsAreSampledAndWeighted) {
 
 TEST_F(HostWhy, OffCpuTimeDoesWithoutBpf) {
   StartDaemon({.launcher = {Workload("without_bpf")}});
-  const Outcome profile =
-      Ctl(kPlainUser, {"profile", "--off-cpu", "--view", "tree", "--", program_, "chain", "3"});
+  const Outcome profile = Ctl(kPlainUser, {"profile", "--off-cpu", "--view", "tree", "--threshold",
+                                           "0", "--", program_, "chain", "3"});
   EXPECT_THAT(profile.out, HasSubstr("nap")) << profile;
   EXPECT_THAT(profile.err, HasSubstr("at every context switch"));
   EXPECT_THAT(Ctl(kPlainUser, {"why", "--", "true"}).err, HasSubstr("BPF"));
