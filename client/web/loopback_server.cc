@@ -5,9 +5,12 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <system_error>
 #include <thread>
+#include <utility>
 
+#include "client/cli/terminal.h"
 #include "lib/base/text.h"
 #include "lib/http/http_library.h"
 #include "lib/http/loopback.h"
@@ -18,6 +21,20 @@ namespace {
 constexpr size_t kMaxConnections = 64;
 // While there is no room, further connections wait in the kernel.
 constexpr uint64_t kRetryNs = 50 * kMillisecond;
+
+// The token is not enough between users: a browser may have it on its command line, for all to read.
+bool IsFromAnotherUser(int connection) {
+  const StatusOr<std::optional<uid_t>> peer = LoopbackPeerUser(connection);
+  // A kernel without socket diagnostics cannot tell.
+  if (!peer.ok()) return false;
+  const char* const invoker = geteuid() == 0 ? getenv("SUDO_UID") : nullptr;
+  if (invoker != nullptr && *peer && *peer == ParseInteger<uid_t>(invoker)) return false;
+  if (*peer == geteuid() || *peer == uid_t{0}) return false;
+  if (static bool is_noted = false; *peer && !std::exchange(is_noted, true)) {
+    PrintNote(fmt::format("refused a connection of uid {}: only you can open this page", **peer));
+  }
+  return true;
+}
 
 }  // namespace
 
@@ -76,6 +93,7 @@ bool LoopbackServer::Accept(const HttpHandler& handler) {
   if (connections_.size() >= kMaxConnections) return false;
   Fd accepted(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
   if (!accepted.valid()) return false;
+  if (IsFromAnotherUser(accepted.get())) return true;
   try {
     std::thread([this, &handler, connection = accepted.get()] {
       // The browser tells its user that the connection was closed.

@@ -88,6 +88,13 @@ TEST_F(HostWebServer, AnswersOnlyItsTokenItsHostAndItsOrigin) {
             HasSubstr("Referrer-Policy: no-referrer"), Not(HasSubstr("Set-Cookie"))));
 }
 
+TEST_F(HostWebServer, AnotherUserGetsNothingEvenWithTheToken) {
+  const WebSite site(Web({shop_}), kPlainUser);
+  const Args curl = {"curl", "-s", "--noproxy", "*", site.url()};
+  EXPECT_THAT(RunProgram(curl, {.user = kPlainUser}).out, HasSubstr("<title>"));
+  EXPECT_THAT(RunProgram(curl, {.user = kOtherUser}).out, IsEmpty());
+}
+
 TEST_F(HostWebServer, ListensOnlyOnLoopback) {
   const WebSite site(Web({shop_, "--listen", "localhost:0"}));
   const std::string address = site.origin().substr(std::string_view("http://").size());
