@@ -91,7 +91,7 @@ TEST_F(HostWebServer, AnswersOnlyItsTokenItsHostAndItsOrigin) {
 TEST_F(HostWebServer, AnotherUserGetsNothingEvenWithTheToken) {
   const WebSite site(Web({shop_}), kPlainUser);
   const Args curl = {"curl", "-s", "--noproxy", "*", site.url()};
-  EXPECT_THAT(RunProgram(curl, {.user = kPlainUser}).out, HasSubstr("<title>"));
+  EXPECT_THAT(RunProgram(curl, {.user = kPlainUser}).out, HasSubstr("<button"));
   EXPECT_THAT(RunProgram(curl, {.user = kOtherUser}).out, IsEmpty());
 }
 
