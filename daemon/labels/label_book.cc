@@ -91,9 +91,15 @@ void LabelBook::Add(History& history, uint64_t since_ns, ProcessFacts facts) {
   if (!periods.empty() && periods.back().facts == facts) return;
   size_t path_bytes = facts.cgroup.size();
   for (const Period& period : periods) path_bytes += period.facts.cgroup.size();
+  const size_t count_before = periods.size();
   while (periods.size() == kMaxPeriods || (path_bytes > kMaxPathBytes && !periods.empty())) {
     path_bytes -= periods.front().facts.cgroup.size();
     periods.erase(periods.begin());
+  }
+  if (periods.size() < count_before) {
+    // The first period now stands for the forgotten ones too, which may have been another user's.
+    if (periods.empty() && facts.owner) periods.push_back({0, facts});
+    if (!periods.empty()) periods.front().facts.owner.reset();
   }
   periods.push_back(
       {periods.empty() ? 0 : std::max(since_ns, periods.back().since_ns), std::move(facts)});
@@ -156,6 +162,13 @@ void LabelBook::MarkExited(pid_t pid, History& history, uint64_t time_ns) {
   exited_.emplace_back(time_ns, pid);
 }
 
+// From the time at which its facts were last seen to hold.
+void LabelBook::Disown(History& history) {
+  ProcessFacts unowned = history.periods.back().facts;
+  unowned.owner.reset();
+  Add(history, history.confirmed_ns, std::move(unowned));
+}
+
 void LabelBook::LookAtProc(pid_t pid, History& history) {
   const uint64_t now_ns = NowNs();
   // The journal gives no path for a cgroup that lies very deep.
@@ -173,15 +186,17 @@ void LabelBook::LookAtProc(pid_t pid, History& history) {
     const bool has_changed = history.periods.empty() || history.periods.back().facts != facts;
     // When it changed is not known, so a new owner gets only what follows.
     const uint64_t since_ns = facts.owner ? now_ns : history.confirmed_ns;
-    if (has_changed && TaskExists(pid)) Add(history, since_ns, std::move(facts));
+    if (has_changed && TaskExists(pid)) {
+      if (facts.owner && !history.periods.empty() &&
+          history.periods.back().facts.owner != facts.owner) {
+        Disown(history);
+      }
+      Add(history, since_ns, std::move(facts));
+    }
     history.exit_ns = 0;
   } else if (history.exit_ns == 0) {
-    if (!history.periods.empty() && (!journal_ || has_missed_changes_)) {
-      // Its id may have gone to another user's process unseen.
-      ProcessFacts unowned = history.periods.back().facts;
-      unowned.owner.reset();
-      Add(history, history.confirmed_ns, std::move(unowned));
-    }
+    // Its id may have gone to another user's process unseen.
+    if (!history.periods.empty() && (!journal_ || has_missed_changes_)) Disown(history);
     MarkExited(pid, history, now_ns);
   }
   history.confirmed_ns = history.looked_ns = now_ns;

@@ -64,6 +64,7 @@ class LabelBook {
   void ReadJournal();
   void Take(TaskJournal::Entry entry);
   static void Add(History& history, uint64_t since_ns, ProcessFacts facts);
+  static void Disown(History& history);
   bool NeedsNames() const { return origins_ || (selector_ && selector_->is_by_name()); }
   std::vector<pid_t> LineFrom(pid_t pid) const;
   void AddOrigin(const History& history, TaskJournal::Entry& entry) const;
