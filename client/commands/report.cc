@@ -33,6 +33,7 @@ class SpanFinder : public Consumer {
   void OnRows(const Rows& /*rows*/) override {}
   void OnWatermark(uint64_t time_ns) override { span.end_ns = std::max(span.end_ns, time_ns); }
   void OnSummary(const StreamInfo& stream, const v1::Summary& summary) override {
+    ++summaries;
     OnWatermark(std::clamp<TimeBound>(summary.end_ns() - shifts_ns_[stream.index], 0, kNever));
   }
 
@@ -49,6 +50,7 @@ class SpanFinder : public Consumer {
 
   RecordedSpan span;
   bool has_readings = false;
+  size_t summaries = 0;
 
  private:
   // By stream: add it to a time of the first stream to get its own.
@@ -86,6 +88,11 @@ Status ApplyWindow(const Arguments& arguments, const std::string& path, Recordin
   if (!arguments.Has("since") && !arguments.Has("until")) return OkStatus();
   SpanFinder finder;
   RETURN_IF_ERROR(ReplayRecording(path, finder, Batches::kNotNeeded).status());
+  if (finder.summaries < recording.shape().streams) {
+    // Only its batches tell how far such a stream got.
+    finder = SpanFinder();
+    RETURN_IF_ERROR(ReplayRecording(path, finder).status());
+  }
   ASSIGN_OR_RETURN(const TimeBounds bounds, ParseTimeBounds(arguments, finder.span));
   const TimeWindow window = bounds.OnClock();
   pipeline.SetWindow(window);
