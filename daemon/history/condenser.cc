@@ -8,6 +8,13 @@
 #include "lib/stream/task_groups.h"
 
 namespace tracerd::inline history {
+namespace {
+
+// In one file. A user chooses their own arguments, and could push everyone's history off the disk.
+constexpr uint64_t kMaxEventBytesOfUser = uint64_t{4} << 20;
+constexpr uint64_t kEventBytes = 32;
+
+}  // namespace
 
 Condenser::Condenser(StreamWriter& out, int64_t shift_ns)
     : out_(out), shift_ns_(shift_ns), workloads_(out.copier(kUsageSource)) {}
@@ -24,9 +31,27 @@ void Condenser::Add(const Rows& rows) {
   }
   workloads_.Add(rows);
   for (size_t row = rows.begin; source != kUsageSource && row < rows.end; ++row) {
+    if (!Charge(rows, row)) {
+      ++refused_rows_;
+      continue;
+    }
     out_.copier(source).CopyRow(rows, row, shift_ns_);
     out_.builder(source).FlushIfFull();
   }
+}
+
+bool Condenser::Charge(const Rows& rows, size_t row) {
+  const v1::TaskLabels& labels = rows.segment.labels(rows.value(row, LabelsField(rows.schema)));
+  const uint32_t uid = labels.origin().owner_uid();
+  if (uid == 0) return true;
+  uint64_t& bytes = event_bytes_[uid];
+  bytes += kEventBytes;
+  for (int field = 0; field < rows.schema.proto().fields_size(); ++field) {
+    if (rows.schema.proto().fields(field).type() == v1::Field::STRING) {
+      bytes += rows.text(row, field).size();
+    }
+  }
+  return bytes <= kMaxEventBytesOfUser;
 }
 
 void Condenser::AddSamples(const Rows& rows) {
@@ -59,6 +84,9 @@ void Condenser::Write(uint64_t since_ns, uint64_t until_ns) {
     copier.builder().FlushIfFull();
   }
   held_.clear();
+  if (refused_rows_ != 0) {
+    out_.builder(kUsageSource).AddLoss("history", std::exchange(refused_rows_, 0), until_ns);
+  }
   workloads_.Write(since_ns, until_ns);
   reading_ns_ = kNever;
 }

@@ -31,6 +31,8 @@ class Condenser {
     auto operator<=>(const Sample&) const = default;
   };
 
+  // False once the owner of this event's task has had their share of the file.
+  bool Charge(const Rows& rows, size_t row);
   void AddSamples(const Rows& rows);
 
   StreamWriter& out_;
@@ -38,6 +40,8 @@ class Condenser {
   WorkloadTally workloads_;
   std::vector<Sample> held_;
   uint64_t samples_ = 0;
+  absl::flat_hash_map<uint32_t, uint64_t> event_bytes_;
+  uint64_t refused_rows_ = 0;
   // That of the last reading since Write.
   uint64_t reading_ns_ = kNever;
 };

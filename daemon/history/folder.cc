@@ -169,15 +169,18 @@ bool HistoryFolder::DeleteOldest() {
 }
 
 Status HistoryFolder::MakeRoom(uint64_t bytes) {
-  struct statvfs disk{};
-  if (fstatvfs(folder_.get(), &disk) == 0 && disk.f_blocks != 0) {
+  const std::lock_guard lock(mutex_);
+  for (struct statvfs disk{}; fstatvfs(folder_.get(), &disk) == 0 && disk.f_blocks != 0;) {
     const uint64_t spare =
         std::min(kSpareBytes, disk.f_blocks * disk.f_frsize / 100 * kSparePercent);
-    if (disk.f_bavail * disk.f_frsize < spare + bytes) {
+    if (disk.f_bavail * disk.f_frsize >= spare + bytes) break;
+    // A history that has filled a small disk by itself makes its own room. One that is crowded out
+    // by other files keeps what it has.
+    const bool is_to_blame = contents_.bytes() > (disk.f_blocks - disk.f_bfree) * disk.f_frsize / 2;
+    if (!is_to_blame || !DeleteOldest()) {
       return Exhausted("the disk is nearly full, with under {} free", FormatSize(spare));
     }
   }
-  const std::lock_guard lock(mutex_);
   const uint64_t limit = contents_.limits.disk_bytes;
   const auto too_much = [&] { return Exhausted("the limit `disk` is too small for these rows"); };
   if (InBlocks(bytes) > limit / 2) return too_much();

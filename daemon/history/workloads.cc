@@ -1,6 +1,7 @@
 #include "daemon/history/workloads.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "daemon/labels/placement.h"
 #include "lib/base/units.h"
@@ -101,6 +102,7 @@ void WorkloadTally::AddCgroup(const Rows& rows, size_t row) {
 void WorkloadTally::Add(const Rows& rows) {
   const std::string& type = rows.schema.type();
   const int labels = LabelsField(rows.schema);
+  if (type != kWatchType && std::exchange(accounts_are_old_, false)) accounted_.clear();
   for (size_t row = rows.begin; row < rows.end; ++row) {
     if (type == kCgroupUsageType) {
       AddCgroup(rows, row);
@@ -137,7 +139,7 @@ void WorkloadTally::Write(uint64_t since_ns, uint64_t until_ns) {
   WriteWorkloads(rounded, until_ns, (until_ns - since_ns) / kMillisecond, out_);
   by_input_labels_.clear();
   workloads_.clear();
-  accounted_.clear();
+  accounts_are_old_ = true;
 }
 
 }  // namespace tracerd::inline history

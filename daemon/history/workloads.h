@@ -80,6 +80,8 @@ class WorkloadTally {
   absl::flat_hash_map<uint64_t, Workload*> by_input_labels_;
   // The places that have had an account, and whether it included their memory.
   StringMap<bool> accounted_;
+  // They last until the next reading, whose accounts cover any sync that came without one.
+  bool accounts_are_old_ = false;
 };
 
 }  // namespace tracerd::inline history

@@ -15,6 +15,8 @@ namespace {
 
 // All who ask over HTTP take their turns as one user.
 constexpr uid_t kHttpReaders = -1;
+// Of its messages, which bounds the memory that their fold takes in the daemon.
+constexpr uint64_t kMaxWindowBytes = uint64_t{128} << 20;
 
 }  // namespace
 
@@ -44,7 +46,10 @@ StatusOr<std::string> PastPprof(Histories& histories, v1::HistoryWindow window,
   StreamReader reader(fold);
   MessageParser parser;
   KernelAddressFilter filter;
+  uint64_t taken_bytes = 0;
   const auto take = [&](const std::string& bytes) {
+    taken_bytes += bytes.size();
+    if (taken_bytes > kMaxWindowBytes) return Exhausted("the window is too long: ask for less");
     v1::StreamMessage* message = parser.Parse(bytes);
     if (message == nullptr) return Corrupt("a message does not parse");
     filter.Apply(*message);

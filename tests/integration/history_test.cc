@@ -236,7 +236,9 @@ TEST_F(GuestHistory, StacksOomKillsAndOwnersOutlastACrash) {
   ASSERT_TRUE(WaitUntil([&] {
     return History({"--unit", "spin", "--format", "folded"}).out.find("spin_alpha") !=
                std::string::npos &&
-           !RowsOfType(Overview(), "history_event").empty();
+           !RowsOfType(Overview(), "history_event").empty() &&
+           History({"--show", "events", "--format", "json"}).out.find(R"("comm":"secret")") !=
+               std::string::npos;
   }));
   daemon_->Crash();
   daemon_->Start();
