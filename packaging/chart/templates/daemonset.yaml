@@ -27,7 +27,8 @@ spec:
       containers:
         - name: tracerd
           image: {{ printf "%s:%s" .Values.image.repository (toString (.Values.image.tag | default .Chart.AppVersion)) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          # A tenant may control what answers at a node's localhost, and so what is pulled from there.
+          imagePullPolicy: {{ ternary "Never" .Values.image.pullPolicy (hasPrefix "localhost/" .Values.image.repository) }}
           resources: {{ toJson .Values.resources }}
           ports:
             - name: grpc
