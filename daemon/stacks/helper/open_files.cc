@@ -2,8 +2,6 @@
 
 #include <malloc.h>
 
-#include "lib/base/clock.h"
-
 namespace tracerd::inline stacks {
 namespace {
 
@@ -38,6 +36,13 @@ void OpenFiles::Trim() {
     files_.erase(oldest);
   }
   if (bytes_before - bytes > max_bytes_ / 8) malloc_trim(0);
+
+  // A long session soon needs little of the files that it has read.
+  if (NowNs() < next_release_ns_) return;
+  next_release_ns_ = NowNs() + kReleasePeriodNs;
+  for (const auto& [key, file] : files_) {
+    if (file.binary) file.binary->ReleasePages();
+  }
 }
 
 }  // namespace tracerd::inline stacks

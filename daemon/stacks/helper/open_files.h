@@ -5,6 +5,7 @@
 
 #include <memory>
 
+#include "lib/base/clock.h"
 #include "lib/binary/binary.h"
 #include "lib/binary/jit_map_file.h"
 #include "lib/runtimes/decoder.h"
@@ -30,7 +31,10 @@ class OpenFiles {
   void Trim();
 
  private:
+  static constexpr uint64_t kReleasePeriodNs = 10 * kSecond;
+
   size_t max_bytes_;
+  uint64_t next_release_ns_ = NowNs() + kReleasePeriodNs;
   absl::node_hash_map<uint64_t, OpenFile> files_;
 };
 
