@@ -143,7 +143,8 @@ TEST_F(HostHistory, AnswersForAWindowWithEveryTargetViewAndFormat) {
             Folded({"--unit", "second"}).counts);
   EXPECT_THAT(Tracerctl(kRoot, {"annotate", cut, "--asm"}).err, HasSubstr("not instructions"));
 
-  const uint64_t earlier_ns = between_ns - Held()["since_ns"].get<uint64_t>();
+  // A sample's time is the start of its second.
+  const uint64_t earlier_ns = between_ns - Held()["since_ns"].get<uint64_t>() / kSecond * kSecond;
   ASSERT_TRUE(WaitUntil([&] { return Held()["until_ns"] >= between_ns + earlier_ns; }));
   const Outcome changes =
       History({"--since", At(between_ns), "--until", "+" + ExactDuration(earlier_ns), "--compare",

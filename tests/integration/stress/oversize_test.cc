@@ -103,9 +103,11 @@ class HostOversize : public StressTest {
       if (field.ends_with("Target.command")) return;
       // The others only look a name up among a few; a spec's would be sought in the whole kernel.
       const bool is_unknown = method != "Run" && absl::IsNotFound(status);
-      // The function tracers' lists have no limit, and are for scope host alone.
+      // The function tracers' lists have no limit, and are for scope host alone. So is any history
+      // but the host's.
       const bool is_denied =
-          field.find("FunctionsSpec") != field.npos && IsPermissionDenied(status);
+          (field.find("FunctionsSpec") != field.npos || field.ends_with("HistoryWindow.session")) &&
+          IsPermissionDenied(status);
       EXPECT_TRUE(absl::IsInvalidArgument(status) || is_unknown || is_denied)
           << method << ", " << field << ": " << status;
     });
