@@ -22,7 +22,7 @@ constexpr size_t kMaxConnections = 64;
 // While there is no room, further connections wait in the kernel.
 constexpr uint64_t kRetryNs = 50 * kMillisecond;
 
-// The token is not enough between users: a browser may have it on its command line, for all to read.
+// The token is not enough between users: all can read a browser's command line.
 bool IsFromAnotherUser(int connection) {
   const StatusOr<std::optional<uid_t>> peer = LoopbackPeerUser(connection);
   // A kernel without socket diagnostics cannot tell.

@@ -123,7 +123,8 @@ def against_perf() -> None:
                our_cost(PLAIN_UID, "out.folded", earlier_runs=2)) for _ in range(ROUNDS)]
     plain, perf, root, kept = zip(*rounds)
     perf_us = median(cpu_s for cpu_s, _ in perf) * 1e6
-    for who, runs, target in (("a plain user", plain, 0.15), ("root, kernel frames too", root, 0.15),
+    for who, runs, target in (("a plain user", plain, 0.15),
+                              ("root, kernel frames too", root, 0.15),
                               ("with indexes kept", kept, 0.1)):
         compare(f"g++: CPU per sample, {who}", median(one.cpu_s_per_sample for one in runs) * 1e6,
                 "perf", perf_us, "µs", target)

@@ -1,8 +1,8 @@
 """What each verb adds to the time of the program that it measures, beside its peer.
 
 Each workload does little but what the verb sees, so these are costs for each operation, and no real
-program's slowdown. trace-cmd changes the top level of tracefs, so it runs in an emulated guest, where
-only the ratios mean anything.
+program's slowdown. trace-cmd changes the top level of tracefs, so it runs in an emulated guest,
+where only the ratios mean anything.
 """
 
 import subprocess
@@ -53,7 +53,7 @@ def show(name: str, load: Load, ours: Command, peer_name: str, peer: Command,
          attach_s: float = 0.5) -> None:
     tools = [[], ours, peer] if peer and installed(str(peer[0])) else [[], ours]
     rounds = [[operation_ns(load, tool, attach_s) for tool in tools] for _ in range(ROUNDS)]
-    alone_ns, *traced_ns = map(median, zip(*rounds))
+    alone_ns, *traced_ns = [float(median(times)) for times in zip(*rounds)]
     what = f"{name}: added to a {load.operation} of {alone_ns:,.0f} ns"
     if len(traced_ns) == 1:
         report(what, traced_ns[0] - alone_ns, "ns")
