@@ -269,9 +269,11 @@ class JavaOracles : public Java {};
 
 TEST_P(JavaOracles, FlightRecorderSeesTheSameShares) {
   const std::string file = temp_.Path("shares.jfr");
-  const ManagedProfile profile = Profile(
-      Command({"-Xlog:disable", "-XX:StartFlightRecording=settings=profile,filename=" + file},
-              {"shop.KnownShares", "6"}));
+  // Without DebugNonSafepoints, Flight Recorder may give an inlined method's time to its neighbour.
+  const ManagedProfile profile =
+      Profile(Command({"-Xlog:disable", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints",
+                       "-XX:StartFlightRecording=settings=profile,filename=" + file},
+                      {"shop.KnownShares", "6"}));
   profile.ExpectKnownShares(kSharers);
   const std::string events =
       OutputOf({Home() + "/bin/jfr", "print", "--events", "jdk.ExecutionSample", file});
