@@ -70,7 +70,8 @@ def profile_big_program(daemon: Daemon, program: Path, seconds: int, what: str) 
                     helper_bytes = max(helper_bytes, peak_bytes)
             time.sleep(0.02)
         wall_s = client.wait().wall_s
-    lines = subprocess.check_output([TRACERCTL, "report", out, "--format", "json"]).splitlines()
+    lines = subprocess.check_output([TRACERCTL, "report", out, "--format=json", "--view=images"],
+                                    stderr=subprocess.DEVNULL).splitlines()
     totals = json.loads(lines[-1])["totals"][0]
     report(f"{what}: shed, of {totals['samples']:,}", totals.get("shed_stacks", 0), "stacks", 0)
     report("  time beyond the duration", wall_s - seconds, "s", at_most=1)
@@ -117,6 +118,7 @@ def many_keys() -> None:
 
 
 if __name__ == "__main__":
-    big_program()
-    many_sessions()
+    # First, since a command's peak memory counts that of this interpreter.
     many_keys()
+    many_sessions()
+    big_program()

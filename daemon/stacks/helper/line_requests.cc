@@ -11,8 +11,8 @@ namespace {
 
 constexpr uint64_t kSliceNs = 10 * kMillisecond;
 constexpr size_t kSliceBytes = kMiB;
-// The kernel maps up to 64 KiB at a fault, so this is at most 96 MiB.
-constexpr int64_t kFaultsBetweenReleases = 1536;
+// A fault maps at least 64 KiB, and more where the page cache has large folios.
+constexpr int64_t kFaultsBetweenReleases = 384;
 
 // Most of a large file's DWARF is read once, and would otherwise stay resident.
 void ReleasePagesIfMany(const Binary& binary) {
