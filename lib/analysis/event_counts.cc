@@ -25,6 +25,11 @@ void AddTo(std::optional<int64_t>& sum, uint64_t amount) {
   sum = static_cast<int64_t>(sum.value_or(0) + amount);
 }
 
+void AddTo(EventCounts::Total& total, const EventCounts::Total& more) {
+  total.count += more.count;
+  if (more.sum) AddTo(total.sum, *more.sum);
+}
+
 }  // namespace
 
 struct EventCounts::Plan {
@@ -118,17 +123,13 @@ void EventCounts::MergeSmallerHalf() {
   absl::erase_if(counts_, [&](const auto& entry) {
     const auto& [key, total] = entry;
     if (key.values.front().kind == Value::kOther || size_of(total) > *median) return false;
-    Total& other = others[key.event];
-    other.count += total.count;
-    if (total.sum) AddTo(other.sum, *total.sum);
+    AddTo(others[key.event], total);
     largest_count = std::max(largest_count, total.count);
     bytes_ -= BytesOf(key);
     return true;
   });
   for (const auto& [event, total] : others) {
-    Total& other = counts_[{event, std::vector<Value>(by_.size(), {Value::kOther, "[other]"})}];
-    other.count += total.count;
-    if (total.sum) AddTo(other.sum, *total.sum);
+    AddTo(counts_[{event, std::vector<Value>(by_.size(), {Value::kOther, "[other]"})}], total);
   }
   max_error_.count += largest_count;
   if (!summed_.empty()) AddTo(max_error_.sum, median->first);

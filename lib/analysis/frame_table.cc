@@ -3,23 +3,17 @@
 #include <atomic>
 
 #include "lib/stream/frame_names.h"
+#include "lib/stream/id_slots.h"
 
 namespace tracerd::inline analysis {
 namespace {
 
-constexpr uint32_t kNotYet = UINT32_MAX;
 // Beside its frames: its places in the table, and in a profile.
 constexpr size_t kStackBytes = 160;
 
 uint64_t NextSerial() {
   static std::atomic<uint64_t> serial{0};
   return ++serial;
-}
-
-// The slot for `id`, of the `defined` that the segment has. An undefined id shares that of id 0.
-uint32_t& SlotFor(std::vector<uint32_t>& slots, uint64_t id, size_t defined) {
-  if (slots.size() <= defined) slots.resize(defined + 1, kNotYet);
-  return slots[id <= defined ? id : 0];
 }
 
 }  // namespace
@@ -59,14 +53,14 @@ FrameId FrameTable::AddFrame(const Segment& segment, uint64_t frame_id) {
 FrameId FrameTable::AddFrame(const Segment& segment, SegmentIds& ids, uint64_t frame_id) {
   if (frame_id == 0 || frame_id > segment.frames()) return kUnknownFrame;
   FrameId& slot = SlotFor(ids.frames, frame_id, segment.frames());
-  if (slot == kNotYet) slot = InternFrame(segment, segment.frame(frame_id));
+  if (slot == kEmptySlot) slot = InternFrame(segment, segment.frame(frame_id));
   return slot;
 }
 
 StackId FrameTable::AddStack(const Segment& segment, uint64_t stack_id) {
   SegmentIds& ids = IdsOf(segment);
   StackId& slot = SlotFor(ids.stacks, stack_id, segment.stacks());
-  if (slot != kNotYet) return slot;
+  if (slot != kEmptySlot) return slot;
 
   const v1::Stack& defined = segment.stack(stack_id);
   Stack stack{.end = defined.end()};

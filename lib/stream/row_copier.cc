@@ -7,19 +7,15 @@
 #include <cstring>
 #include <tuple>
 
+#include "lib/stream/id_slots.h"
+
 namespace tracerd::inline stream {
 namespace {
 
-constexpr uint32_t kNotYet = UINT32_MAX;
 constexpr uint64_t kLowestKernelAddress = 0xff00'0000'0000'0000;
 // One owner for all copiers, since a copier's own address may later be that of another kind of
 // owner.
 constexpr char kOwner = 0;
-
-uint32_t& SlotFor(std::vector<uint32_t>& slots, uint64_t id, size_t defined) {
-  if (slots.size() <= defined) slots.resize(defined + 1, kNotYet);
-  return slots[id <= defined ? id : 0];
-}
 
 bool IsKernel(const v1::Module& module) {
   return module.kind() == v1::Module::KERNEL || module.kind() == v1::Module::KERNEL_MODULE ||
@@ -86,7 +82,7 @@ uint32_t RowCopier::String(const Segment& segment, uint64_t id) {
 
 uint32_t RowCopier::String(const Segment& segment, Ids& ids, uint64_t id) {
   uint32_t& slot = SlotFor(ids.strings, id, segment.strings());
-  if (slot == kNotYet) slot = builder_->String(segment.text(id));
+  if (slot == kEmptySlot) slot = builder_->String(segment.text(id));
   return slot;
 }
 
@@ -103,7 +99,7 @@ uint32_t RowCopier::HiddenKernelFrame() {
 uint32_t RowCopier::Frame(const Segment& segment, Ids& ids, uint64_t id) {
   if (id == 0 || id > segment.frames()) return 0;
   uint32_t& slot = SlotFor(ids.frames, id, segment.frames());
-  if (slot == kNotYet) slot = DefineFrame(segment, ids, segment.frame(id));
+  if (slot == kEmptySlot) slot = DefineFrame(segment, ids, segment.frame(id));
   return slot;
 }
 
@@ -144,7 +140,7 @@ uint32_t RowCopier::Stack(const Segment& segment, uint64_t id) {
   if (id == 0 || id > segment.stacks()) return 0;
   Ids& ids = IdsOf(segment);
   uint32_t& slot = SlotFor(ids.stacks, id, segment.stacks());
-  if (slot != kNotYet) return slot;
+  if (slot != kEmptySlot) return slot;
   const v1::Stack& stack = segment.stack(id);
   frames_.clear();
   for (const uint32_t frame : stack.frames()) {
