@@ -1,7 +1,7 @@
+// The part of WaitFold that turns rows into threads and waits.
 #include "lib/analysis/waits/wait_fold.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "lib/base/clock.h"
 #include "lib/spec/session_spec.h"
@@ -15,12 +15,6 @@ using enum ThreadActivity;
 // A thread's past explains the waits that its exit ends, and those for its children.
 constexpr uint64_t kKeptAfterExitNs = 2 * kSecond;
 constexpr uint64_t kRetryNs = 50 * kMillisecond;
-constexpr int kMaxAncestors = 8;
-constexpr size_t kMaxSpans = 20'000;
-// A thread runs alone if no other has had a sample for this long.
-constexpr uint64_t kAloneNs = 20 * kMillisecond;
-
-size_t Index(ThreadActivity state) { return static_cast<size_t>(state); }
 
 // Whoever ends a wait for a device or a signal to continue is not its cause.
 bool IsEndedByItsCause(ThreadActivity state) {
@@ -28,33 +22,7 @@ bool IsEndedByItsCause(ThreadActivity state) {
          state == kOther;
 }
 
-Step::Need NeedOf(const Step& step, bool serves_requests) {
-  using enum WaitReason;
-  if (step.lock != KnownLock::kNone) return Step::kHeldUp;
-  switch (step.state) {
-    case kNetwork:
-    case kPipe:
-      if (step.reason == kInput || step.reason == kPoll) return Step::kFedByAnother;
-      return step.reason == kRequest ? Step::kIdle : Step::kHeldUp;
-    case kLock:
-      return step.reason == kFutex || step.reason == kSignal ? Step::kIdle : Step::kHeldUp;
-    case kSleep:
-      if (step.reason == kSignal) return Step::kIdle;
-      return step.reason == kTimer && serves_requests ? Step::kHeldUp : Step::kSleeping;
-    case kChild:
-      return Step::kIdle;
-    case kOther:
-      return step.reason == kOutput ? Step::kHeldUp : Step::kIdle;
-    default:
-      return Step::kHeldUp;
-  }
-}
-
 }  // namespace
-
-uint64_t ThreadAccount::total_ns() const {
-  return std::accumulate(ns.begin(), ns.end(), uint64_t{0});
-}
 
 struct WaitFold::Fields {
   explicit Fields(const RowSchema& schema)
@@ -168,7 +136,7 @@ void WaitFold::OnRows(const Rows& rows) {
 
 void WaitFold::AddTime(const Rows& rows, size_t row, const Fields& fields) {
   const size_t thread = ThreadOf(rows, row, fields);
-  accounts_[thread].ns[Index(ActivityNamed(rows.text(row, fields.state)))] +=
+  accounts_[thread].ns[IndexOf(ActivityNamed(rows.text(row, fields.state)))] +=
       rows.value(row, fields.ns);
 }
 
@@ -267,183 +235,6 @@ Step WaitFold::BareStep(size_t thread, ThreadActivity state) const {
           .tid = account.tid};
 }
 
-void WaitFold::Classify(Wait& wait) {
-  Step& step = wait.step;
-  if (step.stack) {
-    const auto [place, is_new] = places_.try_emplace(*step.stack);
-    if (is_new) {
-      if (const std::optional<size_t> own = OwnFrameOf(table_, *step.stack)) {
-        place->second.function = table_.frame(table_.stack(*step.stack).frames[*own]).function();
-      }
-      place->second.lock = KnownLockOf(table_, *step.stack);
-      place->second.is_join = IsJoin(table_, *step.stack);
-    }
-    step.function = place->second.function;
-    const bool may_be_lock =
-        step.state == kLock || step.state == kSleep || step.state == kOther || step.state == kChild;
-    if (may_be_lock && step.reason != WaitReason::kTimer) step.lock = place->second.lock;
-    if (step.lock != KnownLock::kNone) {
-      step.state = kLock;
-    } else if (step.reason == WaitReason::kFutex && place->second.is_join) {
-      step.state = kChild;
-    }
-  }
-  Thread& thread = threads_[wait.thread];
-  thread.serves_requests |= step.reason == WaitReason::kRequest;
-  step.need = NeedOf(step, thread.serves_requests);
-}
-
-// What the waker was doing. Before the waker was born, its parent answers for it.
-void WaitFold::Follow(const Wait& wait, ChainTimes& times) {
-  const bool is_sample = wait.weight_ns > wait.end_ns - wait.start_ns;
-  uint64_t end_ns = wait.end_ns;
-  std::optional<size_t> index = wait.waker;
-  for (int i = 0; i < kMaxAncestors && index && index != wait.thread && end_ns > wait.start_ns;
-       ++i) {
-    const Thread& waker = threads_[*index];
-    if (waker.past == nullptr) break;
-    const uint64_t start_ns = std::clamp(waker.born_ns, wait.start_ns, end_ns);
-    const ChainId running = chains_.Join(chains_.Add(BareStep(*index, kRunning)));
-    is_sample ? waker.past->Estimate(start_ns, end_ns, accounts_[wait.thread].tid, running, times)
-              : waker.past->Explain(start_ns, end_ns, running, times);
-    end_ns = start_ns;
-    index = waker.parent;
-  }
-  if (end_ns > wait.start_ns) times[Chains::kEnd] += static_cast<double>(end_ns - wait.start_ns);
-}
-
-void WaitFold::Add(const Wait& wait) {
-  const StepId step = chains_.Add(wait.step);
-  const std::optional<StackId> woken_from =
-      wait.waker ? std::exchange(threads_[wait.thread].woken_from, std::nullopt) : std::nullopt;
-  const auto weight_ns = static_cast<double>(wait.weight_ns);
-  ChainTimes times;
-  if (wait.waker && wait.end_ns > wait.start_ns) {
-    ChainTimes meanwhile;
-    Follow(wait, meanwhile);
-    const double scale = weight_ns / static_cast<double>(wait.end_ns - wait.start_ns);
-    for (const auto& [chain, ns] : meanwhile) {
-      // A wait for a child only hands the work over, and so is no step.
-      const bool hands_over = wait.step.state == kChild && chain != Chains::kEnd;
-      times[hands_over ? chain : chains_.Join(step, chain, woken_from)] += ns * scale;
-    }
-  } else {
-    times[chains_.Join(step)] = weight_ns;
-  }
-  Count(wait, step, times);
-}
-
-void WaitFold::Count(const Wait& wait, StepId step, const ChainTimes& times) {
-  ThreadAccount& account = accounts_[wait.thread];
-  Thread& thread = threads_[wait.thread];
-  const bool is_running = wait.step.state == kRunning;
-  const bool is_sample = is_running || wait.weight_ns > wait.end_ns - wait.start_ns;
-  if (thread.past != nullptr && is_sample) {
-    thread.past->AddSample(wait.end_ns, wait.waker ? accounts_[*wait.waker].tid : 0, is_running,
-                           times);
-  } else if (thread.past != nullptr) {
-    thread.past->AddWait(wait.start_ns, wait.end_ns, times);
-  }
-  account.listed_ns[Index(wait.step.state)] += wait.weight_ns;
-  step_times_[step].all_ns += wait.weight_ns;
-  if (is_sample) step_times_[step].sampled_ns += wait.weight_ns;
-  if (is_running) CountRunning(wait, step);
-
-  double working_ns = 0;
-  for (const auto& [chain, ns] : times) {
-    if (account.is_command) command_[chain] += ns;
-    const Step::Need root_need = chains_.root(chain).need;
-    const bool is_fed = root_need == Step::kHeldUp || root_need == Step::kSleeping;
-    if (wait.step.need == Step::kHeldUp || (wait.step.need == Step::kFedByAnother && is_fed)) {
-      working_[chain] += ns;
-      working_ns += ns;
-    }
-  }
-  const bool is_working = 2 * working_ns >= static_cast<double>(wait.weight_ns);
-  if (keeps_details_) KeepDetails(wait, step, times, is_working);
-  if (is_working) return;
-  account.idle_ns += wait.weight_ns;
-  if (account.idle_step == step) {
-    thread.idle_lead_ns += wait.weight_ns;
-  } else if (thread.idle_lead_ns >= wait.weight_ns) {
-    thread.idle_lead_ns -= wait.weight_ns;
-  } else {
-    account.idle_step = step;
-    thread.idle_lead_ns = wait.weight_ns - thread.idle_lead_ns;
-  }
-}
-
-void WaitFold::CountRunning(const Wait& sample, StepId step) {
-  auto& [last, before] = streams_[threads_[sample.thread].stream].last_running;
-  if (last.first != sample.thread) before = last;
-  last = {sample.thread, sample.end_ns};
-  const bool is_alone = before.second + kAloneNs < sample.end_ns;
-  (is_alone ? step_times_[step].alone_ns : side_by_side_ns_) += sample.weight_ns;
-}
-
-// Each is added after the one that holds its mutex.
-void WaitFold::AddOpenWaits() {
-  if (open_waits_.empty()) return;
-  std::vector<Wait> waits = std::exchange(open_waits_, {});
-  absl::flat_hash_map<size_t, Wait*> left;
-  for (Wait& wait : waits) {
-    // A mutex's holder may have had no row before this one.
-    const auto& known = streams_[threads_[wait.thread].stream].threads;
-    if (const auto holder = known.find(wait.step.by_tid); holder != known.end()) {
-      wait.waker = holder->second;
-      wait.step.by_comm.clear();
-    }
-    // The same thread again is from a later snapshot.
-    if (Wait* earlier = std::exchange(left[wait.thread], &wait)) Add(*earlier);
-  }
-  for (const Wait& first : waits) {
-    std::vector<Wait*> path;
-    for (std::optional<size_t> next = first.thread; next && left.contains(*next);) {
-      path.push_back(left.extract(*next).mapped());
-      next = path.back()->waker;
-    }
-    if (path.empty()) continue;
-    const auto cycle = std::ranges::find_if(
-        path, [&](const Wait* wait) { return wait->thread == path.back()->waker; });
-    AddDeadlock({cycle, path.end()});
-    path.erase(cycle, path.end());
-    for (; !path.empty(); path.pop_back()) Add(*path.back());
-  }
-}
-
-void WaitFold::AddDeadlock(std::span<Wait* const> cycle) {
-  std::vector<StepId> steps;
-  for (Wait* wait : cycle) {
-    wait->step.is_deadlocked = true;
-    // Threads of one name at one place must still be told apart.
-    wait->step.detail = std::to_string(wait->step.tid);
-    steps.push_back(chains_.Add(wait->step));
-  }
-  for (size_t first = 0; first < cycle.size(); ++first) {
-    ChainId chain = Chains::kEnd;
-    for (size_t i = std::min(cycle.size(), Chains::kMaxSteps); i-- > 0;) {
-      chain = chains_.Join(steps[(first + i) % steps.size()], chain);
-    }
-    Count(*cycle[first], steps[first], {{chain, static_cast<double>(cycle[first]->weight_ns)}});
-  }
-}
-
-void WaitFold::KeepDetails(const Wait& wait, StepId step, const ChainTimes& times,
-                           bool is_working) {
-  costs_[{wait.step.comm, wait.step.state, wait.step.stack.value_or(no_stack_), step,
-          is_working}] += {.samples = 1, .weight = wait.weight_ns};
-  if (wait.end_ns - wait.start_ns <= shortest_span_ns_ || times.empty()) return;
-  const uint64_t zero_ns = streams_[threads_[wait.thread].stream].start_ns;
-  const auto most = std::ranges::max_element(times, {}, &ChainTimes::value_type::second);
-  spans_.push_back({wait.thread, wait.waker, wait.start_ns - zero_ns, wait.end_ns - zero_ns, step,
-                    most->first, is_working});
-  if (spans_.size() < kMaxSpans) return;
-  const auto length = [](const WaitSpan& span) { return span.end_ns - span.start_ns; };
-  std::ranges::nth_element(spans_, spans_.begin() + kMaxSpans / 2, std::greater(), length);
-  shortest_span_ns_ = length(spans_[kMaxSpans / 2]);
-  spans_.resize(kMaxSpans / 2);
-}
-
 void WaitFold::OnLoss(const StreamInfo& /*stream*/, const v1::Loss& loss) {
   about_.lost += loss.count();
   about_.lost_more |= !loss.has_count();
@@ -461,82 +252,6 @@ void WaitFold::OnCleared(const StreamInfo& /*stream*/) {
   costs_.clear();
   side_by_side_ns_ = shortest_span_ns_ = about_.lost = 0;
   about_.lost_more = false;
-}
-
-// The kernel's totals are exact, so what the samples lack or overstate is made good.
-Status WaitFold::Finish() {
-  for (size_t thread = 0; thread < threads_.size(); ++thread) AddTimedOut(thread);
-  AddOpenWaits();
-  for (size_t thread = 0; thread < accounts_.size(); ++thread) {
-    ThreadAccount& account = accounts_[thread];
-    for (const ThreadActivity state : {kRunning, kRunqueue, kThrottled}) {
-      const uint64_t exact_ns = account.ns[Index(state)];
-      const double missing_ns =
-          static_cast<double>(exact_ns) -
-          static_cast<double>(std::exchange(account.listed_ns[Index(state)], exact_ns));
-      if (missing_ns == 0) continue;
-      const ChainId chain = chains_.Join(chains_.Add(BareStep(thread, state)));
-      working_[chain] += missing_ns;
-      if (account.is_command) command_[chain] += missing_ns;
-    }
-  }
-  about_.duration_ns = elapsed_ns();
-  return status_;
-}
-
-const ChainTimes* WaitFold::critical_path() const {
-  const bool has_ended = std::ranges::any_of(accounts_, [](const ThreadAccount& account) {
-    return account.is_command && account.has_exited;
-  });
-  return has_ended ? &command_ : nullptr;
-}
-
-bool WaitFold::IsEstimated(ChainId chain) const {
-  constexpr uint64_t kLittle = 20;
-  for (; chain != Chains::kEnd; chain = chains_.link(chain).next) {
-    const auto times = step_times_.find(chains_.link(chain).step);
-    if (times != step_times_.end() && times->second.sampled_ns > times->second.all_ns / kLittle) {
-      return true;
-    }
-  }
-  return false;
-}
-
-double WaitFold::ShareAlone(StepId step) const {
-  const auto times = step_times_.find(step);
-  if (times == step_times_.end() || side_by_side_ns_ <= times->second.all_ns / 10) return 0;
-  return static_cast<double>(times->second.alone_ns) /
-         static_cast<double>(std::max<uint64_t>(times->second.all_ns, 1));
-}
-
-std::vector<Profile> WaitFold::Profiles(const std::set<StepId>& blamed) const {
-  std::vector<Profile> profiles;
-  for (const bool with_idle : {false, true}) {
-    Profile& profile = profiles.emplace_back(about_);
-    profile.table = &table_;
-    profile.event =
-        fmt::format("{} time, {} idle waits", kWallEvent, with_idle ? "with" : "without");
-    profile.weight_is_ns = profile.off_cpu = true;
-    for (const auto& [key, cost] : costs_) {
-      const auto& [comm, state, stack, step, is_working] = key;
-      if (!is_working && !with_idle && !blamed.contains(step)) continue;
-      const std::string task = fmt::format("{}: {}", comm, ActivityName(state));
-      if (profile.tasks.empty() || profile.tasks.back().comm != task) {
-        profile.tasks.push_back({.comm = task});
-      }
-      profile.entries.push_back({stack, static_cast<uint32_t>(profile.tasks.size() - 1), cost});
-      profile.total += cost;
-    }
-  }
-  return profiles;
-}
-
-uint64_t WaitFold::elapsed_ns() const {
-  uint64_t longest_ns = 0;
-  for (const auto& [index, stream] : streams_) {
-    longest_ns = std::max(longest_ns, stream.end_ns - stream.start_ns);
-  }
-  return longest_ns;
 }
 
 }  // namespace tracerd::inline analysis

@@ -21,6 +21,7 @@
 namespace tracerd::inline analysis {
 
 using ActivityTimes = std::array<uint64_t, kActivityNames.size()>;
+inline size_t IndexOf(ThreadActivity state) { return static_cast<size_t>(state); }
 
 struct ThreadAccount {
   uint64_t total_ns() const;
