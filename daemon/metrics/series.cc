@@ -4,8 +4,8 @@
 #include <prometheus/client_metric.h>
 #include <prometheus/metric_family.h>
 #include <prometheus/text_serializer.h>
-#include <zlib.h>
 
+#include "lib/base/checksum.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 
@@ -39,8 +39,7 @@ bool IsForAnyone(const Labels::value_type& label) {
 std::string LabelValue(const std::string& bytes) {
   std::string value = Printable(std::string_view(bytes).substr(0, kMaxLabelBytes));
   if (value == bytes) return value;
-  return fmt::format("{}~{:08x}", value,
-                     crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()));
+  return fmt::format("{}~{:08x}", value, Checksum(bytes));
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zlib.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -11,6 +10,7 @@
 
 #include "daemon/host/settings.h"
 #include "daemon/stacks/helper_process.h"
+#include "lib/base/checksum.h"
 #include "lib/base/clock.h"
 #include "lib/base/units.h"
 
@@ -24,10 +24,6 @@ constexpr size_t kMaxIndexBytes = 8 * kMiB;
 constexpr uint64_t kLeastCharge = 256 * kKiB;
 // All callers together may keep this many times what one may.
 constexpr uint64_t kCallersInTotal = 4;
-
-uint32_t Checksum(std::string_view bytes) {
-  return crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
-}
 
 // Another build may give other answers, or write them differently.
 const std::string& IdentityOfHelper() {

@@ -1,12 +1,12 @@
 #include "lib/stream/recording.h"
 
 #include <unistd.h>
-#include <zlib.h>
 #include <zstd.h>
 
 #include <bit>
 #include <cstring>
 
+#include "lib/base/checksum.h"
 #include "lib/stream/message_parser.h"
 #include "lib/stream/reader.h"
 #include "lib/stream/recording_index.h"
@@ -55,11 +55,6 @@ std::string_view BytesOf(const Header& header) {
   return {reinterpret_cast<const char*>(&header), sizeof(header)};
 }
 
-uint32_t Checksum(uint32_t stream, std::string_view message) {
-  if (message.empty()) return stream;
-  return crc32_z(stream, reinterpret_cast<const Bytef*>(message.data()), message.size());
-}
-
 }  // namespace
 
 struct RecordingWriter::State {
@@ -87,7 +82,7 @@ struct RecordingWriter::State {
     if (message.size() > kMaxMessageBytes)
       return Exhausted("a message is too long for a recording");
     const RecordHeader header{static_cast<uint32_t>(message.size()), stream,
-                              Checksum(stream, message)};
+                              Checksum(message, stream)};
     RETURN_IF_ERROR(Compress(BytesOf(header), ZSTD_e_continue));
     return Compress(message, directive);
   }
@@ -181,7 +176,7 @@ struct RecordingReader::State {
     if (header.stream == kIndexStream) last_frames = 0;
     message.resize(header.size);
     ASSIGN_OR_RETURN(got, Decompress(message.data(), header.size));
-    if (got < header.size || (damaged = Checksum(header.stream, message) != header.checksum)) {
+    if (got < header.size || (damaged = Checksum(message, header.stream) != header.checksum)) {
       return std::nullopt;
     }
     return Record{header.stream, message};
