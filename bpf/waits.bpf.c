@@ -196,8 +196,9 @@ int tracerd_stack(void* context) {
   return 0;
 }
 
-SEC("raw_tp/sys_exit")
-int tracerd_return(void* context) {
+// Runs when a thread is back on a CPU, or on older kernels when its system call returns.
+SEC("raw_tp")
+int tracerd_resumed(void* context) {
   struct wait_thread* thread = thread_of(current_task());
   if (!thread || !thread->owes_stack) return 0;
   thread->owes_stack = 0;

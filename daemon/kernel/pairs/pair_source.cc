@@ -7,6 +7,7 @@
 #include "bpf/event_pairs.skel.h"
 #include "daemon/host/cpus.h"
 #include "daemon/kernel/bpf/duration_cells.h"
+#include "daemon/kernel/bpf/links.h"
 #include "daemon/kernel/bpf/read_map.h"
 #include "daemon/kernel/bpf/record_channel.h"
 #include "daemon/kernel/pairs/pair_histograms.h"
@@ -66,13 +67,11 @@ class PairSource final : public Source {
     if (request_.interval_ns != 0 && request_.interval_ns < kNever - now_ns && end_ns_ == kNever) {
       end_ns_ = now_ns + request_.interval_ns;
     }
-    const Status status = request_.events ? AttachToEvents(*request_.events) : AttachToDisks();
-    if (!status.ok()) Detach();
-    return status;
+    return request_.events ? AttachToEvents(*request_.events) : AttachToDisks();
   }
 
   Status Pause() override {
-    Detach();
+    links_.Clear();
     // These may end unseen, and a later one would then be timed from their start.
     GiveUp(ReadStarts());
     return OkStatus();
@@ -124,29 +123,20 @@ class PairSource final : public Source {
   // that is both ends one pair before it begins the next.
   Status AttachToEvents(const PairedEvents& events) {
     const auto& all = object_->progs;
-    RETURN_IF_ERROR(Keep(AttachToEvent(all.tracerd_to, events.to)));
-    return Keep(events.is_of_woken_thread
-                    ? AttachToRawTracepoint(all.tracerd_woken, events.from.tracepoint.event.c_str())
-                    : AttachToEvent(all.tracerd_from, events.from));
+    RETURN_IF_ERROR(links_.Add(AttachToEvent(all.tracerd_to, events.to)));
+    return links_.Add(
+        events.is_of_woken_thread
+            ? AttachToRawTracepoint(all.tracerd_woken, events.from.tracepoint.event.c_str())
+            : AttachToEvent(all.tracerd_from, events.from));
   }
 
   Status AttachToDisks() {
     const auto& all = object_->progs;
-    RETURN_IF_ERROR(Keep(AttachToRawTracepoint(all.tracerd_done)));
-    RETURN_IF_ERROR(Keep(AttachToRawTracepoint(all.tracerd_requeue)));
-    RETURN_IF_ERROR(Keep(AttachToRawTracepoint(all.tracerd_submit, "block_getrq")));
-    RETURN_IF_ERROR(Keep(AttachToRawTracepoint(all.tracerd_submit, "block_bio_frontmerge")));
-    return Keep(AttachToRawTracepoint(all.tracerd_issue));
-  }
-
-  Status Keep(StatusOr<Fd> link) {
-    if (!link.ok()) return link.status();
-    links_.push_back(*std::move(link));
-    return OkStatus();
-  }
-
-  void Detach() {
-    while (!links_.empty()) links_.pop_back();
+    RETURN_IF_ERROR(links_.Add(AttachToRawTracepoint(all.tracerd_done)));
+    RETURN_IF_ERROR(links_.Add(AttachToRawTracepoint(all.tracerd_requeue)));
+    RETURN_IF_ERROR(links_.Add(AttachToRawTracepoint(all.tracerd_submit, "block_getrq")));
+    RETURN_IF_ERROR(links_.Add(AttachToRawTracepoint(all.tracerd_submit, "block_bio_frontmerge")));
+    return links_.Add(AttachToRawTracepoint(all.tracerd_issue));
   }
 
   bool List(uint64_t until_ns) {
@@ -198,7 +188,7 @@ class PairSource final : public Source {
   DurationCells cells_;
   std::unique_ptr<RecordChannel> channel_;
   event_pairs_bpf* object_ = nullptr;
-  std::vector<Fd> links_;
+  Links links_;
   uint64_t harvest_ns_ = kNever;
   // Of the present interval.
   uint64_t end_ns_ = kNever;

@@ -104,8 +104,9 @@ StatusOr<std::unique_ptr<SyscallPrograms>> SyscallPrograms::Load(const SourceCon
   if (const int error = syscalls_bpf__load(object); error != 0) {
     return RefusalOf("the BPF programs for system calls", -error, "5.17");
   }
-  ASSIGN_OR_RETURN(programs->exit_watch_, AttachToRawTracepoint(object->progs.tracerd_gone));
   RETURN_IF_ERROR(programs->filter_->Follow());
+  // After the filter's programs, since it is closed before them; see links.h.
+  ASSIGN_OR_RETURN(programs->exit_watch_, AttachToRawTracepoint(object->progs.tracerd_gone));
   return programs;
 }
 
@@ -150,15 +151,8 @@ Status SyscallPrograms::Attach() {
   }
   object_->bss->state.started_ns = NowNs();
   // The exit's comes first, so that no entry is kept whose exit is missed.
-  ASSIGN_OR_RETURN(Fd exits, AttachToRawTracepoint(object_->progs.tracerd_leave));
-  ASSIGN_OR_RETURN(Fd calls, AttachToRawTracepoint(object_->progs.tracerd_enter));
-  links_.push_back(std::move(exits));
-  links_.push_back(std::move(calls));
-  return OkStatus();
-}
-
-void SyscallPrograms::Detach() {
-  while (!links_.empty()) links_.pop_back();
+  RETURN_IF_ERROR(links_.Add(AttachToRawTracepoint(object_->progs.tracerd_leave)));
+  return links_.Add(AttachToRawTracepoint(object_->progs.tracerd_enter));
 }
 
 int SyscallPrograms::ring_fd() const { return bpf_map__fd(object_->maps.records); }

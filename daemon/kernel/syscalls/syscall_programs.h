@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "bpf/syscalls.h"
+#include "daemon/kernel/bpf/links.h"
 #include "daemon/kernel/bpf/target_filter.h"
 #include "daemon/kernel/syscalls/syscall_table.h"
 #include "lib/base/units.h"
@@ -41,7 +42,7 @@ class SyscallPrograms {
 
   // While they are attached, every call on the host takes the kernel's slower path.
   Status Attach();
-  void Detach();
+  void Detach() { links_.Clear(); }
 
   int ring_fd() const;
   // The array whose program runs after each record with a stack, and may add managed frames.
@@ -71,7 +72,7 @@ class SyscallPrograms {
   Fd exit_watch_;
   // By pid and slot: the kernel's totals when they were last taken.
   std::map<std::pair<uint32_t, uint32_t>, syscall_total> taken_;
-  std::vector<Fd> links_;
+  Links links_;
 };
 
 }  // namespace tracerd::inline kernel_syscalls

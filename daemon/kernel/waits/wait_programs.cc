@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include <bit>
+#include <vector>
 
 #include "bpf/waits.skel.h"
 #include "daemon/host/cpus.h"
@@ -39,6 +40,8 @@ struct Attachment {
   bool is_wanted;
   // The kernel may be built without it.
   bool is_optional = false;
+  // What serves where the kernel lacks it.
+  const char* substitute = nullptr;
 };
 
 // A tracepoint calls its programs in the order in which they were attached.
@@ -49,7 +52,8 @@ std::vector<Attachment> AttachmentsOf(const waits_bpf& object) {
           {programs.tracerd_stack, "sched_switch", lists},
           {programs.tracerd_waking, nullptr, blames},
           {programs.tracerd_stack, "sched_waking", lists && blames},
-          {programs.tracerd_return, "sys_exit", lists},
+          // Since Linux 6.16. The substitute slows every system call on the host.
+          {programs.tracerd_resumed, "sched_exit_tp", lists, false, "sys_exit"},
           {programs.tracerd_born, nullptr, true},
           {programs.tracerd_execed, "sched_process_exec", true},
           {programs.tracerd_named, "task_rename", true},
@@ -149,15 +153,19 @@ Status WaitPrograms::Attach() {
   for (uint64_t task = 0; bpf_map_get_next_key(threads, nullptr, &task) == 0;) {
     bpf_map_delete_elem(threads, &task);
   }
-  std::vector<Fd> links;
+  links_.Clear();
   for (const Attachment& each : AttachmentsOf(*object_)) {
     if (!each.is_wanted) continue;
-    const int link = bpf_raw_tracepoint_open(each.tracepoint, bpf_program__fd(each.program));
+    const int program = bpf_program__fd(each.program);
+    int link = bpf_raw_tracepoint_open(each.tracepoint, program);
+    if (link == -ENOENT && each.substitute != nullptr) {
+      link = bpf_raw_tracepoint_open(each.substitute, program);
+    }
     if (link == -ENOENT && each.is_optional) continue;
-    if (link < 0) return ErrnoError(-link, "cannot attach the BPF programs for waits");
-    links.emplace_back(link);
+    RETURN_IF_ERROR(
+        links_.Add(link >= 0 ? StatusOr<Fd>(Fd(link))
+                             : ErrnoError(-link, "cannot attach the BPF programs for waits")));
   }
-  links_ = std::move(links);
   __atomic_store_n(&object_->bss->shared.is_recording, 1, __ATOMIC_SEQ_CST);
   return OkStatus();
 }

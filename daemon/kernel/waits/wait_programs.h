@@ -3,9 +3,9 @@
 
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "bpf/waits.h"
+#include "daemon/kernel/bpf/links.h"
 #include "daemon/kernel/bpf/target_filter.h"
 
 struct waits_bpf;
@@ -21,9 +21,9 @@ class WaitPrograms {
 
   // Every account starts from nothing, at the next ListThreads.
   Status Attach();
-  // This takes effect at once, while detaching takes a tenth of a second.
+  // This takes effect at once, while detaching may wait for other sessions.
   void StopRecording();
-  void Detach() { links_.clear(); }
+  void Detach() { links_.Clear(); }
   bool is_recording() const;
 
   // A thread_record for each thread. With `open_waits`, that of a thread that is not running is
@@ -47,7 +47,7 @@ class WaitPrograms {
   waits_bpf* object_ = nullptr;
   uint64_t ring_bytes_ = 0;
   Fd iterator_;
-  std::vector<Fd> links_;
+  Links links_;
 };
 
 }  // namespace tracerd::inline kernel_waits
