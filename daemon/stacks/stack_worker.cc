@@ -1,6 +1,7 @@
 #include "daemon/stacks/stack_worker.h"
 
 #include "daemon/host/thread.h"
+#include "daemon/source/pace.h"
 #include "daemon/stacks/runtimes/young_processes.h"
 #include "lib/stream/schema.h"
 
@@ -45,6 +46,7 @@ StackWorker::StackWorker(const SourceContext& context, const StackOptions& optio
                          StackRowWriter& writer, size_t queue_bytes)
     : builder_(context.builder),
       writer_(writer),
+      send_period_ns_(PeriodFor(context.session, kSendPeriodNs)),
       stacks_(context.caller, options),
       queue_(queue_bytes) {}
 
@@ -75,13 +77,13 @@ uint64_t StackWorker::SendIfDue(uint64_t now_ns, uint64_t watermark_ns) {
   const uint64_t patience_ns = stacks_.young_processes().PatienceNs(now_ns);
   if (now_ns >= next_send_ns_) {
     queue_.Send(watermark_ns);
-    next_send_ns_ = now_ns + kSendPeriodNs;
+    next_send_ns_ = NextBeat(now_ns, send_period_ns_);
     last_send_ns_ = now_ns;
   } else if (now_ns - last_send_ns_ >= patience_ns) {
     queue_.SendEarly(watermark_ns);
     last_send_ns_ = now_ns;
   }
-  return patience_ns < kSendPeriodNs ? last_send_ns_ + patience_ns : kNever;
+  return patience_ns < send_period_ns_ ? last_send_ns_ + patience_ns : kNever;
 }
 
 void StackWorker::OnChange(const TaskChange& change, TaskTable& tasks) {

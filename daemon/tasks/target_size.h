@@ -1,4 +1,4 @@
-// How large a target is, which decides how it is best attached to.
+// How large and how busy a target is, which decides how it is best attached to.
 #pragma once
 
 #include "daemon/source/target.h"
@@ -7,5 +7,8 @@ namespace tracerd::inline tasks {
 
 // The threads of the processes in the target's ids; for a target of threads, of their processes.
 size_t CountTargetThreads(const Target& target);
+
+// How often those threads come onto a CPU, for each second. It watches them for a moment.
+uint64_t MeasureSwitchRate(const Target& target);
 
 }  // namespace tracerd::inline tasks

@@ -62,6 +62,22 @@ class SamplingTest : public DaemonTest {
     return Profile(user, {"-F", "499", "--buffer-size", "16M", "--", "sh", "-c", script});
   }
 
+  // A shell that runs each line that it is given, and has a child that switches all the time.
+  static Process StartBusyShell() {
+    return Process(
+        {"sh", "-c", Workload("ping_pong") + " 1000000000 & while read line; do eval $line; done"},
+        {.user = kPlainUser, .interactive = true});
+  }
+  // On a loaded machine the target may not run in the moment for which the daemon watches it.
+  void StartBehindTheFilter(std::optional<Process>& profile, const Process& target) {
+    ASSERT_TRUE(WaitUntil([&] {
+      profile.emplace(daemon().CtlCommand(ProfileArgs({"-F", "199", "-p", target.pid_text()})),
+                      ProcessOptions{.user = kPlainUser});
+      return !profile->WaitForOut("\n") ||
+             profile->out().find(R"("attach":"filter")") != std::string::npos;
+    }));
+  }
+
   const std::string alpha_ = Workload("named_spin");
   const std::string beta_ = Workload("named_spin_beta");
   const std::string tasks_ = Workload("sampled_tasks");
@@ -130,6 +146,23 @@ TEST_F(HostSamplingTest, EveryOneOfManyShortRunsIsNamed) {
   }
   EXPECT_EQ(SpinnersByProcess(samples).count("a"), 100);
   EXPECT_EQ(SpinnersByProcess(samples).count("b"), 100);
+}
+
+TEST_F(HostSamplingTest, ATargetThatSwitchesOftenKeepsItsShortRunsAndShowsNoStranger) {
+  const Process another_users({beta_, "1000000"}, {.user = kOtherUser});
+  const Process outside_the_target({beta_, "1000000"}, {.user = kPlainUser});
+  Process shell = StartBusyShell();
+  std::optional<Process> profile;
+  ASSERT_NO_FATAL_FAILURE(StartBehindTheFilter(profile, shell));
+  shell.Write(fmt::format("{} 200; for i in $(seq 20); do {} 30; done; echo done\n",
+                          temp_.Copy(beta_, "unreadable", 0711), alpha_));
+  ASSERT_TRUE(shell.WaitForOut("done"));
+  const Outcome outcome = profile->Stop();
+  EXPECT_THAT(outcome.out, testing::Not(HasSubstr("spin_beta")));
+  EXPECT_THAT(outcome.out, testing::Not(HasSubstr(R"("comm":"unreadable")")));
+  EXPECT_THAT(outcome.out, HasSubstr(R"("comm":"pong")"));
+  // A clock on the CPU can tick in other tasks' turns, and so miss a run.
+  EXPECT_GE(SpinnersByProcess(RowsOfType(outcome.out, "sample")).count("a"), 15);
 }
 
 TEST_F(HostSamplingTest, FdsAndMemoryLevelOffUnderEndlessDistinctPrograms) {
@@ -374,6 +407,19 @@ TEST_F(GuestSamplingTest, ATaskIsSampledOnACpuThatWasOfflineAtTheStart) {
   EXPECT_TRUE(std::ranges::any_of(samples, [](const Json& sample) {
     return sample["cpu"] == 1 && Calls(sample, "spin_alpha");
   }));
+}
+
+using ReleaseGuestSampling = SamplingTest;
+
+TEST_F(ReleaseGuestSampling, ATargetThatSwitchesOftenIsFollowedToACpuThatComesBack) {
+  Process shell = StartBusyShell();
+  std::optional<Process> profile;
+  ASSERT_NO_FATAL_FAILURE(StartBehindTheFilter(profile, shell));
+  ASSERT_EQ(WriteFile(kCpu1Online, "0"), OkStatus());
+  ASSERT_EQ(WriteFile(kCpu1Online, "1"), OkStatus());
+  ASSERT_TRUE(profile->WaitForErr("CPU 1 came online, and is recorded"));
+  shell.Write(fmt::format("taskset -c 1 {} 100000\n", alpha_));
+  EXPECT_TRUE(profile->WaitForOut(Quoted("spin_alpha")));
 }
 
 TEST_F(GuestSamplingTest, TheRateIsClampedToWhatTheKernelAllowsNow) {

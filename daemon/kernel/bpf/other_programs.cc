@@ -5,10 +5,11 @@
 
 namespace tracerd::inline bpf {
 
-bool OtherProgramsMayDropSamples() {
+bool OtherProgramsMayDropSamples(uint32_t& harmless_up_to) {
   constexpr uint32_t kTypes[] = {BPF_PROG_TYPE_KPROBE, BPF_PROG_TYPE_TRACEPOINT, BPF_PROG_TYPE_XDP,
                                  BPF_PROG_TYPE_SCHED_CLS};
-  for (uint32_t id = 0; bpf_prog_get_next_id(id, &id) == 0;) {
+  // Each new program gets a higher id.
+  for (uint32_t id = 0; bpf_prog_get_next_id(harmless_up_to, &id) == 0; harmless_up_to = id) {
     const int number = bpf_prog_get_fd_by_id(id);
     if (number < 0) continue;
     const Fd program(number);

@@ -16,6 +16,8 @@ namespace tracerd::inline bpf {
 namespace {
 
 constexpr uint64_t kDefaultRingBytes = 4 * kMiB;
+// A history is always on, and both mappings of its rings count as resident.
+constexpr uint64_t kKeptRingBytes = kMiB;
 constexpr uint64_t kMinRingBytes = 64 * kKiB;
 constexpr uint64_t kMaxRingBytes = kGiB;
 // The maps, the programs, their links and their BTF.
@@ -55,8 +57,9 @@ StatusOr<std::unique_ptr<RecordChannel>> RecordChannel::Create(const SourceConte
   std::unique_ptr<RecordChannel> channel(new RecordChannel(context));
   uint64_t asked_bytes = 0;
   for (const uint32_t cpu : context.Cpus()) asked_bytes += context.BufferBytes(cpu, 0, 0, 0);
+  const bool is_kept = context.session.history().enabled();
   channel->ring_bytes_ = asked_bytes == 0
-                             ? kDefaultRingBytes
+                             ? (is_kept ? kKeptRingBytes : kDefaultRingBytes)
                              : std::bit_ceil(std::clamp(asked_bytes, kMinRingBytes, kMaxRingBytes));
   // The ring is never more than kMaxRingBytes, but a wish for more is still held to the quota.
   const uint64_t bytes = std::max(channel->ring_bytes_, asked_bytes) + map_bytes;

@@ -218,6 +218,10 @@ Status EventFilter::Follow() {
   if (const int error = event_filter_bpf__attach(object_); error != 0) {
     return ErrnoError(-error, "cannot attach the BPF programs that follow tasks");
   }
+  return FollowMembers();
+}
+
+Status EventFilter::FollowMembers() {
   RETURN_IF_ERROR(members_->Follow());
   if (target_.kind != Target::kThreads) return OkStatus();
   for (const pid_t tid : target_.ids) RETURN_IF_ERROR(Put(object_->maps.sampled_threads, tid, 1));

@@ -33,6 +33,8 @@ class EventFilter {
   PerfEventRequest SideBandOn(uint32_t cpu) const;
   // Call it once, when the side-band events are open.
   Status Follow();
+  // In place of Follow, for a reader whose side band comes from events on each task.
+  Status FollowMembers();
 
   // The program that records a uprobe's hits, as the request's `is_uprobe` events. It knows a site
   // by the constant in its last field, whose upper half is the number of its planting.

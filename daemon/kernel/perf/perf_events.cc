@@ -22,6 +22,8 @@ constexpr uint64_t kMaxRingBytes = kGiB;
 constexpr uint64_t kSideBandTotalBytes = 8 * kMiB;
 // Beyond this many, per-task events take long to open and much of the quota.
 constexpr size_t kManyPerTaskFds = 4096;
+// Fewer cost a target about 1% of a CPU.
+constexpr uint64_t kManySwitchesPerSecond = 5000;
 // Two rings, and the clock of a CPU-wide reader.
 constexpr size_t kFixedFdsPerCpu = 3;
 
@@ -50,8 +52,9 @@ Status PerfEvents::Open(TaskTable& tasks) {
                    context_.quotas.Acquire(context_.caller, Resource::kSampleRate,
                                            SampleRateOf(request_.events)));
   const Status no_filter = ChooseAttachment();
+  WidenClocksIfCheaper();
   for (PerfEventRequest& event : request_.events) {
-    event.attr.inherit &= per_task_;
+    event.attr.inherit &= per_task_ && !clock_filter_;
     event.attr.inherit_thread = event.attr.inherit && target.children == Target::kNoChildren;
     event.attr.enable_on_exec &= per_task_;
     // A uprobe traps on every CPU, so each has a ring, to show what the probes cost.
@@ -114,6 +117,25 @@ Status PerfEvents::ChooseAttachment() {
     if (!IsClock(event.attr)) event.attr.sample_type |= PERF_SAMPLE_RAW;
   }
   return OkStatus();
+}
+
+// A task's own clock sets the CPU's timer at each context switch, which costs about as much as a
+// tick of a clock on the whole CPU.
+void PerfEvents::WidenClocksIfCheaper() {
+  const std::vector<PerfEventRequest>& events = request_.events;
+  const bool may_widen = per_task_ && request_.spares_switches && !context_.target.from_exec &&
+                         !events.empty() && EventFilter::CanServe(request_) &&
+                         std::ranges::all_of(events, IsClock, &PerfEventRequest::attr);
+  const uint64_t ticks = SampleRateOf(events) * OnlineCpus().size();
+  if (!may_widen || MeasureSwitchRate(context_.target) < kManySwitchesPerSecond + ticks) return;
+  // The tasks' own events still report their mappings, so no short-lived code loses its names.
+  clock_filter_ = EventFilter::Create(context_, {.events = events}).value_or(nullptr);
+}
+
+Status PerfEvents::OpenWideClocks(PerfCpu& cpu) {
+  RETURN_IF_ERROR(cpu.OpenEvents(clock_filter_->EventsOn(cpu.number(), request_.events), {}, ids_));
+  if (enabled_) RETURN_IF_ERROR(cpu.Enable());
+  return cpu.Watch();
 }
 
 RingSizes PerfEvents::SizesFor(uint32_t cpu, int halvings) const {
@@ -254,6 +276,10 @@ Status PerfEvents::AttachPerTask() {
                    AttachToWholeProcesses(context_.caller, target, follow));
   followed_threads_ = followed.threads.size();
   if (std::ranges::all_of(request_.events, &PerfEventRequest::is_uprobe)) return OkStatus();
+  if (clock_filter_) {
+    RETURN_IF_ERROR(OnEachCpu([this](PerfCpu& cpu) { return OpenWideClocks(cpu); }));
+    return clock_filter_->FollowMembers();
+  }
 
   ASSIGN_OR_RETURN(const Attached sampled, AttachToThreads(context_.caller, target, EventSteps()));
   if (sampled.uncertain != 0) {
@@ -322,8 +348,8 @@ void PerfEvents::Describe() const {
   SetProperty(properties, "side_band_bytes", side_band_bytes);
   SetProperty(properties, "fds", fds);
   SetProperty(properties, "attach",
-              per_task_                                 ? "task"
-              : filter_                                 ? "filter"
+              any_filter() != nullptr                   ? "filter"
+              : per_task_                               ? "task"
               : context_.target.kind == Target::kCgroup ? "cgroup"
                                                         : "cpu");
 }
@@ -416,20 +442,22 @@ void PerfEvents::Retire(const std::vector<uint64_t>& ids) {
 }
 
 Status PerfEvents::ResumeOn(uint32_t number) {
-  if (per_task_) return Failed("it was plugged in after the session began");
   auto cpu = std::find_if(cpus_.begin(), cpus_.end(),
                           [&](const PerfCpu& other) { return other.number() == number; });
   if (cpu == cpus_.end()) {
+    if (per_task_) return Failed("it was plugged in after the session began");
     RETURN_IF_ERROR(AddCpu(number));
     RETURN_IF_ERROR(TakeFds(1, 1));
     cpu = std::prev(cpus_.end());
   }
-  Status status = OpenWide(*cpu);
-  if (!status.ok()) {
-    cpu->CloseEvents();
-    cpu->CloseSideBand();
-  }
+  Status status = clock_filter_ ? OpenWideClocks(*cpu) : OpenWide(*cpu);
+  if (!status.ok()) CloseWide(*cpu);
   return status;
+}
+
+void PerfEvents::CloseWide(PerfCpu& cpu) const {
+  cpu.CloseEvents();
+  if (!per_task_) cpu.CloseSideBand();
 }
 
 void PerfEvents::FollowCpus(PerfSink& sink) {
@@ -439,13 +467,12 @@ void PerfEvents::FollowCpus(PerfSink& sink) {
   std::vector<uint32_t> uncovered = OnlineCpus();
   for (PerfCpu& cpu : cpus_) {
     if (cpu.watched() && cpu.Ended()) {
-      cpu.CloseEvents();
-      cpu.CloseSideBand();
+      CloseWide(cpu);
       if (is_sampled(cpu.number())) {
         sink.OnNote("cpu_offline", fmt::format("CPU {} went offline", cpu.number()));
       }
     }
-    if (per_task_ || cpu.watched()) std::erase(uncovered, cpu.number());
+    if ((per_task_ && !clock_filter_) || cpu.watched()) std::erase(uncovered, cpu.number());
   }
 
   for (const uint32_t number : uncovered) {

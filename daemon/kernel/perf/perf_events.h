@@ -44,11 +44,15 @@ class PerfEvents {
   // The events see every task, although the target is some processes.
   bool wider_than_target() const { return !per_task_ && !filter_ && context_.target.per_task(); }
   EventFilter* filter() const { return filter_.get(); }
+  // That one, or the one that only the clocks are behind.
+  EventFilter* any_filter() const { return filter_ ? filter_.get() : clock_filter_.get(); }
 
  private:
   bool HasUprobes() const;
   // Sets per_task_ and filter_. Returns why there is no filter, if one was wanted.
   Status ChooseAttachment();
+  void WidenClocksIfCheaper();
+  Status OpenWideClocks(PerfCpu& cpu);
   RingSizes SizesFor(uint32_t cpu, int halvings) const;
   Status MapRings(const std::vector<uint32_t>& numbers);
   Status AddCpu(uint32_t number);
@@ -59,6 +63,7 @@ class PerfEvents {
   Status Reopen();
   void Retire(const std::vector<uint64_t>& ids);
   Status OpenWide(PerfCpu& cpu);
+  void CloseWide(PerfCpu& cpu) const;
   Status ResumeOn(uint32_t number);
   void LoadTasks(TaskTable& tasks);
   void Describe() const;
@@ -83,6 +88,8 @@ class PerfEvents {
   std::vector<Allowance> allowances_;
   Allowance fd_allowance_;
   std::unique_ptr<EventFilter> filter_;
+  // With per_task_: only the side band is on each task, and the clocks are on each CPU behind this.
+  std::unique_ptr<EventFilter> clock_filter_;
   std::vector<PerfCpu> cpus_;
   EventIds ids_;
   // Online CPUs that have already been reported as not covered.

@@ -7,6 +7,7 @@
 #include "daemon/kernel/perf/task_filter.h"
 #include "daemon/policy/permissions.h"
 #include "daemon/source/cpu_merge.h"
+#include "daemon/source/pace.h"
 #include "lib/perf/ring_loss.h"
 
 namespace tracerd::inline perf {
@@ -97,13 +98,13 @@ class RingReader final : public PerfReader {
     const bool crowded = Merge(std::min(until_ns, now_ns - kSlackNs), sink);
     if (now_ns >= upkeep_ns_) {
       Upkeep(sink);
-      upkeep_ns_ = now_ns + kUpkeepPeriodNs;
+      upkeep_ns_ = NextBeat(now_ns, std::max(kUpkeepPeriodNs, events_.request().drain_interval_ns));
     }
     // A ring that is full of records too new to hand out brings no further wakeup.
     if (crowded) return now_ns + kSlackNs;
     const uint64_t next_ns = side_band_pause_end_ns_ != 0
                                  ? side_band_pause_end_ns_
-                                 : now_ns + events_.request().drain_interval_ns;
+                                 : NextBeat(now_ns, events_.request().drain_interval_ns);
     return std::min(next_ns, lister_.due_ns());
   }
 
@@ -113,10 +114,8 @@ class RingReader final : public PerfReader {
     AddCursors();
     const uint64_t end_ns = NowNs();
     ReadSideBand();
-    if (events_.filter() != nullptr) {
-      ListMappings();
-      events_.filter()->ReportLosses(sink);
-    }
+    if (events_.filter() != nullptr) ListMappings();
+    if (events_.any_filter() != nullptr) events_.any_filter()->ReportLosses(sink);
     Merge(kNever, sink);
     Merge(end_ns, sink);
     ReportDrops(sink);
@@ -344,7 +343,7 @@ class RingReader final : public PerfReader {
 
   void WatchForDrops() {
     if (hook() == nullptr || drops_go_uncounted_) return;
-    drops_go_uncounted_ = hook()->WatchForDrops(filter() != nullptr);
+    drops_go_uncounted_ = hook()->WatchForDrops(events_.any_filter() != nullptr);
   }
 
   void ReportDrops(PerfSink& sink) {
@@ -366,7 +365,7 @@ class RingReader final : public PerfReader {
     ReportDrops(sink);
     if (std::exchange(tasks_are_stale_, false)) tasks_.Reload();
     filter_.Recheck(tasks_, sink);
-    if (events_.filter() != nullptr) events_.filter()->ReportLosses(sink);
+    if (events_.any_filter() != nullptr) events_.any_filter()->ReportLosses(sink);
     events_.FollowCpus(sink);
     AddCursors();
     for (Cursor& cursor : cursors_) {

@@ -72,6 +72,9 @@ struct PerfRequest {
   // For scope `host` and processes with very many threads, CPU-wide events may stand in for
   // per-task ones. Other tasks' records are then left out, but count in the kernel's losses.
   bool may_widen = false;
+  // On a target that switches context very often, filtered clocks on each CPU may stand in for
+  // those on each task.
+  bool spares_switches = false;
   // For scope `host`: use CPU-wide events however few threads there are.
   bool cpu_wide = false;
   // An EventFilter may stand in for per-task events that would take many fds. For uprobes, it needs

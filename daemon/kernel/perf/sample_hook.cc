@@ -136,7 +136,9 @@ void SampleHook::OpenOutput(uint32_t cpu, const PerfRing& ring) {
 bool SampleHook::WatchForDrops(bool is_behind_filter) {
   if (!failure_.ok() || !Serves(kSamplingEvent)) return false;
   auto& shared = *object_->bss;
-  if (shared.drop_offsets.event_count != 0 || !OtherProgramsMayDropSamples()) return false;
+  if (shared.drop_offsets.event_count != 0 ||
+      !OtherProgramsMayDropSamples(harmless_programs_up_to_))
+    return false;
   if (skips_periods_) return true;
   const StatusOr<kernel_offsets> offsets = FindKernelOffsets();
   if (!offsets.ok()) return true;

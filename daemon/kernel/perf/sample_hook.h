@@ -88,6 +88,7 @@ class SampleHook : public std::enable_shared_from_this<SampleHook> {
   std::array<bool, kPlaces> places_{};
   // A clock that leaves out a mode still counts in it, and takes no samples there.
   bool skips_periods_ = false;
+  uint32_t harmless_programs_up_to_ = 0;
   perf_event_attr output_attr_{};
   // Of each CPU's output event.
   std::vector<uint64_t> ids_;

@@ -47,7 +47,8 @@ wait_settings SettingsFor(const Caller& caller, const WaitRequest& request) {
 
 // Rings that hold an eighth of a second of samples.
 PerfRequest ClockRequest(const WaitRequest& request) {
-  PerfRequest clock{.mappings = TaskTable::kCodeMappings, .may_widen = true};
+  PerfRequest clock{
+      .mappings = TaskTable::kCodeMappings, .may_widen = true, .spares_switches = true};
   clock.always_checks_tasks = true;
   if (request.frequency == 0) return clock;
   perf_event_attr attr = MakePerfAttr(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK);

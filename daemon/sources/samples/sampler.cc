@@ -5,6 +5,7 @@
 #include "daemon/kernel/pmu/event_spec.h"
 #include "daemon/kernel/pmu/event_speed.h"
 #include "daemon/policy/permissions.h"
+#include "daemon/source/pace.h"
 #include "lib/analysis/cpu_time.h"
 #include "lib/perf/perf_attr.h"
 #include "lib/stream/schema.h"
@@ -72,8 +73,9 @@ PerfRequest MakeRequest(const SourceContext& context, std::vector<PerfEventReque
           .default_total_bytes = 128 * kMiB,
           .min_bytes = std::min(most, kMiB),
           .max_bytes = most,
-          .drain_interval_ns = 250 * kMillisecond,
-          .may_widen = true};
+          .drain_interval_ns = PeriodFor(context.session, 250 * kMillisecond),
+          .may_widen = true,
+          .spares_switches = true};
 }
 
 bool IsCpuEvent(const perf_event_attr& attr) {

@@ -9,8 +9,7 @@ namespace tracerd::sources::waits {
 namespace {
 
 // Not round numbers, so that sampling does not run in lockstep with timer-driven work. A command
-// may be short. A service is not, and a clock that is faster than the kernel's tick makes each of
-// its context switches set the CPU's timer.
+// may be short. A service is not, and must not be slowed.
 constexpr uint32_t kCommandFrequency = 499;
 constexpr uint32_t kServiceFrequency = 99;
 constexpr uint32_t kStackBytes = 32 * kKiB;

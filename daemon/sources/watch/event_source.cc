@@ -6,8 +6,10 @@
 #include "daemon/host/cpus.h"
 #include "daemon/kernel/bpf/iterator.h"
 #include "daemon/kernel/bpf/libbpf_calls.h"
+#include "daemon/kernel/bpf/links.h"
 #include "daemon/kernel/bpf/record_channel.h"
 #include "daemon/kernel/syscalls/syscall_table.h"
+#include "daemon/source/pace.h"
 #include "daemon/sources/watch/event_rows.h"
 #include "daemon/sources/watch/views.h"
 #include "lib/base/units.h"
@@ -18,8 +20,6 @@ namespace {
 constexpr uint64_t kSmallMapsBytes = 2 * kMiB;
 constexpr uint64_t kDraftBytes = 9 * kKiB;
 constexpr uint64_t kConnectionBytes = 130;
-// Nobody waits for a session that is kept on disk, and it must be cheap.
-constexpr uint64_t kKeptReadPeriodNs = kSecond;
 
 uint32_t WantedKinds(const v1::WatchSpec& spec, const WatchView& view) {
   uint32_t kinds = 0;
@@ -39,8 +39,7 @@ class EventSource final : public Source {
       : builder_(context.builder),
         rows_(builder_),
         kinds_(WantedKinds(context.spec.watch(), view)),
-        read_period_ns_(context.session.history().enabled() ? kKeptReadPeriodNs
-                                                            : RecordChannel::kReadPeriodNs),
+        read_period_ns_(PeriodFor(context.session, RecordChannel::kReadPeriodNs)),
         is_tcp_(view.name == "tcp"),
         // A command that has not begun has no connections of its own.
         has_older_sockets_(!context.target.from_exec) {}
@@ -87,8 +86,7 @@ class EventSource final : public Source {
     if (!links_.empty()) return OkStatus();
     Want(kinds_);
     for (const bpf_program* program : programs_) {
-      ASSIGN_OR_RETURN(Fd link, AttachToRawTracepoint(program));
-      links_.push_back(std::move(link));
+      RETURN_IF_ERROR(links_.Add(AttachToRawTracepoint(program)));
     }
     if (!is_tcp_ || !has_older_sockets_) return OkStatus();
     ASSIGN_OR_RETURN(const Fd sockets,
@@ -98,7 +96,7 @@ class EventSource final : public Source {
 
   Status Pause() override {
     Want(0);
-    links_.clear();
+    links_.Clear();
     has_older_sockets_ = true;
     // A socket may close unseen, and another task's then get its address.
     const int connections = bpf_map__fd(object_->maps.connections);
@@ -111,7 +109,7 @@ class EventSource final : public Source {
   void AddWakeups(std::vector<int>& fds) const override { channel_->AddWakeups(fds); }
 
   StatusOr<uint64_t> Drain(uint64_t now_ns) override {
-    return Write(now_ns) ? (now_ns / read_period_ns_ + 1) * read_period_ns_ : now_ns;
+    return Write(now_ns) ? NextBeat(now_ns, read_period_ns_) : now_ns;
   }
 
   void Stop(v1::Totals& /*totals*/) override {
@@ -138,12 +136,13 @@ class EventSource final : public Source {
   const uint64_t read_period_ns_;
   const bool is_tcp_;
   bool has_older_sockets_;
+  // It is attached before the channel's filter, and so is closed after it; see links.h.
+  Fd exits_;
   std::unique_ptr<RecordChannel> channel_;
   watch_bpf* object_ = nullptr;
   // Those that are attached only while it records.
   std::vector<bpf_program*> programs_;
-  std::vector<Fd> links_;
-  Fd exits_;
+  Links links_;
 };
 
 }  // namespace
