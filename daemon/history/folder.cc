@@ -196,7 +196,7 @@ void HistoryFolder::Expire(uint64_t now_ns, bool trusts_clock) {
   const std::lock_guard lock(mutex_);
   const std::vector<HistoryFile>& files = contents_.files;
   uint64_t recorded_ns = 0;
-  uint64_t unrecorded_ns = 0;
+  uint64_t unrecorded_ns = files.empty() ? 0 : Less(now_ns, files.back().until_ns);
   size_t expired = files.size();
   for (; expired > 0; --expired) {
     const HistoryFile& file = files[expired - 1];

@@ -100,7 +100,7 @@ void HistoryWriter::AddBatch(const v1::Batch& batch, const Moment& moment) {
 
   if (file_ && file_->condenser) file_->condenser->StartBatch();
   Status status = decoder_->Decode(batch, {}, [this](const Rows& rows) { Copy(rows); });
-  if (!file_) return;
+  if (!file_) return Expire(watermark_ns);
   RowCopier& copier = file_->stream->copier(batch.source());
   for (const v1::Loss& loss : batch.losses()) copier.CopyLoss(loss, clock_->wall_offset_ns);
   for (const v1::Note& note : batch.notes()) copier.builder().AddNote(note.code(), note.text());
@@ -115,9 +115,7 @@ void HistoryWriter::AddBatch(const v1::Batch& batch, const Moment& moment) {
   if (!is_due) return;
   Sync();
   if (!file_) return;
-  const uint64_t running_ns = reached_ns_ - decoder_->header().start_ns();
-  folder_.Expire(file_->synced_ns,
-                 running_ns >= std::min(kTrustClockAfterNs, folder_.limits().keep_ns));
+  Expire(reached_ns_);
   if (IsFull()) {
     Close(kFollowsOn);
   } else if (file_->condenser && may_lack_roll_ups_) {
@@ -125,6 +123,16 @@ void HistoryWriter::AddBatch(const v1::Batch& batch, const Moment& moment) {
     // glibc would keep what the last file and its roll-up took.
     if (!may_lack_roll_ups_) malloc_trim(0);
   }
+}
+
+// Also while nothing is written, as in a pause or on a full disk.
+void HistoryWriter::Expire(uint64_t now_ns) {
+  const uint64_t start_ns = decoder_->header().start_ns();
+  const bool has_settled =
+      now_ns >= start_ns + std::min(kTrustClockAfterNs, folder_.limits().keep_ns);
+  // Only the next file's name will tell of this step.
+  const bool has_stepped = !file_ && next_cause_ == kClockStep;
+  folder_.Expire(OnWall(now_ns), has_settled && !has_stepped);
 }
 
 Status HistoryWriter::Open() {

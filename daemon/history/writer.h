@@ -35,6 +35,7 @@ class HistoryWriter {
 
   void AddBatch(const v1::Batch& batch, const Moment& moment);
   void CloseIfInterrupted(const v1::Batch& batch, const Moment& moment);
+  void Expire(uint64_t now_ns);
   Status Open();
   void Copy(const Rows& rows);
   void Sync();

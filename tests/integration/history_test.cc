@@ -65,6 +65,13 @@ class HistoryTest : public testing::Test {
     const Outcome outcome = RunProgram(tree_.In(unit, command, user));
     EXPECT_EQ(outcome.status, 0) << outcome;
   }
+  // Every process has long and random words, so that a limit is soon reached.
+  Process StartChurn() const {
+    return Process(tree_.In(
+        "churn.service",
+        {"sh", "-c",
+         "while :; do /bin/true $(head -c 2000 /dev/urandom | base64); sleep 0.01; done"}));
+  }
   FoldedProfile Folded(const Args& args, const User& user = kRoot) const {
     return FoldedProfile(History(Args{"--format", "folded"} + args, user));
   }
@@ -275,11 +282,7 @@ TEST_F(ReleaseHistory, UsageAgreesWithTheKernelsOwnAccounts) {
 }
 
 TEST_F(ReleaseHistory, AHundredKillsLoseNothingThatWasWrittenAndTheCapHolds) {
-  // Every process has long and random words, so that the limit is soon reached.
-  const Process churn(
-      tree_.In("churn.service",
-               {"sh", "-c",
-                "while :; do /bin/true $(head -c 2000 /dev/urandom | base64); sleep 0.01; done"}));
+  const Process churn = StartChurn();
   Start({.config = Config("frequency = 499\ndisk = '2M'")});
   std::mt19937 random(1);
   uint64_t first_since_ns = 0;
@@ -330,6 +333,19 @@ TEST_F(ReleaseHistory, ItLeavesANearlyFullDiskAloneAndGoesOnAfterwards) {
   AwaitDisk();
   EXPECT_EQ(OnlyRowOfType(Overview(), "gap")["reason"], "disk_full");
   EXPECT_EQ(Held()["trouble"], "");
+}
+
+TEST_F(ReleaseHistory, OnASmallDiskOfItsOwnItDropsTheOldestAndGoesOn) {
+  fs::create_directory(state_);
+  const Process churn = StartChurn();
+  Start({.config = Config("keep = '80s'"),
+         .launcher = {"unshare", "-m", "sh", "-c",
+                      "mount -t tmpfs -o size=4M disk $0 && exec \"$@\"", state_}});
+  AwaitDisk();
+  const uint64_t first_ns = Held()["since_ns"];
+  ASSERT_TRUE(WaitUntil([&] { return Held()["since_ns"] > first_ns; }, std::chrono::seconds(75)));
+  AwaitDisk();
+  EXPECT_THAT(RowsOfType(Overview(), "gap"), testing::IsEmpty());
 }
 
 TEST_F(ReleaseHistory, EachWindowNamesItsOwnWorkloadAcrossAKillAndAReboot) {

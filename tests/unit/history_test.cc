@@ -290,6 +290,42 @@ TEST_F(DiskHistory, ItStaysWithinItsDiskAndDropsTheOldestFirst) {
               0.2);
 }
 
+TEST_F(DiskHistory, FilesExpireDuringAPauseToo) {
+  Reopen({kHour, kGiB});
+  SimulatedHost host(*folder_, kMonday);
+  Run(host, web_, "old", 30 * kMinute, kMinute);
+  host.SetPaused(true);
+  for (int minute = 0; minute < 25; ++minute) host.Step(kMinute);
+  EXPECT_EQ(Read().samples, 300);
+  for (int minute = 0; minute < 40; ++minute) host.Step(kMinute);
+  EXPECT_THAT(Files(".tracer"), IsEmpty());
+}
+
+TEST_F(DiskHistory, OneUsersArgumentsCannotCrowdOutTheOthers) {
+  const SimulatedTask flood(42, "flood", "job.service", kBob.uid);
+  const SimulatedTask quiet(43, "quiet", "job.service", kAda.uid);
+  SimulatedHost host(*folder_, kMonday);
+  for (int i = 0; i < 600; ++i) host.Exec(flood, fmt::format("{:x<8000}.", i));
+  host.Exec(quiet, "/bin/quiet");
+  Run(host, web_, "serve", 2 * kSyncPeriodNs);
+  const std::string all = Read(v1::ReadHistoryRequest()).bytes;
+  EXPECT_THAT(all, HasSubstr("/bin/quiet"));
+  EXPECT_NEAR(all.size(), 4 * kMiB, 100 * kKiB);
+  EXPECT_EQ(Sum(Timeline().series(1).starts()), 601);
+}
+
+TEST_F(DiskHistory, ALateReadingOfUsageCountsNoTimeTwice) {
+  SimulatedHost host(*folder_, kMonday);
+  Run(host, web_, "serve", kSyncPeriodNs);
+  const SimulatedFrame frames[] = {{"serve"}};
+  for (int i = 0; i < 19; ++i) host.Sample(web_, host.Stack(frames));
+  // The file is synced without a reading, and the next reading covers that time too.
+  host.Step(8 * kSecond);
+  host.Use(web_, kSecond, 0, 8 * kMiB);
+  host.Step();
+  EXPECT_EQ(Sum(Timeline().series(0).cpu_ns()), kSyncPeriodNs / 2 + kSecond);
+}
+
 TEST_F(DiskHistory, TwoDaemonsCannotShareAFolder) {
   EXPECT_THAT(MessageOf(HistoryFolder::Open(path_, {kNever, kGiB}, "b1").status()),
               HasSubstr("another daemon"));
