@@ -8,6 +8,8 @@ namespace tracerd::inline stream {
 namespace {
 
 constexpr uint64_t kLeftOut = UINT64_MAX;
+// In one batch.
+constexpr size_t kUsualProcesses = 31;
 
 // 0, which is the time's, if there is none.
 size_t ContextColumn(const v1::Schema& schema, std::string_view name) {
@@ -39,31 +41,35 @@ void BatchBuilder::LabelRows() {
     uint64_t until_ns = 0;
     uint64_t id = 0;
   };
-  absl::flat_hash_map<uint32_t, Known> by_process;
+  absl::flat_hash_map<uint32_t, Known> by_process(kUsualProcesses);
   bool leaves_out = false;
   for (const TableId id : batch_tables_) {
     Table& table = tables_[id];
     if (table.pid_column == 0) continue;
     table.labels.resize(table.used / table.width);
     const uint64_t* row = table.cells.data();
-    uint32_t last_pid = 0;
-    Known* known = nullptr;
-    for (uint64_t& label : table.labels) {
+    const size_t width = table.width, pid_column = table.pid_column;
+    for (auto label = table.labels.begin(), end = table.labels.end(); label != end;) {
       // A thread whose process is not known may itself be one.
-      const bool has_pid = row[table.pid_column] != 0 || table.tid_column == 0;
-      const auto pid = static_cast<uint32_t>(row[has_pid ? table.pid_column : table.tid_column]);
-      if (known == nullptr || pid != last_pid) known = &by_process[last_pid = pid];
-      const uint64_t time_ns = row[kTimeField];
-      if (time_ns < known->since_ns || time_ns >= known->until_ns) [[unlikely]] {
-        const LabelSpan span = labeller_(pid, time_ns);
-        *known = {span.since_ns, span.until_ns,
-                  !span.is_selected ? kLeftOut
-                  : span.labels     ? Labels(span.labels)
-                                    : 0};
+      const size_t column =
+          row[pid_column] != 0 || table.tid_column == 0 ? pid_column : table.tid_column;
+      const uint64_t pid = row[column];
+      Known& known = by_process[pid];
+      if (row[kTimeField] < known.since_ns || row[kTimeField] >= known.until_ns) {
+        const LabelSpan span = labeller_(pid, row[kTimeField]);
+        known = {span.since_ns, span.until_ns,
+                 !span.is_selected ? kLeftOut
+                 : span.labels     ? Labels(span.labels)
+                                   : 0};
         leaves_out |= !span.is_selected;
       }
-      label = known->id;
-      row += table.width;
+      // Most rows follow one of the same process.
+      const auto [since_ns, until_ns, labels] = known;
+      do {
+        *label++ = labels;
+        row += width;
+      } while (label != end && row[pid_column] == pid && row[kTimeField] >= since_ns &&
+               row[kTimeField] < until_ns);
     }
   }
   if (leaves_out) RemoveUnselectedRows();

@@ -4,6 +4,8 @@
 
 #include <map>
 
+#include "daemon/labels/label_book.h"
+#include "lib/base/clock.h"
 #include "tests/support/cgroup_tree.h"
 #include "tests/support/sessions.h"
 
@@ -115,6 +117,27 @@ TEST_F(HostLabels, OfOneProcessChangeAtTheMomentOfItsMove) {
   for (const Json& event : RowsOfType(outcome.out, "event"))
     units.push_back(event["labels"]["unit"]);
   EXPECT_THAT(units, ElementsAre("a.service", "b.service", "a.service")) << outcome;
+}
+
+TEST_F(HostLabels, TimesThatHaveBeenForgottenHaveNoOwner) {
+  // It is root's at first, and then takes more names than are remembered.
+  Process process(
+      {"sh", "-c",
+       "echo ready; read _; exec setpriv --reuid=65534 --regid=65534 --clear-groups sh "
+       "-c 'for i in $(seq 40); do echo n$i >/proc/self/comm; done; echo done; read _'"},
+      {.interactive = true});
+  ASSERT_TRUE(process.WaitForOut("ready"));
+  const Caller root{.scope = Scope::kHost};
+  const Target target{.kind = Target::kProcesses, .ids = {process.pid()}};
+  Quotas quotas;
+  LabelBook book(root, target, nullptr);
+  book.KeepOrigins();
+  ASSERT_EQ(book.StartJournal(quotas), OkStatus());
+  const uint64_t as_root_ns = NowNs();
+  process.Write("\n");
+  ASSERT_TRUE(process.WaitForOut("done"));
+  EXPECT_EQ(book.Find(process.pid(), NowNs()).labels->origin().owner_uid(), kPlainUser.uid);
+  EXPECT_FALSE(book.Find(process.pid(), as_root_ns).labels->origin().has_owner());
 }
 
 TEST_F(Labels, KeepTheTotalsOfTheDaemonApart) {
