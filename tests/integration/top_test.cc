@@ -6,6 +6,7 @@
 
 #include "lib/base/text.h"
 #include "tests/support/cgroup_tree.h"
+#include "tests/support/remote.h"
 #include "tests/support/sessions.h"
 
 namespace tracerd::rig {
@@ -17,7 +18,9 @@ using testing::Not;
 class HostTop : public DaemonTest {
  protected:
   void Open(int width, int height, const Args& options = {}) {
-    const Args command = daemon().CtlCommand(Args{"top", "-I", "200ms"} + options);
+    Type(width, height, daemon().CtlCommand(Args{"top", "-I", "200ms"} + options));
+  }
+  void Type(int width, int height, const Args& command) {
     server_.emplace(Args{"tmux", "-u", "-f", "/dev/null", "-S", temp_.Path("tmux"), "-D"},
                     ProcessOptions{.user = kPlainUser,
                                    .env = {"SHELL=/bin/sh", "LANG=C.UTF-8"},
@@ -122,6 +125,24 @@ TEST_F(HostTop, SortsPausesAndFitsAnySize) {
               HasSubstr("split_spin"));
   Press({"C-c"});
   EXPECT_TRUE(WaitUntil([&] { return Sessions(daemon()).empty(); }));
+}
+
+TEST_F(HostTop, GoesDownToTheFunctionsOfAnotherHost) {
+  const Authority authority;
+  for (const char* name : {"127.0.0.1", "admin"}) authority.Sign(name);
+  StartDaemon({.config = fmt::format("[remote]\nlisten = '127.0.0.1:0'\n"
+                                     "{}identities = [{{name = 'admin', scope = 'host'}}]\n",
+                                     authority.ServerKeys())});
+  const auto own = [&](const char* file) { return temp_.Copy(authority.Path(file), file); };
+  Type(100, 24,
+       {ProgramDirectory() + "/tracerctl", "--host", AddressOf(daemon(), "TLS"), "--tls-ca",
+        own("ca.pem"), "--tls-cert", own("admin.pem"), "--tls-key", own("admin.key"), "top", "-I",
+        "200ms", "-p", busy_.pid_text()});
+  for (const char* page : {"127.0.0.1[^]*PID[^]*split_spin", "all threads"}) {
+    ASSERT_TRUE(Shows(page));
+    Press({"Enter"});
+  }
+  EXPECT_TRUE(Shows("SELF%[^]*spin_heavy"));
 }
 
 TEST_F(HostTop, GivesTheTerminalBackWithTheReasonForARefusal) {

@@ -10,6 +10,7 @@
 #include "lib/base/text.h"
 #include "tests/support/browser.h"
 #include "tests/support/cgroup_tree.h"
+#include "tests/support/remote.h"
 #include "tests/support/sessions.h"
 
 namespace tracerd::rig {
@@ -45,15 +46,19 @@ Args StepsOf(const Json& finding) {
   return steps;
 }
 
+bool BlamesTheFlusher(const Outcome& why) {
+  return why.out.find("waits for a mutex in update_cache, while flusher") != std::string::npos;
+}
+
 // What slow_causes measured of itself.
 struct Took {
   explicit Took(std::string_view errors) {
     const auto words = Words(errors.substr(std::min(errors.rfind("took "), errors.size())));
-    for (size_t i = 1; double* value : {&slow_ns, &all_ns, &running_ns, &runqueue_ns}) {
+    for (size_t i = 1; double* value : {&slow_ns, &all_ns, &rounds_ns, &running_ns, &runqueue_ns}) {
       if (i < words.size()) *value = static_cast<double>(*ParseInteger<int64_t>(words[i++]));
     }
   }
-  double slow_ns = 0, all_ns = 0, running_ns = 0, runqueue_ns = 0;
+  double slow_ns = 0, all_ns = 0, rounds_ns = 0, running_ns = 0, runqueue_ns = 0;
 };
 
 class WhyTest : public DaemonTest {
@@ -104,6 +109,30 @@ class WhyTest : public DaemonTest {
       times["all"] += row["ns"].get<double>();
     }
     return times;
+  }
+
+  // The words are those of the first finding, and its share is within 5 points.
+  void ExpectFirst(const std::string& words, double share) const {
+    const Json finding = RowsOfType(last_.out, "cause").at(0);
+    EXPECT_THAT(finding["text"], HasSubstr(words)) << Texts();
+    EXPECT_NEAR(finding["share"], share, 0.05) << Texts();
+    fmt::print("{}: {:.1f}%, and by its own clock {:.1f}%\n", words,
+               100 * finding["share"].get<double>(), 100 * share);
+  }
+
+  std::string Makefile(int link_rounds, int compile_rounds) const {
+    return temp_.Write("Makefile", fmt::format("all: a b\n\t@{} hot {}\na b:\n\t@{} hot {}\n",
+                                               temp_.Copy(program_, "link"), link_rounds,
+                                               temp_.Copy(program_, "compile"), compile_rounds));
+  }
+
+  Took MeasureGil(const std::string& seconds) {
+    const std::string script = temp_.Copy(SourcePath("tests/workloads/python/gil.py"), "gil.py");
+    Process python({"/usr/bin/python3", script, seconds},
+                   {.user = kPlainUser, .interactive = true});
+    EXPECT_TRUE(python.WaitForOut("ready"));
+    Measure(python, {"-p", python.pid_text()});
+    return Took(python.err());
   }
 
   std::string StartPeer(const User& user) {
@@ -228,19 +257,13 @@ TEST_F(HostWhy, ANoisyNeighbourIsNamedOnlyToThoseWhoMayKnowOfIt) {
 
 TEST_F(HostWhy, TheSerialStepOfAParallelBuildComesFirst) {
   SKIP_WITHOUT_PROGRAM("make");
-  const std::string makefile = temp_.Write(
-      "Makefile", fmt::format("all: a b\n\t@{} hot 25\na b:\n\t@{} hot 4\n",
-                              temp_.Copy(program_, "link"), temp_.Copy(program_, "compile")));
-  Run({"make", "-j2", "-f", makefile});
+  Run({"make", "-j2", "-f", Makefile(25, 4)});
   EXPECT_THAT(Finding("running")["text"].get<std::string>(),
               testing::StartsWith("link is busy in hot_function"));
 }
 
 TEST_F(HostWhy, TheGilIsNamed) {
-  const std::string script = temp_.Copy(SourcePath("tests/workloads/python/gil.py"), "gil.py");
-  Process python({"/usr/bin/python3", script, "0.15"}, {.user = kPlainUser, .interactive = true});
-  ASSERT_TRUE(python.WaitForOut("ready"));
-  Measure(python, {"-p", python.pid_text()});
+  MeasureGil("0.15");
   const Json finding = Finding("lock");
   EXPECT_THAT(finding["text"].get<std::string>(), HasSubstr("waits for the GIL in crunch"));
 }
@@ -361,6 +384,27 @@ TEST_F(HostWhy, AStandingSessionPublishesTimeByState) {
   }
 }
 
+TEST_F(HostWhy, AnswersForAUnitAndForAnotherHost) {
+  const Authority authority;
+  for (const char* name : {"127.0.0.1", "admin"}) authority.Sign(name);
+  StartDaemon({.config = fmt::format("[remote]\nlisten = '127.0.0.1:0'\n"
+                                     "{}identities = [{{name = 'admin', scope = 'host'}}]\n",
+                                     authority.ServerKeys())});
+  const CgroupTree tree;
+  const Process target(
+      tree.In("user@65534.service/app.slice/slow.service", {program_, "mutex", "0"}, kPlainUser));
+  const Args why = {"why", "--duration", "300ms"};
+  const Args remote =
+      Args{"--host", AddressOf(daemon(), "TLS"), "--tls-ca", authority.Path("ca.pem")} +
+      authority.ClientOptions("admin");
+  EXPECT_TRUE(WaitUntil([&] {
+    return BlamesTheFlusher(last_ = Ctl(kPlainUser, why + Args{"--unit", "slow"}));
+  })) << last_;
+  EXPECT_TRUE(WaitUntil([&] {
+    return BlamesTheFlusher(last_ = Tracerctl(kRoot, remote + why + Args{"-p", target.pid_text()}));
+  })) << last_;
+}
+
 TEST_F(HostWhy, BadRequestsSayWhatIsWrong) {
   const std::pair<Args, std::string> cases[] = {
       {{"why", "-C", "0"}, "any CPU"},
@@ -380,18 +424,20 @@ class GuestWhy : public WhyTest {
   void SetUp() override { SKIP_UNLESS(InGuest(), "it changes cgroups and disks"); }
 
   // Runs a cause in a cgroup of its name, with a limit that begins once the program is ready.
-  void RunLimited(const Args& cause, const std::string& limit) {
+  Took RunLimited(const Args& cause, const std::string& limit) {
     const std::string group = "/sys/fs/cgroup/" + cause.front();
     Shell("echo +cpu +memory +io >/sys/fs/cgroup/cgroup.subtree_control; mkdir " + group);
     GatedWorkload target(kRoot, "slow_causes", cause);
     Shell(fmt::format("cd {}; echo {} >cgroup.procs; {}", group, target.pid(), limit));
     Measure(target, {"-G", group}, kRoot);
-    fmt::print("{}", Texts());
     Shell(fmt::format("echo {} >/sys/fs/cgroup/cgroup.procs; rmdir {}", target.pid(), group));
+    return Took(target.err());
   }
 
   static void Shell(const std::string& script) { OutputOf({"sh", "-ec", script}); }
 };
+
+using ReleaseGuestWhy = GuestWhy;
 
 TEST_F(GuestWhy, ALimitOnCpuTimeIsNamed) {
   RunLimited({"hot", "8"}, "echo 10000 100000 >cpu.max");
@@ -416,15 +462,58 @@ TEST_F(GuestWhy, FsyncOnASlowDeviceNamesTheDevice) {
               HasSubstr("disk vda, on /dev/vda, in commit_log"));
 }
 
+TEST_F(ReleaseGuestWhy, ALimitHasTheShareThatTheProgramMeasured) {
+  constexpr double kRoundNs = 22 * kMillisecond;
+  const Took throttled = RunLimited({"hot", "40"}, "echo 20000 100000 >cpu.max");
+  ExpectFirst("cpu.max", 1 - 40 * kRoundNs / throttled.rounds_ns);
+  const Took reclaimed = RunLimited({"memory", "40"}, "echo 2M >memory.high");
+  ExpectFirst("memory.high", reclaimed.slow_ns / reclaimed.rounds_ns);
+  const Took synced =
+      RunLimited({"fsync", "20", "/dev/vda"}, "echo $(cat /sys/block/vda/dev) wiops=5 >io.max");
+  ExpectFirst("disk vda", synced.slow_ns / synced.rounds_ns);
+}
+
+TEST_F(ReleaseGuestWhy, AnswersForTheWholeHostAndForAName) {
+  const Process target({program_, "mutex", "0"});
+  for (const Args& how : {Args{"-a"}, {"--name", "slow_causes"}}) {
+    EXPECT_TRUE(WaitUntil([&] {
+      return BlamesTheFlusher(last_ = Ctl(kRoot, Args{"why", "--duration", "3s"} + how));
+    })) << last_;
+  }
+}
+
 TEST_F(ReleaseWhy, TheFirstFindingHasTheShareThatTheProgramMeasured) {
   const std::string port = StartPeer(kPlainUser);
-  for (const Args& cause :
-       {Args{"hot", "100"}, {"mutex", "60"}, {"chain", "60"}, {"tcp", "60", port}}) {
+  const std::pair<Args, std::string> causes[] = {{{"hot", "100"}, "busy in hot_function"},
+                                                 {{"mutex", "60"}, "a mutex"},
+                                                 {{"chain", "60"}, "back"},
+                                                 {{"tcp", "60", port}, "127.0.0.1:" + port}};
+  for (const auto& [cause, words] : causes) {
     Run(Args{program_} + cause);
     const Took took(last_.err);
-    EXPECT_NEAR(RowsOfType(last_.out, "cause").at(0)["share"], took.slow_ns / took.all_ns, 0.05)
-        << Texts();
+    ExpectFirst(words, took.slow_ns / took.all_ns);
   }
+}
+
+TEST_F(ReleaseWhy, NoisyNeighboursHaveTheShareThatTheSchedulerCounted) {
+  const Args on_one_cpu = {"taskset", "-c", std::to_string(sched_getcpu())};
+  const Args noisy = on_one_cpu + Args{temp_.Copy(program_, "noisy"), "hot", "0"};
+  const Process one(noisy, {.user = kPlainUser}), other(noisy, {.user = kPlainUser});
+  Run(on_one_cpu + Args{program_, "hot", "50"});
+  const Took took(last_.err);
+  ExpectFirst("behind noisy", took.runqueue_ns / took.all_ns);
+}
+
+TEST_F(ReleaseWhy, ASerialStepHasItsShareOfTheBuild) {
+  Run({"bash", "-c", "TIMEFORMAT='wall %R'; time make -j2 -f $0", Makefile(100, 30)});
+  const size_t wall = last_.err.rfind("wall ");
+  ExpectFirst("link is busy in hot_function", Took(last_.err.substr(0, wall)).slow_ns / kSecond /
+                                                  std::stod(last_.err.substr(wall + 5)));
+}
+
+TEST_F(ReleaseWhy, TheGilHasTheShareThatItsThreadsMeasured) {
+  const Took took = MeasureGil("1");
+  ExpectFirst("the GIL", took.slow_ns / took.all_ns);
 }
 
 TEST_F(ReleaseWhy, ARowLockLeadsToThePostgresBackendThatHoldsIt) {

@@ -1,6 +1,6 @@
 // slow_causes CAUSE ROUNDS [ARGUMENT]: is slow for one known cause, beside 100 idle threads. With 0
-// rounds it goes on for ever. It prints the nanoseconds that the slow step took, and that all did.
-// flags: -pthread
+// rounds it goes on for ever. It prints the nanoseconds that the slow step took, that its whole
+// life did, and that the rounds did; and then its schedstat. flags: -pthread
 #define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -192,6 +192,7 @@ int main(int argc, char** argv) {
   for (int i = 0; i < kIdleThreads; ++i) sem_wait(&answered);
   if (kCauses[cause].prepare) kCauses[cause].prepare();
   WaitAtGate();
+  const int64_t begun_ns = ClockNs(CLOCK_MONOTONIC);
   int64_t slow_ns = 0;
   for (long round = 0; rounds == 0 || round < rounds; ++round) {
     const int64_t start_ns = ClockNs(CLOCK_MONOTONIC);
@@ -202,8 +203,9 @@ int main(int argc, char** argv) {
   char scheduled[128] = "";
   const int file = open("/proc/thread-self/schedstat", O_RDONLY);
   Require(read(file, scheduled, sizeof(scheduled) - 1) > 0, "schedstat");
-  fprintf(stderr, "took %ld %ld %s", (long)slow_ns, (long)(ClockNs(CLOCK_MONOTONIC) - born_ns),
-          scheduled);
+  const int64_t end_ns = ClockNs(CLOCK_MONOTONIC);
+  fprintf(stderr, "took %ld %ld %ld %s", (long)slow_ns, (long)(end_ns - born_ns),
+          (long)(end_ns - begun_ns), scheduled);
   WaitAtGate();
   return 0;
 }
