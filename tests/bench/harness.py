@@ -27,6 +27,8 @@ Command = Sequence[str | Path]
 
 # A shell starts a background job with SIGINT ignored. The peers would inherit that, and never stop.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# A run that is ended must not leave its tracefs instance on, which would slow every later run.
+signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def workload(name: str) -> Path:

@@ -8,17 +8,16 @@ import contextlib
 import os
 import random
 import shutil
-import signal
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import postgres
 from harness import (BUILD, MB, NOBODY, Command, Daemon, Job, median_ms, output, report, run,
                      temporary_folder, wait_until)
 
-POSTGRES = Path("/usr/lib/postgresql/15/bin")
 DAY_S = 86400
 SERVICE = """
 import http.server, json, threading, urllib.request
@@ -74,15 +73,10 @@ def busy_seconds(root: Path) -> float:
 def cost(seconds: int = 900) -> None:
     """A file lasts 900 s and starts by naming its frames, so a shorter run overstates the disk."""
     with temporary_folder() as folder, own_slice() as root, contextlib.ExitStack() as jobs:
-        run([*NOBODY, POSTGRES / "initdb", "-D", folder / "data", "--no-sync"])
-        server = jobs.enter_context(Job(in_unit(root, "postgres.service", [
-            POSTGRES / "postgres", "-D", folder / "data", "-k", folder, "-h", "", "-F"])))
-        wait_until(lambda: "ready to accept" in server.stderr(), "postgres")
-        jobs.callback(server.stop, signal.SIGINT)
-        pgbench: Command = [POSTGRES / "pgbench", "-h", folder, "postgres"]
-        run([*NOBODY, *pgbench, "-i", "-s", "4"])
         jobs.enter_context(
-            Job(in_unit(root, "pgbench.service", [*pgbench, "-c", "4", "-T", "100000"])))
+            postgres.server(folder, lambda words: in_unit(root, "postgres.service", words)))
+        pgbench = postgres.pgbench(folder, "-c", "4", "-T", "100000")
+        jobs.enter_context(Job(in_unit(root, "pgbench.service", pgbench)))
         jobs.enter_context(Job(in_unit(root, "shop.service", ["/usr/bin/python3", "-c", SERVICE])))
         with Daemon(config(folder, root)) as daemon:
             # It reads each binary's tables once.

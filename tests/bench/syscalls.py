@@ -4,16 +4,14 @@ import contextlib
 import re
 import subprocess
 from collections.abc import Iterator
-from pathlib import Path
 from statistics import median
 
-from harness import (NOBODY, Command, Daemon, Job, compare, installed, median_ms, output, report,
-                     run, temporary_folder, wait_until, workload)
+import postgres
+from harness import NOBODY, Command, Daemon, Job, compare, installed, median_ms, report, run, workload
 
 ROUNDS = 3
 BLOCKS = 100_000
 DD: Command = ["dd", "if=/dev/zero", "of=/dev/null", "bs=64", f"count={BLOCKS}"]
-PGBENCH_S = 3
 
 
 def added_ns_a_call(tracer: Command, untraced_ms: float) -> float:
@@ -60,39 +58,13 @@ def outside_the_target(daemon: Daemon) -> None:
                 report(f"  added outside the target, if {what}", ns_a_call() - untraced_ns, "ns")
 
 
-@contextlib.contextmanager
-def postgres(programs: Path) -> Iterator[tuple[int, Command]]:
-    """A server on a Unix socket of its own: its pid, and a pgbench command for it."""
-    with temporary_folder() as folder:
-        run([*NOBODY, programs / "initdb", "--no-sync", "-U", "bench", folder / "data"])
-        with Job([*NOBODY, programs / "postgres", "-D", folder / "data", "-k", folder,
-                  "-c", "listen_addresses=", "-c", "fsync=off"]) as server:
-            wait_until(lambda: "ready to accept" in server.stderr(), "PostgreSQL")
-            pgbench: Command = [programs / "pgbench", "-h", folder, "-U", "bench"]
-            try:
-                run([*pgbench, "-i", "-q", "postgres"])
-                yield server.pid, [*pgbench, "-S", "-c", "2", "-T", str(PGBENCH_S), "postgres"]
-            finally:
-                server.stop()
-
-
 def pgbench_slowdown(daemon: Daemon) -> None:
-    programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=Path("/usr/bin"))
-    if not installed(str(programs / "pgbench")):
+    if not installed("pgbench"):
         return
-    with postgres(programs) as (pid, pgbench):
-        def rate() -> float:
-            return float(output(pgbench).partition("tps = ")[2].split()[0])
-
+    with postgres.under_selects() as load:
         for option in ("--failed", "-c"):
-            # Each traced run has an untraced one beside it, since the rate drifts.
-            ratios = []
-            for _ in range(ROUNDS):
-                untraced = rate()
-                with tracing(daemon, pid, option):
-                    ratios.append(rate() / untraced)
-            report(f"pgbench -S under syscalls {option}", 100 * (1 - median(ratios)), "% slower",
-                   at_most=5)
+            percent, _ = load.slowdown(daemon.ctl("syscalls", option, "-p", str(load.server)))
+            report(f"pgbench -S under syscalls {option}", percent, "% slower", at_most=5)
 
 
 def start_and_stop(daemon: Daemon) -> None:
