@@ -77,7 +77,8 @@ static __always_inline int is_id(struct id___rule* field, __u32 wanted) {
 
 // Whoever made a user namespace below the host's has every right in it, and in those below it.
 static __always_inline int owns_namespace(struct user_namespace___rule* space, __u32 uid) {
-#pragma unroll
+  // Unrolled, this loop would be most of a program, and so of the time that it takes to load.
+#pragma nounroll
   for (int i = 0; i < MAX_USER_NAMESPACE_LEVEL; ++i) {
     if (BPF_CORE_READ(space, level) <= 1) break;
     space = BPF_CORE_READ(space, parent);

@@ -62,9 +62,10 @@ def pgbench_slowdown(daemon: Daemon) -> None:
     if not installed("pgbench"):
         return
     with postgres.under_selects() as load:
-        for option in ("--failed", "-c"):
+        # The last selects no call that is made, and so shows what the tracepoints alone cost.
+        for option, target in (("--failed", 5), ("-c", 5), ("-ereboot", None)):
             percent, _ = load.slowdown(daemon.ctl("syscalls", option, "-p", str(load.server)))
-            report(f"pgbench -S under syscalls {option}", percent, "% slower", at_most=5)
+            report(f"pgbench -S under syscalls {option}", percent, "% slower", at_most=target)
 
 
 def start_and_stop(daemon: Daemon) -> None:
