@@ -53,6 +53,16 @@ def on_arm64(place: str, guest: tuple[str, ...], *prefixes: str) -> Suite:
 ARM64_HOST_SUITES = ("HostCalls", "HostNames", "HostRunningNames", "HostSampling", "HostStat",
                      "HostStrippedNames", "HostTraceEvents", "HostUnwindEvery", "HostUserLatency")
 
+# The suites of the verbs that Linux 5.10 can serve.
+OLD_KERNEL_SUITES = ("Access", "BothScopes", "Calls", "Descendants", "GuestContainer",
+                     "GuestDescendants", "GuestHistory", "GuestKernelLatency", "GuestKernelText",
+                     "GuestLabels", "GuestMemoryTest", "GuestPerfReaderTest", "GuestProbeLifecycle",
+                     "GuestSamplingTest", "GuestSchedView", "GuestStat", "GuestTraceOutput",
+                     "GuestTracing", "HttpScopes", "Labels", "MemoryTest", "Names",
+                     "PerfReaderTest", "ProbeLifecycle", "ProbeValues", "ProfileReportTest",
+                     "PythonCapture", "ReturnProbes", "SamplingTest", "SessionLife", "Stat",
+                     "TraceEvents", "UserLatency", "WholeStacks")
+
 # What each option of scripts/test runs.
 FLAVOURS = {
     "plain": [
@@ -81,9 +91,12 @@ FLAVOURS = {
         Suite("guest-32-cpus", "build/integration_tests", ("-c", "32", "-m", "6G"), "ReleaseGuest",
               env=("TRACERD_TEST_RELEASE=1",)),
     ],
-    # These boot their own guests.
-    "package": [Suite("host", "build/integration_tests", prefix="ReleasePackage",
-                      env=("TRACERD_TEST_RELEASE=1",), limit_s=90 * 60)],
+    "package": [
+        # These boot their own guests.
+        Suite("host", "build/integration_tests", prefix="ReleasePackage",
+              env=("TRACERD_TEST_RELEASE=1",), limit_s=90 * 60),
+        Suite("guest-5.10", "build/integration_tests", ("-k", "5.10"), prefixes=OLD_KERNEL_SUITES),
+    ],
     "tsan": [
         Suite("host", "build/integration_tests", env=("TRACERD_TEST_SANITIZED_DAEMON=build-tsan",)),
     ],
@@ -258,7 +271,8 @@ def main() -> int:
     if guests and options.flavour == "plain":
         fetch_kernels_ahead()
     for suite in suites:
-        if not suite.guest:
+        # To the test program, an empty pattern means every test.
+        if not suite.guest and suite.pattern:
             results += run_suite(suite, logs)
     with ThreadPoolExecutor(GUESTS_AT_ONCE) as pool:
         for more in pool.map(lambda suite: run_suite(suite, logs), guests):

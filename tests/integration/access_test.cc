@@ -46,6 +46,7 @@ TEST_F(HostAccess, AnotherUsersSessionIsNeitherShownNorReached) {
 }
 
 TEST_F(Access, ATraceEndsAtASetUidExecAndSaysWhy) {
+  SKIP_UNLESS(KernelAtLeast(5, 17), "before Linux 5.17, the trace has a second note");
   struct statvfs mount{};
   statvfs(temp_.path().c_str(), &mount);
   SKIP_IF(mount.f_flag & ST_NOSUID, "the temporary folder is mounted nosuid");

@@ -50,6 +50,7 @@ using HostDescendants = Descendants;
 using GuestDescendants = Descendants;
 
 TEST_F(Descendants, CountersAndTracesTakeAllOrNone) {
+  SKIP_UNLESS(KernelAtLeast(5, 13), "before Linux 5.13, --no-children is refused");
   ExpectAllOrNone(kPlainUser, kStat);
   ExpectAllOrNone(kPlainUser, kTrace);
   ExpectAllOrNone(kRoot, kTrace);

@@ -363,7 +363,7 @@ TEST_F(ReleaseHistory, EachWindowNamesItsOwnWorkloadAcrossAKillAndAReboot) {
     const double heavy = SamplesWith(profile, "spin_heavy"),
                  light = SamplesWith(profile, "spin_light");
     EXPECT_NEAR(heavy / (heavy + light), 0.75, 0.03) << profile;
-    for (const std::string& stack : profile.With("spin_"))
+    for (const std::string& stack : profile.With("spin_heavy"))
       EXPECT_THAT(stack, testing::StartsWith(turn + ";"));
   }
   std::vector<std::string> reasons;

@@ -141,6 +141,7 @@ TEST_F(HostLabels, TimesThatHaveBeenForgottenHaveNoOwner) {
 }
 
 TEST_F(Labels, KeepTheTotalsOfTheDaemonApart) {
+  SKIP_UNLESS(KernelAtLeast(5, 17), "before Linux 5.17, `syscalls` is refused");
   const std::string script =
       tree_.Enter("a.service") + Seeks(30) + Seeks(40) + tree_.Enter("b.service") + Seeks(5);
   const Args tail = {"--by", "unit", "--format", "json", "--", "sh", "-c", script};

@@ -207,6 +207,7 @@ TEST_F(HostProbeLifecycle, CallsOnFibersAreTimedEachByItself) {
 }
 
 TEST_F(ProbeLifecycle, AnExcludedChildLosesEachBreakpointAtItsFirstTrap) {
+  SKIP_UNLESS(KernelAtLeast(5, 13), "before Linux 5.13, --no-children is refused");
   Server server(kPlainUser, program_);
   Detach(kPlainUser, {"calls", work_, "-p", server.pid_text(), "--no-children"});
   server.Do("call 2");

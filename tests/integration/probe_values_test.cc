@@ -33,6 +33,7 @@ TEST_F(ProbeValues, AreReadFromGosOwnRegisters) {
 }
 
 TEST_F(ProbeValues, AMarkerBehindASemaphoreFiresWithEveryLinker) {
+  SKIP_UNLESS(KernelAtLeast(6, 1), "before Linux 6.1, such a marker may only get a note");
   for (const std::string linker : {"_lld", "_mold"}) {
     const std::string program = Workload("probe_targets" + linker);
     EXPECT_EQ(FieldValues(

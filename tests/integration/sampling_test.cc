@@ -437,6 +437,7 @@ TEST_F(GuestSamplingTest, TheRateIsClampedToWhatTheKernelAllowsNow) {
 }
 
 TEST_F(GuestSamplingTest, BuffersShrinkToTheLimitOnLockedMemory) {
+  SKIP_UNLESS(KernelAtLeast(5, 11), "before Linux 5.11, libbpf lifts the limit");
   const std::string socket = temp_.Path("limited.sock");
   Process limited({"prlimit", "--memlock=65536", "setpriv", "--bounding-set=-ipc_lock",
                    Binary("tracerd"), "--socket", socket});

@@ -132,6 +132,7 @@ TEST_F(GuestTracing, ProbesEveryCopyOfAFunctionThatIsListedTwice) {
 }
 
 TEST_F(GuestTracing, ProbesAndTracesFunctionsInModules) {
+  SKIP_UNLESS(KernelAtLeast(5, 11), "before Linux 5.11, modules have no BTF");
   // The guest's root is an overlay.
   const std::vector<Json> events = Events(kRoot, {"-e", "kprobe:ovl_open@overlay", "--function",
                                                   "ovl_ope?@overlay", "--", "cat", "/etc/passwd"});
@@ -168,6 +169,7 @@ TEST_F(GuestTracing, UprobesAndUsdtGiveTheirValuesInBothScopes) {
 }
 
 TEST_F(GuestTracing, TheFunctionTracerKeepsToItsTaskAndItsLists) {
+  SKIP_UNLESS(KernelAtLeast(5, 13), "before Linux 5.13, the function tracer's stacks are refused");
   const std::vector<Json> events =
       Events(kRoot, {"--function", "__*64_sys_lseek,null_lsee?", "--notrace", "*sys_lseek",
                      "--stack", "--", Workload("lseek_loop"), "25"});

@@ -207,6 +207,7 @@ TEST_F(HostKernelText, EveryFormatLoadsAndOurOwnProcessPrintsTheSame) {
 }
 
 TEST_F(GuestKernelText, EveryFormatLoadsAndEveryEventPrintsTheSame) {
+  SKIP_UNLESS(KernelAtLeast(5, 12), "before Linux 5.12, the oracle needs the option hash-ptr");
   const std::string disk = temp_.Path("disk");
   const Outcome mounted = RunProgram(
       {"sh", "-ec", "mkfs.ext4 -qF /dev/vda 8M; mkdir \"$0\"; mount /dev/vda \"$0\"", disk});
@@ -232,6 +233,7 @@ TEST_F(GuestKernelText, EveryFormatLoadsAndEveryEventPrintsTheSame) {
 }
 
 TEST_F(GuestKernelText, FunctionsPrintTheSame) {
+  SKIP_UNLESS(KernelAtLeast(5, 12), "before Linux 5.12, the oracle needs the option hash-ptr");
   ASSERT_NO_FATAL_FAILURE(Record({"--function", "vfs_*"}, {Workload("many_events"), temp_.path()}));
   EXPECT_THAT(Compare(), IsSupersetOf({"vfs_write", "vfs_rename"}));
   const auto titles = [](std::string_view text) {

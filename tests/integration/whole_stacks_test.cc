@@ -65,6 +65,7 @@ TEST_F(WholeStacks, UnderProbesOnEntriesReturnsAndTailCalls) {
 }
 
 TEST_F(WholeStacks, ThroughCodeThatKeepsItsWayBackBelowTheStackPointer) {
+  SKIP_UNLESS(KernelAtLeast(5, 15), "before Linux 5.15, BPF cannot find the red zone");
   const FoldedProfile profile = Folded({Workload("red_zone"), "300"});
   EXPECT_GE(profile.WholeShare(";hidden_return", ";main;repeat;hidden_return"), 0.95) << profile;
 }

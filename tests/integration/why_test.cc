@@ -463,11 +463,12 @@ TEST_F(GuestWhy, FsyncOnASlowDeviceNamesTheDevice) {
 }
 
 TEST_F(ReleaseGuestWhy, ALimitHasTheShareThatTheProgramMeasured) {
-  constexpr double kRoundNs = 22 * kMillisecond;
+  constexpr double kLightWorkNs = 2 * kMillisecond, kRoundNs = 22 * kMillisecond;
   const Took throttled = RunLimited({"hot", "40"}, "echo 20000 100000 >cpu.max");
   ExpectFirst("cpu.max", 1 - 40 * kRoundNs / throttled.rounds_ns);
   const Took reclaimed = RunLimited({"memory", "40"}, "echo 2M >memory.high");
-  ExpectFirst("memory.high", reclaimed.slow_ns / reclaimed.rounds_ns);
+  // Its code is reclaimed too, so it also waits outside the slow step.
+  ExpectFirst("memory.high", 1 - 40 * kLightWorkNs / reclaimed.rounds_ns);
   const Took synced =
       RunLimited({"fsync", "20", "/dev/vda"}, "echo $(cat /sys/block/vda/dev) wiops=5 >io.max");
   ExpectFirst("disk vda", synced.slow_ns / synced.rounds_ns);

@@ -1,6 +1,7 @@
 // The function and function_graph tracers.
 #include <cerrno>
 
+#include "daemon/host/identity.h"
 #include "daemon/kernel/events/instance_source.h"
 #include "daemon/kernel/tracefs/function_filters.h"
 #include "daemon/kernel/tracefs/tracefs.h"
@@ -39,6 +40,10 @@ StatusOr<FunctionsRequest> ParseRequest(const v1::FunctionsSpec& spec) {
   if (request.functions.empty()) return Invalid("no functions are named: give '*' for all of them");
   if (request.options.userstacktrace || (spec.graph() && request.options.stacktrace)) {
     return Invalid("this tracer records no such stacks: use -e kprobe:FUNC for them");
+  }
+  // Before that, only the top-level tracer has them.
+  if (request.options.stacktrace && KernelIsBefore("5.13")) {
+    return Unsupported("the function tracer's stacks need Linux 5.13: use -e kprobe:FUNC for them");
   }
   if (!spec.graph() && (spec.depth() != 0 || spec.slower_than_ns() != 0)) {
     return Invalid("a depth and a least duration apply only to a function graph");

@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 
 #include "daemon/host/cpus.h"
+#include "daemon/host/identity.h"
 #include "daemon/kernel/bpf/libbpf_calls.h"
 #include "daemon/kernel/perf/perf_open.h"
 #include "daemon/kernel/probes/cpu_conventions.h"
@@ -47,7 +48,8 @@ class KernelAttachment final : public BpfAttachment {
   Status Pause() override {
     // Entries go first, so that no call is entered whose return cannot be seen.
     while (!attachments_.empty()) attachments_.pop_back();
-    return OkStatus();
+    // Such a kernel attaches each fentry program only once.
+    return !targets_.empty() && KernelIsBefore("5.13") ? LoadFentryHooks() : OkStatus();
   }
 
   uint64_t TakeMissed() override {
@@ -68,6 +70,8 @@ class KernelAttachment final : public BpfAttachment {
     const ProbeDefinition* probe = nullptr;
     uint32_t function = 0;
   };
+
+  Status LoadFentryHooks();
 
   Status NoFentry(uint32_t function, const Status& reason) const {
     return Unsupported("fentry cannot time {}: {}; method kprobe may",
@@ -92,6 +96,9 @@ class KernelAttachment final : public BpfAttachment {
   CallSetup& setup_;
   CallProbes probes_;
   Allowance fds_;
+  std::vector<CallPrograms::FentryTarget> targets_;
+  // The BTF of the modules that those are in.
+  StringMap<Fd> modules_;
   // Each return comes before its entry.
   std::vector<Hook> hooks_;
   // For each hook a link or a perf event. Closed before the probes.
@@ -102,8 +109,6 @@ class KernelAttachment final : public BpfAttachment {
 Status KernelAttachment::LoadFentries() {
   CallPlan& plan = setup_.plan;
   ASSIGN_OR_RETURN(const std::unique_ptr<KernelBtf> btf, KernelBtf::Load());
-  std::vector<CallPrograms::FentryTarget> targets;
-  StringMap<Fd> modules;
   for (size_t i = 0; i < plan.functions.size(); ++i) {
     const PlannedFunction& function = plan.functions[i];
     const std::optional<KernelSignature> signature = SignatureOf(*btf, function);
@@ -117,23 +122,27 @@ Status KernelAttachment::LoadFentries() {
       plan.Refuse(i, kReason);
       continue;
     }
-    if (!function.module.empty() && !modules.contains(function.module)) {
-      ASSIGN_OR_RETURN(modules[function.module], OpenModuleBtf(function.module));
+    if (!function.module.empty() && !modules_.contains(function.module)) {
+      ASSIGN_OR_RETURN(modules_[function.module], OpenModuleBtf(function.module));
     }
-    targets.push_back({signature->btf_id,
-                       function.module.empty() ? 0 : modules[function.module].get(),
-                       signature->argument_slots});
+    targets_.push_back({signature->btf_id,
+                        function.module.empty() ? 0 : modules_[function.module].get(),
+                        signature->argument_slots});
   }
   RETURN_IF_ERROR(plan.Prune());
   const SourceContext& context = setup_.context;
   ASSIGN_OR_RETURN(fds_,
-                   context.quotas.Acquire(context.caller, Resource::kFds, 4 * targets.size()));
-  ASSIGN_OR_RETURN(
-      programs_, CallPrograms::Load(setup_, {true, context.target.kind != Target::kHost}, targets));
+                   context.quotas.Acquire(context.caller, Resource::kFds, 4 * targets_.size()));
+  ASSIGN_OR_RETURN(programs_, CallPrograms::Load(
+                                  setup_, {true, context.target.kind != Target::kHost}, targets_));
+  return LoadFentryHooks();
+}
 
-  for (uint32_t i = 0; i < targets.size(); ++i) {
+Status KernelAttachment::LoadFentryHooks() {
+  hooks_.clear();
+  for (uint32_t i = 0; i < targets_.size(); ++i) {
     for (const CallPrograms::Program kind : {CallPrograms::kFexit, CallPrograms::kFentry}) {
-      StatusOr<Fd> program = programs_->Instance(kind, i, targets[i]);
+      StatusOr<Fd> program = programs_->Instance(kind, i, targets_[i]);
       if (!program.ok()) return NoFentry(i, program.status());
       hooks_.push_back({*std::move(program), kind == CallPrograms::kFentry, nullptr, i});
     }
