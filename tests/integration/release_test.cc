@@ -121,9 +121,9 @@ TEST(HostDoctor, NamesEachCapabilityThatTheDaemonLacks) {
   EXPECT_THAT(named, testing::UnorderedElementsAre("CAP_SYSLOG", "CAP_KILL"));
 }
 
-// scripts/test --slow has scripts/package put these here.
+// scripts/test --package has scripts/package put these here.
 std::string Released(std::string_view name) {
-  return SourcePath("build/release/") + fmt::format(fmt::runtime(name), kVersion);
+  return SourcePath("build/dist/") + fmt::format(fmt::runtime(name), kVersion);
 }
 
 // The build's own needs Debian 12's glibc. Returns the program's name in `folder`.
