@@ -68,7 +68,7 @@ void BatchBuilder::LabelRows() {
       do {
         *label++ = labels;
         row += width;
-      } while (label != end && row[pid_column] == pid && row[kTimeField] >= since_ns &&
+      } while (label != end && pid != 0 && row[pid_column] == pid && row[kTimeField] >= since_ns &&
                row[kTimeField] < until_ns);
     }
   }

@@ -158,8 +158,9 @@ TEST(LabelledRows, HaveTheLabelsOfTheirTimeAndOnlySelectedOnesRemain) {
   std::vector<std::pair<uint64_t, std::string>> expected;
   for (uint64_t time_ns = 1; time_ns < 5000; ++time_ns) {
     const size_t table = random() % 3;
-    const uint64_t pid = 1 + random() % 4;
-    const uint64_t cells[] = {time_ns, 0, pid, pid, 0};
+    // 0 is the idle task. Of any other, only the thread's id may be known.
+    const uint64_t pid = random() % 4;
+    const uint64_t cells[] = {time_ns, 0, random() % 2 * pid, pid, 0};
     std::copy_n(cells, table == 0 ? 2 : 5, builder.AddRow(tables[table]));
     if (table == 0 || is_selected(pid, time_ns))
       expected.emplace_back(time_ns, table == 0 ? "" : unit_of(pid, time_ns));
