@@ -8,6 +8,7 @@
 #include "daemon/kernel/syscalls/waiting_thread.h"
 #include "daemon/kernel/tracefs/tracepoints.h"
 #include "lib/base/text.h"
+#include "tests/support/cgroup_tree.h"
 #include "tests/support/sessions.h"
 
 namespace tracerd::rig {
@@ -228,6 +229,53 @@ TEST_F(HostSyscalls, ABlockedCallIsShownWhetherItBeganBeforeTheSessionOrInIt) {
   EXPECT_EQ(calls[0]["files"], blocked[0]["files"]);
   EXPECT_EQ(calls[1]["state"], "unfinished");
   EXPECT_GE(calls[1]["duration_ns"], blocked[1]["duration_ns"]);
+}
+
+TEST_F(HostSyscalls, ACallThatWasBlockedAtTheStartIsShownForACgroupToo) {
+  const CgroupTree tree;
+  Process target(tree.In("stuck.service", {"sh", "-c", "echo ready; read _"}),
+                 {.interactive = true});
+  ASSERT_TRUE(target.WaitForOut("ready"));
+  ASSERT_TRUE(WaitUntil([&] { return IsInState(target.pid(), 'S'); }));
+  Process client = StartCtl(kRoot, Command({"-e", "read", "-G", tree.Make("stuck.service")}, {}));
+  EXPECT_TRUE(client.WaitForOut("blocked_syscall"));
+}
+
+TEST_F(HostSyscalls, AFilterStillShowsWhatACallWasGivenAndThenOverwrote) {
+  const std::vector<Json> calls =
+      Calls({"-e", "pselect6,select", "--slower-than", "10ms"},
+            {"/usr/bin/python3", "-c",
+             "import os, select; os.dup2(os.pipe()[0], 50); select.select([50], [], [], 0.05)"});
+  ASSERT_EQ(calls.size(), 1) << outcome_;
+  EXPECT_EQ(calls[0]["args"]["readfds"], "[50]");
+  EXPECT_THAT(calls[0]["args"]["timeout"], ContainsRegex("tv_.sec=[45]"));
+}
+
+TEST_F(HostSyscalls, OptionsLocksTimesAndMessagesAreDecoded) {
+  Calls({"-s", "8"}, {"/usr/bin/python3", "-c", R"(
+import ctypes, fcntl, os, socket, struct, sys
+one, other = socket.socketpair(type=socket.SOCK_DGRAM)
+one.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("qq", 0, 500000))
+one.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 7))
+one.getsockopt(socket.SOL_SOCKET, socket.SO_TYPE)
+data = ctypes.create_string_buffer(b"query")
+vector = (ctypes.c_size_t * 2)(ctypes.addressof(data), 5)
+ctypes.CDLL(None).sendmmsg(one.fileno(), (ctypes.c_size_t * 8)(0, 0, ctypes.addressof(vector), 1), 1, 0)
+with open(sys.argv[1], "w") as file:
+    fcntl.lockf(file, fcntl.LOCK_EX, 3, 2)
+os.utime(sys.argv[1], ns=(1000000002, 3000000004))
+os.statvfs("/proc")
+os.uname())",
+                      temp_.Path("locked")});
+  for (const char* text :
+       {R"("optval":"{tv_sec=0, tv_usec=500000}")", R"("optval":"{l_onoff=1, l_linger=7}")",
+        R"("optval":"[2]")",
+        R"([{msg_hdr={msg_name=NULL, msg_namelen=0, msg_iov=[{iov_base=\"query\")",
+        "{l_type=F_WRLCK, l_whence=SEEK_SET, l_start=2, l_len=3}",
+        "[{tv_sec=1, tv_nsec=2}, {tv_sec=3, tv_nsec=4}]",
+        "{f_type=0x9fa0, f_bsize=", R"({sysname=\"Linux\", nodename=)"}) {
+    EXPECT_NE(outcome_.out.find(text), std::string::npos) << text;
+  }
 }
 
 TEST_F(HostSyscalls, TheKernelsSummaryCountsCallsErrorsAndTime) {

@@ -26,7 +26,7 @@ lstat path statbuf:stat
 fstat fd statbuf:stat
 newfstatat dirfd path statbuf:stat flags:at_flags
 statx dirfd path flags:at_flags mask:hex statxbuf:statx
-statfs path *buf; fstatfs fd *buf; ustat/2; sysfs/3
+statfs path buf:file_system; fstatfs fd buf:file_system; ustat/2; sysfs/3
 access path mode:access_mode
 faccessat dirfd path mode:access_mode
 faccessat2 dirfd path mode:access_mode flags:access_flags
@@ -57,7 +57,7 @@ chown path #owner #group; lchown path #owner #group; fchown fd #owner #group
 fchownat dirfd path #owner #group flags:at_flags
 umask mask:mode =mode
 utime path *times; utimes path *times; futimesat dirfd path *times
-utimensat dirfd path *times flags:at_flags
+utimensat dirfd path times:file_times flags:at_flags
 setxattr path name:string *value size flags:hex; lsetxattr path name:string *value size flags:hex
 fsetxattr fd name:string *value size flags:hex
 getxattr path name:string *value size; lgetxattr path name:string *value size
@@ -117,10 +117,10 @@ getsockname fd addr:address_out addrlen:int_out; getpeername fd addr:address_out
 sendto fd buf:data_in len:size flags:message_flags addr:address_in #addrlen
 recvfrom fd buf:data_out len:size flags:message_flags addr:address_out addrlen:int_out
 sendmsg fd msg:message_in flags:message_flags; recvmsg fd msg:message_out flags:message_flags
-sendmmsg fd *msgvec vlen:unsigned flags:message_flags
+sendmmsg fd msgvec:messages vlen:unsigned flags:message_flags
 recvmmsg fd *msgvec vlen:unsigned flags:message_flags timeout:time_left
-setsockopt fd level:socket_level optname:socket_option optval:int_in #optlen
-getsockopt fd level:socket_level optname:socket_option optval:int_out optlen:int_out
+setsockopt fd level:socket_level optname:socket_option optval:option_in #optlen
+getsockopt fd level:socket_level optname:socket_option optval:option_out optlen:int_out
 shutdown fd how:shutdown_mode
 )";
 
@@ -193,7 +193,8 @@ timer_create clock *event *id; timer_settime/4; timer_gettime/2; timer_getoverru
 getpid; getppid; gettid; getpgrp; getpgid #pid; setpgid #pid #pgid; getsid #pid; setsid
 set_tid_address *tidptr; set_robust_list *head size; get_robust_list #pid *head *size
 rseq *rseq len:hex flags:hex signature:hex; rseq_slice_yield; restart_syscall
-arch_prctl code:arch_code *addr; personality persona:hex; uname *buf; sysinfo *info; getcpu/3
+arch_prctl code:arch_code *addr; personality persona:hex; uname buf:system_names
+sysinfo *info; getcpu/3
 getrlimit resource limit:limit_out; setrlimit resource limit
 prlimit64 #pid resource new_limit:limit64 old_limit:limit64_out; getrusage #who *usage
 getpriority #which #who; setpriority #which #who #priority; ioprio_get/2; ioprio_set/3

@@ -4,6 +4,7 @@
 #include <absl/time/clock.h>
 #include <sys/epoll.h>
 
+#include "daemon/host/cgroups.h"
 #include "daemon/host/proc.h"
 #include "daemon/policy/access.h"
 #include "daemon/tasks/target_processes.h"
@@ -32,6 +33,16 @@ void SetRegisters(const WaitingThread& thread, std::array<uint64_t, 2>& register
   record.sample.user_registers = registers;
   record.sample.user_abi =
       record.call->is_32_bit ? PERF_SAMPLE_REGS_ABI_32 : PERF_SAMPLE_REGS_ABI_64;
+}
+
+// None for a whole host, on which nearly every thread waits in some call.
+std::vector<pid_t> ListOlderProcesses(const Caller& caller, const Target& target) {
+  if (target.per_task()) return ListTargetProcesses(caller, target);
+  if (target.kind == Target::kCgroup) return ListCgroupProcesses(target.cgroup.get());
+  if (!target.selects) return {};
+  std::vector<pid_t> pids = ListProcesses();
+  std::erase_if(pids, [&](pid_t pid) { return !target.selects(pid, NowNs()); });
+  return pids;
 }
 
 }  // namespace
@@ -163,10 +174,9 @@ void SyscallReader::PassOnBlocked(const BlockedSearch& search, SyscallSink& sink
 
 void SyscallReader::PassOnOlderCalls(std::span<const syscall_entry> seen, SyscallSink& sink) {
   const Target& target = context_.target;
-  if (!target.per_task()) return;
   absl::flat_hash_set<pid_t> seen_threads;
   for (const syscall_entry& entry : seen) seen_threads.insert(static_cast<pid_t>(entry.tid));
-  for (const pid_t id : ListTargetProcesses(context_.caller, target)) {
+  for (const pid_t id : ListOlderProcesses(context_.caller, target)) {
     const StatusOr<TaskStatus> status = ReadTaskStatus(id);
     if (!status.ok()) continue;
     for (const pid_t tid : target.kind == Target::kThreads ? std::vector{id} : ListThreads(id)) {

@@ -48,6 +48,16 @@ void AppendFcntlArgument(std::string& text, const Argument& argument) {
     case F_SETOWN:
     case F_SETPIPE_SZ:
       return Print(text, "{}", static_cast<int>(argument.value()));
+    case F_GETLK:
+    case F_SETLK:
+    case F_SETLKW:
+    case F_OFD_GETLK:
+    case F_OFD_SETLK:
+    case F_OFD_SETLKW:
+      if (const Captured* lock = argument.Find(CAPTURE_FIXED)) {
+        return AppendFileLock(text, lock->bytes, argument);
+      }
+      [[fallthrough]];
     default:
       return AppendHex(text, argument);
   }
@@ -141,7 +151,7 @@ class TypeMaker {
 
   std::optional<ArgumentType> Make() const {
     for (const auto family : {&TypeMaker::Number, &TypeMaker::Bytes, &TypeMaker::FixedStructure,
-                              &TypeMaker::SizedStructure}) {
+                              &TypeMaker::NativeStructure, &TypeMaker::SizedStructure}) {
       if (std::optional<ArgumentType> type = (this->*family)()) return type;
     }
     return std::nullopt;
@@ -175,8 +185,8 @@ class TypeMaker {
 
   // A type whose name ends in "_out" is one that the kernel fills in.
   Time time() const { return type_.ends_with("_out") ? CAPTURE_ON_SUCCESS : CAPTURE_AT_EXIT; }
-  // For an input that the call itself may overwrite.
-  Time before_change() const { return options_.is_filtered ? CAPTURE_AT_EXIT : CAPTURE_AT_ENTRY; }
+  // For an input that is overwritten only by a call that is quick and succeeds.
+  Time before_success() const { return options_.is_filtered ? CAPTURE_AT_EXIT : CAPTURE_AT_ENTRY; }
   bool Is(std::string_view stem) const {
     return type_.starts_with(stem) &&
            (type_.size() == stem.size() || type_.substr(stem.size()) == "_in" ||
@@ -202,7 +212,6 @@ class TypeMaker {
         {"file_mode",
          [](std::string& text, const Argument& it) { AppendFileMode(text, it.value()); }},
         {"signal", [](std::string& text, const Argument& it) { AppendSignal(text, it.value()); }},
-        {"fcntl_argument", AppendFcntlArgument},
         {"protocol", AppendProtocol},
         {"socket_option", AppendSocketOption},
         {"clone_flags", AppendCloneFlags},
@@ -263,22 +272,44 @@ class TypeMaker {
                       {Is("epoll_event"), AppendEpollEvent, sizeof(epoll_event), time()},
                       {Is("time"), AppendTime, time_bytes(), time()},
                       {Is("time64"), AppendTime, 16, time()},
-                      {Is("time_left"), AppendTime, time_bytes(), before_change()},
-                      {Is("timeval"), AppendTimeval, 2 * word_, before_change()},
+                      {Is("time_left"), AppendTime, time_bytes(), CAPTURE_AT_ENTRY},
+                      {Is("timeval"), AppendTimeval, 2 * word_, CAPTURE_AT_ENTRY},
                       {Is("limit"), AppendLimit, 2 * word_, time()},
                       {Is("limit64"), AppendLimit, 16, time()},
                       {Is("signal_set"), AppendSignalSet, 8, time()},
-                      {Is("changed_signal_set"), AppendSignalSet, 8, before_change()},
+                      {Is("changed_signal_set"), AppendSignalSet, 8, before_success()},
                       {Is("signal_action"), AppendSignalAction, 3 * word_ + 8, time()},
                       {Is("clone_arguments"), AppendCloneArguments, 56, time()},
                       // The kernel takes a set of any size, and this is the C library's.
-                      {Is("fd_set"), AppendFdSet, sizeof(fd_set), before_change()}};
+                      {Is("fd_set"), AppendFdSet, sizeof(fd_set), CAPTURE_AT_ENTRY}};
     for (const auto& [matches, append, bytes, when] : structures) {
       if (matches) return Structure(append, Capture(CAPTURE_FIXED, when, bytes));
     }
     if (!Is("futex_timeout")) return std::nullopt;
     return ArgumentType{.append = AppendFutexTimeout,
                         .captures = {Capture(CAPTURE_FIXED, time(), time_bytes())}};
+  }
+
+  // A 32-bit program lays these out in other ways, and gets their addresses.
+  std::optional<ArgumentType> NativeStructure() const {
+    if (Is("fcntl_argument")) {
+      ArgumentType type{.append = AppendFcntlArgument};
+      if (!call_.is_32_bit) type.captures = {Capture(CAPTURE_FIXED, time(), sizeof(struct flock))};
+      return type;
+    }
+    const struct {
+      bool matches;
+      AppendStructure* append;
+      size_t bytes;
+      Time time;
+    } structures[] = {{Is("file_system"), AppendFileSystem, 40, CAPTURE_ON_SUCCESS},
+                      {Is("file_times"), AppendFileTimes, 2 * sizeof(timespec), time()},
+                      {Is("system_names"), AppendSystemNames, 130, CAPTURE_ON_SUCCESS}};
+    for (const auto& [matches, append, bytes, when] : structures) {
+      if (matches && call_.is_32_bit) return ArgumentType{Form::kPointer};
+      if (matches) return Structure(append, Capture(CAPTURE_FIXED, when, bytes));
+    }
+    return std::nullopt;
   }
 
   std::optional<ArgumentType> SizedStructure() const {
@@ -290,19 +321,21 @@ class TypeMaker {
     if (Is("epoll_events")) {
       return array(AppendEpollEvents, sizeof(epoll_event), CAPTURE_ON_SUCCESS, SYSCALL_RESULT);
     }
-    if (Is("address")) {
-      return Structure(AppendSocketAddress,
+    if (Is("address") || Is("option")) {
+      return Structure(Is("address") ? AppendSocketAddress : AppendOptionValue,
                        Capture(is_output ? CAPTURE_SIZED_BY_POINTER : CAPTURE_ARRAY, time(),
                                sizeof(sockaddr_storage), place_ + 1));
     }
-    if (!Is("vectors") && !Is("message")) return std::nullopt;
+    const bool is_message = Is("message") || Is("messages");
+    if (!Is("vectors") && !is_message) return std::nullopt;
     ArgumentType type = array(AppendVectors, 2 * word_, CAPTURE_AT_EXIT, place_ + 1);
-    if (Is("message")) {
-      type = Structure(AppendMessage, Capture(CAPTURE_FIXED, CAPTURE_AT_EXIT, 7 * word_));
+    if (is_message) {
+      type = Structure(Is("message") ? AppendMessage : AppendMessages,
+                       Capture(CAPTURE_FIXED, CAPTURE_AT_EXIT, 7 * word_));
       type.captures.push_back(Capture(CAPTURE_FIRST_BUFFER, time(), sizeof(sockaddr_storage)));
     }
     if (options_.data_bytes != 0) {
-      type.captures.push_back(Capture(Is("message") ? CAPTURE_MESSAGE_DATA : CAPTURE_FIRST_BUFFER,
+      type.captures.push_back(Capture(is_message ? CAPTURE_MESSAGE_DATA : CAPTURE_FIRST_BUFFER,
                                       time(), options_.data_bytes, is_output ? SYSCALL_RESULT : 0));
     }
     return type;

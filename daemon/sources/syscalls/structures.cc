@@ -1,6 +1,7 @@
 #include "daemon/sources/syscalls/structures.h"
 
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <sys/epoll.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -124,6 +125,59 @@ void AppendInt(std::string& text, std::string_view bytes, const Argument& /*argu
   Print(text, "[{}]", SignedAt(bytes, 0, 4));
 }
 
+void AppendFileLock(std::string& text, std::string_view bytes, const Argument& /*argument*/) {
+  const uint64_t type = NumberAt(bytes, offsetof(struct flock, l_type), 2);
+  Print(text, "{{l_type={}, l_whence=",
+        type == F_RDLCK   ? "F_RDLCK"
+        : type == F_WRLCK ? "F_WRLCK"
+        : type == F_UNLCK ? "F_UNLCK"
+                          : std::to_string(type));
+  ConstantsOf("whence").Append(text, NumberAt(bytes, offsetof(struct flock, l_whence), 2));
+  Print(text, ", l_start={}, l_len={}}}", SignedAt(bytes, offsetof(struct flock, l_start), 8),
+        SignedAt(bytes, offsetof(struct flock, l_len), 8));
+}
+
+void AppendFileSystem(std::string& text, std::string_view bytes, const Argument& /*argument*/) {
+  Print(text, "{{f_type={:#x}, f_bsize={}, f_blocks={}, f_bfree={}, f_bavail={}, ...}}",
+        NumberAt(bytes, 0, 8), NumberAt(bytes, 8, 8), NumberAt(bytes, 16, 8),
+        NumberAt(bytes, 24, 8), NumberAt(bytes, 32, 8));
+}
+
+void AppendFileTimes(std::string& text, std::string_view bytes, const Argument& /*argument*/) {
+  AppendArray(text, bytes, sizeof(timespec), false, [&](std::string_view time) {
+    const int64_t ns = SignedAt(time, offsetof(timespec, tv_nsec), 8);
+    if (ns != UTIME_NOW && ns != UTIME_OMIT) return AppendTimeOf(text, time, 8, "tv_nsec");
+    text += ns == UTIME_NOW ? "UTIME_NOW" : "UTIME_OMIT";
+  });
+}
+
+void AppendSystemNames(std::string& text, std::string_view bytes, const Argument& /*argument*/) {
+  constexpr size_t kNameBytes = 65;
+  for (const char* field : {"{sysname=", ", nodename="}) {
+    const std::string_view name = bytes.substr(0, kNameBytes);
+    text += field;
+    AppendQuoted(text, name.substr(0, name.find('\0')));
+    bytes.remove_prefix(name.size());
+  }
+  text += ", ...}";
+}
+
+void AppendOptionValue(std::string& text, std::string_view bytes, const Argument& argument) {
+  const int option = static_cast<int>(argument.Neighbour(-2)) == SOL_SOCKET
+                         ? static_cast<int>(argument.Neighbour(-1))
+                         : 0;
+  if (option == SO_LINGER && bytes.size() == sizeof(linger)) {
+    Print(text, "{{l_onoff={}, l_linger={}}}", SignedAt(bytes, 0, 4), SignedAt(bytes, 4, 4));
+  } else if ((option == SO_RCVTIMEO || option == SO_SNDTIMEO) &&
+             bytes.size() == 2 * argument.word_bytes()) {
+    AppendTimeval(text, bytes, argument);
+  } else if (bytes.size() == sizeof(int) && option != SO_BINDTODEVICE) {
+    AppendInt(text, bytes, argument);
+  } else {
+    AppendQuoted(text, bytes, bytes.size() == sizeof(sockaddr_storage));
+  }
+}
+
 void AppendSocketAddress(std::string& text, std::string_view bytes, const Argument& argument) {
   if (bytes.size() < sizeof(sa_family_t)) return AppendPointer(text, argument.value());
   const uint32_t family = NumberAt(bytes, 0, 2);
@@ -182,6 +236,13 @@ void AppendMessage(std::string& text, std::string_view bytes, const Argument& ar
         NumberAt(bytes, 5 * word, word));
   ConstantsOf("message_flags").Append(text, NumberAt(bytes, 6 * word, 4));
   text += '}';
+}
+
+// Only the first has been copied.
+void AppendMessages(std::string& text, std::string_view bytes, const Argument& argument) {
+  text += "[{msg_hdr=";
+  AppendMessage(text, bytes, argument);
+  text += static_cast<uint32_t>(argument.Neighbour(1)) > 1 ? "}, ...]" : "}]";
 }
 
 void AppendPollFds(std::string& text, std::string_view bytes, const Argument& argument) {

@@ -9,7 +9,9 @@ namespace tracerd::sources::syscalls {
 using AppendStructure = void(std::string& text, std::string_view bytes, const Argument& argument);
 
 AppendStructure AppendStat, AppendStatx, AppendOpenHow, AppendFdPair, AppendInt;
-AppendStructure AppendSocketAddress, AppendVectors, AppendMessage;
+AppendStructure AppendFileLock, AppendFileSystem, AppendFileTimes, AppendSystemNames;
+AppendStructure AppendSocketAddress, AppendOptionValue, AppendVectors, AppendMessage,
+    AppendMessages;
 AppendStructure AppendPollFds, AppendFdSet, AppendEpollEvent, AppendEpollEvents;
 AppendStructure AppendTime, AppendTimeval, AppendLimit;
 AppendStructure AppendSignalSet, AppendSignalAction, AppendWaitStatus, AppendCloneArguments;
