@@ -7,6 +7,7 @@
 
 #include "client/top/sheets.h"
 #include "lib/base/clock.h"
+#include "lib/base/kernel_release.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/spec/session_spec.h"
@@ -335,8 +336,11 @@ void Browser::ShowFunctions() {
       return WorkloadName(entry.second.labels) == row.key;
     });
     const v1::TaskLabels& labels = member->second.labels;
-    const bool is_nameable =
-        usage_feed_->header()->scope() == "host" || labels.unit().starts_with("user@");
+    // With such a target, the row counts only some of its unit's processes.
+    const v1::Target& shown = usage_feed_->header()->spec().target();
+    const bool is_part = !shown.name().empty() || !shown.pids().empty();
+    const bool is_nameable = !is_part && (usage_feed_->header()->scope() == "host" ||
+                                          labels.unit().starts_with("user@"));
     if (is_nameable && !labels.unit().empty() &&
         (labels.container().empty() || labels.unit().ends_with(".scope"))) {
       target.Clear();
@@ -353,7 +357,13 @@ void Browser::ShowFunctions() {
     name += fmt::format(" of thread {}", row.id);
     target.add_tids(row.id);
   }
-  if (page.kind != Page::kWorkloads && !target.pids().empty()) target.set_children("none");
+  if (!target.pids().empty()) {
+    if (KernelIsAtLeast(usage_feed_->header()->host().kernel(), 5, 13)) {
+      target.set_children("none");
+    } else {
+      name += ", with child processes";
+    }
+  }
   *samples_spec_.mutable_target() = target;
   pages_.push_back({.kind = Page::kFunctions, .name = name});
   StartSampling();

@@ -187,5 +187,23 @@ TEST_F(HostUsage, AgreesWithTheCpuTimeThatAProcessMeasuresItself) {
   EXPECT_GT(unit["cpu_ns"], 250'000'000);
 }
 
+TEST_F(HostUsage, AUnitThatStartsBetweenTwoReadingsHasAllItsTime) {
+  const CgroupTree tree;
+  const std::string file = temp_.Path("usage.tracer");
+  Process usage =
+      StartCtl(kRoot, {"run", temp_.Write("usage.toml", "sources.usage.interval = '1h'"), "-G",
+                       tree.Make(""), "--format", "json", "-o", "-", "-o", file});
+  ASSERT_TRUE(usage.WaitForOut("header"));
+  Process spin(
+      tree.In("new.service", {Workload("named_spin"), "600", "/bin/sh", "-c", "echo done; read _"}),
+      {.interactive = true});
+  ASSERT_TRUE(spin.WaitForOut("done"));
+  usage.Stop();
+  const Json unit = OnlyRowOfType(
+      Tracerctl(kRoot, {"report", file, "--view", "workloads", "--format", "json"}).out,
+      "workload_usage");
+  EXPECT_GE(unit["cpu_ns"], 590'000'000);
+}
+
 }  // namespace
 }  // namespace tracerd::rig

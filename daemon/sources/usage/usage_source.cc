@@ -1,11 +1,14 @@
 // The usage source: the scheduler's own accounts, read at each interval. See
 // lib/stream/usage_rows.h.
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <array>
 #include <map>
 #include <optional>
 
 #include "daemon/host/cgroups.h"
+#include "daemon/host/cpus.h"
 #include "daemon/host/proc.h"
 #include "daemon/labels/placement.h"
 #include "daemon/policy/permissions.h"
@@ -132,6 +135,12 @@ class UsageSource final : public Source {
                        stall_ns("/io.pressure")};
   }
 
+  // Each new cgroup gets a higher one.
+  uint64_t IdOf(const std::string& cgroup) const {
+    struct stat folder{};
+    return stat((mount_ + cgroup).c_str(), &folder) == 0 ? folder.st_ino : 0;
+  }
+
   uint64_t* AddRow(BatchBuilder::TableId table, pid_t pid, pid_t tid, std::string_view comm,
                    uint64_t elapsed_ns) {
     const uint64_t cells[] = {read_ns_,
@@ -193,6 +202,7 @@ class UsageSource final : public Source {
     accounts_.Read(ListTarget());
     std::map<std::string, CgroupTimes> cgroups;
     std::map<std::string, CgroupChange> changes;
+    uint64_t newest_id = newest_cgroup_id_;
     for (const auto& [pid, process] : accounts_.all()) {
       if (!process.is_visible) continue;
       context_.builder.FlushIfFull();
@@ -205,9 +215,13 @@ class UsageSource final : public Source {
       if (!now) continue;
       cgroups[cgroup] = *now;
       // A unit that has restarted has a new cgroup of the same name.
-      if (!sends || !is_known || (*now)[0] < before->second[0]) continue;
+      const bool goes_on = is_known && (*now)[0] >= before->second[0];
+      const uint64_t id = goes_on ? 0 : IdOf(cgroup);
+      newest_id = std::max(newest_id, id);
+      const bool is_new = id > newest_cgroup_id_ && (*now)[0] <= elapsed_ns * cpus_;
+      if (!sends || (!goes_on && !is_new)) continue;
       CgroupChange& change = changes[cgroup] = {pid, process.comm, *now};
-      for (size_t i = 0; i < now->size(); ++i)
+      for (size_t i = 0; goes_on && i < now->size(); ++i)
         change.times[i] -= std::min(change.times[i], before->second[i]);
       if (is_kept_) {
         change.memory_bytes = SmallFile(AT_FDCWD, mount_ + cgroup + "/memory.current").NumberAt(0);
@@ -215,6 +229,7 @@ class UsageSource final : public Source {
     }
     AddCgroups(changes, elapsed_ns);
     cgroups_ = std::move(cgroups);
+    newest_cgroup_id_ = newest_id;
     if (sends) context_.builder.Flush(now_ns + 1);
   }
 
@@ -227,6 +242,9 @@ class UsageSource final : public Source {
   BatchBuilder::TableId cgroups_table_ = 0;
   ProcessAccounts accounts_;
   std::map<std::string, CgroupTimes> cgroups_;
+  // All the time of a cgroup that is newer than this was used since the last reading.
+  uint64_t newest_cgroup_id_ = 0;
+  const uint64_t cpus_ = PresentCpus().size();
   uint64_t read_ns_ = 0;
   // kNever while it is paused.
   uint64_t next_ns_ = kNever;
