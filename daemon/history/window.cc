@@ -29,6 +29,8 @@ constexpr size_t kMinThinnedRows = 100;
 // A segment is what the daemon holds of an answer, and a reader refuses one of over 64 MiB.
 constexpr uint64_t kSegmentBytes = 16 * kMiB;
 constexpr size_t kMaxNotes = 10;
+// A timeline of the rows would show any other gap as idle time.
+constexpr size_t kMaxGapsInRecording = 10'000;
 
 uint64_t Overlap(uint64_t since_ns, uint64_t until_ns, TimeWindow window) {
   until_ns = std::min(until_ns, window.until_ns);
@@ -133,7 +135,7 @@ class WindowReader {
   }
 
   void NoteGap(const Span& gap) {
-    if (++said_gaps_ > kMaxNotes) {
+    if (++said_gaps_ > (request_.summed() ? kMaxNotes : kMaxGapsInRecording)) {
       ++unsaid_gaps_;
       return;
     }

@@ -197,6 +197,9 @@ void HistoryWriter::Sync() {
   folder_.SetTrouble("");
 }
 
+// A file without any is deleted when it is closed, and its name's cause with it.
+bool HistoryWriter::HoldsTime() const { return file_ && file_->synced_ns > file_->since_ns; }
+
 bool HistoryWriter::IsFull() const {
   const DiskLimits limits = folder_.limits();
   const uint64_t longest_ns = std::min(kMaxFileNs, limits.keep_ns / kLeastFilesInLimit);
@@ -210,7 +213,7 @@ void HistoryWriter::Close(const std::string& next_cause) {
   if (file_) Sync();
   was_interrupted_ |= next_cause == kNotRecorded;
   // A gap may have several causes. What expires depends on knowing of each step of the clock.
-  const bool has_cause = !file_ && (next_cause_ == kDiskFull || next_cause_ == kClockStep);
+  const bool has_cause = !HoldsTime() && (next_cause_ == kDiskFull || next_cause_ == kClockStep);
   if (!has_cause || next_cause == kClockStep) next_cause_ = next_cause;
   if (!file_) return;
   // Without its index the file still reads.
@@ -224,7 +227,7 @@ void HistoryWriter::Close(const std::string& next_cause) {
 void HistoryWriter::GiveUp(const Status& status) {
   folder_.SetTrouble(MessageOf(status));
   const bool is_full = absl::IsResourceExhausted(status) || ErrnoOf(status) == ENOSPC;
-  if (file_ || next_cause_ != kClockStep) next_cause_ = is_full ? kDiskFull : kNotRecorded;
+  if (HoldsTime() || next_cause_ != kClockStep) next_cause_ = is_full ? kDiskFull : kNotRecorded;
   retry_ns_ = reached_ns_ + kSyncPeriodNs;
   if (file_) folder_.Close();
   file_.reset();

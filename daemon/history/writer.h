@@ -39,6 +39,7 @@ class HistoryWriter {
   Status Open();
   void Copy(const Rows& rows);
   void Sync();
+  bool HoldsTime() const;
   bool IsFull() const;
   void Close(const std::string& next_cause);
   void GiveUp(const Status& status);

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "daemon/host/cgroups.h"
+#include "daemon/host/identity.h"
 #include "daemon/host/proc.h"
 #include "daemon/policy/permissions.h"
 #include "daemon/tasks/target_processes.h"
@@ -113,10 +114,16 @@ StatusOr<std::optional<Target>> TargetFollower::Resolve() {
     return target;
   }
   target.kind = Target::kProcesses;
-  target.children = selector_.is_by_name() ? Target::kNoChildren : Target::kAllChildren;
+  target.children = !selector_.is_by_name() ? Target::kAllChildren
+                    : takes_in_children()   ? Target::kFutureChildren
+                                            : Target::kNoChildren;
   target.ids.assign(members_.processes.begin(), members_.processes.end());
   for (const pid_t id : target.ids) target.start_ticks[id] = ReadStartTicks(id).value_or(0);
   return target;
+}
+
+bool TargetFollower::takes_in_children() const {
+  return selector_.is_by_name() && !selects_rows_ && KernelIsBefore("5.13");
 }
 
 bool TargetFollower::HasChanged() { return Look().processes != members_.processes; }

@@ -197,8 +197,14 @@ v1::Header Session::MakeHeader() const {
   header.set_start_ns(NowNs());
   header.set_wall_offset_ns(WallOffsetNs());
   if (sources_) sources_->CopyGrants(header);
-  if (has_had_target_) return header;
   while (header.grants_size() < spec().sources_size()) header.add_grants();
+  if (follower_ && follower_->takes_in_children()) {
+    *header.mutable_grants(0)->add_notes() =
+        MakeNote("children_included",
+                 "before Linux 5.13, new children of those processes are measured too, whatever "
+                 "their names");
+  }
+  if (has_had_target_) return header;
   *header.mutable_grants(0)->add_notes() =
       MakeNote(spec().target().unit().empty() ? "target_waiting" : "unit_waiting",
                fmt::format("{} is not running; waiting for it", DescribeTarget(spec().target())));
@@ -222,11 +228,11 @@ std::optional<Ending> Session::Step(uint64_t end_ns) {
   const uint64_t deadline_ns = std::min(
       {end_ns, expiry_ns_, trigger_.due_ns(), follower_ ? follower_->next_look_ns() : kNever});
   if (!sources_ && follower_) {
-    WaitForOrder(deadline_ns);
+    WaitForOrder(std::min(deadline_ns, KeepDiskInTime()));
     return Follow();
   }
   if (!sources_) {
-    WaitForOrder(std::min(deadline_ns, NowNs() + kUnitPollPeriodNs));
+    WaitForOrder(std::min({deadline_ns, KeepDiskInTime(), NowNs() + kUnitPollPeriodNs}));
     const Status armed = ArmOrWaitForUnit();
     return armed.ok() ? std::nullopt : std::optional(Ending{"error", MessageOf(armed)});
   }
@@ -249,6 +255,19 @@ std::optional<Ending> Session::Step(uint64_t end_ns) {
   Disarm();
   PublishNote("unit_stopped", fmt::format("unit {} stopped; waiting for it to start again", unit));
   return std::nullopt;
+}
+
+// A history on disk writes its last rows, and lets files expire, only as batches tell it the time.
+// Returns when to call it again.
+uint64_t Session::KeepDiskInTime() {
+  if (!spec().history().enabled()) return kNever;
+  if (const uint64_t now_ns = NowNs(); now_ns >= next_report_ns_) {
+    BatchBuilder(0, [this](const v1::Batch& batch, uint64_t rows) {
+      Publish(batch, rows);
+    }).Flush(now_ns);
+    next_report_ns_ = now_ns + kReportPeriodNs;
+  }
+  return next_report_ns_;
 }
 
 // Whoever follows a detached session may leave at any moment, and should have counts by then. And

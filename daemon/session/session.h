@@ -84,6 +84,7 @@ class Session {
   v1::Header MakeHeader() const;
   Ending Loop();
   std::optional<Ending> Step(uint64_t end_ns);
+  uint64_t KeepDiskInTime();
   uint64_t ReportToFollowers();
   // Gives the reason for which it stopped.
   std::string Linger();

@@ -5,6 +5,7 @@ The daemon is kept to a cgroup that this makes, and so samples nothing else.
 """
 
 import contextlib
+import json
 import os
 import random
 import shutil
@@ -99,8 +100,11 @@ def churn(seconds: int = 3600) -> None:
             Job(in_unit(root, "churn.service", ["sh", "-c", loop])):
         for quarter in range(1, 5):
             time.sleep(seconds / 4)
-            report(f"resident after {quarter * seconds // 4} s of churn", daemon.rss_bytes() / MB,
-                   "MB", at_most=80)
+            when = f"after {quarter * seconds // 4} s of churn"
+            report(f"resident {when}", daemon.rss_bytes() / MB, "MB", at_most=80)
+            report(f"the daemon's fds {when}", len(os.listdir(f"/proc/{daemon.pid}/fd")), "fds")
+        usage = output(daemon.ctl("history", "--show", "usage", "--format", "json")).splitlines()
+        report("programs started", sum(json.loads(row).get("starts", 0) for row in usage), "execs")
 
 
 def queries(state: Path, end_s: int, full_hours: int) -> None:

@@ -226,6 +226,22 @@ TEST_F(HostHistory, AnyStandingSessionCanBeKeptOnDisk) {
               HasSubstr("only a standing session"));
 }
 
+TEST_F(HostHistory, TheLastRowsOfAUnitThatStaysDownAreWritten) {
+  Process unit(tree_.In("brief.service", {"sh", "-c", "echo ready; read _; exec /bin/true last"}),
+               {.interactive = true});
+  ASSERT_TRUE(unit.WaitForOut("ready"));
+  Start(
+      {.config = fmt::format(
+           "state_directory = '{}'\n[history]\nenabled = true\ntarget.unit = 'brief'\n", state_)});
+  unit.CloseInput();
+  unit.Wait();
+  tree_.Remove("brief.service");
+  EXPECT_TRUE(WaitUntil([&] {
+    return History({"--show", "events", "--format", "json"}).out.find(R"("exit")") !=
+           std::string::npos;
+  }));
+}
+
 TEST_F(GuestHistory, StacksOomKillsAndOwnersOutlastACrash) {
   Start({.config = Config("")});
   const std::string group = tree_.Make("hungry.service");
@@ -263,7 +279,7 @@ TEST_F(GuestHistory, StacksOomKillsAndOwnersOutlastACrash) {
 
 TEST_F(ReleaseHistory, UsageAgreesWithTheKernelsOwnAccounts) {
   Start({.config = Config("")});
-  // Its cgroup has an account from the second reading on.
+  // A unit's account is read only while it has a process.
   const Process stays(tree_.In("job.service", {"sleep", "1000"}));
   AwaitDisk();
   const std::string file = fmt::format("/var/tmp/tracerd-history-test.{}", getpid());

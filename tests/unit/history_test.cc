@@ -301,6 +301,27 @@ TEST_F(DiskHistory, FilesExpireDuringAPauseToo) {
   EXPECT_THAT(Files(".tracer"), IsEmpty());
 }
 
+TEST_F(DiskHistory, AFailedWriteAfterAStepOfTheClockDeletesNothing) {
+  Reopen({kHour, 256 * kKiB});
+  SimulatedHost host(*folder_, kMonday);
+  Run(host, web_, "old", 20 * kMinute, kMinute);
+  host.SetClock(kMonday + 24 * kHour);
+  host.Exec(web_, std::string(200 * kKiB, 'x'));
+  for (int step = 0; step < 6; ++step) host.Step();
+  EXPECT_EQ(Read().stacks["old main"], 140);
+}
+
+TEST_F(DiskHistory, ARecordingHasEveryGap) {
+  for (int run = 0; run < 13; ++run) {
+    SimulatedHost host(*folder_, kMonday + run * kMinute);
+    Run(host, web_, "serve", kSyncPeriodNs);
+  }
+  v1::ReadHistoryRequest request = Window();
+  request.set_summed(false);
+  EXPECT_THAT(Lines(Read(request).notes),
+              testing::AllOf(testing::SizeIs(12), testing::Each(HasSubstr("no data from"))));
+}
+
 TEST_F(DiskHistory, OneUsersArgumentsCannotCrowdOutTheOthers) {
   const SimulatedTask flood(42, "flood", "job.service", kBob.uid);
   const SimulatedTask quiet(43, "quiet", "job.service", kAda.uid);
