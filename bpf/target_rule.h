@@ -24,5 +24,7 @@ struct target_rule {
   __u32 own_tasks_only;
   __u32 uid;
   __u32 gid;
+  // A task leaves the target at an exec that ends its perf events, whoever the caller is.
+  __u32 ends_with_perf_events;
   __u64 harmless_capabilities;
 };

@@ -20,6 +20,15 @@ static __always_inline void set_cause(struct wait_thread* thread, __u32 cause) {
   *(volatile __u8*)&thread->state = cause;
 }
 
+static __always_inline int has_user_stack(task_t* task) {
+  return !(task->flags & (PF_NO_USER_CODE | PF_EXITING));
+}
+
+// A wait in a page fault has no return from a system call at which to take it.
+static __always_inline int has_stack_later(const struct wait_thread* thread, task_t* task) {
+  return thread->call != CALL_NONE || (settings.sees_resumptions && has_user_stack(task));
+}
+
 // The time that a wait which ends now stands for; 0 if it is to have no record.
 static __noinline __u64 weight_of(struct wait_thread* thread, task_t* task, __u64 now_ns) {
   if (!settings.lists_waits || now_ns <= thread->since_ns) return 0;
@@ -39,8 +48,8 @@ static __always_inline struct detailed_wait* choose(struct wait_thread* thread, 
   if (!record) return 0;
   describe_wait(&record->wait, thread, task, now_ns, cause);
   record->wait.weight_ns = weight_ns;
-  // Its stack will be the same when the call returns, and can be read only in its own context.
-  record->wait.awaits_stack = !thread->has_stack && thread->call != CALL_NONE;
+  // Its stack will be the same when it runs again, and can be read only in its own context.
+  record->wait.awaits_stack = !thread->has_stack && has_stack_later(thread, task);
   thread->owes_stack |= record->wait.awaits_stack;
   return record;
 }
@@ -99,10 +108,9 @@ static __always_inline void go_off(struct wait_thread* thread, task_t* task, str
   }
   const __u32 cause = cause_of_blocking(thread, task, task_state);
   // While stacks are few they are taken at once, which also serves a wait that never ends.
-  // A wait in a page fault has no return from a system call at which to take one later.
-  const int is_in_fault =
-      thread->call == CALL_NONE && !(task->flags & (PF_NO_USER_CODE | PF_EXITING));
-  thread->has_stack = settings.lists_waits && (threshold_at(now_ns) == 0 || is_in_fault) &&
+  const int is_last_chance = has_user_stack(task) && !has_stack_later(thread, task);
+  thread->has_stack = settings.lists_waits &&
+                      (threshold_at(now_ns) == 0 || (is_last_chance && !is_ring_filling())) &&
                       is_visible(thread, task);
   if (thread->has_stack) {
     spend(now_ns, STACK_COST_NS);

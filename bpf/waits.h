@@ -80,6 +80,8 @@ struct wait_settings {
   __u32 lists_preemptions;
   __u32 kernel_stacks;
   __u32 user_chains;
+  // A stack can be taken whenever a thread is back on a CPU, and not only after a system call.
+  __u32 sees_resumptions;
 };
 
 struct wait_shared {

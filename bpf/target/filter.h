@@ -90,7 +90,8 @@ static __always_inline int caller_may_trace(const struct target_rule* rule, void
 // The kernel ends a task's perf events at an exec that leaves it not dumpable. So does the filter,
 // for good, even if the program later gives up its privileges.
 static __always_inline int detaches_at_exec(const struct target_rule* rule, void* task) {
-  return rule->own_tasks_only && !(is_dumpable(task) && passes_ptrace_rule(rule, task));
+  if (!rule->own_tasks_only && !rule->ends_with_perf_events) return 0;
+  return !is_dumpable(task) || !caller_may_trace(rule, task);
 }
 
 // Leaves out the ptrace rule, so it is only for programs that scope `own` never gets.

@@ -21,10 +21,14 @@ static __always_inline __u64 threshold_at(__u64 now_ns) {
   return LEAST_THRESHOLD_NS << (steps < MAX_STEPS ? steps : MAX_STEPS);
 }
 
+static __always_inline int is_ring_filling(void) {
+  return unread_bytes() > 2 * settings.wake_at_bytes;
+}
+
 // CPUs that race here lose a cost, which only lets one more record through.
 static __noinline int spend(__u64 now_ns, __u64 cost_ns) {
   // A ring that is filling up ends the burst.
-  const __u64 least_ns = unread_bytes() > 2 * settings.wake_at_bytes ? now_ns + BURST_NS : now_ns;
+  const __u64 least_ns = is_ring_filling() ? now_ns + BURST_NS : now_ns;
   const __u64 most_ns = now_ns + BURST_NS + (MAX_STEPS + 1) * STEP_NS;
   const __u64 from_ns = shared.busy_until_ns > least_ns ? shared.busy_until_ns : least_ns;
   shared.busy_until_ns = from_ns + cost_ns < most_ns ? from_ns + cost_ns : most_ns;

@@ -238,6 +238,19 @@ TEST_P(Java, WaitsAndEventsHaveJavaStacks) {
   EXPECT_TRUE(events.out.find("\"shop.Shapes.sleep\"") != std::string::npos) << events.err;
 }
 
+TEST_P(Java, WhyNamesAMonitorAndACollectorsPause) {
+  for (const auto& [cause, words] : {std::pair("monitor", "waits for a Java monitor"),
+                                     {"collector", "is paused for the collector"}}) {
+    Process java(Command({}, {"shop.Stalls", cause}), {.user = kPlainUser});
+    ASSERT_TRUE(java.WaitForOut("ready"));
+    Outcome why;
+    EXPECT_TRUE(WaitUntil([&, expected = words] {
+      why = Ctl(kPlainUser, {"why", "--duration", "500ms", "-p", java.pid_text()});
+      return why.out.find(expected) != std::string::npos;
+    })) << why;
+  }
+}
+
 TEST_P(Java, ClassesThatReplaceEachOtherAreNeverConfused) {
   // Some live for less time than lies between two looks at the process.
   for (const auto& [count, milliseconds] : {std::pair("30", "4"), std::pair("5", "100")}) {

@@ -11,7 +11,9 @@ bool OtherProgramsMayDropSamples(uint32_t& harmless_up_to) {
   // Each new program gets a higher id.
   for (uint32_t id = 0; bpf_prog_get_next_id(harmless_up_to, &id) == 0; harmless_up_to = id) {
     const int number = bpf_prog_get_fd_by_id(id);
-    if (number < 0) continue;
+    if (number == -ENOENT) continue;
+    // Such as for want of an fd. It is tried again next time.
+    if (number < 0) return false;
     const Fd program(number);
     bpf_prog_info info{};
     if (!ReadBpfInfo(program.get(), info) || std::ranges::count(kTypes, info.type) == 0) continue;

@@ -56,7 +56,8 @@ Status Put(const Fd& map, uint32_t key, const Value& value) {
 
 }  // namespace
 
-StatusOr<std::unique_ptr<TargetFilter>> TargetFilter::Create(const SourceContext& context) {
+StatusOr<std::unique_ptr<TargetFilter>> TargetFilter::Create(const SourceContext& context,
+                                                             bool ends_with_perf_events) {
   RouteLibbpfLog();
   std::unique_ptr<TargetFilter> filter(new TargetFilter(context));
   const Target& target = context.target;
@@ -68,7 +69,7 @@ StatusOr<std::unique_ptr<TargetFilter>> TargetFilter::Create(const SourceContext
   ASSIGN_OR_RETURN(filter->members_,
                    CreateMap(BPF_MAP_TYPE_HASH, kMembers, sizeof(target_member), members));
   ASSIGN_OR_RETURN(filter->cgroup_, CreateMap(BPF_MAP_TYPE_CGROUP_ARRAY, kCgroup, sizeof(int), 1));
-  RETURN_IF_ERROR(filter->WriteRule());
+  RETURN_IF_ERROR(filter->WriteRule(ends_with_perf_events));
   if (target.kind == Target::kCgroup) {
     RETURN_IF_ERROR(Put(filter->cgroup_, kOnlyEntry, target.cgroup.get()));
   }
@@ -78,13 +79,14 @@ StatusOr<std::unique_ptr<TargetFilter>> TargetFilter::Create(const SourceContext
 
 TargetFilter::~TargetFilter() { target_members_bpf__destroy(followers_); }
 
-Status TargetFilter::WriteRule() const {
+Status TargetFilter::WriteRule(bool ends_with_perf_events) const {
   return Put(rules_, kOnlyEntry,
              target_rule{.kind = KindOf(target_),
                          .follows_children = target_.follows_children(),
                          .own_tasks_only = !PermissionsOf(caller_).see_other_tasks,
                          .uid = caller_.uid,
                          .gid = caller_.gid,
+                         .ends_with_perf_events = ends_with_perf_events,
                          .harmless_capabilities = kLoginCapabilities});
 }
 

@@ -24,8 +24,10 @@ inline constexpr uint64_t kHostWideProgramRate = 5'000;
 
 class TargetFilter {
  public:
-  // Takes its own quota. The context's caller and target must outlive it.
-  static StatusOr<std::unique_ptr<TargetFilter>> Create(const SourceContext& context);
+  // Takes its own quota. The context's caller and target must outlive it. See target_rule.h for
+  // the flag.
+  static StatusOr<std::unique_ptr<TargetFilter>> Create(const SourceContext& context,
+                                                        bool ends_with_perf_events = false);
   ~TargetFilter();
 
   Status ShareWith(bpf_object* object) const;
@@ -41,7 +43,7 @@ class TargetFilter {
   explicit TargetFilter(const SourceContext& context)
       : caller_(context.caller), target_(context.target) {}
 
-  Status WriteRule() const;
+  Status WriteRule(bool ends_with_perf_events) const;
   Status LoadFollowers();
   Status Add(pid_t id) const;
 

@@ -102,8 +102,10 @@ EventFilter::EventFilter(const SourceContext& context)
 EventFilter::~EventFilter() { event_filter_bpf__destroy(object_); }
 
 StatusOr<std::unique_ptr<EventFilter>> EventFilter::Create(const SourceContext& context,
-                                                           const PerfRequest& request) {
+                                                           const PerfRequest& request,
+                                                           bool only_samples) {
   std::unique_ptr<EventFilter> filter(new EventFilter(context));
+  filter->only_samples_ = only_samples;
   Quotas& quotas = context.quotas;
   // The reader has taken the rate once already.
   const uint64_t rate =
@@ -117,7 +119,8 @@ StatusOr<std::unique_ptr<EventFilter>> EventFilter::Create(const SourceContext& 
       context.target.kind == Target::kProcesses ? context.target : filter->processes_;
   ASSIGN_OR_RETURN(filter->members_,
                    TargetFilter::Create({context.caller, context.session, context.spec, processes,
-                                         quotas, context.builder, context.grant}));
+                                         quotas, context.builder, context.grant},
+                                        only_samples));
   RETURN_IF_ERROR(filter->Load(context, request));
   RETURN_IF_ERROR(filter->CallHook(request));
   return filter;
@@ -146,6 +149,10 @@ Status EventFilter::Load(const SourceContext& context, const PerfRequest& reques
 
   const bool has_mappings = request.mappings != TaskTable::kNoMappings;
   const auto& programs = object_->progs;
+  for (bpf_program* program : {programs.tracerd_forked, programs.tracerd_renamed,
+                               programs.tracerd_ran, programs.tracerd_ended}) {
+    bpf_program__set_autoload(program, !only_samples_);
+  }
   bpf_program__set_autoload(programs.tracerd_filter, has_clock);
   bpf_program__set_autoload(programs.tracerd_relay, has_relays);
   bpf_program__set_autoload(programs.tracerd_switch, settings.reports_switches);
@@ -218,10 +225,6 @@ Status EventFilter::Follow() {
   if (const int error = event_filter_bpf__attach(object_); error != 0) {
     return ErrnoError(-error, "cannot attach the BPF programs that follow tasks");
   }
-  return FollowMembers();
-}
-
-Status EventFilter::FollowMembers() {
   RETURN_IF_ERROR(members_->Follow());
   if (target_.kind != Target::kThreads) return OkStatus();
   for (const pid_t tid : target_.ids) RETURN_IF_ERROR(Put(object_->maps.sampled_threads, tid, 1));

@@ -23,9 +23,11 @@ class EventFilter {
   static Status Check();
   // False if an event cannot be filtered, or if its samples would depend on what others do.
   static bool CanServe(const PerfRequest& request);
-  // The context's objects must outlive it. Nothing passes until Follow.
+  // The context's objects must outlive it. Nothing passes until Follow. With
+  // `only_samples`, the side band comes from events on each task.
   static StatusOr<std::unique_ptr<EventFilter>> Create(const SourceContext& context,
-                                                       const PerfRequest& request);
+                                                       const PerfRequest& request,
+                                                       bool only_samples = false);
   ~EventFilter();
 
   // What to open on a whole CPU in place of the request's events, and of the side-band event.
@@ -33,8 +35,6 @@ class EventFilter {
   PerfEventRequest SideBandOn(uint32_t cpu) const;
   // Call it once, when the side-band events are open.
   Status Follow();
-  // In place of Follow, for a reader whose side band comes from events on each task.
-  Status FollowMembers();
 
   // The program that records a uprobe's hits, as the request's `is_uprobe` events. It knows a site
   // by the constant in its last field, whose upper half is the number of its planting.
@@ -57,6 +57,7 @@ class EventFilter {
   // The processes of the target, since any thread may change what a sampled one runs.
   Target processes_;
   const uint32_t cpus_;
+  bool only_samples_ = false;
   Allowance fds_;
   Allowance memory_;
   Allowance sample_rate_;

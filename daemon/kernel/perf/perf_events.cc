@@ -129,7 +129,8 @@ void PerfEvents::WidenClocksIfCheaper() {
   const uint64_t ticks = SampleRateOf(events) * OnlineCpus().size();
   if (!may_widen || MeasureSwitchRate(context_.target) < kManySwitchesPerSecond + ticks) return;
   // The tasks' own events still report their mappings, so no short-lived code loses its names.
-  clock_filter_ = EventFilter::Create(context_, {.events = events}).value_or(nullptr);
+  clock_filter_ =
+      EventFilter::Create(context_, {.events = events}, /*only_samples=*/true).value_or(nullptr);
 }
 
 Status PerfEvents::OpenWideClocks(PerfCpu& cpu) {
@@ -278,7 +279,7 @@ Status PerfEvents::AttachPerTask() {
   if (std::ranges::all_of(request_.events, &PerfEventRequest::is_uprobe)) return OkStatus();
   if (clock_filter_) {
     RETURN_IF_ERROR(OnEachCpu([this](PerfCpu& cpu) { return OpenWideClocks(cpu); }));
-    return clock_filter_->FollowMembers();
+    return clock_filter_->Follow();
   }
 
   ASSIGN_OR_RETURN(const Attached sampled, AttachToThreads(context_.caller, target, EventSteps()));
@@ -450,6 +451,7 @@ Status PerfEvents::ResumeOn(uint32_t number) {
     RETURN_IF_ERROR(TakeFds(1, 1));
     cpu = std::prev(cpus_.end());
   }
+  if (clock_filter_) cpu->OpenHookOutput(hook_.get());
   Status status = clock_filter_ ? OpenWideClocks(*cpu) : OpenWide(*cpu);
   if (!status.ok()) CloseWide(*cpu);
   return status;

@@ -8,6 +8,7 @@
 
 #include "bpf/waits.skel.h"
 #include "daemon/host/cpus.h"
+#include "daemon/host/identity.h"
 #include "daemon/kernel/bpf/iterator.h"
 #include "daemon/kernel/bpf/libbpf_calls.h"
 #include "daemon/kernel/bpf/libbpf_log.h"
@@ -40,20 +41,19 @@ struct Attachment {
   bool is_wanted;
   // The kernel may be built without it.
   bool is_optional = false;
-  // What serves where the kernel lacks it.
-  const char* substitute = nullptr;
 };
 
 // A tracepoint calls its programs in the order in which they were attached.
 std::vector<Attachment> AttachmentsOf(const waits_bpf& object) {
   const auto& programs = object.progs;
   const bool blames = object.rodata->settings.blames, lists = object.rodata->settings.lists_waits;
+  const bool sees_resumptions = object.rodata->settings.sees_resumptions;
   return {{programs.tracerd_switch, nullptr, true},
           {programs.tracerd_stack, "sched_switch", lists},
           {programs.tracerd_waking, nullptr, blames},
           {programs.tracerd_stack, "sched_waking", lists && blames},
-          // Since Linux 6.16. The substitute slows every system call on the host.
-          {programs.tracerd_resumed, "sched_exit_tp", lists, false, "sys_exit"},
+          // The second slows every system call on the host.
+          {programs.tracerd_resumed, sees_resumptions ? "sched_exit_tp" : "sys_exit", lists},
           {programs.tracerd_born, nullptr, true},
           {programs.tracerd_execed, "sched_process_exec", true},
           {programs.tracerd_named, "task_rename", true},
@@ -111,6 +111,7 @@ StatusOr<std::unique_ptr<WaitPrograms>> WaitPrograms::Load(const SourceContext& 
 
   settings.wake_at_bytes = programs->ring_bytes_ / RecordRing::kWakeupShare;
   settings.cgroup_id = CgroupIdOf(context.target);
+  settings.sees_resumptions = !KernelIsBefore("6.16");
   object->rodata->settings = settings;
   for (const Syscall& call : AllSyscalls()) {
     object->bss->calls[call.slot] = WaitCallNamed(call.native_name);
@@ -156,11 +157,7 @@ Status WaitPrograms::Attach() {
   links_.Clear();
   for (const Attachment& each : AttachmentsOf(*object_)) {
     if (!each.is_wanted) continue;
-    const int program = bpf_program__fd(each.program);
-    int link = bpf_raw_tracepoint_open(each.tracepoint, program);
-    if (link == -ENOENT && each.substitute != nullptr) {
-      link = bpf_raw_tracepoint_open(each.substitute, program);
-    }
+    const int link = bpf_raw_tracepoint_open(each.tracepoint, bpf_program__fd(each.program));
     if (link == -ENOENT && each.is_optional) continue;
     RETURN_IF_ERROR(
         links_.Add(link >= 0 ? StatusOr<Fd>(Fd(link))
