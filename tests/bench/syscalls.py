@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from statistics import median
 
 import postgres
-from harness import NOBODY, Command, Daemon, Job, compare, installed, median_ms, report, run, workload
+from harness import (NOBODY, Command, Daemon, Job, compare, installed, median_ms, report, run,
+                     workload)
 
 ROUNDS = 3
 BLOCKS = 100_000

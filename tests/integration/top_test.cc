@@ -129,10 +129,7 @@ TEST_F(HostTop, SortsPausesAndFitsAnySize) {
 
 TEST_F(HostTop, GoesDownToTheFunctionsOfAnotherHost) {
   const Authority authority;
-  for (const char* name : {"127.0.0.1", "admin"}) authority.Sign(name);
-  StartDaemon({.config = fmt::format("[remote]\nlisten = '127.0.0.1:0'\n"
-                                     "{}identities = [{{name = 'admin', scope = 'host'}}]\n",
-                                     authority.ServerKeys())});
+  StartDaemon({.config = authority.AdmitAdmin()});
   const auto own = [&](const char* file) { return temp_.Copy(authority.Path(file), file); };
   Type(100, 24,
        {ProgramDirectory() + "/tracerctl", "--host", AddressOf(daemon(), "TLS"), "--tls-ca",

@@ -271,15 +271,13 @@ TEST_F(HostWebServer, ARealPauseIsAGap) {
 
 TEST_F(HostWebServer, MergesHostsNarrowsToOneAndNamesOneThatIsDown) {
   const Authority authority;
-  for (const char* name : {"127.0.0.1", "admin"}) authority.Sign(name);
+  const std::string remote = authority.AdmitAdmin();
   std::deque<Daemon> daemons;
   std::deque<Process> targets;
   Args hosts;
   for (const char* program : {"named_spin", "named_spin_beta"}) {
     Daemon& daemon = daemons.emplace_back(DaemonOptions{
-        .config = fmt::format("state_directory = '{}'\n[remote]\nlisten = '127.0.0.1:0'\n"
-                              "{}identities = [{{name = 'admin', scope = 'host'}}]\n",
-                              temp_.Path(program), authority.ServerKeys())});
+        .config = fmt::format("state_directory = '{}'\n{}", temp_.Path(program), remote)});
     hosts.push_back(AddressOf(daemon, "TLS"));
     const Process& target = targets.emplace_back(Args{Workload(program), "100000"});
     ASSERT_EQ(daemon.Ctl(kRoot, {"profile", "-p", target.pid_text(), "--detach", "job"}).status, 0);

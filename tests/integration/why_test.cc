@@ -386,10 +386,7 @@ TEST_F(HostWhy, AStandingSessionPublishesTimeByState) {
 
 TEST_F(HostWhy, AnswersForAUnitAndForAnotherHost) {
   const Authority authority;
-  for (const char* name : {"127.0.0.1", "admin"}) authority.Sign(name);
-  StartDaemon({.config = fmt::format("[remote]\nlisten = '127.0.0.1:0'\n"
-                                     "{}identities = [{{name = 'admin', scope = 'host'}}]\n",
-                                     authority.ServerKeys())});
+  StartDaemon({.config = authority.AdmitAdmin()});
   const CgroupTree tree;
   const Process target(
       tree.In("user@65534.service/app.slice/slow.service", {program_, "mutex", "0"}, kPlainUser));

@@ -13,6 +13,13 @@ std::string Authority::ServerKeys() const {
                      Path("127.0.0.1.key"), Path("ca.pem"));
 }
 
+std::string Authority::AdmitAdmin() const {
+  for (const char* name : {"127.0.0.1", "admin"}) Sign(name);
+  return fmt::format(
+      "[remote]\nlisten = '127.0.0.1:0'\n{}identities = [{{name = 'admin', scope = 'host'}}]\n",
+      ServerKeys());
+}
+
 Args Authority::ClientOptions(const std::string& name) const {
   return {"--tls-cert", Path(name + ".pem"), "--tls-key", Path(name + ".key")};
 }

@@ -14,6 +14,8 @@ class Authority {
 
   // The keys cert, key and ca, for [remote] or [http].
   std::string ServerKeys() const;
+  // Signs the daemon and "admin", and gives a [remote] table on loopback with scope host for them.
+  std::string AdmitAdmin() const;
   // --tls-cert and --tls-key.
   Args ClientOptions(const std::string& name) const;
 

@@ -72,10 +72,11 @@ SyscallRecord& RecordParser::Parse(std::string_view bytes) {
 void RecordParser::AddItems(std::string_view items, bool preferred) {
   while (items.size() >= sizeof(syscall_item)) {
     const auto item = LoadUnaligned<syscall_item>(items.data());
-    Captured piece{static_cast<syscall_capture_kind>(item.kind), item.argument,
-                   static_cast<syscall_item_state>(item.state),
-                   items.substr(sizeof(item), item.bytes)};
+    const std::string_view bytes = items.substr(sizeof(item), item.bytes);
     items.remove_prefix(std::min(items.size(), sizeof(item) + (item.bytes + size_t{7}) / 8 * 8));
+    if (item.kind > CAPTURE_STACK || item.state > ITEM_AFTER_EXEC) continue;
+    Captured piece{static_cast<syscall_capture_kind>(item.kind), item.argument,
+                   static_cast<syscall_item_state>(item.state), bytes};
     if (piece.state == ITEM_UNREADABLE) continue;
     if (piece.kind == CAPTURE_REGISTERS) {
       SetRegisters(piece.bytes);
