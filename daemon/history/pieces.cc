@@ -63,7 +63,9 @@ TimeWindow HeldTime(const FolderContents& contents) {
     if (file.until_ns == file.since_ns) continue;
     held = {std::min(held.since_ns, file.since_ns), std::max(held.until_ns, file.until_ns)};
   }
-  return held.until_ns == 0 ? TimeWindow{0, 0} : held;
+  // A sample's time is rounded down to its second.
+  return held.until_ns == 0 ? TimeWindow{0, 0}
+                            : TimeWindow{held.since_ns / kSecond * kSecond, held.until_ns};
 }
 
 StatusOr<TimeWindow> WindowOf(const v1::HistoryWindow& asked, const FolderContents& contents,
@@ -80,8 +82,7 @@ StatusOr<TimeWindow> WindowOf(const v1::HistoryWindow& asked, const FolderConten
   if (asked.until_ns() != 0 || means_until_now) {
     until_ns = std::min(until_ns, asked.until_ns() != 0 ? asked.until_ns() : now_ns);
   }
-  // A sample's time is rounded down to its second.
-  const uint64_t first_ns = held.until_ns != 0 ? held.since_ns / kSecond * kSecond : until_ns;
+  const uint64_t first_ns = held.until_ns != 0 ? held.since_ns : until_ns;
   const uint64_t since_ns = asked.since_ns() != 0 ? asked.since_ns() : first_ns;
   return TimeWindow{since_ns, std::max(since_ns, until_ns)};
 }

@@ -311,6 +311,13 @@ TEST_F(DiskHistory, AFailedWriteAfterAStepOfTheClockDeletesNothing) {
   EXPECT_EQ(Read().stacks["old main"], 140);
 }
 
+TEST_F(DiskHistory, TheTimeThatIsHeldTakesInTheFirstSecondsSamples) {
+  SimulatedHost host(*folder_, kMonday + 300 * kMillisecond);
+  Run(host, web_, "serve", kSyncPeriodNs);
+  const v1::TimelineResponse::Span held = Timeline().held();
+  EXPECT_EQ(Read(Window(held.since_ns(), held.until_ns())).samples, 10);
+}
+
 TEST_F(DiskHistory, ARecordingHasEveryGap) {
   for (int run = 0; run < 13; ++run) {
     SimulatedHost host(*folder_, kMonday + run * kMinute);
