@@ -3,6 +3,8 @@
 #include <elf.h>
 #include <unistd.h>
 
+#include <optional>
+
 #include "daemon/host/proc.h"
 #include "daemon/kernel/perf/attach.h"
 #include "daemon/policy/access.h"
