@@ -20,10 +20,6 @@ static __always_inline void set_cause(struct wait_thread* thread, __u32 cause) {
   *(volatile __u8*)&thread->state = cause;
 }
 
-static __always_inline int has_user_stack(task_t* task) {
-  return !(task->flags & (PF_NO_USER_CODE | PF_EXITING));
-}
-
 // A wait in a page fault has no return from a system call at which to take it.
 static __always_inline int has_stack_later(const struct wait_thread* thread, task_t* task) {
   return thread->call != CALL_NONE || (settings.sees_resumptions && has_user_stack(task));
@@ -76,15 +72,16 @@ static __noinline int end_queueing(struct wait_thread* thread, task_t* task, tas
 static __always_inline void come_on(struct wait_thread* thread, task_t* task, task_t* previous,
                                     __u64 now_ns) {
   if (thread->is_reclaiming) return;
-  if (is_blocked(thread) && !settings.blames) {
-    struct detailed_wait* record = choose(thread, task, now_ns, STATE_OTHER);
+  if (is_blocked(thread) && !thread->was_woken_early) {
+    // Its wakeup was not watched for, or not reported.
+    struct detailed_wait* record =
+        choose(thread, task, now_ns, CAUSE(thread->state, thread->reason));
     if (record) {
       add_details(record, thread, task, 0);
       submit(record, sizeof(*record));
     }
-    charge(thread, STATE_OTHER, now_ns);
+    charge(thread, thread->state, now_ns);
   } else if (thread->state != STATE_RUNNING && now_ns > thread->since_ns) {
-    // If it still counts as blocked, it was woken before it had left its CPU.
     const __u64 throttled_ns =
         is_blocked(thread) ? 0 : throttled_part(thread, task, now_ns - thread->since_ns);
     if (throttled_ns) {
@@ -92,7 +89,17 @@ static __always_inline void come_on(struct wait_thread* thread, task_t* task, ta
     }
     end_queueing(thread, task, previous, now_ns, STATE_RUNQUEUE);
   }
-  thread->has_stack = 0;
+  thread->has_stack = thread->was_woken_early = 0;
+  set_cause(thread, STATE_RUNNING);
+}
+
+// For the task that is running. Some kernels leave a switch unreported now and then, and the thread
+// would seem to have been waiting ever since. The scheduler knows how long it has been back.
+static __always_inline void notice_return(struct wait_thread* thread, task_t* task, __u64 now_ns) {
+  if (thread->state == STATE_RUNNING || thread->is_reclaiming) return;
+  const __u64 ran_ns = task->se.sum_exec_runtime - task->se.prev_sum_exec_runtime;
+  if (ran_ns < now_ns) charge(thread, thread->state, now_ns - ran_ns);
+  thread->has_stack = thread->was_woken_early = 0;
   set_cause(thread, STATE_RUNNING);
 }
 
@@ -146,6 +153,7 @@ int tracerd_switch(__u64* arguments) {
   if (coming) come_on(coming, next, previous, now_ns);
   if (!leaving && is_inside) leaving = track(previous, now_ns, STATE_RUNNING);
   if (!leaving) return 0;
+  notice_return(leaving, previous, now_ns);
   if ((task_state & TASK_DEAD) || !is_inside) {
     close_account(leaving, previous, now_ns);
   } else {
@@ -158,7 +166,11 @@ SEC("tp_btf/sched_waking")
 int tracerd_waking(__u64* arguments) {
   task_t* task = (void*)arguments[0];
   struct wait_thread* thread = thread_of(task);
-  if (!thread || !is_blocked(thread) || !shared.is_recording) return 0;
+  if (!thread || !shared.is_recording) return 0;
+  if (!is_blocked(thread)) {
+    thread->was_woken_early = 1;
+    return 0;
+  }
   struct cpu_state* cpu = this_cpu();
   if (!cpu) return 0;
   const __u64 now_ns = bpf_ktime_get_ns();
@@ -168,15 +180,14 @@ int tracerd_waking(__u64* arguments) {
     struct wait_thread* killer = thread_of(current_task());
     if (killer) killer->ends_process = 1;
   }
-  const int by_current = !is_killed && is_woken_by_current(cpu, current_task());
-  const __u32 cause = is_killed
-                          ? CAUSE(thread->state, thread->reason)
-                          : cause_at_wakeup(thread, cpu, by_current, now_ns - thread->since_ns);
+  cpu->is_waker = !is_killed && is_woken_by_current(cpu, current_task());
+  const __u32 cause = is_killed ? CAUSE(thread->state, thread->reason)
+                                : cause_at_wakeup(thread, cpu, now_ns - thread->since_ns);
   struct detailed_wait* record = choose(thread, task, now_ns, cause);
   if (record) {
     const int needs_socket = thread->call == CALL_POLL && (__u8)cause == STATE_NETWORK;
     add_details(record, thread, task, needs_socket ? socket_that_woke(cpu) : 0);
-    if (by_current && describe_other(&record->wait, current_task())) {
+    if (cpu->is_waker && describe_other(&record->wait, current_task())) {
       cpu->stack_kind = RECORD_STACK_OF_WAKER;
       // So that it is read before the wait.
       cpu->stack_time_ns = now_ns - 1;
@@ -306,7 +317,9 @@ SEC("raw_tp/sched_process_exit")
 int tracerd_exiting(void* context) {
   struct wait_thread* thread = thread_of(current_task());
   if (!thread || !shared.is_recording || thread->is_hidden) return 0;
-  send_account(thread, RECORD_THREAD_EXIT, bpf_ktime_get_ns());
+  const __u64 now_ns = bpf_ktime_get_ns();
+  notice_return(thread, current_task(), now_ns);
+  send_account(thread, RECORD_THREAD_EXIT, now_ns);
   return 0;
 }
 
@@ -354,6 +367,8 @@ int tracerd_threads(struct bpf_iter__task* context) {
   struct wait_thread* copy = &listed_thread.thread;
   bpf_probe_read_kernel(copy, sizeof(*copy), thread);
   copy->since_ns = *(volatile __u64*)&thread->since_ns;
+  // See notice_return. The next switch puts the split right.
+  if (BPF_CORE_READ(task, on_cpu) && !copy->is_reclaiming) set_cause(copy, STATE_RUNNING);
   if (copy->state == STATE_RUNQUEUE && copy->was_throttled) copy->state = STATE_THROTTLED;
   listed_thread.tag.kind = RECORD_THREAD;
   listed_thread.time_ns = bpf_ktime_get_ns();

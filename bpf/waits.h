@@ -116,6 +116,8 @@ struct wait_thread {
   // The present wait's stack has been sent; or one is to be sent when the system call returns.
   __u8 has_stack, owes_stack;
   __u8 was_throttled;
+  // It was woken while it still counted as running.
+  __u8 was_woken_early;
   __u8 is_reclaiming;
   // Its exit has killed the other threads of its process.
   __u8 ends_process;

@@ -28,7 +28,7 @@ static __always_inline struct probe_registers* registers_of(task_t* task) {
 }
 
 static __noinline __u32 call_of(task_t* task, struct call_site* site) {
-  if (task->flags & (PF_NO_USER_CODE | PF_EXITING)) return CALL_NONE;
+  if (!has_user_stack(task)) return CALL_NONE;
   struct probe_registers* registers = registers_of(task);
   const __s32 number = number_at_exit(registers);
   if (number < 0) return CALL_NONE;
@@ -109,8 +109,7 @@ static __noinline __u32 cause_of_blocking(struct wait_thread* thread, task_t* ta
   if (!settings.blames) return STATE_OTHER;
   if (is_stopped) return STATE_STOPPED;
   const int is_uninterruptible = (task_state & TASK_UNINTERRUPTIBLE) != 0;
-  const int has_user_code = !(task->flags & (PF_NO_USER_CODE | PF_EXITING));
-  if (has_user_code && number_at_exit(registers_of(task)) < 0) {
+  if (has_user_stack(task) && number_at_exit(registers_of(task)) < 0) {
     return CAUSE(STATE_MEMORY, REASON_FAULT);
   }
   if (is_uninterruptible) {
@@ -132,13 +131,12 @@ static __always_inline int is_woken_by_current(const struct cpu_state* cpu, task
 }
 
 // For a thread that was waiting for any of several things.
-static __always_inline __u32 cause_by_waker(const struct cpu_state* cpu, int by_current,
-                                            __u32 cause) {
+static __always_inline __u32 cause_by_waker(const struct cpu_state* cpu, __u32 cause) {
   if (cpu->in_timer || cpu->softirq == TIMER_SOFTIRQ + 1) return CAUSE(STATE_SLEEP, REASON_POLL);
   if (cpu->in_interrupt) return cause;
   if (cpu->softirq == NET_RX_SOFTIRQ + 1) return CAUSE(STATE_NETWORK, REASON_REQUEST);
   if (cpu->softirq == BLOCK_SOFTIRQ + 1) return STATE_DISK;
-  if (!by_current) return cause;
+  if (!cpu->is_waker) return cause;
   struct call_site site = {};
   task_t* waker = current_task();
   const __u32 call = call_of(waker, &site);
@@ -151,10 +149,9 @@ static __always_inline __u32 cause_by_waker(const struct cpu_state* cpu, int by_
 }
 
 static __noinline __u32 cause_at_wakeup(const struct wait_thread* thread,
-                                        const struct cpu_state* cpu, int by_current,
-                                        __u64 length_ns) {
+                                        const struct cpu_state* cpu, __u64 length_ns) {
   const __u32 cause = CAUSE(thread->state, thread->reason), call = thread->call;
-  if (by_current && (current_task()->flags & PF_EXITING) && thread->reason != REASON_MUTEX &&
+  if (cpu->is_waker && (current_task()->flags & PF_EXITING) && thread->reason != REASON_MUTEX &&
       (call == CALL_POLL || call == CALL_FUTEX || call == CALL_PAUSE)) {
     return STATE_CHILD;
   }
@@ -163,7 +160,7 @@ static __noinline __u32 cause_at_wakeup(const struct wait_thread* thread,
     return CAUSE(STATE_SLEEP, REASON_FUTEX);
   }
   const int is_open = thread->state == STATE_OTHER && (call == CALL_POLL || call == CALL_READ);
-  return is_open ? cause_by_waker(cpu, by_current, cause) : cause;
+  return is_open ? cause_by_waker(cpu, cause) : cause;
 }
 
 static __always_inline __u64 throttled_time_of(struct cfs_rq___waits* queue) {

@@ -67,7 +67,7 @@ static __always_inline void send_stack(void* context, __u32 draft, const struct 
   }
   task_t* task = current_task();
   __builtin_memset(record->registers, 0, sizeof(record->registers));
-  if (!(task->flags & (PF_NO_USER_CODE | PF_EXITING))) {
+  if (has_user_stack(task)) {
     bpf_probe_read_kernel(record->registers, sizeof(struct probe_registers), registers_of(task));
     if (settings.user_chains) {
       record->user_frames =

@@ -28,6 +28,9 @@ struct cpu_state {
   // The number of the softirq that is running, plus 1.
   __u8 softirq;
   __u8 in_timer, in_interrupt;
+  // The current task causes the wakeup that is being handled. As a local variable that outlives
+  // calls, the verifier of Linux 6.1 takes it for a constant and removes the code that needs it.
+  volatile __u8 is_waker;
 };
 
 struct {
@@ -43,6 +46,10 @@ static __always_inline struct cpu_state* this_cpu(void) {
 }
 
 static __always_inline task_t* current_task(void) { return (void*)bpf_get_current_task_btf(); }
+
+static __always_inline int has_user_stack(task_t* task) {
+  return !(task->flags & (PF_NO_USER_CODE | PF_EXITING));
+}
 
 static __always_inline struct wait_thread* thread_of(const void* task) {
   const __u64 key = (__u64)task;

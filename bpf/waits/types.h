@@ -32,6 +32,8 @@ struct cfs_rq___waits {
 
 struct sched_entity___waits {
   struct cfs_rq___waits* cfs_rq;
+  // Its CPU time now, and when it last got a CPU.
+  __u64 sum_exec_runtime, prev_sum_exec_runtime;
 } RELOCATED;
 
 struct kernfs_node___waits {
