@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <filesystem>
 #include <map>
+#include <set>
+#include <sstream>
 #include <string>
 #include <vector>
 
@@ -168,6 +170,23 @@ TEST(ReleasePackage, AnUpgradeKeepsTheConfigAndTheRecordings) {
   Passes({"tests/guest/run", "-s", "-t", "900", "tests/release/upgrade.sh",
           Printed({"scripts/fetch-old-package", "759c00a"}), Released("tracerd_{}_amd64.deb"),
           "build/workloads/split_spin"});
+}
+
+// The verifier of Linux 6.1 can take a live branch for a dead one, and then removes it in silence.
+TEST(ReleasePackage, Linux61KeepsAllTheBpfCodeThatANewerKernelDoes) {
+  const auto kept_by = [](const char* kernel) {
+    const TempDir out;
+    Passes({"tests/guest/run", "-k", kernel, "-t", "900", "-o", out.path(),
+            "tests/release/kept-lines.sh"});
+    std::set<std::string> lines;
+    std::istringstream text(Contents(out.Path("lines")));
+    for (std::string line; std::getline(text, line);) lines.insert(line);
+    return lines;
+  };
+  std::set<std::string> removed = kept_by("6.12");
+  ASSERT_THAT(removed, testing::Contains(HasSubstr("why: tracerd_waking: ")));
+  for (const std::string& line : kept_by("6.1")) removed.erase(line);
+  EXPECT_THAT(removed, testing::IsEmpty());
 }
 
 std::string FetchClusterTools() {

@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# For a guest. Runs each verb that loads BPF programs, and writes to /out/lines the lines of their
+# source that the kernel's verifier has kept.
+# shellcheck source=tests/release/checks.sh
+source "$(dirname "$0")/checks.sh"
+only_in_guest
+
+if [[ ${1:-} == dump ]]; then
+  /usr/sbin/bpftool prog show | awk '/name tracerd/ { print $1 + 0, $4 }' | while read -r id name; do
+    # A program of the session before may be gone by now.
+    { /usr/sbin/bpftool prog dump xlated id "$id" || true; } | sed -n "s|^; |$2: $name: |p"
+  done >>/out/lines
+  exit
+fi
+
+build/tracerd --socket /run/tracerd.sock 2>/dev/null &
+export TRACERD_SOCKET=/run/tracerd.sock
+wait_for test -S "$TRACERD_SOCKET"
+while read -r -a verb; do
+  build/tracerctl "${verb[@]}" -o /dev/null -- "$0" dump "${verb[*]}" </dev/null
+done <<'VERBS'
+why
+profile --off-cpu
+syscalls -s 16 --stack
+syscalls -c
+syscalls --failed
+trace -e syscalls:sys_enter_openat
+watch exec
+watch open
+watch tcp
+watch disk
+watch signal
+latency vfs_read --slower-than 1s
+latency vfs_read --method kprobe --by comm
+latency libc:getppid
+latency --from syscalls:sys_enter_read --to syscalls:sys_exit_read --slower-than 1s
+VERBS
+
+build/tracerctl profile -o /dev/null -- /usr/bin/python3 -c \
+  'import subprocess, sys, time; time.sleep(3); subprocess.run(sys.argv[1:])' "$0" dump python
