@@ -93,6 +93,11 @@ StatusOr<Fd> OpenCgroup(const std::string& path) {
   return directory;
 }
 
+uint64_t CgroupId(int directory) {
+  struct stat about{};
+  return fstat(directory, &about) == 0 ? about.st_ino : 0;
+}
+
 bool CgroupWasRemoved(int directory) { return faccessat(directory, "cgroup.procs", F_OK, 0) != 0; }
 
 std::map<uint64_t, std::string> ListCgroups() {

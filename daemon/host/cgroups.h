@@ -16,6 +16,8 @@ StatusOr<std::string> CgroupMount();
 StatusOr<std::string> CgroupPath(std::string_view text);
 StatusOr<Fd> OpenCgroup(const std::string& path);
 bool CgroupWasRemoved(int directory);
+// The id by which BPF programs know an open cgroup; 0 if it is not open.
+uint64_t CgroupId(int directory);
 
 // Every cgroup's path, by its id.
 std::map<uint64_t, std::string> ListCgroups();

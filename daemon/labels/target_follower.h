@@ -24,9 +24,9 @@ class TargetFollower {
   TargetFollower(Selector selector, const v1::SessionSpec& spec, const Caller& caller);
 
   const Selector& selector() const { return selector_; }
-  // Whether the sources watch the whole host.
   // An older kernel cannot follow a process's new threads without its new children.
   bool takes_in_children() const;
+  // Whether the sources watch the whole host.
   bool selects_rows() const { return selects_rows_; }
 
   // What to attach the sources to now; nothing if they would have no process.

@@ -3,7 +3,6 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <sys/epoll.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <cstring>
@@ -12,6 +11,7 @@
 #include "bpf/task_journal.h"
 //
 #include "bpf/task_journal.skel.h"
+#include "daemon/host/cgroups.h"
 #include "daemon/host/proc.h"
 #include "daemon/kernel/bpf/libbpf_log.h"
 #include "daemon/kernel/bpf/relocation_types.h"
@@ -31,12 +31,11 @@ constexpr uint64_t kHostRingBytes = kMiB;
 
 // 0 if every process is in the target's cgroup, or if that lies too deep to be recognised.
 uint64_t CgroupIdOf(const Target& target) {
-  struct stat info{};
   if (target.kind != Target::kCgroup || target.cgroup_path == "/" ||
       std::ranges::count(target.cgroup_path, '/') > JOURNAL_LEVELS) {
     return 0;
   }
-  return fstat(target.cgroup.get(), &info) == 0 ? info.st_ino : 0;
+  return CgroupId(target.cgroup.get());
 }
 
 // `names` are innermost first, and each ends with a NUL.

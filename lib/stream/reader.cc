@@ -143,7 +143,8 @@ class StreamReader::Merger {
     v1::Note note;
     note.set_time_ns(batch.watermark_ns());
     note.set_code("late_rows");
-    note.set_text(fmt::format("{} rows came too late to be in time order", batch.late_rows()));
+    note.set_text(fmt::format("{} row{} came too late to be in time order", batch.late_rows(),
+                              batch.late_rows() == 1 ? "" : "s"));
     consumer_.OnNote(stream.info, note);
   }
 

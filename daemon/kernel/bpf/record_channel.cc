@@ -1,10 +1,9 @@
 #include "daemon/kernel/bpf/record_channel.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <bit>
 
+#include "daemon/host/cgroups.h"
 #include "daemon/kernel/bpf/libbpf_calls.h"
 #include "daemon/kernel/bpf/refusal.h"
 #include "daemon/policy/permissions.h"
@@ -87,9 +86,7 @@ Status RecordChannel::Load(bpf_object_skeleton* skeleton, record_channel& shared
   bpf_map* const records = bpf_object__find_map_by_name(object, "records");
   bpf_map__set_max_entries(records, ring_bytes_);
   shared.wake_at_bytes = ring_bytes_ / 8;
-  if (struct stat cgroup{}; fstat(context_.target.cgroup.get(), &cgroup) == 0) {
-    shared.target_cgroup_id = cgroup.st_ino;
-  }
+  shared.target_cgroup_id = CgroupId(context_.target.cgroup.get());
   for (const uint32_t cpu : context_.target.cpus) {
     shared.some_cpus = true;
     if (cpu < CHANNEL_MAX_CPUS) shared.cpus[cpu / 64] |= uint64_t{1} << cpu % 64;

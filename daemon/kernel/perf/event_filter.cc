@@ -105,7 +105,6 @@ StatusOr<std::unique_ptr<EventFilter>> EventFilter::Create(const SourceContext& 
                                                            const PerfRequest& request,
                                                            bool only_samples) {
   std::unique_ptr<EventFilter> filter(new EventFilter(context));
-  filter->only_samples_ = only_samples;
   Quotas& quotas = context.quotas;
   // The reader has taken the rate once already.
   const uint64_t rate =
@@ -121,12 +120,13 @@ StatusOr<std::unique_ptr<EventFilter>> EventFilter::Create(const SourceContext& 
                    TargetFilter::Create({context.caller, context.session, context.spec, processes,
                                          quotas, context.builder, context.grant},
                                         only_samples));
-  RETURN_IF_ERROR(filter->Load(context, request));
+  RETURN_IF_ERROR(filter->Load(context, request, only_samples));
   RETURN_IF_ERROR(filter->CallHook(request));
   return filter;
 }
 
-Status EventFilter::Load(const SourceContext& context, const PerfRequest& request) {
+Status EventFilter::Load(const SourceContext& context, const PerfRequest& request,
+                         bool only_samples) {
   const RelocationTypes types;
   object_ = event_filter_bpf__open_opts(types.options());
   if (object_ == nullptr) return ErrnoError(errno, "cannot open the BPF programs");
@@ -151,7 +151,7 @@ Status EventFilter::Load(const SourceContext& context, const PerfRequest& reques
   const auto& programs = object_->progs;
   for (bpf_program* program : {programs.tracerd_forked, programs.tracerd_renamed,
                                programs.tracerd_ran, programs.tracerd_ended}) {
-    bpf_program__set_autoload(program, !only_samples_);
+    bpf_program__set_autoload(program, !only_samples);
   }
   bpf_program__set_autoload(programs.tracerd_filter, has_clock);
   bpf_program__set_autoload(programs.tracerd_relay, has_relays);

@@ -50,14 +50,13 @@ class EventFilter {
  private:
   explicit EventFilter(const SourceContext& context);
 
-  Status Load(const SourceContext& context, const PerfRequest& request);
+  Status Load(const SourceContext& context, const PerfRequest& request, bool only_samples);
   Status CallHook(const PerfRequest& request) const;
 
   const Target& target_;
   // The processes of the target, since any thread may change what a sampled one runs.
   Target processes_;
   const uint32_t cpus_;
-  bool only_samples_ = false;
   Allowance fds_;
   Allowance memory_;
   Allowance sample_rate_;

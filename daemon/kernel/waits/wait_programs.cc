@@ -1,12 +1,12 @@
 #include "daemon/kernel/waits/wait_programs.h"
 
 #include <bpf/libbpf.h>
-#include <sys/stat.h>
 
 #include <bit>
 #include <vector>
 
 #include "bpf/waits.skel.h"
+#include "daemon/host/cgroups.h"
 #include "daemon/host/cpus.h"
 #include "daemon/host/identity.h"
 #include "daemon/kernel/bpf/iterator.h"
@@ -81,12 +81,6 @@ void ChoosePrograms(const waits_bpf& object) {
   }
 }
 
-// The id of a cgroup is the number of its inode.
-uint64_t CgroupIdOf(const Target& target) {
-  struct stat about{};
-  return target.cgroup.valid() && fstat(target.cgroup.get(), &about) == 0 ? about.st_ino : 0;
-}
-
 }  // namespace
 
 StatusOr<std::unique_ptr<WaitPrograms>> WaitPrograms::Load(const SourceContext& context,
@@ -110,7 +104,7 @@ StatusOr<std::unique_ptr<WaitPrograms>> WaitPrograms::Load(const SourceContext& 
   RETURN_IF_ERROR(programs->filter_->ShareWith(object->obj));
 
   settings.wake_at_bytes = programs->ring_bytes_ / RecordRing::kWakeupShare;
-  settings.cgroup_id = CgroupIdOf(context.target);
+  settings.cgroup_id = CgroupId(context.target.cgroup.get());
   settings.sees_resumptions = !KernelIsBefore("6.16");
   object->rodata->settings = settings;
   for (const Syscall& call : AllSyscalls()) {

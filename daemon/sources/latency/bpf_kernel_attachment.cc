@@ -5,6 +5,7 @@
 #include "daemon/host/cpus.h"
 #include "daemon/host/identity.h"
 #include "daemon/kernel/bpf/libbpf_calls.h"
+#include "daemon/kernel/bpf/links.h"
 #include "daemon/kernel/perf/perf_open.h"
 #include "daemon/kernel/probes/cpu_conventions.h"
 #include "daemon/sources/latency/bpf_attachment.h"
@@ -38,16 +39,13 @@ class KernelAttachment final : public BpfAttachment {
 
   Status Start() override {
     if (!attachments_.empty()) return OkStatus();
-    for (const Hook& hook : hooks_) {
-      ASSIGN_OR_RETURN(Fd attachment, Attach(hook));
-      attachments_.push_back(std::move(attachment));
-    }
+    for (const Hook& hook : hooks_) RETURN_IF_ERROR(attachments_.Add(Attach(hook)));
     return OkStatus();
   }
 
   Status Pause() override {
     // Entries go first, so that no call is entered whose return cannot be seen.
-    while (!attachments_.empty()) attachments_.pop_back();
+    attachments_.Clear();
     // Such a kernel attaches each fentry program only once.
     return !targets_.empty() && KernelIsBefore("5.13") ? LoadFentryHooks() : OkStatus();
   }
@@ -102,7 +100,7 @@ class KernelAttachment final : public BpfAttachment {
   // Each return comes before its entry.
   std::vector<Hook> hooks_;
   // For each hook a link or a perf event. Closed before the probes.
-  std::vector<Fd> attachments_;
+  Links attachments_;
   uint64_t missed_ = 0;
 };
 

@@ -167,7 +167,7 @@ Diagnosis Explain(const WaitFold& fold, const ChainTimes& times, Diagnosis diagn
   for (const auto& [chain, ns] : std::map<ChainId, double>(times.begin(), times.end())) {
     const ChainId shown = FromRuntimeLock(chains, chain);
     causes[KeyOf(chains, shown)].Add(shown, ns);
-    split[static_cast<size_t>(chains.first(chain).state)] += ns;
+    split[IndexOf(chains.first(chain).state)] += ns;
   }
   for (size_t state = 0; state < split.size(); ++state) {
     diagnosis.total_ns += diagnosis.split[state] = WholeNs(split[state]);
