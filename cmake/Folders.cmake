@@ -5,6 +5,7 @@ precompile(tracerd_precompiled cmake/precompiled.h)
 
 # Code that is generated from other sources, and must exist before anything compiles.
 add_custom_target(tracerd_generated)
+add_dependencies(tracerd_precompiled tracerd_generated)
 
 function(use_project_headers target)
   target_link_libraries(${target} PRIVATE tracerd_dependencies)

@@ -1,4 +1,5 @@
-// The third-party headers that most files need, parsed once for the whole build.
+// The headers that most files need, parsed once for the whole build. Files still include what they
+// use, which the build by g++ checks.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -6,14 +7,6 @@
 #include <absl/status/statusor.h>
 #include <absl/synchronization/mutex.h>
 #include <fmt/format.h>
-#include <google/protobuf/extension_set.h>
-#include <google/protobuf/generated_enum_reflection.h>
-#include <google/protobuf/generated_message_bases.h>
-#include <google/protobuf/generated_message_reflection.h>
-#include <google/protobuf/io/coded_stream.h>
-#include <google/protobuf/message.h>
-#include <google/protobuf/repeated_field.h>
-#include <google/protobuf/unknown_field_set.h>
 
 #include <algorithm>
 #include <array>
@@ -39,3 +32,8 @@
 #include <thread>
 #include <variant>
 #include <vector>
+
+#include "lib/base/fd.h"
+#include "lib/base/text.h"
+#include "lib/stream/batch_builder.h"
+#include "tracerd/v1/service.pb.h"

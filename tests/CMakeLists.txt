@@ -16,6 +16,7 @@ target_compile_definitions(test_settings INTERFACE TRACERD_SOURCE_DIR="${PROJECT
 add_library(test_precompiled OBJECT ${PROJECT_BINARY_DIR}/generated/empty.cc)
 target_link_libraries(test_precompiled PUBLIC test_settings)
 precompile(test_precompiled precompiled.h)
+add_dependencies(test_precompiled tracerd_generated)
 
 function(use_test_headers target)
   target_link_libraries(${target} PRIVATE test_settings)

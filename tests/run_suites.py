@@ -16,7 +16,7 @@ import sanitizer_reports
 
 HOST_LIMIT_S = 25 * 60
 GUEST_LIMIT_S = 40 * 60
-GUESTS_AT_ONCE = 2
+SUITES_AT_ONCE = 2
 BOOT_TRACE = "trace_event=initcall:initcall_level,sched:sched_process_exec"
 
 
@@ -66,14 +66,15 @@ OLD_KERNEL_SUITES = ("Access", "BothScopes", "Calls", "Descendants", "GuestConta
 # What each option of scripts/test runs.
 FLAVOURS = {
     "plain": [
+        # In this order, the two CPUs finish together.
         *on_host("build"),
         Suite("guest-manual", "build/integration_tests", ("-s", "-c", "1", "-a", BOOT_TRACE),
               "SystemdManual"),
-        Suite("guest-6.1", "build/integration_tests", ("-k", "6.1")),
-        Suite("guest-6.12", "build/integration_tests", ("-k", "6.12")),
         Suite("guest-systemd", "build/integration_tests", ("-s", "-a", BOOT_TRACE), "Systemd"),
         Suite("guest-hotplug", "build/integration_tests",
               ("-k", "6.1", "-c", "4,maxcpus=8", "-a", "possible_cpus=8"), "GuestHotplug"),
+        Suite("guest-6.1", "build/integration_tests", ("-k", "6.1")),
+        Suite("guest-6.12", "build/integration_tests", ("-k", "6.12")),
     ],
     "asan": [
         *on_host("build-asan"),
@@ -177,14 +178,6 @@ def run_suite(suite: Suite, logs: Path) -> list[Result]:
     return results
 
 
-def fetch_kernels_ahead() -> None:
-    """A guest waits for this if it is not done, and tries for itself and reports if it failed."""
-    for series in ("6.1", "6.12"):
-        subprocess.Popen(["scripts/in-spare-time", "tests/guest/fetch-kernel", series],
-                         stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
-                         stderr=subprocess.DEVNULL)
-
-
 def lint_failures() -> list[Result]:
     """Waits for scripts/lint, which has been running beside the tests, and shows what it wrote."""
     output = sys.stdin.buffer.read().decode(errors="replace")
@@ -267,15 +260,15 @@ def main() -> int:
     results = []
     flavour = FLAVOURS[options.flavour]
     suites = [narrowed(suite, pattern, flavour) for suite in flavour]
-    guests = [suite for suite in suites if suite.guest and suite.pattern and not options.quick]
-    if guests and options.flavour == "plain":
-        fetch_kernels_ahead()
-    for suite in suites:
-        # To the test program, an empty pattern means every test.
-        if not suite.guest and suite.pattern:
-            results += run_suite(suite, logs)
-    with ThreadPoolExecutor(GUESTS_AT_ONCE) as pool:
-        for more in pool.map(lambda suite: run_suite(suite, logs), guests):
+    # To the test program, an empty pattern means every test.
+    suites = [suite for suite in suites if suite.pattern and not (suite.guest and options.quick)]
+    # The other flavours' tests on the host are too slow, or too exact, to share it with a guest.
+    alone = [suite for suite in suites if not suite.guest and options.flavour != "plain"]
+    for suite in alone:
+        results += run_suite(suite, logs)
+    with ThreadPoolExecutor(SUITES_AT_ONCE) as pool:
+        shared = [suite for suite in suites if suite not in alone]
+        for more in pool.map(lambda suite: run_suite(suite, logs), shared):
             results += more
     results += sanitizer_failures(logs, Path(f"build-{options.flavour}"))
     if options.lint_from_stdin:
