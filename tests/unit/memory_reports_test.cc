@@ -154,6 +154,18 @@ TEST(MemoryRegions, TheHotSetLeadsEvenWithFewerSamplesOrADenserStack) {
   EXPECT_THAT(story.Report("", "text"), HasSubstr("# Hot set: 12"));
 }
 
+TEST(MemoryRegions, AStallDoesNotCutAHotSetButAHotterCoreDoes) {
+  for (const auto& [core_samples, regions_of_hot_set] : {std::pair(100, 1), {3000, 3}}) {
+    MemoryStory story;
+    story.Scatter(kLargeTable, 0, 4 * kGiB, 4000);
+    story.Scatter(kLargeTable, kGiB, 20 * kMiB, 5000);
+    story.Scatter(kLargeTable, kGiB + 10 * kMiB, kPage, core_samples);
+    EXPECT_EQ(std::ranges::count_if(story.Regions(),
+                                    [](const Json& region) { return region["hot"] == true; }),
+              regions_of_hot_set);
+  }
+}
+
 TEST(MemoryRegions, AUniformTableAndAStackAreNoHotSet) {
   MemoryStory story;
   story.Scatter(kLargeTable, 0, 4 * kGiB, 6000);

@@ -11,6 +11,8 @@ namespace {
 constexpr uint64_t kLeastHotSamples = 20;
 // Every program has a few dense pages, such as the top of its stack. They alone are no hot set.
 constexpr double kLeastHotSetShare = 0.1;
+// Of the samples of the hot region around it.
+constexpr double kMaxSpikeShare = 0.1;
 
 std::vector<PageCount> CountsOf(const MemoryArea& area) {
   std::vector<PageCount> counts;
@@ -41,6 +43,34 @@ void MarkHotSet(std::vector<Region>& regions) {
   for (Region& region : regions) region.hot = false;
 }
 
+bool IsSpike(const Region& before, const Region& middle, const Region& after) {
+  const auto density = [](const Region& region) {
+    return static_cast<double>(region.samples) / region.pages();
+  };
+  const auto [low, high] = std::minmax({density(before), density(after)});
+  return before.hot && middle.hot && after.hot && before.area == after.area &&
+         before.end_page == middle.first_page && middle.end_page == after.first_page &&
+         high <= kLikeDensityFactor * low &&
+         middle.samples < kMaxSpikeShare * (before.samples + middle.samples + after.samples);
+}
+
+// A thread that stalls on one access gives many samples there, which must not cut a hot region in
+// three.
+std::vector<Region> JoinAcrossSpikes(const std::vector<Region>& regions) {
+  std::vector<Region> joined;
+  for (const Region& region : regions) {
+    if (joined.size() < 2 || !IsSpike(joined[joined.size() - 2], joined.back(), region)) {
+      joined.push_back(region);
+      continue;
+    }
+    const uint64_t spike_samples = joined.back().samples;
+    joined.pop_back();
+    joined.back().end_page = region.end_page;
+    joined.back().samples += spike_samples + region.samples;
+  }
+  return joined;
+}
+
 void Rank(std::vector<Region>& regions) {
   std::ranges::stable_sort(regions, std::greater(), [](const Region& region) {
     return std::pair(region.hot, region.samples);
@@ -57,6 +87,7 @@ std::vector<Region> FindRegions(std::span<const MemoryArea> areas, bool seeks_ho
     }
   }
   if (seeks_hot_set) MarkHotSet(regions);
+  regions = JoinAcrossSpikes(regions);
   Rank(regions);
   return regions;
 }
