@@ -35,9 +35,7 @@ std::optional<uid_t> EffectiveUid(pid_t pid) {
 }
 
 std::vector<pid_t> ProcessesOf(const Caller& caller, const Target& target) {
-  if (target.kind == Target::kCgroup) return ListCgroupProcesses(target.cgroup.get());
-  if (!target.per_task()) return ListProcesses();
-  std::vector<pid_t> pids = ListTargetProcesses(caller, target);
+  std::vector<pid_t> pids = ListTargetMembers(caller, target);
   if (target.kind == Target::kThreads) {
     for (pid_t& id : pids) id = ReadTaskStatus(id).value_or(TaskStatus{.pid = id}).pid;
   }

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "daemon/host/cgroups.h"
 #include "daemon/host/proc.h"
 #include "daemon/policy/access.h"
 #include "daemon/tasks/target_pipeline.h"
@@ -110,6 +111,12 @@ std::vector<pid_t> ListTargetProcesses(const Caller& caller, const Target& targe
   const std::vector<pid_t> newer = FindDescendants(caller, pids).allowed;
   pids.insert(pids.end(), newer.begin(), newer.end());
   return pids;
+}
+
+std::vector<pid_t> ListTargetMembers(const Caller& caller, const Target& target) {
+  if (target.per_task()) return ListTargetProcesses(caller, target);
+  return target.kind == Target::kCgroup ? ListCgroupProcesses(target.cgroup.get())
+                                        : ListProcesses();
 }
 
 std::vector<pid_t> ListTargetBelow(const Caller& caller, const Target& target,

@@ -20,6 +20,9 @@ Status AddDescendants(const Caller& caller, Target& target);
 // process may fork before it is attached to, so list again after attaching.
 std::vector<pid_t> ListTargetProcesses(const Caller& caller, const Target& target);
 
+// For a target of any kind: ListTargetProcesses, or the processes of its cgroup or of the host.
+std::vector<pid_t> ListTargetMembers(const Caller& caller, const Target& target);
+
 // The current descendants of some of those processes, if the target has them.
 std::vector<pid_t> ListTargetBelow(const Caller& caller, const Target& target,
                                    const std::vector<pid_t>& processes);

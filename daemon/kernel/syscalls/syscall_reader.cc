@@ -4,7 +4,6 @@
 #include <absl/time/clock.h>
 #include <sys/epoll.h>
 
-#include "daemon/host/cgroups.h"
 #include "daemon/host/proc.h"
 #include "daemon/policy/access.h"
 #include "daemon/tasks/target_processes.h"
@@ -37,11 +36,11 @@ void SetRegisters(const WaitingThread& thread, std::array<uint64_t, 2>& register
 
 // None for a whole host, on which nearly every thread waits in some call.
 std::vector<pid_t> ListOlderProcesses(const Caller& caller, const Target& target) {
-  if (target.per_task()) return ListTargetProcesses(caller, target);
-  if (target.kind == Target::kCgroup) return ListCgroupProcesses(target.cgroup.get());
-  if (!target.selects) return {};
-  std::vector<pid_t> pids = ListProcesses();
-  std::erase_if(pids, [&](pid_t pid) { return !target.selects(pid, NowNs()); });
+  if (target.kind == Target::kHost && !target.selects) return {};
+  std::vector<pid_t> pids = ListTargetMembers(caller, target);
+  if (target.kind == Target::kHost) {
+    std::erase_if(pids, [&](pid_t pid) { return !target.selects(pid, NowNs()); });
+  }
   return pids;
 }
 

@@ -102,12 +102,6 @@ class UsageSource final : public Source {
   void Stop(v1::Totals& /*totals*/) override { SendGathered(); }
 
  private:
-  std::vector<pid_t> ListTarget() const {
-    const Target& target = context_.target;
-    if (target.kind == Target::kCgroup) return ListCgroupProcesses(target.cgroup.get());
-    return target.per_task() ? ListTargetProcesses(context_.caller, target) : ListProcesses();
-  }
-
   // Whether all that the cgroup's accounts cover is in the target, and the caller's to see.
   bool CoversAllOf(const std::string& cgroup) const {
     const Target& target = context_.target;
@@ -199,7 +193,7 @@ class UsageSource final : public Source {
   void Read(bool sends) {
     const uint64_t now_ns = NowNs();
     const uint64_t elapsed_ns = now_ns - std::exchange(read_ns_, now_ns);
-    accounts_.Read(ListTarget());
+    accounts_.Read(ListTargetMembers(context_.caller, context_.target));
     std::map<std::string, CgroupTimes> cgroups;
     std::map<std::string, CgroupChange> changes;
     uint64_t newest_id = newest_cgroup_id_;
