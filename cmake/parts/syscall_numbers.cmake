@@ -1,5 +1,6 @@
 # The numbers of the system calls come from the kernel's headers for the CPU that is built for:
-# native.inc, and on x86-64 i386.inc, with a line `{"name", N},` for each call.
+# native.inc, and on x86-64 i386.inc, with a line `{"name", N},` for each call. counts.inc has
+# such lines with the number of arguments.
 set(numbers_output ${PROJECT_BINARY_DIR}/generated/daemon/kernel/syscalls/numbers)
 file(MAKE_DIRECTORY ${numbers_output})
 set(preprocessor ${CMAKE_C_COMPILER} -E)
@@ -23,5 +24,11 @@ add_syscall_numbers(native asm/unistd.h)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_syscall_numbers(i386 asm/unistd_32.h)
 endif()
-add_custom_target(tracerd_syscall_numbers DEPENDS ${number_tables})
+add_custom_command(
+  OUTPUT ${numbers_output}/counts.inc
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=${numbers_output}/counts.inc
+          -P ${PROJECT_SOURCE_DIR}/cmake/WriteSyscallCounts.cmake
+  DEPENDS cmake/WriteSyscallCounts.cmake
+  VERBATIM)
+add_custom_target(tracerd_syscall_numbers DEPENDS ${number_tables} ${numbers_output}/counts.inc)
 add_dependencies(tracerd_generated tracerd_syscall_numbers)

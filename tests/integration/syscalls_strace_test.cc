@@ -107,13 +107,15 @@ TEST_F(HostStrace, CurlMakesTheSameCalls) {
 
 TEST_F(HostStrace, CommonCallsAreDecodedToTheLetter) {
   const auto between_marks = [](const std::vector<Line>& lines) {
-    // Addresses, ids and inodes differ between runs, and strace also names the working folder.
-    static const std::regex kVarying(R"(0x[0-9a-f]{8,}|:\[\d+\]|AT_FDCWD(<[^>]*>)?)");
+    // Addresses, ids, inodes and CPU times differ between runs, and strace also names the working
+    // folder.
+    static const std::regex kVarying(
+        R"(0x[0-9a-f]{8,}|:\[\d+\]|AT_FDCWD(<[^>]*>)?|si_pid=\d+|tv_sec=\d+, tv_usec=\d+)");
     std::string text;
     int marks = 0;
     for (const Line& line : lines) {
       marks += line.call.starts_with("umask(");
-      if (marks != 1) continue;
+      if (marks != 1 || line.task != lines.front().task) continue;
       const std::regex own_id(R"(^(getpid\(\) = |kill\())" + line.task + "\\b");
       const std::string call = std::regex_replace(line.call, own_id, "$1PID");
       text += std::regex_replace(call, kVarying, "*") + '\n';
@@ -122,9 +124,12 @@ TEST_F(HostStrace, CommonCallsAreDecodedToTheLetter) {
   };
   const std::string script = "exec " + Workload("syscall_shapes") + " common";
   // We give no files for the fds inside an array.
-  const std::string theirs =
+  std::string theirs =
       std::regex_replace(between_marks(Straces(script, {"-y"})),
                          std::regex(R"(\[(\d+)<\w+\*>, (\d+)<\w+\*>\])"), "[$1, $2]");
+  // Nor the size of a message's buffer, nor the times in a siginfo, which waitid does not write.
+  theirs = std::regex_replace(
+      theirs, std::regex(R"(iov_len=\d+(?=\}\], msg_iovlen)|si_utime=0, si_stime=0)"), "...");
   EXPECT_GT(std::ranges::count(theirs, '\n'), 50);
   EXPECT_EQ(between_marks(Ours(script)), theirs);
 }

@@ -1,6 +1,7 @@
 // The tables of system calls, and the decoding of what a hostile program passes to them.
 #include <gmock/gmock.h>
 
+#include <map>
 #include <random>
 
 #include "daemon/sources/syscalls/call_rows.h"
@@ -36,6 +37,18 @@ TEST(SyscallDecoding, EveryCallHasASignatureThatFitsItsRegistersAndItsPlan) {
     if (path != call.arguments.end()) EXPECT_EQ(path->name, "path") << call.name;
   }
   EXPECT_GT(named, 300);
+}
+
+TEST(SyscallDecoding, ACallThatIsNotDecodedHasTheCountThatTheKernelDeclares) {
+  const std::map<std::string_view, size_t> counts = {
+      {"vhangup", 0}, {"io_destroy", 1}, {"timer_gettime", 2}, {"msgrcv", 5}, {"mbind", 6}};
+  std::set<std::string_view> found;
+  for (const Syscall& call : AllSyscalls()) {
+    if (!counts.contains(call.native_name)) continue;
+    found.insert(call.native_name);
+    EXPECT_EQ(call.arguments.size(), counts.at(call.native_name)) << call.name;
+  }
+  EXPECT_EQ(found.size(), counts.size());
 }
 
 TEST(SyscallDecoding, ClassesGlobsAndExclusionsSelectAsInStrace) {

@@ -91,6 +91,37 @@ static void UseSockets(void) {
   pipe2(pair, O_CLOEXEC);
 }
 
+static void UseMessages(void) {
+  int pair[2];
+  char text[64] = "what the buffer held before";
+  struct iovec whole = {text, sizeof(text)};
+  struct mmsghdr messages[2] = {{.msg_hdr = {.msg_iov = &whole, .msg_iovlen = 1}}};
+  messages[1] = messages[0];
+  socketpair(AF_UNIX, SOCK_DGRAM, 0, pair);
+  send(pair[0], "ping", 4, 0);
+  recvmmsg(pair[1], messages, 2, MSG_DONTWAIT, NULL);
+  recvmmsg(pair[1], messages, 2, MSG_DONTWAIT, NULL);
+  sendmmsg(pair[0], messages, 1, 0);
+  recvmmsg(pair[1], messages, 1, 0, NULL);
+}
+
+// The child has ended, and is still to be waited for.
+static void LeaveChild(int is_killed) {
+  const pid_t child = fork();
+  if (child == 0 && is_killed) raise(SIGKILL);
+  if (child == 0) _exit(3);
+  siginfo_t info;
+  Require(waitid(P_PID, child, &info, WEXITED | WNOWAIT) == 0, "waitid");
+}
+
+static void WaitForChildren(void) {
+  siginfo_t info = {0};
+  struct rusage usage;
+  waitid(P_ALL, 0, &info, WEXITED);
+  syscall(SYS_waitid, P_ALL, 0, &info, WEXITED, &usage);
+  waitid(P_ALL, 0, &info, WEXITED);
+}
+
 static void UseSignalsAndTime(void) {
   sigset_t set;
   sigemptyset(&set);
@@ -170,9 +201,13 @@ int main(int argc, char** argv) {
   }
   WaitAtGate();
   if (strcmp(mode, "common") == 0) {
+    LeaveChild(/*is_killed=*/0);
+    LeaveChild(/*is_killed=*/1);
     umask(022);
     UseFiles();
     UseSockets();
+    UseMessages();
+    WaitForChildren();
     UseSignalsAndTime();
     umask(022);
   } else if (strcmp(mode, "absent") == 0 && argc > 2) {

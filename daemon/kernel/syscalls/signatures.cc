@@ -26,7 +26,7 @@ lstat path statbuf:stat
 fstat fd statbuf:stat
 newfstatat dirfd path statbuf:stat flags:at_flags
 statx dirfd path flags:at_flags mask:hex statxbuf:statx
-statfs path buf:file_system; fstatfs fd buf:file_system; ustat/2; sysfs/3
+statfs path buf:file_system; fstatfs fd buf:file_system
 access path mode:access_mode
 faccessat dirfd path mode:access_mode
 faccessat2 dirfd path mode:access_mode flags:access_flags
@@ -82,7 +82,7 @@ open_tree dirfd path flags:hex =fd; open_tree_attr dirfd path flags:hex *attr si
 move_mount dirfd path new_dirfd:dirfd new_path:path flags:hex
 mount_setattr dirfd path flags:at_flags *attr size
 fsopen name:string flags:hex =fd; fsconfig fd #cmd key:string *value #aux
-fsmount fd flags:hex attributes:hex =fd; fspick dirfd path flags:hex =fd; statmount/4; listmount/4
+fsmount fd flags:hex attributes:hex =fd; fspick dirfd path flags:hex =fd
 swapon path flags:hex; swapoff path; acct path; uselib path
 quotactl cmd:hex path #id *addr; quotactl_fd fd cmd:hex #id *addr
 )";
@@ -118,7 +118,7 @@ sendto fd buf:data_in len:size flags:message_flags addr:address_in #addrlen
 recvfrom fd buf:data_out len:size flags:message_flags addr:address_out addrlen:int_out
 sendmsg fd msg:message_in flags:message_flags; recvmsg fd msg:message_out flags:message_flags
 sendmmsg fd msgvec:messages vlen:unsigned flags:message_flags
-recvmmsg fd *msgvec vlen:unsigned flags:message_flags timeout:time_left
+recvmmsg fd msgvec:messages_out vlen:unsigned flags:message_flags timeout:time_left
 setsockopt fd level:socket_level optname:socket_option optval:option_in #optlen
 getsockopt fd level:socket_level optname:socket_option optval:option_out optlen:int_out
 shutdown fd how:shutdown_mode
@@ -129,8 +129,8 @@ constexpr std::string_view kProcesses =
 execve path argv envp; execveat dirfd path argv envp flags:at_flags
 fork; vfork; clone3 args:clone_arguments size
 exit #status; exit_group #status
-wait4 #pid wstatus:wait_status options:wait_options *rusage
-waitid idtype:id_type #id *infop options:wait_options *rusage
+wait4 #pid wstatus:wait_status options:wait_options rusage:usage_out
+waitid idtype:id_type #id infop:child_info_out options:wait_options rusage:usage_out
 )"
 #if defined(__x86_64__)
     "clone flags:clone_flags *stack *parent_tid *child_tid *tls";
@@ -160,15 +160,15 @@ mremap *addr length:size new_length:size flags:remap_flags *new_addr =pointer
 madvise *addr length:size advice:memory_advice; msync *addr length:size flags:hex
 mlock *addr length:size; mlock2 *addr length:size flags:hex; munlock *addr length:size
 mlockall flags:hex; munlockall; mincore *addr length:size *vec; mseal *addr length:size flags:hex
-pkey_mprotect *addr length:size prot:protection #pkey; remap_file_pages/5; map_shadow_stack/3 =pointer
-mbind/6; set_mempolicy/3; get_mempolicy/5; set_mempolicy_home_node/4; migrate_pages/4; move_pages/6
+pkey_mprotect *addr length:size prot:protection #pkey; remap_file_pages; map_shadow_stack/3 =pointer
+mbind; set_mempolicy; get_mempolicy; set_mempolicy_home_node; migrate_pages; move_pages
 )";
 
 constexpr std::string_view kIpc = R"(
 shmget key:hex size flags:hex; shmat #id *addr flags:hex =pointer; shmdt *addr; shmctl #id #cmd *buf
 semget key:hex #nsems flags:hex; semop #id *sops nsops:size; semctl #id #semnum #cmd *arg
 semtimedop #id *sops nsops:size timeout:time
-msgget key:hex flags:hex; msgsnd/4; msgrcv/5; msgctl #id #cmd *buf
+msgget key:hex flags:hex; msgsnd; msgrcv; msgctl #id #cmd *buf
 )";
 
 constexpr std::string_view kCredentials = R"(
@@ -186,38 +186,39 @@ clock_adjtime clock *buf; adjtimex *buf; gettimeofday *tv *tz; settimeofday *tv 
 
 constexpr std::string_view kOthers = R"(
 futex *uaddr op:futex_operation val:unsigned timeout:futex_timeout uaddr2:futex_address val3:futex_mask
-futex_waitv/5; futex_wake/4; futex_wait/6; futex_requeue/4
 nanosleep duration:time_left *rem; clock_nanosleep clock flags:timer_flags duration:time_left *rem
 alarm seconds:unsigned; getitimer #which *value; setitimer #which *new *old; times *buf
-timer_create clock *event *id; timer_settime/4; timer_gettime/2; timer_getoverrun/1; timer_delete/1
+timer_create clock *event *id
 getpid; getppid; gettid; getpgrp; getpgid #pid; setpgid #pid #pgid; getsid #pid; setsid
 set_tid_address *tidptr; set_robust_list *head size; get_robust_list #pid *head *size
 rseq *rseq len:hex flags:hex signature:hex; rseq_slice_yield; restart_syscall
 arch_prctl code:arch_code *addr; personality persona:hex; uname buf:system_names
-sysinfo *info; getcpu/3
+sysinfo *info
 getrlimit resource limit:limit_out; setrlimit resource limit
-prlimit64 #pid resource new_limit:limit64 old_limit:limit64_out; getrusage #who *usage
-getpriority #which #who; setpriority #which #who #priority; ioprio_get/2; ioprio_set/3
+prlimit64 #pid resource new_limit:limit64 old_limit:limit64_out; getrusage #who usage:usage_out
+getpriority #which #who; setpriority #which #who #priority
 sched_yield; sched_getaffinity #pid size *mask; sched_setaffinity #pid size *mask
 sched_getparam #pid *param; sched_setparam #pid *param; sched_getscheduler #pid
 sched_setscheduler #pid #policy *param; sched_get_priority_max #policy; sched_get_priority_min #policy
-sched_rr_get_interval #pid *interval; sched_getattr/4; sched_setattr/3
+sched_rr_get_interval #pid *interval
 getrandom buf:data_out size flags:random_flags; membarrier #cmd flags:hex #cpu
-unshare flags:clone_flags; setns fd type:clone_flags; listns/4; kcmp/5; ptrace #request #pid *addr *data
+unshare flags:clone_flags; setns fd type:clone_flags; ptrace #request #pid *addr *data
 pidfd_open #pid flags:hex =fd; pidfd_getfd fd #target_fd flags:hex =fd
-process_vm_readv/6; process_vm_writev/6; process_madvise/5; process_mrelease fd flags:hex
+process_mrelease fd flags:hex
 seccomp operation:unsigned flags:hex *args; bpf #cmd *attr size:unsigned; userfaultfd flags:fd_flags =fd
 perf_event_open *attr #pid #cpu group_fd:fd flags:hex =fd
-landlock_create_ruleset/3; landlock_add_rule/4; landlock_restrict_self/2
-lsm_get_self_attr/4; lsm_set_self_attr/4; lsm_list_modules/3; pkey_alloc/2; pkey_free/1
-io_setup/2; io_destroy/1; io_submit/3; io_cancel/3; io_getevents/5; io_pgetevents/6
 mq_open name:string flags:open_flags mode:open_mode *attr =fd; mq_unlink name:string
-mq_timedsend/5; mq_timedreceive/5; mq_notify/2; mq_getsetattr/3
 add_key type:string description:string *payload size #keyring
-request_key type:string description:string *info #keyring; keyctl/5
-init_module/3; finit_module fd parameters:string flags:hex; delete_module name:string flags:hex
-kexec_load/4; kexec_file_load/5; reboot/4; syslog/3; sethostname/2; setdomainname/2; vhangup
-iopl/1; ioperm/3; modify_ldt/3; set_thread_area/1; get_thread_area/1; uretprobe; uprobe
+request_key type:string description:string *info #keyring
+finit_module fd parameters:string flags:hex; delete_module name:string flags:hex
+)";
+
+// The counts that Linux 6.1 does not declare: calls that are newer, that only x86 has, or that no
+// kernel implements.
+constexpr std::string_view kUndeclared = R"(
+futex_wake/4; futex_wait/6; futex_requeue/4; statmount/4; listmount/4; listns/4
+lsm_get_self_attr/4; lsm_set_self_attr/4; lsm_list_modules/3; uretprobe; uprobe
+iopl/1; modify_ldt/3; set_thread_area/1; get_thread_area/1
 _sysctl/1; create_module/2; get_kernel_syms/1; query_module/5; nfsservctl/3; lookup_dcookie/3
 getpmsg/5; putpmsg/5; afs_syscall/5; tuxcall/3; security/3; vserver/5; epoll_ctl_old/4; epoll_wait_old/4
 )";
@@ -232,7 +233,8 @@ constexpr SignatureGroup kGroups[] = {{"", kFiles},
                                       {"ipc", kIpc},
                                       {"creds", kCredentials},
                                       {"clock", kClocks},
-                                      {"", kOthers}};
+                                      {"", kOthers},
+                                      {"", kUndeclared}};
 
 constexpr std::string_view kI386 = R"(
 clone flags:clone_flags *stack *parent_tid *tls *child_tid
@@ -264,8 +266,8 @@ recvmmsg_time64 ~recvmmsg; semtimedop_time64 ~semtimedop; rt_sigtimedwait_time64
 mq_timedsend_time64 ~mq_timedsend; mq_timedreceive_time64 ~mq_timedreceive
 sched_rr_get_interval_time64 ~sched_rr_get_interval
 signal signal *handler; sigaction signal *act *oldact; sigprocmask how:mask_change *set *oldset
-sigpending *set; sigsuspend/3; sigreturn; sgetmask; ssetmask/1
-socketcall/2; ipc/6; nice #increment; stime *time; bdflush/2; vm86/2; vm86old/1; idle
+sigpending *set; sigsuspend/3; sigreturn
+nice #increment; stime *time; bdflush/2; vm86/2; vm86old/1; idle
 break; stty/2; gtty/2; ftime; prof; lock; mpx; ulimit/2; profil/4
 )";
 

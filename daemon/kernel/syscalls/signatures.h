@@ -15,6 +15,9 @@ namespace tracerd::inline kernel_syscalls {
 //   =fd           the type of the result
 //   ~mmap         the native call that does the same; alone, it also gives the arguments
 //
+// A call that is not listed, or is listed with no arguments, gets as many bare registers as the
+// kernel declares for it.
+//
 // daemon/sources/syscalls/argument_types.cc says how each type is read and shown.
 struct SignatureGroup {
   // The class of all its calls, if any. Those with a path or an fd are in "file" or "desc" too.

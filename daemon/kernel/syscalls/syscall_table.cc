@@ -19,6 +19,10 @@ constexpr Number kNativeNumbers[] = {
 #include "daemon/kernel/syscalls/numbers/native.inc"
 };
 
+constexpr std::pair<std::string_view, uint8_t> kDeclaredCounts[] = {
+#include "daemon/kernel/syscalls/numbers/counts.inc"
+};
+
 // Calls that are newer than the oldest headers that we build with. Every ABI gives them the same
 // numbers, in this order.
 constexpr uint16_t kFirstNewNumber = 451;
@@ -109,6 +113,14 @@ Signatures ReadCommonSignatures() {
   return all;
 }
 
+void TakeDeclaredCount(Syscall& call) {
+  for (const auto& [name, count] : kDeclaredCounts) {
+    if (name != call.native_name) continue;
+    call.arguments = BareRegisters(count);
+    call.has_signature = true;
+  }
+}
+
 void AddAbi(const Signatures& signatures, std::vector<Number> numbers, bool is_32_bit,
             std::vector<Syscall>& table) {
   for (uint16_t number = kFirstNewNumber; const std::string_view name : Words(kNewCalls)) {
@@ -118,6 +130,7 @@ void AddAbi(const Signatures& signatures, std::vector<Number> numbers, bool is_3
     Syscall& call = table[(is_32_bit ? SYSCALL_SLOTS_PER_ABI : 0) + number];
     call.name = call.native_name = name;
     if (const auto known = signatures.find(name); known != signatures.end()) call = known->second;
+    if (!call.has_signature || call.arguments.empty()) TakeDeclaredCount(call);
   }
 }
 

@@ -151,7 +151,7 @@ class TypeMaker {
 
   std::optional<ArgumentType> Make() const {
     for (const auto family : {&TypeMaker::Number, &TypeMaker::Bytes, &TypeMaker::FixedStructure,
-                              &TypeMaker::NativeStructure, &TypeMaker::SizedStructure}) {
+                              &TypeMaker::SizedStructure}) {
       if (std::optional<ArgumentType> type = (this->*family)()) return type;
     }
     return std::nullopt;
@@ -262,6 +262,8 @@ class TypeMaker {
       AppendStructure* append;
       size_t bytes;
       Time time;
+      // A 32-bit program lays it out in another way, and gets its address.
+      bool is_native_only = false;
     } structures[] = {// These two are read only as far as the size.
                       {Is("stat"), AppendStat, 56, CAPTURE_ON_SUCCESS},
                       {Is("statx"), AppendStatx, 48, CAPTURE_ON_SUCCESS},
@@ -269,6 +271,8 @@ class TypeMaker {
                       {Is("fd_pair"), AppendFdPair, 8, CAPTURE_ON_SUCCESS},
                       {Is("int"), AppendInt, 4, time()},
                       {Is("wait_status"), AppendWaitStatus, 4, CAPTURE_ON_SUCCESS},
+                      {Is("child_info"), AppendChildInfo, 28, time()},
+                      {Is("usage"), AppendUsage, 4 * word_, time()},
                       {Is("epoll_event"), AppendEpollEvent, sizeof(epoll_event), time()},
                       {Is("time"), AppendTime, time_bytes(), time()},
                       {Is("time64"), AppendTime, 16, time()},
@@ -281,35 +285,23 @@ class TypeMaker {
                       {Is("signal_action"), AppendSignalAction, 3 * word_ + 8, time()},
                       {Is("clone_arguments"), AppendCloneArguments, 56, time()},
                       // The kernel takes a set of any size, and this is the C library's.
-                      {Is("fd_set"), AppendFdSet, sizeof(fd_set), CAPTURE_AT_ENTRY}};
-    for (const auto& [matches, append, bytes, when] : structures) {
-      if (matches) return Structure(append, Capture(CAPTURE_FIXED, when, bytes));
+                      {Is("fd_set"), AppendFdSet, sizeof(fd_set), CAPTURE_AT_ENTRY},
+                      {Is("file_system"), AppendFileSystem, 40, CAPTURE_ON_SUCCESS, true},
+                      {Is("file_times"), AppendFileTimes, 2 * sizeof(timespec), time(), true},
+                      {Is("system_names"), AppendSystemNames, 130, CAPTURE_ON_SUCCESS, true}};
+    for (const auto& [matches, append, bytes, when, is_native_only] : structures) {
+      if (!matches) continue;
+      if (is_native_only && call_.is_32_bit) return ArgumentType{Form::kPointer};
+      return Structure(append, Capture(CAPTURE_FIXED, when, bytes));
     }
-    if (!Is("futex_timeout")) return std::nullopt;
-    return ArgumentType{.append = AppendFutexTimeout,
-                        .captures = {Capture(CAPTURE_FIXED, time(), time_bytes())}};
-  }
-
-  // A 32-bit program lays these out in other ways, and gets their addresses.
-  std::optional<ArgumentType> NativeStructure() const {
     if (Is("fcntl_argument")) {
       ArgumentType type{.append = AppendFcntlArgument};
       if (!call_.is_32_bit) type.captures = {Capture(CAPTURE_FIXED, time(), sizeof(struct flock))};
       return type;
     }
-    const struct {
-      bool matches;
-      AppendStructure* append;
-      size_t bytes;
-      Time time;
-    } structures[] = {{Is("file_system"), AppendFileSystem, 40, CAPTURE_ON_SUCCESS},
-                      {Is("file_times"), AppendFileTimes, 2 * sizeof(timespec), time()},
-                      {Is("system_names"), AppendSystemNames, 130, CAPTURE_ON_SUCCESS}};
-    for (const auto& [matches, append, bytes, when] : structures) {
-      if (matches && call_.is_32_bit) return ArgumentType{Form::kPointer};
-      if (matches) return Structure(append, Capture(CAPTURE_FIXED, when, bytes));
-    }
-    return std::nullopt;
+    if (!Is("futex_timeout")) return std::nullopt;
+    return ArgumentType{.append = AppendFutexTimeout,
+                        .captures = {Capture(CAPTURE_FIXED, time(), time_bytes())}};
   }
 
   std::optional<ArgumentType> SizedStructure() const {
@@ -330,13 +322,17 @@ class TypeMaker {
     if (!Is("vectors") && !is_message) return std::nullopt;
     ArgumentType type = array(AppendVectors, 2 * word_, CAPTURE_AT_EXIT, place_ + 1);
     if (is_message) {
-      type = Structure(Is("message") ? AppendMessage : AppendMessages,
-                       Capture(CAPTURE_FIXED, CAPTURE_AT_EXIT, 7 * word_));
+      type = Is("message")
+                 ? Structure(AppendMessage, Capture(CAPTURE_FIXED, CAPTURE_AT_EXIT, 7 * word_))
+                 : Structure(AppendMessages, Capture(CAPTURE_FIXED, time(), 8 * word_));
       type.captures.push_back(Capture(CAPTURE_FIRST_BUFFER, time(), sizeof(sockaddr_storage)));
     }
     if (options_.data_bytes != 0) {
+      // The result of recvmmsg counts messages.
+      const bool returns_bytes = is_output && !Is("messages");
       type.captures.push_back(Capture(is_message ? CAPTURE_MESSAGE_DATA : CAPTURE_FIRST_BUFFER,
-                                      time(), options_.data_bytes, is_output ? SYSCALL_RESULT : 0));
+                                      time(), options_.data_bytes,
+                                      returns_bytes ? SYSCALL_RESULT : 0));
     }
     return type;
   }

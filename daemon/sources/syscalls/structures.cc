@@ -7,7 +7,9 @@
 #include <sys/sysmacros.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <bit>
+#include <csignal>
 
 #include "daemon/kernel/syscalls/constants.h"
 #include "lib/base/quoted.h"
@@ -72,10 +74,39 @@ void AppendSignals(std::string& text, uint64_t signals) {
   text += ']';
 }
 
+// A wait with WNOHANG then succeeds, and writes neither a status nor a usage.
+bool FoundNoChild(const Argument& argument) {
+  constexpr uint8_t kInfoPlace = 2;
+  const SyscallRecord& record = argument.record;
+  if (record.call->native_name == "wait4") return record.result == 0;
+  const Captured* info = record.Find(CAPTURE_FIXED, kInfoPlace);
+  return record.call->name == "waitid" && info != nullptr && NumberAt(info->bytes, 0, 4) == 0;
+}
+
 std::string AddressText(int family, std::string_view bytes) {
   char text[INET6_ADDRSTRLEN] = "";
   inet_ntop(family, bytes.data(), text, sizeof(text));
   return text;
+}
+
+void AppendMessageHeader(std::string& text, std::string_view bytes, const Argument& argument,
+                         const Captured* data) {
+  const size_t word = argument.word_bytes();
+  const Captured* name = argument.Find(CAPTURE_FIRST_BUFFER);
+  text += "{msg_name=";
+  if (name != nullptr && name->bytes.size() >= sizeof(sa_family_t)) {
+    AppendSocketAddress(text, name->bytes, argument);
+  } else {
+    AppendPointer(text, NumberAt(bytes, 0, word));
+  }
+  Print(text, ", msg_namelen={}, msg_iov=", NumberAt(bytes, word, 4));
+  if (data != nullptr) text += "[{iov_base=";
+  AppendData(text, data, NumberAt(bytes, 2 * word, word));
+  if (data != nullptr) text += ", ...}]";
+  Print(text, ", msg_iovlen={}, msg_controllen={}, msg_flags=", NumberAt(bytes, 3 * word, word),
+        NumberAt(bytes, 5 * word, word));
+  ConstantsOf("message_flags").Append(text, NumberAt(bytes, 6 * word, 4));
+  text += '}';
 }
 
 }  // namespace
@@ -219,30 +250,26 @@ void AppendVectors(std::string& text, std::string_view bytes, const Argument& ar
 }
 
 void AppendMessage(std::string& text, std::string_view bytes, const Argument& argument) {
-  const size_t word = argument.word_bytes();
-  const Captured* name = argument.Find(CAPTURE_FIRST_BUFFER);
-  text += "{msg_name=";
-  if (name != nullptr && name->bytes.size() >= sizeof(sa_family_t)) {
-    AppendSocketAddress(text, name->bytes, argument);
-  } else {
-    AppendPointer(text, NumberAt(bytes, 0, word));
-  }
-  Print(text, ", msg_namelen={}, msg_iov=", NumberAt(bytes, word, 4));
-  const Captured* data = argument.Find(CAPTURE_MESSAGE_DATA);
-  if (data != nullptr) text += "[{iov_base=";
-  AppendData(text, data, NumberAt(bytes, 2 * word, word));
-  if (data != nullptr) text += ", ...}]";
-  Print(text, ", msg_iovlen={}, msg_controllen={}, msg_flags=", NumberAt(bytes, 3 * word, word),
-        NumberAt(bytes, 5 * word, word));
-  ConstantsOf("message_flags").Append(text, NumberAt(bytes, 6 * word, 4));
-  text += '}';
+  AppendMessageHeader(text, bytes, argument, argument.Find(CAPTURE_MESSAGE_DATA));
 }
 
 // Only the first has been copied.
 void AppendMessages(std::string& text, std::string_view bytes, const Argument& argument) {
+  const SyscallRecord& record = argument.record;
+  const bool is_received = argument.declared.type.ends_with("_out");
+  const uint64_t length = NumberAt(bytes, 7 * argument.word_bytes(), 4);
+  const Captured* data = argument.Find(CAPTURE_MESSAGE_DATA);
+  Captured received{};
+  if (is_received && data != nullptr && length <= data->bytes.size()) {
+    // The rest of the buffer is as it was before the call.
+    received = {data->kind, data->place, ITEM_WHOLE, data->bytes.substr(0, length)};
+    data = &received;
+  }
   text += "[{msg_hdr=";
-  AppendMessage(text, bytes, argument);
-  text += static_cast<uint32_t>(argument.Neighbour(1)) > 1 ? "}, ...]" : "}]";
+  AppendMessageHeader(text, bytes, argument, data);
+  if (record.kind == SyscallRecord::kExit && record.result > 0) Print(text, ", msg_len={}", length);
+  const int64_t count = is_received ? record.result : static_cast<uint32_t>(argument.Neighbour(1));
+  text += count > 1 ? "}, ...]" : "}]";
 }
 
 void AppendPollFds(std::string& text, std::string_view bytes, const Argument& argument) {
@@ -319,8 +346,7 @@ void AppendSignalAction(std::string& text, std::string_view bytes, const Argumen
 }
 
 void AppendWaitStatus(std::string& text, std::string_view bytes, const Argument& argument) {
-  // With WNOHANG and no child to report, nothing was written.
-  if (argument.record.result == 0) return AppendPointer(text, argument.value());
+  if (FoundNoChild(argument)) return AppendPointer(text, argument.value());
   const auto status = static_cast<int>(SignedAt(bytes, 0, 4));
   if (WIFEXITED(status)) {
     Print(text, "[{{WIFEXITED(s) && WEXITSTATUS(s) == {}}}]", WEXITSTATUS(status));
@@ -335,6 +361,36 @@ void AppendWaitStatus(std::string& text, std::string_view bytes, const Argument&
     AppendSignal(text, WTERMSIG(status));
     text += WCOREDUMP(status) ? " && WCOREDUMP(s)}]" : "}]";
   }
+}
+
+// waitid fills in no more of a siginfo than this.
+void AppendChildInfo(std::string& text, std::string_view bytes, const Argument& argument) {
+  static constexpr std::string_view kCodes[] = {"CLD_EXITED",  "CLD_KILLED",  "CLD_DUMPED",
+                                                "CLD_TRAPPED", "CLD_STOPPED", "CLD_CONTINUED"};
+  // With WNOHANG and no child to report, all is 0.
+  if (NumberAt(bytes, 0, 4) == 0) return void(text += "{}");
+  const int64_t code = SignedAt(bytes, 8, 4);
+  const size_t child = argument.record.call->is_32_bit ? 12 : 16;
+  text += "{si_signo=";
+  AppendSignal(text, NumberAt(bytes, 0, 4));
+  text += ", si_code=";
+  code >= CLD_EXITED&& code <= CLD_CONTINUED ? void(text += kCodes[code - CLD_EXITED])
+                                             : Print(text, "{}", code);
+  Print(text, ", si_pid={}, si_uid={}, si_status=", SignedAt(bytes, child, 4),
+        NumberAt(bytes, child + 4, 4));
+  const uint64_t status = NumberAt(bytes, child + 8, 4);
+  code == CLD_EXITED ? Print(text, "{}", status) : AppendSignal(text, status);
+  text += ", ...}";
+}
+
+void AppendUsage(std::string& text, std::string_view bytes, const Argument& argument) {
+  if (FoundNoChild(argument)) return AppendPointer(text, argument.value());
+  const size_t word = argument.word_bytes();
+  text += "{ru_utime=";
+  AppendTimeOf(text, bytes, word, "tv_usec");
+  text += ", ru_stime=";
+  AppendTimeOf(text, bytes.substr(std::min(bytes.size(), 2 * word)), word, "tv_usec");
+  text += ", ...}";
 }
 
 void AppendCloneArguments(std::string& text, std::string_view bytes, const Argument& /*argument*/) {

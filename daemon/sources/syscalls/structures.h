@@ -14,7 +14,8 @@ AppendStructure AppendSocketAddress, AppendOptionValue, AppendVectors, AppendMes
     AppendMessages;
 AppendStructure AppendPollFds, AppendFdSet, AppendEpollEvent, AppendEpollEvents;
 AppendStructure AppendTime, AppendTimeval, AppendLimit;
-AppendStructure AppendSignalSet, AppendSignalAction, AppendWaitStatus, AppendCloneArguments;
+AppendStructure AppendSignalSet, AppendSignalAction, AppendCloneArguments;
+AppendStructure AppendWaitStatus, AppendChildInfo, AppendUsage;
 
 // The type of file and its permissions, such as "S_IFREG|0644".
 void AppendFileMode(std::string& text, uint32_t mode);
