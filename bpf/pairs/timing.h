@@ -25,8 +25,9 @@ static __always_inline void begin_pair(const struct pair_key* key, struct pair_s
   if (state.is_stopped) return;
   if (settings.grouping == PAIR_BY_COMM) __builtin_memcpy(start->group, start->task.comm, 16);
   if (settings.grouping == PAIR_BY_PID) start->group[0] = start->task.pid;
-  struct pair_start* earlier = bpf_map_lookup_elem(&starts, key);
   start->time_ns = bpf_ktime_get_ns();
+  if (bpf_map_update_elem(&starts, key, start, BPF_NOEXIST) == 0) return;
+  struct pair_start* earlier = bpf_map_lookup_elem(&starts, key);
   if (earlier) {
     add_pair(earlier, UNFINISHED_BUCKET, 0);
     *earlier = *start;

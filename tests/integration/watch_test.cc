@@ -273,6 +273,25 @@ TEST_F(GuestWatching, DiskGivesLatenciesAndEachRequestsProcess) {
   EXPECT_THAT(text.out, ContainsRegex("vda +write +10 ")) << text;
 }
 
+TEST_F(GuestWatching, DiskGivesAFlushToTheProcessThatWaitsForIt) {
+  GatedWorkload stranger(kRoot, "watched", {"flush", "3", "/dev/vda"});
+  GatedWorkload target(kRoot, "watched", {"flush", "5", "/dev/vda"});
+  const auto device_flushes = [] {
+    return std::stoul(OutputOf({"awk", "{ print $16 }", "/sys/block/vda/stat"}));
+  };
+  size_t flushes = 0;
+  const auto requests =
+      WatchDuring(kRoot, {"disk", "--slower-than", "0", "-p", target.pid_text()}, [&] {
+        stranger.RunToEnd();
+        const size_t before = device_flushes();
+        target.RunToEnd();
+        flushes = device_flushes() - before;
+      });
+  EXPECT_GE(flushes, 10);
+  EXPECT_MATCHING(flushes, requests, {{"operation", "flush"}});
+  EXPECT_MATCHING(requests.size(), requests, {{"device", "vda"}, {"pid", target.pid()}});
+}
+
 TEST_F(GuestWatching, SignalShowsAnOomKillInACgroup) {
   const TestCgroup cgroup("small");
   OutputOf({"sh", "-c", "echo +memory >$0/../cgroup.subtree_control; echo 16M >$0/memory.max",

@@ -144,6 +144,15 @@ static void UseDisk(const char* device, long count) {
   }
 }
 
+// One flush comes alone, and another after a write that must be durable.
+static void FlushDisk(const char* device, long count) {
+  static _Alignas(kBlockBytes) char block[kBlockBytes];
+  const int disk = open(device, O_RDWR | O_DIRECT | O_DSYNC);
+  for (long i = 0; i < count; ++i) {
+    Require(fdatasync(disk) == 0 && pwrite(disk, block, kBlockBytes, 0) == kBlockBytes, device);
+  }
+}
+
 // One child is killed, and the other faults.
 static void Signal(void) {
   const pid_t killed = fork();
@@ -176,6 +185,7 @@ int main(int argc, char** argv) {
   if (strcmp(mode, "tcp") == 0) Talk(count);
   if (strcmp(mode, "tcp-failures") == 0) FailToTalk();
   if (strcmp(mode, "disk") == 0) UseDisk(argv[3], count);
+  if (strcmp(mode, "flush") == 0) FlushDisk(argv[3], count);
   if (strcmp(mode, "signal") == 0) Signal();
   if (strcmp(mode, "oom") == 0) UseAllMemory();
   for (long i = 0; strcmp(mode, "naps") == 0 && i < count; ++i) usleep(20000);

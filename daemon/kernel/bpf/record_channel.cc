@@ -33,7 +33,10 @@ uint64_t TimeOf(const std::string& record) { return LoadUnaligned<uint64_t>(reco
 
 StatusOr<Fd> AttachToRawTracepoint(const bpf_program* program, const char* tracepoint) {
   if (tracepoint == nullptr) tracepoint = std::strchr(bpf_program__section_name(program), '/') + 1;
-  const int link = bpf_raw_tracepoint_open(tracepoint, bpf_program__fd(program));
+  // A program that has the kernel's types was given its tracepoint as it was loaded.
+  const bool is_bound = bpf_program__type(program) == BPF_PROG_TYPE_TRACING;
+  const int link =
+      bpf_raw_tracepoint_open(is_bound ? nullptr : tracepoint, bpf_program__fd(program));
   if (link < 0) return ErrnoError(-link, "cannot attach to the tracepoint {}", tracepoint);
   return Fd(link);
 }
