@@ -57,9 +57,24 @@ static __always_inline int is_on_target_cpu(void) {
   return settings.cpus[cpu / 64 % (SYSCALL_MAX_CPUS / 64)] >> cpu % 64 & 1;
 }
 
-static __always_inline void describe(struct syscall_entry* entry, const struct target_rule* rule,
+// Any call on the host may come through the next three, so they avoid helpers where they can.
+static __always_inline __u64 slot_at_entry(void* current, __u32 number) {
+  if (is_32_bit_call(current)) return slot_of(current, (void*)bpf_task_pt_regs(current), number);
+  return number < SYSCALL_OTHER_SLOT ? number : SYSCALL_OTHER_SLOT;
+}
+
+static __always_inline __u64 ids_of(const struct target_rule* rule, struct task_struct* current) {
+  if (rule->pid_level != 0) return ids_of_task(rule, current);
+  return (__u64)current->tgid << 32 | (__u32)current->pid;
+}
+
+static __always_inline int is_in_target(const struct target_rule* rule, __u64 ids) {
+  if (rule->kind == TARGET_CGROUP) return current_is_in_target(rule);
+  return rule->kind == TARGET_EVERYONE || is_member(rule, ids);
+}
+
+static __always_inline void describe(struct syscall_entry* entry, __u64 ids,
                                      struct probe_registers* registers, __s32 number, __u64 slot) {
-  const __u64 ids = ids_of_current(rule);
   read_arguments(registers, slot, entry->arguments);
   entry->pid = ids >> 32;
   entry->tid = ids;
@@ -125,22 +140,22 @@ static __always_inline void keep(__u64 task, const struct syscall_entry* entry) 
 SEC("raw_tp/sys_enter")
 int tracerd_enter(struct bpf_raw_tracepoint_args* context) {
   void* current = bpf_get_current_task_btf();
-  struct probe_registers* registers = (void*)bpf_task_pt_regs(current);
   const __s32 number = context->args[1];
-  const __u64 slot = slot_of(current, registers, number);
+  const __u64 slot = slot_at_entry(current, number);
   const struct syscall_plan* plan = plan_of(slot);
   const __u8 actions = plan->actions;
   if ((actions & ~SYSCALL_SEND_EXIT) == 0) return 0;
   const struct target_rule* rule = the_target_rule();
-  const __u64 task = bpf_get_current_task();
-  if (!rule || !current_is_in_target(rule)) return 0;
+  if (!rule) return 0;
+  const __u64 task = (__u64)current, ids = ids_of(rule, current);
+  if (!is_in_target(rule, ids)) return 0;
   // The rule is slow to apply. An entry that is only kept shows nothing until its exit passes it.
   const int may_send =
       actions & (SYSCALL_SEND_ENTRY | SYSCALL_HAS_ENTRY_CAPTURES | SYSCALL_EXECUTES);
   if (may_send && !caller_may_trace(rule, (void*)task)) return 0;
 
   struct syscall_entry entry = {.time_ns = bpf_ktime_get_ns()};
-  describe(&entry, rule, registers, number, slot);
+  describe(&entry, ids, (void*)bpf_task_pt_regs(current), number, slot);
   const int is_row = (actions & SYSCALL_SEND_ENTRY) && is_on_target_cpu();
   int is_sent = 0;
   if (is_row || (actions & SYSCALL_HAS_ENTRY_CAPTURES)) {
@@ -211,19 +226,27 @@ int tracerd_leave(struct bpf_raw_tracepoint_args* context) {
   const __u64 slot = slot_of(current, registers, number);
   const struct syscall_plan* plan = plan_of(slot);
   if (plan->actions == 0 && number != -1) return 0;
+  const __u64 task = (__u64)current;
+  const __u64 result = result_of(slot, context->args[1]);
+  // A success only has its entry to end, whoever made the call.
+  if (settings.failed && settings.slower_than_ns == 0 && !is_error(result) &&
+      (plan->actions & (SYSCALL_PAIR | SYSCALL_EXECUTES)) == SYSCALL_PAIR) {
+    struct syscall_entry* kept = bpf_map_lookup_elem(&entries, &task);
+    if (kept) kept->time_ns = 0;
+    return 0;
+  }
   const struct target_rule* rule = the_target_rule();
   if (!rule) return 0;
-  const int in_target = current_is_in_target(rule);
+  const __u64 ids = ids_of(rule, current);
+  const int in_target = is_in_target(rule, ids);
   if (!in_target && !(plan->actions & SYSCALL_EXECUTES)) return 0;
 
-  const __u64 task = bpf_get_current_task();
   struct syscall_entry entry = {};
   const int is_known = take_entry(task, &entry);
   const int was_entered = entry.time_ns != 0;
   if (was_entered) plan = plan_of(entry.slot);
   if (!was_entered && number == -1) return 0;
   const __u8 actions = plan->actions;
-  const __u64 result = result_of(slot, context->args[1]);
   const int has_executed = (actions & SYSCALL_EXECUTES) && result == 0;
   if (!in_target) {
     if (!was_entered || !has_executed || !rule->own_tasks_only) return 0;
@@ -238,7 +261,7 @@ int tracerd_leave(struct bpf_raw_tracepoint_args* context) {
   const int is_paired = actions & SYSCALL_PAIR;
   if (is_paired && !was_entered) {
     if ((actions & SYSCALL_FORKS) && result == 0) return 0;
-    describe(&entry, rule, registers, number, slot);
+    describe(&entry, ids, registers, number, slot);
     if (!is_known) keep(task, &entry);
   }
   if (is_paired && settings.failed && !is_error(result)) return 0;
@@ -258,7 +281,7 @@ int tracerd_leave(struct bpf_raw_tracepoint_args* context) {
     return 0;
   }
 
-  if (!was_entered && !is_paired) describe(&entry, rule, registers, number, slot);
+  if (!was_entered && !is_paired) describe(&entry, ids, registers, number, slot);
   if (has_executed) entry.tid = entry.pid;
   struct draft* draft = begin(EXIT_DRAFT, &entry, now_ns, result);
   if (!draft) return 0;

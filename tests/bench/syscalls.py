@@ -1,8 +1,13 @@
 """What `tracerctl syscalls` costs its target and the rest of the host, beside strace."""
 
 import contextlib
+import ctypes
+import os
 import re
+import signal
+import struct
 import subprocess
+import sys
 from collections.abc import Iterator
 from statistics import median
 
@@ -36,6 +41,26 @@ def every_call_to_a_file(daemon: Daemon) -> None:
 
 
 @contextlib.contextmanager
+def empty_programs() -> Iterator[None]:
+    """The least that a tracer on these tracepoints can cost: programs that only return."""
+    libbpf = ctypes.CDLL("libbpf.so.1")
+    raw_tracepoint, move, leave = 17, 0xb7, 0x95
+    code = struct.pack("B7xB7x", move, leave)
+    with contextlib.ExitStack() as stack:
+        def held(fd: int) -> int:
+            if fd < 0:
+                raise OSError(-fd, os.strerror(-fd))
+            stack.callback(os.close, fd)
+            return fd
+
+        for tracepoint in (b"sys_enter", b"sys_exit"):
+            program = held(libbpf.bpf_prog_load(raw_tracepoint, None, b"GPL", code,
+                                                ctypes.c_size_t(2), None))
+            held(libbpf.bpf_raw_tracepoint_open(tracepoint, program))
+        yield
+
+
+@contextlib.contextmanager
 def tracing(daemon: Daemon, pid: int, *options: str) -> Iterator[None]:
     run(daemon.ctl("syscalls", *options, "-p", str(pid), "--detach", "bench"))
     try:
@@ -53,6 +78,8 @@ def outside_the_target(daemon: Daemon) -> None:
 
     untraced_ns = ns_a_call()
     report("lseek with no session", untraced_ns, "ns")
+    with empty_programs():
+        report("  added by empty programs", ns_a_call() - untraced_ns, "ns")
     with Job(["sleep", "infinity"]) as target:
         for what, options in (("selected", ()), ("not selected", ("-e", "openat"))):
             with tracing(daemon, target.pid, *options):
@@ -63,10 +90,11 @@ def pgbench_slowdown(daemon: Daemon) -> None:
     if not installed("pgbench"):
         return
     with postgres.under_selects() as load:
-        # The last selects no call that is made, and so shows what the tracepoints alone cost.
-        for option, target in (("--failed", 5), ("-c", 5), ("-ereboot", None)):
+        for option in ("--failed", "-c"):
             percent, _ = load.slowdown(daemon.ctl("syscalls", option, "-p", str(load.server)))
-            report(f"pgbench -S under syscalls {option}", percent, "% slower", at_most=target)
+            report(f"pgbench -S under syscalls {option}", percent, "% slower", at_most=5)
+        percent, _ = load.slowdown([sys.executable, "-B", __file__, "--empty-programs"])
+        report("pgbench -S under empty programs", percent, "% slower")
 
 
 def start_and_stop(daemon: Daemon) -> None:
@@ -82,6 +110,10 @@ def start_and_stop(daemon: Daemon) -> None:
 
 
 def main() -> None:
+    if sys.argv[1:] == ["--empty-programs"]:
+        with empty_programs(), contextlib.suppress(KeyboardInterrupt):
+            signal.pause()
+        return
     with Daemon() as daemon:
         every_call_to_a_file(daemon)
         pgbench_slowdown(daemon)
