@@ -11,8 +11,8 @@ import time
 from pathlib import Path
 from statistics import median
 
-from harness import (ROOT, Command, Daemon, Job, compare, cpu_seconds, installed, run, wait_until,
-                     workload)
+from harness import (ROOT, TRACERCTL, Command, Daemon, Job, compare, cpu_seconds, installed, run,
+                     wait_until, workload)
 
 ROUNDS = 3
 PROCESSES = 500
@@ -25,12 +25,13 @@ def bpf_seconds() -> float:
 
 
 def cost_s(daemon: Daemon, tool: Command, title: str, work: Command) -> float:
+    is_ours = tool[0] == TRACERCTL
     lines = daemon.folder / "lines"
     with lines.open("wb") as file, Job(["stdbuf", "-oL", *tool], file.fileno()) as job:
         wait_until(lambda: title in lines.read_text(), str(tool[0]), 120)
 
         def used_s() -> float:
-            return cpu_seconds(job.pid) + daemon.cpu_seconds()
+            return cpu_seconds(job.pid) + (daemon.cpu_seconds() if is_ours else 0)
 
         before_s = bpf_seconds() + used_s()
         run(work)

@@ -44,6 +44,16 @@ std::string CommandLine(std::string_view words) {
   return line;
 }
 
+// fmt decodes UTF-8 to find a text's width, which for ASCII costs more than all else in a line.
+void AppendPadded(std::string& line, std::string_view text, size_t width, bool is_right) {
+  if (std::ranges::any_of(text, [](unsigned char byte) { return byte >= 0x80; })) {
+    line += is_right ? fmt::format("{:>{}}", text, width) : fmt::format("{:<{}}", text, width);
+    return;
+  }
+  const size_t padding = width - std::min(width, text.size());
+  is_right ? line.append(padding, ' ').append(text) : line.append(text).append(padding, ' ');
+}
+
 class WatchText : public Consumer {
  public:
   WatchText(const ReportRequest& request, std::vector<const WatchView*> views)
@@ -109,24 +119,21 @@ class WatchText : public Consumer {
   void StartLine(const WatchView& view, std::string_view host, std::string_view time,
                  std::string_view event, std::string_view pid, std::string_view comm) {
     line_.clear();
-    const auto line = std::back_inserter(line_);
-    if (many_hosts_) fmt::format_to(line, "{:<15} ", host);
-    fmt::format_to(line, "{:>14} ", time);
+    if (many_hosts_) fmt::format_to(std::back_inserter(line_), "{:<15} ", host);
+    AppendPadded(line_, time, 14, /*is_right=*/true);
     if (view.events.size() > 1 || views_.size() > 1) {
       const size_t width = std::ranges::max(view.events, {}, &std::string_view::size).size();
-      fmt::format_to(line, "{:<{}} ", event, std::max<size_t>(width, sizeof("EVENT") - 1));
+      AppendPadded(line_ += ' ', event, std::max(width, sizeof("EVENT") - 1), /*is_right=*/false);
     }
-    fmt::format_to(line, "{:>7} {:<15}", pid, comm);
+    AppendPadded(line_ += ' ', pid, 7, /*is_right=*/true);
+    AppendPadded(line_ += ' ', comm, 15, /*is_right=*/false);
   }
 
   void AddCell(const WatchField& field, std::string_view text) {
     if (field.title.empty()) return;
-    if (field.form <= WatchField::kDuration) {
-      fmt::format_to(std::back_inserter(line_), " {:>{}}", text, field.width);
-    } else if (field.width != 0) {
-      fmt::format_to(std::back_inserter(line_), " {:<{}}", text, field.width);
-    } else if (!text.empty()) {
-      line_.append(1, ' ').append(text);
+    const bool is_number = field.form <= WatchField::kDuration;
+    if (is_number || field.width != 0 || !text.empty()) {
+      AppendPadded(line_ += ' ', text, field.width, /*is_right=*/is_number);
     }
   }
 
