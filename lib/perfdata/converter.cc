@@ -98,8 +98,10 @@ class Converter {
         builders_.size(),
         [this](const v1::Batch& batch, uint64_t /*rows*/) {
           v1::StreamMessage message;
-          *message.mutable_batch() = batch;
+          // It is only lent, since a copy would allocate each frame again.
+          message.unsafe_arena_set_allocated_batch(const_cast<v1::Batch*>(&batch));
           if (status_.ok()) status_ = take_(message);
+          message.unsafe_arena_release_batch();
         },
         kSegments);
     v1::SourceSpec& source = *header.mutable_spec()->add_sources();

@@ -57,7 +57,10 @@ RecordedCode::Place RecordedCode::Locate(BatchBuilder& builder, uint32_t pid, ui
   const RecordedMapping* mapping = FindMapping(tasks_.MappingsOf(pid), address);
   if (mapping == nullptr) return {.offset = address};
   if (mapping->file == nullptr) return {&GeneratedCodeOf(pid), address};
-  Image& image = ImageOf(builder, *mapping->file);
+  if (last_file_.first != mapping->file) {
+    last_file_ = {mapping->file, &ImageOf(builder, *mapping->file)};
+  }
+  Image& image = *last_file_.second;
   const uint64_t start_offset = image.module.kind() == v1::Module::VDSO ? 0 : mapping->file_offset;
   Place place{&image, address - mapping->start + start_offset};
   if (image.binary == nullptr) return place;

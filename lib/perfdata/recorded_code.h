@@ -53,6 +53,8 @@ class RecordedCode {
   LocalCode& code_;
   absl::node_hash_map<const FileIdentity*, Image> files_;
   absl::node_hash_map<uint32_t, Image> generated_;
+  // Most frames are in the file of the frame before.
+  std::pair<const FileIdentity*, Image*> last_file_;
   size_t missing_files_ = 0;
 };
 

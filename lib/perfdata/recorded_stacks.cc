@@ -43,6 +43,14 @@ bool BearsOutGuess(const RecordedCode::KnownSite* site) {
          site->code.rule.kind == UnwindRule::kOutermost;
 }
 
+// A copy of a stack is in no cache, and each step of a walk would wait for memory in turn.
+void Prefetch(std::string_view stack) {
+  constexpr size_t kLineBytes = 64, kUsualBytes = 3072;
+  for (size_t at = 0; at < std::min(stack.size(), kUsualBytes); at += kLineBytes) {
+    __builtin_prefetch(stack.data() + at);
+  }
+}
+
 }  // namespace
 
 int RecordedStacks::PartsOf(const perf_event_attr& attr) {
@@ -101,6 +109,7 @@ RecordedStacks::Ending RecordedStacks::AddUserFrames(BatchBuilder& builder,
 
 RecordedStacks::Ending RecordedStacks::Unwind(BatchBuilder& builder, const ThreadState& thread,
                                               const PerfSample& sample) {
+  Prefetch(sample.user_stack);
   Unwinder unwinder(thread, sample.user_stack);
   RecordedCode::Place place = user_.Locate(builder, sample.pid, unwinder.address());
   bool by_rule = false;
