@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "client/cli/large_heap.h"
 #include "client/cli/verb.h"
 #include "client/commands/follow.h"
 #include "client/commands/history_compare.h"
@@ -68,10 +69,11 @@ StatusOr<v1::HistoryWindow> WindowOf(const Arguments& arguments) {
 }
 
 StatusOr<int> Report(const Arguments& arguments, const v1::ReadHistoryRequest& request) {
+  PrepareLargeHeap();
   ASSIGN_OR_RETURN(const uint64_t patience_ns, PatienceNs(arguments));
   ASSIGN_OR_RETURN(const auto connections, ConnectAll(arguments));
   const auto hosts = static_cast<uint16_t>(connections.size());
-  ASSIGN_OR_RETURN(const auto pipeline, Pipeline::Create(arguments, {hosts, hosts > 1}));
+  ASSIGN_OR_RETURN(auto pipeline, Pipeline::Create(arguments, {hosts, hosts > 1}));
   pipeline->SetIsRecording();
   FollowRequest follow{connections, "ReadHistory", request, *pipeline, 0, patience_ns};
   // All of it is due at once.
@@ -80,6 +82,9 @@ StatusOr<int> Report(const Arguments& arguments, const v1::ReadHistoryRequest& r
   RETURN_IF_ERROR(result.failure);
   if (result.interrupted) return Failed("interrupted, before the whole window had come");
   RETURN_IF_ERROR(pipeline->Finish());
+  // Its outputs are closed, and freeing each frame just before the exit would add a fifth.
+  [[maybe_unused]] static Pipeline* volatile finished = nullptr;
+  finished = pipeline.release();
   return JudgeHosts(connections, result.outcomes);
 }
 
@@ -98,6 +103,9 @@ StatusOr<int> RunHistory(const Arguments& arguments) {
   if (show == "usage") return ShowUsage(arguments, request.window());
   const bool is_hosts = arguments.Text("session", "history") == "history";
   if (is_hosts || !show.empty()) request.add_sources(show == "events" ? "watch" : "samples");
+  if (is_hosts && show != "events" && WritesFormat(arguments, Format::kRecording)) {
+    request.add_sources("usage");
+  }
   request.set_summed(!ListsSamples(arguments));
   request.set_by_thread(NeedsThreads(arguments));
   return Report(arguments, request);

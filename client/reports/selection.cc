@@ -4,6 +4,7 @@
 
 #include "client/reports/destination.h"
 #include "lib/base/text.h"
+#include "lib/stream/past_usage.h"
 
 namespace tracerd::inline reports {
 namespace {
@@ -75,6 +76,10 @@ std::vector<Option> ReportOptions(const SourceKinds& sources) {
 StatusOr<std::vector<std::unique_ptr<Consumer>>> MakeReports(ReportRequest request) {
   SourceKinds sources;
   for (const v1::SourceSpec& source : request.spec.sources()) sources.push_back(source.kind_case());
+  // A piece of history is a profile, unless the one view of its usage is asked for.
+  if (HasPastUsage(request.spec) && request.view != "workloads" && sources.size() > 1) {
+    std::erase(sources, v1::SourceSpec::kUsage);
+  }
   std::vector<const ReportKind*> kinds = KindsFor(sources);
   if (kinds.empty())
     return Unsupported("this tracerctl has no report on these sources; use a newer one");

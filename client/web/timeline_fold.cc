@@ -2,6 +2,7 @@
 
 #include "lib/analysis/cpu_time.h"
 #include "lib/base/text.h"
+#include "lib/stream/past_usage.h"
 #include "lib/stream/schema.h"
 #include "lib/stream/usage_rows.h"
 #include "lib/stream/watch_views.h"
@@ -17,10 +18,14 @@ std::vector<RowMetric> MetricsOf(const RowSchema& schema) {
     if (FindProperty(schema.proto().properties(), "pressure") != "1") {
       return {{kThrottled, "throttled_ns"}};
     }
-    return {{kThrottled, "throttled_ns"},
-            {kCpuPressure, "cpu_stall_ns"},
-            {kMemoryPressure, "memory_stall_ns"},
-            {kIoPressure, "io_stall_ns"}};
+    std::vector<RowMetric> metrics = {{kThrottled, "throttled_ns"},
+                                      {kCpuPressure, "cpu_stall_ns"},
+                                      {kMemoryPressure, "memory_stall_ns"},
+                                      {kIoPressure, "io_stall_ns"}};
+    if (schema.name() == kPastUsageName) {
+      metrics.insert(metrics.end(), {{kRunqueue, "runqueue_ns"}, {kMemory, "memory_bytes"}});
+    }
+    return metrics;
   }
   if (schema.type() == kWatchType && schema.name() == "exec") return {{kStarts}};
   if (schema.type() == kWatchType && schema.name() == "exit") return {{kExits}};
@@ -42,12 +47,20 @@ TimelineFold::TimelineFold(const Query& query, const Survey& survey, Timeline& t
   for (const Metric metric : {kThrottled, kCpuPressure, kMemoryPressure, kIoPressure}) {
     timeline.lowers.erase(metric);
   }
+  for (const auto& [index, stream] : survey.streams) {
+    if (!HasPastUsage(stream.header.spec())) continue;
+    for (const Metric metric : {kRunqueue, kMemory}) timeline.lowers.erase(metric);
+  }
 }
 
 void TimelineFold::OnRows(const Rows& rows) {
   const RowSchema& schema = rows.schema;
   if (schema.type() == "sample" && Printable(schema.name()) == event_.name) AddSamples(rows);
   if (schema.type() == kWatchType && schema.name() == "oom_kill") AddOomKills(rows);
+  // Those rows are of no process, so they would make a group of their own.
+  if (schema.type() == kCgroupUsageType && schema.name() == kPastUsageName &&
+      sorter_.looks_at_processes())
+    return;
   for (const RowMetric& metric : MetricsOf(schema)) AddMetric(rows, metric);
 }
 

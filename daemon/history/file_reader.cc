@@ -39,7 +39,8 @@ uint64_t FileReader::Read(const Request& request) {
     if (!glance) continue;
     if (glance->source == request.stop_at_source) break;
     if (request.wants(glance->source)) {
-      const v1::StreamMessage* message = parser_.Parse(bytes);
+      StoredCode* code = glance->source == kSamplesSource ? request.samples_code : nullptr;
+      const v1::StreamMessage* message = parser_.Parse(code ? code->Extract(bytes) : bytes);
       if (message == nullptr) return reached_ns;
       const v1::Batch& batch = message->batch();
       if (batch.source() != glance->source ||

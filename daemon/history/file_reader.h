@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "daemon/history/batch_decoder.h"
+#include "daemon/history/stored_code.h"
 #include "lib/stream/message_parser.h"
 #include "lib/stream/recording.h"
 
@@ -19,6 +20,8 @@ inline constexpr uint64_t kHistoryFormat = 1;
 
 // Rows are written as they arrive, so they may be this much older than their file or batch.
 inline constexpr uint64_t kMaxLatenessNs = 10 * kSecond;
+// While a sync waits for the slowest source, the others' rows get this far ahead of the file's end.
+inline constexpr uint64_t kMaxEarlinessNs = 5 * kSecond;
 
 class FileReader {
  public:
@@ -35,6 +38,8 @@ class FileReader {
     std::function<void(const v1::Batch&)> take_batch;
     // Nothing is wanted from this source's first batch on.
     std::optional<uint32_t> stop_at_source;
+    // If set, it takes the place of the segment for the host's samples' strings, frames and stacks.
+    StoredCode* samples_code = nullptr;
   };
   // Returns the time up to which it has read, or kNever if it came to all that was wanted.
   uint64_t Read(const Request& request);

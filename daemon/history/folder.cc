@@ -21,7 +21,7 @@ constexpr uint64_t kBlockBytes = 4096;
 // A disk is nearly full when it has less free than both of these.
 constexpr uint64_t kSpareBytes = kGiB;
 constexpr uint64_t kSparePercent = 5;
-constexpr char kUnfinishedRollUp[] = "rollup.new";
+constexpr char kUnfinished[] = "rollup.new";
 
 uint64_t InBlocks(uint64_t bytes) { return (bytes + kBlockBytes - 1) / kBlockBytes * kBlockBytes; }
 uint64_t Less(uint64_t amount, uint64_t part) { return amount - std::min(amount, part); }
@@ -35,6 +35,8 @@ std::string NameOf(const HistoryFile& file) {
 std::string NameOf(const RollUpFile& roll_up) {
   return fmt::format("rollup-{:010}-{:010}.tracer", roll_up.first, roll_up.last);
 }
+
+std::string NameOfNames(uint64_t sequence) { return fmt::format("names-{:010}.tracer", sequence); }
 
 uint64_t NumberIn(std::string_view word) { return ParseInteger<uint64_t>(word).value_or(0); }
 
@@ -54,7 +56,7 @@ uint64_t LastWatermarkNs(const std::string& path) {
 
 uint64_t FolderContents::bytes() const {
   uint64_t total = 0;
-  for (const HistoryFile& file : files) total += InBlocks(file.bytes);
+  for (const HistoryFile& file : files) total += InBlocks(file.bytes) + InBlocks(file.names_bytes);
   for (const RollUpFile& roll_up : roll_ups) total += InBlocks(roll_up.bytes);
   return total;
 }
@@ -72,7 +74,7 @@ StatusOr<std::unique_ptr<HistoryFolder>> HistoryFolder::Open(const std::string& 
   }
   ASSIGN_OR_RETURN(const std::vector<std::string> names, ListDirectory(path));
   std::unique_ptr<HistoryFolder> folder(new HistoryFolder(path, std::move(fd), std::move(boot)));
-  folder->Delete(kUnfinishedRollUp);
+  folder->Delete(kUnfinished);
   for (const std::string& name : names) folder->Load(name);
   const std::vector<HistoryFile>& files = folder->contents_.files;
   folder->DeleteRollUpsBefore(files.empty() ? UINT64_MAX : files.front().sequence);
@@ -88,6 +90,13 @@ void HistoryFolder::Load(const std::string& name) {
   if (fstatat(folder_.get(), name.c_str(), &info, AT_SYMLINK_NOFOLLOW) != 0) return;
   if (!S_ISREG(info.st_mode)) return;
   const auto bytes = static_cast<uint64_t>(info.st_size);
+  // Names are loaded in order, so its file has been.
+  if (words.size() == 2 && NameOfNames(NumberIn(words[1])) == name) {
+    const auto file =
+        std::ranges::find(contents_.files, NumberIn(words[1]), &HistoryFile::sequence);
+    if (file == contents_.files.end()) return Delete(name);
+    file->names_bytes = bytes;
+  }
   if (words.size() == 3) {
     const RollUpFile roll_up{NumberIn(words[1]), NumberIn(words[2]), bytes};
     if (NameOf(roll_up) != name) return;
@@ -146,6 +155,15 @@ StatusOr<std::unique_ptr<RecordingReader>> HistoryFolder::Read(const RollUpFile&
   return RecordingReader::Open(path_ + "/" + NameOf(roll_up));
 }
 
+StatusOr<std::unique_ptr<RecordingReader>> HistoryFolder::ReadNames(const HistoryFile& file) const {
+  return RecordingReader::Open(path_ + "/" + NameOfNames(file.sequence));
+}
+
+void HistoryFolder::DeleteWithNames(const HistoryFile& file) const {
+  Delete(NameOfNames(file.sequence));
+  Delete(NameOf(file));
+}
+
 void HistoryFolder::Delete(const std::string& name) const {
   if (unlinkat(folder_.get(), name.c_str(), 0) != 0 && errno != ENOENT) {
     Log(LogLevel::kWarning, "{}", MessageOf(ErrnoError(errno, "cannot delete {}/{}", path_, name)));
@@ -163,7 +181,7 @@ bool HistoryFolder::DeleteOldest() {
   std::vector<HistoryFile>& files = contents_.files;
   if (files.empty() || files.front().is_open) return false;
   DeleteRollUpsBefore(files.front().sequence + 1);
-  Delete(NameOf(files.front()));
+  DeleteWithNames(files.front());
   files.erase(files.begin());
   return true;
 }
@@ -236,10 +254,22 @@ void HistoryFolder::SetOpenUntil(uint64_t until_ns) {
   contents_.files.back().until_ns = until_ns;
 }
 
+StatusOr<Fd> HistoryFolder::CreateNames() {
+  ASSIGN_OR_RETURN(Fd fd, OpenAt(folder_.get(), NameOfNames(last_sequence_).c_str(),
+                                 O_WRONLY | O_CREAT | O_EXCL, 0600));
+  fsync(folder_.get());
+  return fd;
+}
+
+void HistoryFolder::SetOpenNamesBytes(uint64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  contents_.files.back().names_bytes = bytes;
+}
+
 void HistoryFolder::Close(HistoryFile& file) const {
+  if (file.until_ns <= file.since_ns) return DeleteWithNames(file);
   const std::string open_name = NameOf(file);
   file.is_open = false;
-  if (file.until_ns <= file.since_ns) return Delete(open_name);
   if (renameat(folder_.get(), open_name.c_str(), folder_.get(), NameOf(file).c_str()) != 0) {
     Log(LogLevel::kWarning, "{}", MessageOf(ErrnoError(errno, "cannot rename {}", open_name)));
   }
@@ -252,19 +282,36 @@ void HistoryFolder::Close() {
   if (file.until_ns <= file.since_ns) contents_.files.pop_back();
 }
 
+Status HistoryFolder::WriteWhole(const std::string& name, std::string_view bytes) const {
+  ASSIGN_OR_RETURN(const Fd file,
+                   OpenAt(folder_.get(), kUnfinished, O_WRONLY | O_CREAT | O_TRUNC, 0600));
+  Status status = WriteAll(file.get(), bytes);
+  if (status.ok() && (fdatasync(file.get()) != 0 ||
+                      renameat(folder_.get(), kUnfinished, folder_.get(), name.c_str()) != 0)) {
+    status = ErrnoError(errno, "cannot write {}", name);
+  }
+  Delete(kUnfinished);
+  return status;
+}
+
+Status HistoryFolder::Replace(const HistoryFile& file, std::string_view bytes) {
+  RETURN_IF_ERROR(MakeRoom(bytes.size()));
+  std::unique_lock lock(mutex_);
+  const auto kept = std::ranges::find(contents_.files, file.sequence, &HistoryFile::sequence);
+  // Making room may have taken it.
+  if (kept == contents_.files.end()) return OkStatus();
+  // Readers need not wait for the disk. Only this thread changes the list.
+  lock.unlock();
+  RETURN_IF_ERROR(WriteWhole(NameOf(file), bytes));
+  lock.lock();
+  kept->bytes = bytes.size();
+  return OkStatus();
+}
+
 Status HistoryFolder::AddRollUp(uint64_t first, uint64_t last, std::string_view bytes) {
   RETURN_IF_ERROR(MakeRoom(bytes.size()));
   const RollUpFile roll_up{first, last, bytes.size()};
-  ASSIGN_OR_RETURN(const Fd file,
-                   OpenAt(folder_.get(), kUnfinishedRollUp, O_WRONLY | O_CREAT | O_TRUNC, 0600));
-  Status status = WriteAll(file.get(), bytes);
-  if (status.ok() &&
-      (fdatasync(file.get()) != 0 ||
-       renameat(folder_.get(), kUnfinishedRollUp, folder_.get(), NameOf(roll_up).c_str()) != 0)) {
-    status = ErrnoError(errno, "cannot write a roll-up");
-  }
-  Delete(kUnfinishedRollUp);
-  RETURN_IF_ERROR(status);
+  RETURN_IF_ERROR(WriteWhole(NameOf(roll_up), bytes));
   const std::lock_guard lock(mutex_);
   contents_.roll_ups.push_back(roll_up);
   // Making room may have taken its first file.

@@ -20,6 +20,9 @@ inline constexpr char kClockStep[] = "clock";
 inline constexpr char kDiskFull[] = "disk_full";
 inline constexpr char kNotRecorded[] = "not_recorded";
 
+// Beside a message: the index, the header of its record, and what compression may add.
+inline constexpr uint64_t kRecordOverheadBytes = 4096;
+
 // Times count from the Unix epoch, in whole milliseconds.
 struct HistoryFile {
   // The order of writing, which a step of the clock does not change.
@@ -30,6 +33,8 @@ struct HistoryFile {
   std::string cause;
   uint64_t bytes = 0;
   bool is_open = false;
+  // Of the file beside it that holds late names. 0: there is none.
+  uint64_t names_bytes = 0;
 };
 
 // It sums up the files from one sequence number to another.
@@ -69,6 +74,7 @@ class HistoryFolder {
 
   StatusOr<std::unique_ptr<RecordingReader>> Read(const HistoryFile& file) const;
   StatusOr<std::unique_ptr<RecordingReader>> Read(const RollUpFile& roll_up) const;
+  StatusOr<std::unique_ptr<RecordingReader>> ReadNames(const HistoryFile& file) const;
 
   // Deletes the oldest files until `bytes` more fit the limit. Fails if the disk is nearly full.
   Status MakeRoom(uint64_t bytes);
@@ -79,9 +85,12 @@ class HistoryFolder {
   StatusOr<Fd> Create(uint64_t since_ns, const std::string& cause);
   void SetOpenBytes(uint64_t bytes);
   void SetOpenUntil(uint64_t until_ns);
+  StatusOr<Fd> CreateNames();
+  void SetOpenNamesBytes(uint64_t bytes);
   void Close();
 
-  // It appears whole or not at all.
+  // These appear whole or not at all.
+  Status Replace(const HistoryFile& file, std::string_view bytes);
   Status AddRollUp(uint64_t first, uint64_t last, std::string_view bytes);
 
  private:
@@ -91,6 +100,8 @@ class HistoryFolder {
   void Load(const std::string& name);
   void Close(HistoryFile& file) const;
   void Delete(const std::string& name) const;
+  void DeleteWithNames(const HistoryFile& file) const;
+  Status WriteWhole(const std::string& name, std::string_view bytes) const;
   // False if only the open file is left.
   bool DeleteOldest();
   void DeleteRollUpsBefore(uint64_t sequence);

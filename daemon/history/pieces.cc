@@ -48,7 +48,9 @@ std::vector<Piece> PiecesOf(std::span<const HistoryFile> files,
         piece = {covered, at->second};
       }
     }
-    if (file.until_ns > std::max(window.since_ns, file.since_ns) &&
+    const bool goes_on = files.size() > 1 && files[1].cause == kFollowsOn;
+    if (file.until_ns > file.since_ns &&
+        file.until_ns + (goes_on ? kMaxEarlinessNs : 0) > window.since_ns &&
         file.since_ns - std::min(file.since_ns, kMaxLatenessNs) < window.until_ns) {
       pieces.push_back(piece);
     }

@@ -1,8 +1,5 @@
 #include "daemon/history/roll_up.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <string>
 #include <vector>
@@ -11,6 +8,7 @@
 #include "daemon/history/pieces.h"
 #include "daemon/history/sample_sums.h"
 #include "daemon/history/stream_writer.h"
+#include "daemon/history/whole_file.h"
 #include "daemon/history/workloads.h"
 #include "lib/base/log.h"
 #include "lib/base/units.h"
@@ -67,7 +65,7 @@ class MinuteSums {
 };
 
 Status AddPiece(const Piece& piece, FileReader& file, size_t max_rows, StreamWriter& out) {
-  SampleSums samples(out.copier(kSamplesSource), /*by_thread=*/false);
+  SampleSums samples(out, /*by_thread=*/false);
   MinuteSums usage(out.copier(kUsageSource));
   const auto take_rows = [&](const Rows& rows) {
     if (rows.segment.source() == kSamplesSource) return samples.Add(rows);
@@ -80,7 +78,8 @@ Status AddPiece(const Piece& piece, FileReader& file, size_t max_rows, StreamWri
   const uint64_t reached_ns =
       file.Read({.wants = [](uint32_t source) { return source != kExecSource; },
                  .take_rows = take_rows,
-                 .take_batch = take_batch});
+                 .take_batch = take_batch,
+                 .samples_code = &samples.code()});
   // A roll-up would show the time that is missing as idle.
   if (reached_ns < (piece.roll_up ? kNever : piece.until_ns())) return Corrupt("a file is damaged");
   usage.Write();
@@ -88,18 +87,6 @@ Status AddPiece(const Piece& piece, FileReader& file, size_t max_rows, StreamWri
                piece.files.front().sequence);
   samples.Write(piece.since_ns());
   return OkStatus();
-}
-
-StatusOr<std::string> AsRecording(const std::vector<std::string>& messages) {
-  const Fd memory(memfd_create("roll-up", MFD_CLOEXEC));
-  if (!memory.valid()) return ErrnoError(errno, "cannot make a file in memory");
-  ASSIGN_OR_RETURN(
-      const auto writer,
-      RecordingWriter::Create(memory.get(), {}, RecordingWriter::Compression::kThorough));
-  for (const std::string& message : messages) RETURN_IF_ERROR(writer->Add(0, message));
-  RETURN_IF_ERROR(writer->Finish());
-  lseek(memory.get(), 0, SEEK_SET);
-  return ReadAll(memory.get());
 }
 
 Status RollUp(HistoryFolder& folder, const FolderContents& contents,

@@ -20,6 +20,11 @@ class RowFilter {
   // Roll-ups have no ids of tasks.
   bool needs_ids() const { return !pids_.empty() || !tids_.empty(); }
 
+  // Usage is not kept for processes.
+  bool has_usage() const { return !needs_ids() && target_.name().empty(); }
+  // A cgroup's account cannot be split by user, or by the cgroups in it.
+  bool uses_accounts() const { return sees_all_ && target_.cgroup().empty(); }
+
   // The labels as the caller would have been given them.
   v1::TaskLabels Shown(v1::TaskLabels labels) const;
   // For rows on their way to the caller. They refer to this filter.

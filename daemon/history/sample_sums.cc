@@ -5,12 +5,35 @@
 #include <optional>
 
 #include "daemon/history/sample_rows.h"
+#include "lib/base/units.h"
+#include "lib/stream/id_slots.h"
 #include "lib/stream/task_groups.h"
 
 namespace tracerd::inline history {
+namespace {
+
+constexpr size_t kBatchCodeBytes = 256 * kKiB;
+
+}  // namespace
+
+SampleSums::Sum& SampleSums::SumOf(uint32_t task, uint64_t stack) {
+  if (stack >= first_sums_.size()) stack = 0;
+  std::vector<Sum>& sums = tasks_[task].sums;
+  auto& [first_task, first_place] = first_sums_[stack];
+  if (first_task == kEmptySlot) first_sums_[stack] = {task, sums.size()};
+  const uint32_t place = first_task == task
+                             ? first_place
+                             : sum_ids_.try_emplace({task, stack}, sums.size()).first->second;
+  if (place == sums.size()) {
+    sums.push_back({.stack = stack});
+    ++rows_;
+  }
+  return sums[place];
+}
 
 void SampleSums::Add(const Rows& rows) {
-  segment_ = &rows.segment;
+  if (!input_) input_.emplace(CodeCopier::Input{code_, rows.segment});
+  first_sums_.resize(code_.stacks().size() + 1, {kEmptySlot, 0});
   const auto column = [&](std::string_view name) { return rows.column(rows.schema.Field(name)); };
   const uint64_t *pids = column(by_thread_ ? "pid" : ""), *tids = column(by_thread_ ? "tid" : "");
   const uint64_t *comms = column("comm"), *periods = column("period"), *stacks = column("stack");
@@ -20,24 +43,22 @@ void SampleSums::Add(const Rows& rows) {
   for (size_t row = rows.begin; row < rows.end; ++row) {
     if (const TaskKey input{pids[row], tids[row], comms[row], labels[row]};
         std::exchange(last, input) != input) {
-      const TaskKey key{pids[row], tids[row], out_.String(*segment_, comms[row]),
-                        out_.Labels(*segment_, labels[row])};
+      const TaskKey key{pids[row], tids[row], code_copier_.String(*input_, comms[row]),
+                        out_.Labels(rows.segment, labels[row])};
       id = task_ids_.try_emplace(key, tasks_.size()).first->second;
       if (id == tasks_.size()) tasks_.push_back({.key = key});
     }
-    Task& task = tasks_[id];
-    const auto [place, is_new] = sum_ids_.try_emplace({id, stacks[row]}, task.sums.size());
-    if (is_new) task.sums.push_back({.stack = stacks[row]});
     const uint64_t count = std::max<uint64_t>(counts[row], 1);
-    task.sums[place->second].count += count;
-    task.sums[place->second].period += periods[row];
-    task.count += count;
+    Sum& sum = SumOf(id, stacks[row]);
+    sum.count += count;
+    sum.period += periods[row];
+    tasks_[id].count += count;
     samples_ += count;
   }
 }
 
 void SampleSums::Thin(size_t max_rows, uint64_t seed) {
-  if (sum_ids_.size() <= max_rows) return;
+  if (rows_ <= max_rows) return;
   // By the square root, so that a small service beside a large one still has a profile.
   double roots = 0;
   for (const Task& task : tasks_) roots += std::sqrt(task.count);
@@ -45,7 +66,6 @@ void SampleSums::Thin(size_t max_rows, uint64_t seed) {
   for (Task& task : tasks_) {
     Thin(task, static_cast<size_t>(std::ceil(max_rows * std::sqrt(task.count) / roots)), random);
   }
-  sum_ids_.clear();
 }
 
 void SampleSums::Thin(Task& task, size_t max_rows, std::mt19937_64& random) {
@@ -89,7 +109,7 @@ void SampleSums::Write(uint64_t time_ns) {
   for (const Task& task : tasks_) {
     const auto [pid, tid, comm, labels] = task.key;
     for (const Sum& sum : task.sums) {
-      const uint64_t cells[] = {comm, sum.period, out_.Stack(*segment_, sum.stack), sum.count,
+      const uint64_t cells[] = {comm, sum.period, code_copier_.Stack(*input_, sum.stack), sum.count,
                                 labels};
       uint64_t* cell = out_.builder().AddRow(table);
       *cell++ = time_ns;
@@ -98,6 +118,7 @@ void SampleSums::Write(uint64_t time_ns) {
         *cell++ = tid;
       }
       std::ranges::copy(cells, cell);
+      if (code_copier_.staged_bytes() >= kBatchCodeBytes) out_.builder().Flush(time_ns);
       out_.builder().FlushIfFull();
     }
   }

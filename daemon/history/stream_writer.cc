@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lib/stream/wire_fields.h"
+
 namespace tracerd::inline history {
 
 StreamWriter::StreamWriter(const v1::Header& header, const CopyOptions& options, Sink sink)
@@ -10,6 +12,7 @@ StreamWriter::StreamWriter(const v1::Header& header, const CopyOptions& options,
   for (int source = 0; source < header.spec().sources_size(); ++source) {
     copiers_.emplace_back(source, publish, options);
   }
+  code_copier_.emplace(copiers_.front());
   v1::StreamMessage message;
   *message.mutable_header() = header;
   Write(message.SerializeAsString());
@@ -37,7 +40,21 @@ void StreamWriter::Publish(const v1::Batch& batch, uint64_t rows) {
   message.unsafe_arena_set_allocated_batch(const_cast<v1::Batch*>(&batch));
   std::string bytes = message.SerializeAsString();
   message.unsafe_arena_release_batch();
+  if (batch.source() == 0 && code_copier_->staged_bytes() != 0) {
+    // A parser merges a field that comes twice.
+    std::string rest_of_batch;
+    AppendField(v1::Batch::kDefinitionsFieldNumber, code_copier_->TakeDefinitions(), rest_of_batch);
+    AppendField(v1::StreamMessage::kBatchFieldNumber, rest_of_batch, bytes);
+  }
   Write(std::move(bytes));
+}
+
+void StreamWriter::StartSegments() {
+  for (RowCopier& copier : copiers_) {
+    copier.builder().Flush(0);
+    copier.StartSegment();
+  }
+  code_copier_.emplace(copiers_.front());
 }
 
 void StreamWriter::WriteSummary(uint64_t end_ns) {

@@ -3,8 +3,10 @@
 
 #include <deque>
 #include <functional>
+#include <optional>
 #include <string>
 
+#include "daemon/history/code_copier.h"
 #include "lib/stream/row_copier.h"
 
 namespace tracerd::inline history {
@@ -21,6 +23,10 @@ class StreamWriter {
 
   RowCopier& copier(uint32_t source) { return copiers_[source]; }
   BatchBuilder& builder(uint32_t source) { return copiers_[source].builder(); }
+  // For the first source.
+  CodeCopier& code_copier() { return *code_copier_; }
+  // Flushes, and ends the life of all ids.
+  void StartSegments();
   void WriteSummary(uint64_t end_ns);
 
   const Status& status() const { return status_; }
@@ -33,6 +39,7 @@ class StreamWriter {
 
   const Sink sink_;
   std::deque<RowCopier> copiers_;
+  std::optional<CodeCopier> code_copier_;
   Status status_;
   uint64_t bytes_ = 0;
   v1::Summary summary_;

@@ -64,9 +64,7 @@ class Timeline {
       : query_(query),
         filter_(filter),
         grouper_({request.by().empty() ? "unit" : request.by()}),
-        // A cgroup's account cannot be split by user, or by the cgroups in it.
-        uses_accounts_(filter.sees_all() && request.by() != "user" &&
-                       request.window().target().cgroup().empty()),
+        uses_accounts_(filter.uses_accounts() && request.by() != "user"),
         window_(window),
         uses_roll_ups_(window.until_ns - window.since_ns > kMaxDetailedNs) {
     const uint64_t span_ns = window.until_ns - window.since_ns;
@@ -170,10 +168,10 @@ class Timeline {
   uint64_t ReadFile(const Piece& piece, FileReader& file) {
     group_of_labels_.clear();
     const auto take = [&](const Rows& rows) {
-      IsWorkloadSchema(rows.schema) ? AddWorkloads(rows) : AddKills(rows);
+      IsWorkloadSchema(rows.schema) ? AddWorkloads(rows, piece.until_ns()) : AddKills(rows);
     };
     // A row's time is its end, which may lie after the window.
-    const uint64_t until_ns = std::min(window_.until_ns + kRollUpStepNs, piece.until_ns() + 1);
+    const uint64_t until_ns = window_.until_ns + kRollUpStepNs;
     return file.Read(
         {.window = {window_.since_ns, until_ns},
          .wants = [](uint32_t source) { return source == kUsageSource || source == kOomSource; },
@@ -186,8 +184,8 @@ class Timeline {
     return grouper_.GroupOf(filter_.Shown(labels), 0, 0).front();
   }
 
-  void AddWorkloads(const Rows& rows) {
-    for (size_t row = rows.begin; row < rows.end; ++row) {
+  void AddWorkloads(const Rows& rows, uint64_t covered_until_ns) {
+    for (size_t row = rows.begin; row < rows.end && rows.time_ns(row) <= covered_until_ns; ++row) {
       const auto [known, is_new] =
           group_of_labels_.try_emplace(rows.value(row, kWorkloadLabelsField), 0);
       if (is_new) {

@@ -8,10 +8,14 @@
 #include <vector>
 
 #include "daemon/history/host_session.h"
+#include "daemon/history/late_names.h"
+#include "daemon/history/past_usage.h"
 #include "daemon/history/pieces.h"
 #include "daemon/history/query.h"
+#include "daemon/history/roll_up.h"
 #include "daemon/history/row_filter.h"
 #include "daemon/history/sample_sums.h"
+#include "daemon/history/workloads.h"
 #include "lib/base/units.h"
 #include "lib/formats/gap_wording.h"
 #include "lib/formats/utc_time.h"
@@ -72,6 +76,9 @@ class WindowReader {
     header.set_start_ns(std::max(window_.since_ns, covered.since_ns));
     CopyOptions options = filter_.copy_options();
     options.merges_addresses = is_host_;
+    options.late_name = [this](const v1::Module& module, uint64_t address) {
+      return late_names_.Find(module, address);
+    };
     out_.emplace(header, options, std::move(sink));
 
     sums_ = is_host_ && request_.summed();
@@ -121,7 +128,7 @@ class WindowReader {
     *header.mutable_spec()->mutable_by() = spec_.by();
     std::set<std::string> kinds;
     for (int source = 0; source < spec_.sources_size(); ++source) {
-      if (is_host_ && source == kUsageSource) continue;
+      if (is_host_ && source == kUsageSource && !filter_.has_usage()) continue;
       const std::string kind = SourceKindName(spec_.sources(source));
       kinds.insert(kind);
       if (!request_.sources().empty() && std::ranges::count(request_.sources(), kind) == 0)
@@ -130,9 +137,12 @@ class WindowReader {
       *header.mutable_spec()->add_sources() = spec_.sources(source);
       *header.add_grants() = kept.grants(source);
     }
+    if (HasUsage()) header.mutable_spec()->mutable_history()->set_enabled(true);
     if (!outputs_.empty()) return header;
     return Invalid("that history has no such source, only {}", fmt::join(kinds, ", "));
   }
+
+  bool HasUsage() const { return is_host_ && outputs_.contains(kUsageSource); }
 
   void NoteGap(const Span& gap) {
     if (++said_gaps_ > (request_.summed() ? kMaxNotes : kMaxGapsInRecording)) {
@@ -160,6 +170,8 @@ class WindowReader {
            "with an earlier --until");
       return OkStatus();
     }
+    late_names_.GoTo(piece.files.front());
+    if (HasUsage()) ReadUsage(piece);
     const uint64_t reached_ns = file ? ReadFile(piece, *file) : 0;
     RETURN_IF_ERROR(status_);
     if (piece.roll_up && reached_ns != kNever) {
@@ -169,20 +181,34 @@ class WindowReader {
     }
     // A kernel address may stand for something else in the next file.
     if (!is_host_ || out_->bytes() > segment_start_bytes_ + kSegmentBytes) {
-      for (const auto& [source, output] : outputs_) {
-        out_->builder(output).Flush(0);
-        out_->copier(output).StartSegment();
-      }
+      out_->StartSegments();
       segment_start_bytes_ = out_->bytes();
     }
     return out_->status();
   }
 
+  // Apart from the other sources, since a row's time is its end, which may lie after the window.
+  void ReadUsage(const Piece& piece) {
+    const std::unique_ptr<FileReader> file = piece.Open(query_.folder);
+    if (!file) return;
+    RowCopier& copier = out_->copier(outputs_.at(kUsageSource));
+    const TimeWindow covered{window_.since_ns, std::min(window_.until_ns, piece.until_ns())};
+    const auto copy = [&](const Rows& rows) {
+      if (IsWorkloadSchema(rows.schema))
+        CopyAsPastUsage(rows, covered, filter_.uses_accounts(), copier);
+    };
+    file->Read({.window = {covered.since_ns, covered.until_ns + kRollUpStepNs},
+                .wants = [](uint32_t source) { return source == kUsageSource; },
+                .take_rows = [&](const Rows& rows) { filter_.ForEachRun(rows, copy); }});
+    copier.builder().Flush(covered.until_ns);
+  }
+
   uint64_t ReadFile(const Piece& piece, FileReader& file) {
     std::optional<SampleSums> sums;
-    if (sums_ && outputs_.contains(kSamplesSource)) {
-      sums.emplace(out_->copier(outputs_.at(kSamplesSource)), request_.by_thread());
-    }
+    if (sums_ && outputs_.contains(kSamplesSource)) sums.emplace(*out_, request_.by_thread());
+    const auto wants = [this](uint32_t source) {
+      return outputs_.contains(source) && !(is_host_ && source == kUsageSource);
+    };
     const auto take_rows = [&](const Rows& rows) {
       if (rows.schema.type() == kLateNameType) return CopyRows(rows);
       if (!filter_.takes_all() && LabelsField(rows.schema) == kNoField) {
@@ -194,9 +220,10 @@ class WindowReader {
     };
     const uint64_t reached_ns =
         file.Read({.window = window_,
-                   .wants = [this](uint32_t source) { return outputs_.contains(source); },
+                   .wants = wants,
                    .take_rows = take_rows,
-                   .take_batch = [this](const v1::Batch& batch) { TakeBatch(batch); }});
+                   .take_batch = [this](const v1::Batch& batch) { TakeBatch(batch); },
+                   .samples_code = sums ? &sums->code() : nullptr});
     if (!sums || (piece.roll_up && reached_ns != kNever)) return reached_ns;
     if (thins_) {
       const double share = 1.0 * Overlap(piece.since_ns(), piece.until_ns(), window_) / covered_ns_;
@@ -255,6 +282,7 @@ class WindowReader {
   const RowFilter& filter_;
   const FolderContents& contents_;
   const TimeWindow window_;
+  LateNameReader late_names_{query_.folder, contents_.files};
   uint64_t covered_ns_ = 0;
   v1::SessionSpec spec_;
   bool is_host_ = false;

@@ -9,8 +9,12 @@
 #include "daemon/history/condenser.h"
 #include "daemon/history/file_reader.h"
 #include "daemon/history/host_session.h"
+#include "daemon/history/late_names.h"
+#include "daemon/history/packing.h"
 #include "daemon/history/stream_writer.h"
+#include "lib/base/log.h"
 #include "lib/base/units.h"
+#include "lib/stream/late_names.h"
 #include "lib/stream/merged_addresses.h"
 #include "lib/stream/schema.h"
 
@@ -24,8 +28,7 @@ constexpr uint64_t kMaxFileSamples = 200'000;
 constexpr uint64_t kMaxFileMessageBytes = 16 * kMiB;
 constexpr uint64_t kLeastFilesInLimit = 8;
 constexpr uint64_t kLateReadingNs = 2 * kSecond;
-// For the index, the headers of records, and data that does not compress.
-constexpr uint64_t kOverheadBytes = 4096;
+constexpr uint64_t kLongestWaitNs = 3 * kSecond;
 constexpr int64_t kLeastClockStepNs = kSecond;
 // The last rows come this long after a pause has begun.
 constexpr uint64_t kSettleNs = kSecond;
@@ -41,7 +44,10 @@ struct HistoryWriter::OpenFile {
   std::unique_ptr<RecordingWriter> recording;
   std::optional<StreamWriter> stream;
   std::optional<Condenser> condenser;
+  std::optional<LateNameWriter> late_names;
   uint64_t bytes = 0;
+  // In the session's clock: the end of the sync that is waiting for its rows.
+  uint64_t due_ns = kNever;
   // On the wall clock.
   uint64_t since_ns = 0;
   uint64_t synced_ns = 0;
@@ -93,7 +99,7 @@ void HistoryWriter::AddBatch(const v1::Batch& batch, const Moment& moment) {
   const uint64_t watermark_ns = std::min(batch.watermark_ns(), moment.now_ns);
   if (!file_ && !moment.is_paused && watermark_ns >= retry_ns_) {
     if (std::exchange(was_interrupted_, false)) reached_ns_ = std::max(reached_ns_, watermark_ns);
-    if (const Status opened = Open(); !opened.ok()) GiveUp(opened);
+    if (const Status opened = Open(reached_ns_); !opened.ok()) GiveUp(opened);
   }
   if (!moment.is_paused) reached_ns_ = std::max(reached_ns_, watermark_ns);
   watermarks_ns_[batch.source()] = watermark_ns;
@@ -107,22 +113,43 @@ void HistoryWriter::AddBatch(const v1::Batch& batch, const Moment& moment) {
   status.Update(file_->stream->status());
   if (!status.ok()) return GiveUp(status);
 
-  // The host's rows of usage cover the time between two syncs, so those follow its readings.
-  const uint64_t waited_ns = OnWall(reached_ns_) - file_->synced_ns;
-  const bool is_due = file_->condenser ? (waited_ns != 0 && file_->condenser->EndsReading(batch)) ||
-                                             waited_ns >= kSyncPeriodNs + kLateReadingNs
-                                       : waited_ns >= kSyncPeriodNs || IsFull();
-  if (!is_due) return;
-  Sync();
+  if (!IsTimeToSync(batch)) return;
+  const uint64_t end_ns = file_->due_ns;
+  Sync(end_ns);
   if (!file_) return;
   Expire(reached_ns_);
   if (IsFull()) {
     Close(kFollowsOn);
+    if (end_ns == reached_ns_) return;
+    if (const Status opened = Open(end_ns); !opened.ok()) GiveUp(opened);
   } else if (file_->condenser && may_lack_roll_ups_) {
     may_lack_roll_ups_ = roll_ups_.MakeOne();
     // glibc would keep what the last file and its roll-up took.
     if (!may_lack_roll_ups_) malloc_trim(0);
   }
+}
+
+bool HistoryWriter::IsTimeToSync(const v1::Batch& batch) {
+  OpenFile& file = *file_;
+  if (!file.condenser && IsFull()) {
+    file.due_ns = reached_ns_;
+    return true;
+  }
+  // The host's rows of usage cover the time between two syncs, so those follow its readings.
+  const uint64_t waited_ns = OnWall(reached_ns_) - file.synced_ns;
+  const bool is_due = file.condenser ? (waited_ns != 0 && file.condenser->EndsReading(batch)) ||
+                                           waited_ns >= kSyncPeriodNs + kLateReadingNs
+                                     : waited_ns >= kSyncPeriodNs;
+  if (is_due) file.due_ns = std::min(file.due_ns, reached_ns_);
+  if (file.due_ns == kNever) return false;
+  // Time counts as held only once its rows are here, and samples come later than the others. But a
+  // source that is stuck must not add to what a crash loses.
+  for (uint32_t source = 0; source < watermarks_ns_.size(); ++source) {
+    if (watermarks_ns_[source] >= file.due_ns || (file.condenser && source == kUsageSource))
+      continue;
+    return reached_ns_ >= file.due_ns + kLongestWaitNs;
+  }
+  return true;
 }
 
 // Also while nothing is written, as in a pause or on a full disk.
@@ -135,8 +162,8 @@ void HistoryWriter::Expire(uint64_t now_ns) {
   folder_.Expire(OnWall(now_ns), has_settled && !has_stepped);
 }
 
-Status HistoryWriter::Open() {
-  const uint64_t since_ns = OnWall(reached_ns_);
+Status HistoryWriter::Open(uint64_t start_ns) {
+  const uint64_t since_ns = OnWall(start_ns);
   ASSIGN_OR_RETURN(Fd fd, folder_.Create(since_ns, next_cause_));
   file_ = std::make_unique<OpenFile>();
   OpenFile& file = *file_;
@@ -155,7 +182,7 @@ Status HistoryWriter::Open() {
   if (is_host) SetProperty(properties, kMergedAddressesProperty, 1);
 
   const auto write = [this, &file](const std::string& message) -> Status {
-    RETURN_IF_ERROR(folder_.MakeRoom(message.size() + kOverheadBytes));
+    RETURN_IF_ERROR(folder_.MakeRoom(message.size() + kRecordOverheadBytes));
     Status written = file.recording->Add(0, message);
     file.bytes = lseek(file.fd.get(), 0, SEEK_CUR);
     folder_.SetOpenBytes(file.bytes);
@@ -163,11 +190,13 @@ Status HistoryWriter::Open() {
   };
   file.stream.emplace(header, CopyOptions{.merges_addresses = is_host}, write);
   if (is_host) file.condenser.emplace(*file.stream, clock_->wall_offset_ns);
+  file.late_names.emplace(folder_, std::move(header));
   return file.stream->status();
 }
 
 void HistoryWriter::Copy(const Rows& rows) {
   if (!file_) return;
+  if (rows.schema.type() == kLateNameType) return file_->late_names->Add(rows);
   if (file_->condenser) return file_->condenser->Add(rows);
   RowCopier& copier = file_->stream->copier(rows.segment.source());
   for (size_t row = rows.begin; row < rows.end; ++row) {
@@ -176,9 +205,11 @@ void HistoryWriter::Copy(const Rows& rows) {
   }
 }
 
-void HistoryWriter::Sync() {
+void HistoryWriter::Sync(uint64_t end_ns) {
   OpenFile& file = *file_;
-  const uint64_t until_ns = std::max(OnWall(reached_ns_), file.synced_ns);
+  file.due_ns = kNever;
+  if (const Status synced = file.late_names->Sync(); !synced.ok()) return GiveUp(synced);
+  const uint64_t until_ns = std::max(OnWall(end_ns), file.synced_ns);
   if (file.condenser) file.condenser->Write(file.synced_ns, until_ns);
   // The highest watermark says how much time a file covers, so that batch is written last.
   const uint32_t last = file.condenser
@@ -205,22 +236,27 @@ bool HistoryWriter::IsFull() const {
   const uint64_t longest_ns = std::min(kMaxFileNs, limits.keep_ns / kLeastFilesInLimit);
   return file_->since_ns / longest_ns != file_->synced_ns / longest_ns ||
          file_->bytes >= limits.disk_bytes / kLeastFilesInLimit ||
-         file_->stream->bytes() >= kMaxFileMessageBytes ||
+         file_->stream->bytes() + file_->late_names->bytes() >= kMaxFileMessageBytes ||
          (file_->condenser && file_->condenser->samples() >= kMaxFileSamples);
 }
 
 void HistoryWriter::Close(const std::string& next_cause) {
-  if (file_) Sync();
+  // A file that is full has just been synced, and the time since then is the next one's.
+  if (file_ && next_cause != kFollowsOn) Sync(reached_ns_);
   was_interrupted_ |= next_cause == kNotRecorded;
   // A gap may have several causes. What expires depends on knowing of each step of the clock.
   const bool has_cause = !HoldsTime() && (next_cause_ == kDiskFull || next_cause_ == kClockStep);
   if (!has_cause || next_cause == kClockStep) next_cause_ = next_cause;
   if (!file_) return;
   // Without its index the file still reads.
-  if (folder_.MakeRoom(kOverheadBytes).ok()) file_->recording->Finish().IgnoreError();
+  if (folder_.MakeRoom(kRecordOverheadBytes).ok()) file_->recording->Finish().IgnoreError();
   folder_.SetOpenBytes(lseek(file_->fd.get(), 0, SEEK_CUR));
+  const bool packs = file_->condenser && HoldsTime();
   file_.reset();
   folder_.Close();
+  if (const Status packed = packs ? PackNewestFile(folder_) : OkStatus(); !packed.ok()) {
+    Log(LogLevel::kInfo, "the history's newest file is not packed: {}", MessageOf(packed));
+  }
   may_lack_roll_ups_ = true;
 }
 

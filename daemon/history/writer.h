@@ -36,9 +36,10 @@ class HistoryWriter {
   void AddBatch(const v1::Batch& batch, const Moment& moment);
   void CloseIfInterrupted(const v1::Batch& batch, const Moment& moment);
   void Expire(uint64_t now_ns);
-  Status Open();
+  bool IsTimeToSync(const v1::Batch& batch);
+  Status Open(uint64_t start_ns);
   void Copy(const Rows& rows);
-  void Sync();
+  void Sync(uint64_t end_ns);
   bool HoldsTime() const;
   bool IsFull() const;
   void Close(const std::string& next_cause);

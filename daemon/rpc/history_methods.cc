@@ -6,6 +6,7 @@
 #include "daemon/history/histories.h"
 #include "daemon/history/query.h"
 #include "daemon/rpc/call.h"
+#include "daemon/rpc/send_queue.h"
 
 namespace tracerd::inline rpc {
 namespace {
@@ -22,12 +23,13 @@ Status InTurn(Call& call, Services& services, const v1::HistoryWindow& window,
 Status ReadHistory(Call& call, Services& services) {
   v1::ReadHistoryRequest request;
   RETURN_IF_ERROR(call.Read(request));
-  const auto send = [&call](std::string message) {
-    const bool sent = call.Write(std::make_shared<const std::string>(std::move(message)));
-    return sent ? OkStatus() : absl::CancelledError();
-  };
-  return InTurn(call, services, request.window(),
-                [&](const Query& query) { return ReadWindow(query, request, send); });
+  return InTurn(call, services, request.window(), [&](const Query& query) {
+    SendQueue queue(call);
+    return ReadWindow(query, request, [&queue](std::string message) {
+      const bool sent = queue.Add(std::make_shared<const std::string>(std::move(message)));
+      return sent ? OkStatus() : absl::CancelledError();
+    });
+  });
 }
 
 Status Timeline(Call& call, Services& services) {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "daemon/history/host_session.h"
 #include "daemon/host/cgroups.h"
 #include "daemon/host/cpus.h"
 #include "daemon/host/identity.h"
@@ -22,11 +23,16 @@ constexpr uint64_t kMinSegmentBytes = 16 * kKiB;
 // History is dropped in whole segments, so it is cut into at least this many.
 constexpr uint64_t kSegmentsInHistory = 8;
 constexpr uint64_t kDefaultTimeToLiveNs = 86400 * kSecond;
+// In memory, once it has been written to disk.
+constexpr uint64_t kKeepOfHostHistoryNs = 30 * kSecond;
 constexpr uint64_t kUnitPollPeriodNs = 50 * kMillisecond;
 constexpr uint64_t kReportPeriodNs = kSecond;
 
 Retention RetentionOf(const v1::SessionSpec& spec, HistoryBudget& budget) {
   if (spec.name().empty()) return {.max_bytes = budget.bytes()};
+  if (spec.history().enabled() && IsHostSession(spec)) {
+    return {.max_bytes = budget.bytes(), .keep_ns = kKeepOfHostHistoryNs};
+  }
   std::set<uint32_t> totalled_sources;
   for (int i = 0; i < spec.sources_size(); ++i) {
     if (CountsOneTotal(spec.sources(i))) totalled_sources.insert(i);

@@ -16,6 +16,16 @@ uint64_t NextSerial() {
   return ++serial;
 }
 
+// To grow, a map hashes its keys again, which for these means a cache miss for each. So while it is
+// of middle size, it skips every other doubling.
+template <typename Map>
+Map& WithRoom(Map& map) {
+  for (const size_t size : {3'000, 12'000, 48'000}) {
+    if (map.size() == size) map.reserve(4 * size);
+  }
+  return map;
+}
+
 }  // namespace
 
 struct FrameTable::SegmentIds {
@@ -24,7 +34,9 @@ struct FrameTable::SegmentIds {
   std::vector<StackId> stacks;
   // A function has many frames, and these spare each the hashing of its names.
   absl::flat_hash_map<uint32_t, ModuleId> modules;
-  absl::flat_hash_map<std::pair<ModuleId, uint32_t>, FunctionId> functions;
+  // These two are by string. A name is seldom in two modules, so only its last function is kept.
+  std::vector<FileId> files;
+  std::vector<std::pair<ModuleId, FunctionId>> functions;
 };
 
 FrameTable::FrameTable(size_t max_stack_bytes)
@@ -65,7 +77,10 @@ StackId FrameTable::AddStack(const Segment& segment, uint64_t stack_id) {
   const v1::Stack& defined = segment.stack(stack_id);
   Stack stack{.end = defined.end()};
   stack.frames.reserve(defined.frames_size() + 1);
-  for (const uint32_t id : defined.frames()) stack.frames.push_back(AddFrame(segment, ids, id));
+  for (const uint32_t id : defined.frames()) {
+    const bool is_known = id < ids.frames.size() && ids.frames[id] != kEmptySlot;
+    stack.frames.push_back(is_known ? ids.frames[id] : AddFrame(segment, ids, id));
+  }
   if (stack.frames.empty()) stack.frames.push_back(kUnknownFrame);
   if (IsCut(stack.end)) stack.frames.push_back(kTruncatedFrame);
 
@@ -76,7 +91,8 @@ StackId FrameTable::AddStack(const Segment& segment, uint64_t stack_id) {
 
   // The key points into the vector's storage, which moving the vector leaves in place.
   const auto [entry, is_new] =
-      stack_ids_.try_emplace({absl::MakeConstSpan(stack.frames), stack.end}, stacks_.size());
+      WithRoom(stack_ids_)
+          .try_emplace({absl::MakeConstSpan(stack.frames), stack.end}, stacks_.size());
   if (is_new) {
     stack_bytes_ += kStackBytes + stack.frames.size() * sizeof(FrameId);
     stacks_.push_back(std::move(stack));
@@ -103,15 +119,22 @@ FrameId FrameTable::InternFrame(const Segment& segment, const v1::Frame& defined
   const auto function_of = [&](const v1::Location& location) {
     const std::string_view name = segment.text(location.function());
     if (name.empty()) return stand_in();
-    const auto [known, is_new] = ids.functions.try_emplace({frame.module, location.function()});
-    if (is_new)
-      known->second = InternFunction(frame.module, name, segment.text(location.raw_name()), true);
-    return known->second;
+    auto& known = ids.functions[location.function()];
+    if (known.first != frame.module) {
+      known = {frame.module,
+               InternFunction(frame.module, name, segment.text(location.raw_name()), true)};
+    }
+    return known.second;
   };
+  const auto file_of = [&](const v1::Location& location) {
+    FileId& slot = SlotFor(ids.files, location.file(), segment.strings());
+    if (slot == kEmptySlot) slot = InternFile(segment.text(location.file()));
+    return slot;
+  };
+  ids.functions.resize(segment.strings() + 1, {kEmptySlot, 0});
   for (const v1::Location& location : defined.locations()) {
-    frame.locations.push_back({.function = function_of(location),
-                               .file = InternFile(segment.text(location.file())),
-                               .line = location.line()});
+    frame.locations.push_back(
+        {.function = function_of(location), .file = file_of(location), .line = location.line()});
   }
   if (frame.locations.empty()) frame.locations.push_back({.function = stand_in()});
   functions_[frame.function()].only_inlined = false;
@@ -120,7 +143,7 @@ FrameId FrameTable::InternFrame(const Segment& segment, const v1::Frame& defined
   const bool is_managed = modules_[frame.module].kind() == v1::Module::MANAGED;
   const uint64_t place = is_managed ? frame.locations.front().line : frame.address;
   const auto [entry, is_new] =
-      frame_ids_.try_emplace({frame.module, place, frame.function()}, frames_.size());
+      WithRoom(frame_ids_).try_emplace({frame.module, place, frame.function()}, frames_.size());
   if (is_new) frames_.push_back(std::move(frame));
   return entry->second;
 }
@@ -139,9 +162,12 @@ FileId FrameTable::InternFile(std::string_view path) {
 
 FunctionId FrameTable::InternFunction(ModuleId module, std::string_view name,
                                       std::string_view raw_name, bool named) {
-  std::string key = modules_[module].path();
-  key.append(1, '\0').append(name);
-  const auto [entry, is_new] = function_ids_.try_emplace(std::move(key), functions_.size());
+  const std::string& path = modules_[module].path();
+  std::string key;
+  key.reserve(path.size() + 1 + name.size());
+  key.append(path).append(1, '\0').append(name);
+  const auto [entry, is_new] =
+      WithRoom(function_ids_).try_emplace(std::move(key), functions_.size());
   if (is_new) {
     functions_.push_back({.name = std::string(name),
                           .raw_name = std::string(raw_name),

@@ -73,25 +73,60 @@ std::vector<TaskCost> TaskCosts(const Profile& profile) {
 
 }  // namespace
 
-std::vector<FunctionCost> FunctionCosts(const Profile& profile, Inlining inlining) {
+std::vector<FunctionCost> UnsortedFunctionCosts(const Profile& profile, Inlining inlining) {
   const FrameTable& table = *profile.table;
-  CostSums<FunctionId> sums;
+  // Stacks hold millions of frames, so what each of them touches is small, and in a flat list.
+  std::vector<FunctionId> functions_of_frames;
+  for (FrameId id = 0; inlining == Inlining::kMerge && id < table.frames(); ++id) {
+    functions_of_frames.push_back(table.frame(id).function());
+  }
+  struct Total {
+    Cost cost;
+    const Profile::Entry* last_entry = nullptr;
+  };
+  std::vector<Total> totals(table.functions());
+  std::vector<Cost> selves(table.functions());
   std::vector<FunctionId> path;
   for (const Profile::Entry& entry : profile.entries) {
-    table.FunctionsOf(entry.stack, inlining, path);
-    for (size_t i = 0; i < path.size(); ++i) sums.Add(path[i], entry, i == 0);
+    if (inlining == Inlining::kMerge) {
+      const std::vector<FrameId>& frames = table.stack(entry.stack).frames;
+      path.resize(frames.size());
+      for (size_t i = 0; i < frames.size(); ++i) path[i] = functions_of_frames[frames[i]];
+    } else {
+      table.FunctionsOf(entry.stack, inlining, path);
+    }
+    selves[path.front()] += entry.cost;
+    for (const FunctionId function : path) {
+      Total& total = totals[function];
+      if (std::exchange(total.last_entry, &entry) != &entry) total.cost += entry.cost;
+    }
   }
+  absl::flat_hash_map<FunctionId, uint64_t> calls;
   for (const Profile::CallCount& call : profile.calls) {
-    sums.AddCalls(table.frame(call.function).function(), call.count);
+    calls[table.frame(call.function).function()] += call.count;
   }
   std::vector<FunctionCost> costs;
-  for (const auto& sum : sums.all()) costs.push_back({sum.key, sum.self, sum.total, sum.calls});
+  costs.reserve(totals.size());
+  for (FunctionId id = 0; id < totals.size(); ++id) {
+    FunctionCost cost{id, selves[id], totals[id].cost};
+    if (const auto counted = calls.find(id); counted != calls.end()) cost.calls = counted->second;
+    if (totals[id].last_entry != nullptr || cost.calls) costs.push_back(cost);
+  }
+  return costs;
+}
+
+void SortBySelfCost(const FrameTable& table, std::vector<FunctionCost>& costs) {
   SortCostliestFirst(
       costs,
       [](const FunctionCost& row) {
         return std::tie(row.self.weight, row.total.weight, row.calls);
       },
       [&](const FunctionCost& row) { return NameOrder(table, row.function); });
+}
+
+std::vector<FunctionCost> FunctionCosts(const Profile& profile, Inlining inlining) {
+  std::vector<FunctionCost> costs = UnsortedFunctionCosts(profile, inlining);
+  SortBySelfCost(*profile.table, costs);
   return costs;
 }
 

@@ -19,6 +19,9 @@ struct FunctionCost {
 };
 // By self cost.
 std::vector<FunctionCost> FunctionCosts(const Profile& profile, Inlining inlining);
+// The same in two steps, for a caller that drops most functions: sorting them all is slow.
+std::vector<FunctionCost> UnsortedFunctionCosts(const Profile& profile, Inlining inlining);
+void SortBySelfCost(const FrameTable& table, std::vector<FunctionCost>& costs);
 
 struct ArcCost {
   FunctionId caller = 0;

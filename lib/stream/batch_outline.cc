@@ -1,45 +1,14 @@
 #include "lib/stream/batch_outline.h"
 
-#include <google/protobuf/io/coded_stream.h>
-#include <google/protobuf/wire_format_lite.h>
-
 #include <algorithm>
 #include <utility>
 
 #include "lib/stream/late_names.h"
+#include "lib/stream/wire_fields.h"
 #include "tracerd/v1/stream.pb.h"
 
 namespace tracerd::inline stream {
 namespace {
-
-using google::protobuf::internal::WireFormatLite;
-using google::protobuf::io::CodedInputStream;
-
-CodedInputStream InputOf(std::string_view bytes) {
-  return CodedInputStream(reinterpret_cast<const uint8_t*>(bytes.data()),
-                          static_cast<int>(bytes.size()));
-}
-
-// Calls `take(field, number, bytes)` for each field, up to any damage.
-template <typename Take>
-void ForEachField(std::string_view message, Take take) {
-  CodedInputStream in = InputOf(message);
-  while (const uint32_t tag = in.ReadTag()) {
-    const int field = WireFormatLite::GetTagFieldNumber(tag);
-    const WireFormatLite::WireType type = WireFormatLite::GetTagWireType(tag);
-    uint64_t number = 0;
-    if (type == WireFormatLite::WIRETYPE_VARINT) {
-      if (!in.ReadVarint64(&number)) return;
-      take(field, number, std::string_view());
-    } else if (type == WireFormatLite::WIRETYPE_LENGTH_DELIMITED) {
-      if (!in.ReadVarint64(&number) || number > message.size() - in.CurrentPosition()) return;
-      take(field, 0, message.substr(in.CurrentPosition(), number));
-      in.Skip(static_cast<int>(number));
-    } else if (!WireFormatLite::SkipField(&in, tag)) {
-      return;
-    }
-  }
-}
 
 template <typename Take>
 void ForEachOf(std::string_view message, int wanted, Take take) {
@@ -59,9 +28,8 @@ void IncludeRows(std::string_view table, BatchOutline& outline) {
     if (!std::exchange(is_time, false)) return;
     uint64_t time_ns = 0;
     ForEachOf(column, v1::Column::kDeltasFieldNumber, [&](uint64_t, std::string_view deltas) {
-      CodedInputStream in = InputOf(deltas);
-      for (uint64_t delta = 0; in.ReadVarint64(&delta);) {
-        Include(time_ns += WireFormatLite::ZigZagDecode64(delta), outline);
+      for (uint64_t delta = 0; TakeVarint(deltas, delta);) {
+        Include(time_ns += WireFormat::ZigZagDecode64(delta), outline);
       }
     });
   });

@@ -17,12 +17,19 @@ constexpr uint64_t kLowestKernelAddress = 0xff00'0000'0000'0000;
 // owner.
 constexpr char kOwner = 0;
 
-bool IsKernel(const v1::Module& module) {
+}  // namespace
+
+bool IsInKernel(const v1::Module& module, uint64_t address) {
   return module.kind() == v1::Module::KERNEL || module.kind() == v1::Module::KERNEL_MODULE ||
-         module.kind() == v1::Module::BPF;
+         module.kind() == v1::Module::BPF || address >= kLowestKernelAddress;
 }
 
-}  // namespace
+v1::Module HiddenKernel() {
+  v1::Module kernel;
+  kernel.set_kind(v1::Module::KERNEL);
+  kernel.set_path("[kernel]");
+  return kernel;
+}
 
 struct RowCopier::Ids {
   uint64_t serial = 0;
@@ -88,12 +95,13 @@ uint32_t RowCopier::String(const Segment& segment, Ids& ids, uint64_t id) {
 
 uint32_t RowCopier::HiddenKernelFrame() {
   return builder_->Frame(0, 0, [this](v1::Frame& frame) {
-    v1::Module kernel;
-    kernel.set_kind(v1::Module::KERNEL);
-    kernel.set_path("[kernel]");
-    frame.set_module(builder_->Module(kernel));
+    frame.set_module(builder_->Module(HiddenKernel()));
     frame.set_unnamed(v1::Frame::HIDDEN);
   });
+}
+
+uint32_t RowCopier::Frame(const Segment& segment, uint64_t id) {
+  return Frame(segment, IdsOf(segment), id);
 }
 
 uint32_t RowCopier::Frame(const Segment& segment, Ids& ids, uint64_t id) {
@@ -105,9 +113,15 @@ uint32_t RowCopier::Frame(const Segment& segment, Ids& ids, uint64_t id) {
 
 uint32_t RowCopier::DefineFrame(const Segment& segment, Ids& ids, const v1::Frame& frame) {
   const v1::Module& module = segment.module(frame.module());
-  if (options_.hides_kernel && (IsKernel(module) || frame.address() >= kLowestKernelAddress)) {
-    return HiddenKernelFrame();
+  if (options_.hides_kernel && IsInKernel(module, frame.address())) return HiddenKernelFrame();
+  const bool awaits_name = module.kind() == v1::Module::JIT && frame.locations().empty();
+  if (awaits_name && options_.late_name) {
+    const std::optional<LateName> name = options_.late_name(module, frame.address());
+    if (name && !name->frame.locations().empty()) {
+      return DefineFrame(name->segment, IdsOf(name->segment), name->frame);
+    }
   }
+  const bool merges = options_.merges_addresses && (!awaits_name || options_.late_name);
   const auto [known, is_new] = ids.modules.try_emplace(frame.module(), 0);
   if (is_new && frame.module() != 0) known->second = builder_->Module(module);
   const uint32_t module_id = known->second;
@@ -119,9 +133,9 @@ uint32_t RowCopier::DefineFrame(const Segment& segment, Ids& ids, const v1::Fram
   }
   const uint64_t entry = frame.address() - frame.function_offset();
   // Readers tell frames apart by address, so each line keeps the first that was seen in it.
-  const bool keeps_address = !options_.merges_addresses || frame.locations_size() > 1 ||
+  const bool keeps_address = !merges || frame.locations_size() > 1 ||
                              (!frame.locations().empty() && frame.locations(0).line() != 0);
-  const uint64_t place = options_.merges_addresses ? entry : frame.address();
+  const uint64_t place = merges ? entry : frame.address();
   return builder_->Frame(key | 1, place, [&](v1::Frame& copy) {
     copy = frame;
     copy.set_module(module_id);
@@ -146,9 +160,9 @@ uint32_t RowCopier::Stack(const Segment& segment, uint64_t id) {
   for (const uint32_t frame : stack.frames()) {
     const uint32_t copy = Frame(segment, ids, frame);
     // The kernel's frames come first, and how many there are is hidden too.
-    const bool repeats = options_.hides_kernel && frames_.size() == 1 && frames_[0] == copy &&
-                         (IsKernel(segment.module(segment.frame(frame).module())) ||
-                          segment.frame(frame).address() >= kLowestKernelAddress);
+    const bool repeats =
+        options_.hides_kernel && frames_.size() == 1 && frames_[0] == copy &&
+        IsInKernel(segment.module(segment.frame(frame).module()), segment.frame(frame).address());
     if (!repeats) frames_.push_back(copy);
   }
   return slot = builder_->Stack(frames_, stack.end(), stack.method());
@@ -197,7 +211,7 @@ uint64_t* RowCopier::CopyRow(const Rows& rows, size_t row, int64_t shift_ns) {
     if (field.type() == v1::Field::STRING || field.type() == v1::Field::BYTES) {
       value = String(segment, value);
     } else if (field.type() == v1::Field::FRAME) {
-      value = Frame(segment, IdsOf(segment), value);
+      value = Frame(segment, value);
     } else if (field.type() == v1::Field::STACK) {
       value = Stack(segment, value);
     } else if (field.type() == v1::Field::LABELS) {

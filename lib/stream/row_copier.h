@@ -16,6 +16,16 @@
 
 namespace tracerd::inline stream {
 
+// The name that a JIT's map gave to a frame after its samples were taken.
+struct LateName {
+  const Segment& segment;
+  const v1::Frame& frame;
+};
+
+bool IsInKernel(const v1::Module& module, uint64_t address);
+// The module of the frame that stands for the kernel's.
+v1::Module HiddenKernel();
+
 struct CopyOptions {
   // Frames that differ only in their address within a line, or within a function that has no lines,
   // become one.
@@ -23,6 +33,9 @@ struct CopyOptions {
   // The kernel's frames in a stack become one without a name.
   bool hides_kernel = false;
   std::function<void(v1::TaskLabels&)> edit_labels;
+  // Asked about each frame of a JIT that has no name. Without it, such a frame keeps its address,
+  // so that a later copy can ask.
+  std::function<std::optional<LateName>(const v1::Module&, uint64_t address)> late_name;
 };
 
 class RowCopier {
@@ -31,12 +44,14 @@ class RowCopier {
 
   // Its segment goes on until StartSegment, however often it is flushed.
   BatchBuilder& builder() { return *builder_; }
+  const CopyOptions& options() const { return options_; }
   // Call it after a flush. It ends the life of all ids, those of tables too.
   void StartSegment();
 
   BatchBuilder::TableId Table(const v1::Schema& schema);
   // These take an id of the segment's, and give the builder's.
   uint32_t String(const Segment& segment, uint64_t id);
+  uint32_t Frame(const Segment& segment, uint64_t id);
   uint32_t Stack(const Segment& segment, uint64_t id);
   uint32_t Labels(const Segment& segment, uint64_t id);
   uint32_t Labels(v1::TaskLabels labels);

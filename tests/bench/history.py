@@ -89,8 +89,9 @@ def cost(seconds: int = 900) -> None:
             report("CPU, of the busy CPUs", 100 * cpu_s / busy_s, "%", at_most=0.2)
             report("resident, daemon and helpers", daemon.rss_bytes() / MB, "MB", at_most=80)
             core_days = busy_s * seconds / (seconds - 30) / DAY_S
-            report("disk, for a busy core and a day", disk_bytes(folder) / MB / core_days, "MB",
-                   at_most=13)
+        # The last file is packed as the daemon stops, as each is when it ends.
+        report("disk, for a busy core and a day", disk_bytes(folder) / MB / core_days, "MB",
+               at_most=13)
 
 
 def churn(seconds: int = 3600) -> None:

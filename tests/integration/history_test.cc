@@ -48,8 +48,7 @@ class HistoryTest : public testing::Test {
   }
   Json Held(const Args& args = {}) const { return OnlyRowOfType(Overview(args), "history"); }
 
-  // Until all that has happened is on disk, where rows may lag a little behind the time that is
-  // held.
+  // Until all that has happened is on disk.
   void AwaitDisk() const {
     const uint64_t now_ns = WallNs();
     ASSERT_TRUE(WaitUntil([&] { return Held()["until_ns"] > now_ns + 2 * kSecond; }));
@@ -149,6 +148,11 @@ TEST_F(HostHistory, AnswersForAWindowWithEveryTargetViewAndFormat) {
   EXPECT_EQ(FoldedProfile(Tracerctl(kRoot, {"report", cut, "--format", "folded"})).counts,
             Folded({"--unit", "second"}).counts);
   EXPECT_THAT(Tracerctl(kRoot, {"annotate", cut, "--asm"}).err, HasSubstr("not instructions"));
+  EXPECT_EQ(Tracerctl(kRoot, {"report", cut, "--format", "csv"}).status, 0);
+  const Outcome usage =
+      Tracerctl(kRoot, {"report", cut, "--view", "workloads", "--format", "json"});
+  const Json workload = OnlyRowOfType(usage.out, "workload_usage");
+  EXPECT_EQ(workload["workload"], "second.service");
 
   // A sample's time is the start of its second.
   const uint64_t earlier_ns = between_ns - Held()["since_ns"].get<uint64_t>() / kSecond * kSecond;
@@ -275,6 +279,19 @@ TEST_F(GuestHistory, StacksOomKillsAndOwnersOutlastACrash) {
   EXPECT_THAT(own, HasSubstr(R"("comm":"sh")"));
   EXPECT_THAT(own, Not(HasSubstr(R"("comm":"secret")")));
   EXPECT_THAT(own, Not(HasSubstr("watched")));
+}
+
+TEST_F(ReleaseHistory, AJitMapThatIsWrittenAtTheExitNamesEarlierSamples) {
+  Start({.config = Config()});
+  Process jit(tree_.In("jit.service", {Workload("hard_stacks_fp"), "late_map", "4000"}));
+  const std::string map = fmt::format("/tmp/perf-{}.map", jit.pid());
+  jit.Wait();
+  AwaitDisk();
+  AwaitDisk();
+  fs::remove(map);
+  const FoldedProfile profile = Folded({"--unit", "jit"});
+  EXPECT_GT(SamplesWith(profile, "Counter.Down()"), 0) << profile;
+  EXPECT_EQ(SamplesWith(profile, "[JIT code at"), 0) << profile;
 }
 
 TEST_F(ReleaseHistory, UsageAgreesWithTheKernelsOwnAccounts) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/stream/late_names.h"
 #include "lib/stream/sample_schema.h"
 #include "lib/stream/usage_rows.h"
 #include "lib/stream/watch_views.h"
@@ -11,6 +12,7 @@ namespace {
 
 constexpr BatchBuilder::TableId kFirstTable = 0;
 constexpr BatchBuilder::TableId kCgroupsTable = 1;
+constexpr BatchBuilder::TableId kLateNamesTable = 1;
 
 v1::Schema WithLabels(v1::Schema schema) {
   AddField(schema, {kLabelsField, v1::Field::LABELS}, /*context=*/true);
@@ -53,6 +55,8 @@ SimulatedHost::SimulatedHost(HistoryFolder& folder, uint64_t wall_ns) : writer_(
     builders_.emplace_back(source, publish, SegmentLimits{.bytes = size_t{48} << 20});
   }
   builders_[kSamplesSource].AddTable(WithLabels(MakeSampleSchema("cpu-clock", "ns", false)));
+  builders_[kSamplesSource].AddTable(
+      MakeSchema(kLateNameType, "", {{"frame", v1::Field::FRAME}, {"named", v1::Field::FRAME}}));
   builders_[kUsageSource].AddTable(WithLabels(
       MakeTaskSchema(kProcessUsageType, "process", {{"runqueue_ns"}, {"resident_bytes"}})));
   builders_[kUsageSource].AddTable(
@@ -92,6 +96,30 @@ uint32_t SimulatedHost::Stack(std::span<const SimulatedFrame> frames) {
   return builder.Stack(ids, v1::Stack::COMPLETE, v1::Stack::CFI);
 }
 
+uint32_t SimulatedHost::JitFrame(uint64_t address, const std::string& function) {
+  BatchBuilder& builder = builders_[kSamplesSource];
+  return builder.Frame(std::hash<std::string>()(function), address, [&](v1::Frame& frame) {
+    v1::Module module;
+    module.set_path(function.empty() ? "[anon]" : "/tmp/perf-10.map");
+    module.set_kind(v1::Module::JIT);
+    frame.set_module(builder.Module(module));
+    frame.set_address(address);
+    if (!function.empty()) return frame.add_locations()->set_function(builder.String(function));
+    frame.set_function_offset(address % 0x1000);
+    frame.set_unnamed(v1::Frame::NO_SYMBOL);
+  });
+}
+
+uint32_t SimulatedHost::JitStack(uint64_t address) {
+  const uint32_t frames[] = {JitFrame(address, "")};
+  return builders_[kSamplesSource].Stack(frames, v1::Stack::COMPLETE, v1::Stack::CFI);
+}
+
+void SimulatedHost::NameLate(uint64_t address, const std::string& function) {
+  const uint64_t cells[] = {now_ns_, JitFrame(address, ""), JitFrame(address, function)};
+  std::ranges::copy(cells, builders_[kSamplesSource].AddRow(kLateNamesTable));
+}
+
 uint64_t* SimulatedHost::AddRow(HostSource source, BatchBuilder::TableId table,
                                 const SimulatedTask& task, uint64_t after_ns,
                                 std::initializer_list<uint64_t> cells) {
@@ -120,11 +148,15 @@ void SimulatedHost::Use(const SimulatedTask& task, uint64_t cpu_ns, uint64_t run
   readings_.push_back({&task, cpu_ns, runqueue_ns, memory_bytes});
 }
 
+void SimulatedHost::FlushAllButUsage(uint64_t watermark_ns) {
+  for (const HostSource source : {kSamplesSource, kExecSource, kOomSource}) {
+    if (source != kSamplesSource || !holds_samples_) builders_[source].Flush(watermark_ns);
+  }
+}
+
 void SimulatedHost::Step(uint64_t ns) {
   step_end_ns_ = now_ns_ + ns;
-  for (const HostSource source : {kSamplesSource, kExecSource, kOomSource}) {
-    builders_[source].Flush(std::min(now_ns_ + kSecond, step_end_ns_));
-  }
+  FlushAllButUsage(std::min(now_ns_ + kSecond, step_end_ns_));
   for (const Reading& reading : std::exchange(readings_, {})) {
     AddRow(kUsageSource, kFirstTable, *reading.task, ns - 1,
            {reading.runqueue_ns, reading.memory_bytes / 2});
@@ -132,6 +164,7 @@ void SimulatedHost::Step(uint64_t ns) {
            {reading.cpu_ns, reading.memory_bytes});
   }
   builders_[kUsageSource].Flush(now_ns_ = step_end_ns_);
+  FlushAllButUsage(now_ns_);
 }
 
 }  // namespace tracerd::rig

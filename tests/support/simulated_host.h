@@ -41,6 +41,9 @@ class SimulatedHost {
 
   // Leaf first. The id lasts while segment() stays the same.
   uint32_t Stack(std::span<const SimulatedFrame> frames);
+  // One frame of generated code, which has no name until NameLate gives it one.
+  uint32_t JitStack(uint64_t address);
+  void NameLate(uint64_t address, const std::string& function);
   uint64_t segment() const { return builders_[kSamplesSource].segment(); }
 
   // These happen in the step that is next, `after_ns` into it.
@@ -54,11 +57,15 @@ class SimulatedHost {
   void Step(uint64_t ns = kSyncPeriodNs);
   void SetClock(uint64_t wall_ns) { wall_offset_ns_ = static_cast<int64_t>(wall_ns - now_ns_); }
   void SetPaused(bool paused) { paused_ = paused; }
+  // Samples stay on their way to the writer, while the other sources go on.
+  void HoldSamples(bool holds) { holds_samples_ = holds; }
   uint64_t wall_ns() const { return now_ns_ + wall_offset_ns_; }
 
  private:
   uint64_t* AddRow(HostSource source, BatchBuilder::TableId table, const SimulatedTask& task,
                    uint64_t after_ns, std::initializer_list<uint64_t> cells);
+  uint32_t JitFrame(uint64_t address, const std::string& function);
+  void FlushAllButUsage(uint64_t watermark_ns);
   void Send(const v1::StreamMessage& message);
 
   struct Reading {
@@ -72,6 +79,7 @@ class SimulatedHost {
   uint64_t step_end_ns_ = now_ns_;
   int64_t wall_offset_ns_ = 0;
   bool paused_ = false;
+  bool holds_samples_ = false;
   std::deque<BatchBuilder> builders_;
   std::vector<Reading> readings_;
 };

@@ -9,6 +9,7 @@
 #include "client/commands/past_time.h"
 #include "daemon/history/query.h"
 #include "lib/analysis/profile_fold.h"
+#include "lib/analysis/usage_fold.h"
 #include "lib/base/units.h"
 #include "lib/stream/reader.h"
 #include "tests/rig/files.h"
@@ -40,7 +41,12 @@ class NotingFold : public ProfileFold {
   void OnNote(const StreamInfo& /*stream*/, const v1::Note& note) override {
     notes += note.code() + ": " + note.text() + "\n";
   }
+  void OnRows(const Rows& rows) override {
+    ProfileFold::OnRows(rows);
+    usage.Add(rows);
+  }
   std::string notes;
+  UsageFold usage;
 };
 
 struct Answer {
@@ -49,6 +55,8 @@ struct Answer {
   Counts stacks;
   uint64_t samples = 0;
   std::string notes;
+  // By unit.
+  Counts cpu_ns;
   // All that was sent.
   std::string bytes;
 };
@@ -107,6 +115,7 @@ class DiskHistory : public testing::Test {
     }
     answer.samples = profile.total.samples;
     answer.notes = fold.notes;
+    for (const auto& [unit, usage] : fold.usage.workloads) answer.cpu_ns[unit] = usage.cpu_ns;
     return answer;
   }
 
@@ -318,6 +327,114 @@ TEST_F(DiskHistory, TheTimeThatIsHeldTakesInTheFirstSecondsSamples) {
   EXPECT_EQ(Read(Window(held.since_ns(), held.until_ns())).samples, 10);
 }
 
+TEST_F(DiskHistory, TimeIsHeldOnlyOnceItsSamplesHaveCome) {
+  SimulatedHost host(*folder_, kMonday);
+  Run(host, web_, "serve", kSyncPeriodNs);
+  host.HoldSamples(true);
+  Run(host, web_, "serve", kSyncPeriodNs);
+  EXPECT_EQ(Timeline().held().until_ns(), kMonday + kSyncPeriodNs);
+  host.HoldSamples(false);
+  host.Step(kSecond);
+  EXPECT_EQ(Timeline().held().until_ns(), kMonday + 2 * kSyncPeriodNs);
+  EXPECT_EQ(Read().samples, 20);
+
+  // If they are stuck, the rest still gets to the disk.
+  host.HoldSamples(true);
+  Run(host, web_, "serve", 2 * kSyncPeriodNs);
+  EXPECT_GE(Timeline().held().until_ns(), kMonday + 3 * kSyncPeriodNs);
+}
+
+TEST_F(DiskHistory, RowsThatComeWhileAFileWaitsToEndAreFound) {
+  const uint64_t end_ns = kMonday + 15 * kMinute;
+  {
+    SimulatedHost host(*folder_, end_ns - kSyncPeriodNs);
+    host.HoldSamples(true);
+    Run(host, web_, "before", kSyncPeriodNs);
+    host.Step(kSecond);
+    host.OomKill(web_, "web");
+    host.Step(kSecond / 2);
+    host.HoldSamples(false);
+    Run(host, web_, "after", kSecond, kSecond);
+  }
+  ASSERT_THAT(Files(), testing::SizeIs(2));
+  EXPECT_THAT(Gaps(), IsEmpty());
+  EXPECT_EQ(Read(Window(0, end_ns)).stacks, (Counts{{"before main", 7}, {"before_less main", 3}}));
+  EXPECT_EQ(Read(Window(end_ns)).stacks, (Counts{{"after main", 7}, {"after_less main", 3}}));
+  EXPECT_EQ(Timeline().events_size(), 1);
+}
+
+TEST_F(DiskHistory, ANameThatComesHoursLateNamesOnlyItsOwnEarlierSamples) {
+  const SimulatedTask adas(42, "ada", "job.service", kAda.uid);
+  {
+    SimulatedHost host(*folder_, kMonday);
+    for (const uint64_t address : {0x7010, 0x7030, 0x7040})
+      host.Sample(adas, host.JitStack(address));
+    host.Sample(web_, host.JitStack(0x7020));
+    for (int minute = 0; minute < 130; ++minute) host.Step(kMinute);
+    host.NameLate(0x7010, "first");
+    host.NameLate(0x7020, "secret");
+    for (int minute = 0; minute < 15; ++minute) host.Step(kMinute);
+    host.Sample(adas, host.JitStack(0x7010));
+    host.NameLate(0x7010, "second");
+    host.Step();
+  }
+  {
+    SimulatedHost host(*folder_, kMonday + 3 * kHour);
+    host.NameLate(0x7030, "of_another_run");
+    host.Step();
+  }
+  Reopen();
+  ASSERT_THAT(Files("rollup"), Not(IsEmpty()));
+  for (const auto& [summed, thinned] : {std::pair(false, false), {true, false}, {true, true}}) {
+    max_exact_bytes_ = thinned ? 0 : kGiB;
+    v1::ReadHistoryRequest request = Window(kMonday, kMonday + kHour);
+    request.set_summed(summed);
+    EXPECT_EQ(Read(request).stacks,
+              (Counts{{"first", 1}, {"secret", 1}, {"[JIT code at 0x7000]", 2}}));
+    request.mutable_window()->clear_until_ns();
+    const Answer own = Read(request, kAda);
+    EXPECT_EQ(own.stacks, (Counts{{"first", 1}, {"second", 1}, {"[JIT code at 0x7000]", 2}}));
+    EXPECT_THAT(own.bytes, Not(HasSubstr("secret")));
+  }
+  ASSERT_THAT(Files("names-"), testing::SizeIs(3));
+  Reopen({kNever, 0});
+  EXPECT_THAT(Files(".tracer"), IsEmpty());
+}
+
+TEST_F(DiskHistory, APieceHasTheUsageOfItsWindow) {
+  const SimulatedTask adas(42, "ada", "job.service", kAda.uid);
+  SimulatedHost host(*folder_, kMonday);
+  Run(host, web_, "serve", kMinute);
+  Run(host, adas, "work", kMinute);
+  v1::ReadHistoryRequest request = Window(kMonday + 58 * kSecond, kMonday + 66 * kSecond);
+  request.set_summed(false);
+  request.add_sources("usage");
+  EXPECT_EQ(Read(request).cpu_ns, (Counts{{"web.service", kSecond}, {"job.service", 3 * kSecond}}));
+  // Her twelve samples, and not the unit's account.
+  EXPECT_THAT(Read(request, kAda).cpu_ns,
+              ElementsAre(Pair("job.service", 526 * kMillisecond * 6 / 5)));
+  request.mutable_window()->mutable_target()->set_unit("web");
+  EXPECT_EQ(Read(request).cpu_ns, (Counts{{"web.service", kSecond}}));
+}
+
+TEST_F(DiskHistory, AClosedFileIsSmallerAndHoldsTheSame) {
+  std::optional<SimulatedHost> host(std::in_place, *folder_, kMonday);
+  host->Exec(web_, "/bin/first");
+  Run(*host, web_, "a", 7 * kMinute);
+  Run(*host, web_, "b", 7 * kMinute);
+  const auto contents = [this] {
+    const Answer part = Read(Window(kMonday + 412 * kSecond, kMonday + 433 * kSecond));
+    const Answer all = Read(v1::ReadHistoryRequest());
+    EXPECT_THAT(all.bytes, HasSubstr("/bin/first"));
+    return std::tuple(part.stacks, all.stacks, all.cpu_ns, Timeline(168).series(0).DebugString());
+  };
+  const auto before = contents();
+  const uint64_t open_bytes = fs::file_size(Files().at(0));
+  host.reset();
+  EXPECT_EQ(contents(), before);
+  EXPECT_LT(fs::file_size(Files().at(0)), open_bytes / 2);
+}
+
 TEST_F(DiskHistory, ARecordingHasEveryGap) {
   for (int run = 0; run < 13; ++run) {
     SimulatedHost host(*folder_, kMonday + run * kMinute);
@@ -452,6 +569,12 @@ TEST_F(DiskHistory, Format1StillOpens) {
   EXPECT_EQ(Read().stacks, (Counts{{"a main", 62 * 7}, {"a_less main", 62 * 3}}));
   EXPECT_EQ(Read(Window(kMonday + kMinute, kMonday + 2 * kMinute), kAda).samples, 10);
   EXPECT_EQ(Sum(Timeline(10).series(0).cpu_ns()), 31 * kMinute);
+}
+
+TEST_F(DiskHistory, Format1sLateNamesStillOpen) {
+  fs::copy(SourcePath("tests/data/history1_late_names"), path_);
+  Reopen();
+  EXPECT_EQ(Read(Window(0, kMonday + 15 * kMinute)).stacks, (Counts{{"compiled", 1}}));
 }
 
 TEST(PastTime, CountsBackFromNow) {

@@ -26,18 +26,10 @@ struct Selection {
 
 Selection SelectFunctions(const Profile& profile, const ProfileSettings& settings,
                           std::string_view sort, bool for_people) {
-  std::vector<FunctionCost> rows = FunctionCosts(profile, InliningOf(settings));
+  std::vector<FunctionCost> rows = UnsortedFunctionCosts(profile, InliningOf(settings));
   std::erase_if(rows, [&](const FunctionCost& row) {
     return !settings.fold.filter.AcceptsImage(profile.table->module_of(row.function));
   });
-  if (sort != "self") {
-    std::multimap<uint64_t, FunctionCost, std::greater<>> sorted;
-    for (const FunctionCost& row : rows) {
-      sorted.emplace(sort == "total" ? row.total.weight : row.calls.value_or(0), row);
-    }
-    rows.clear();
-    for (const auto& [key, row] : sorted) rows.push_back(row);
-  }
   const size_t all = rows.size();
   // As in gprof, a function whose calls were counted is shown even if no sample met it.
   std::erase_if(rows, [&](const FunctionCost& row) {
@@ -49,6 +41,15 @@ Selection SelectFunctions(const Profile& profile, const ProfileSettings& setting
                                  : settings.Threshold(for_people);
     return profile.Share(row.total) < threshold;
   });
+  SortBySelfCost(*profile.table, rows);
+  if (sort != "self") {
+    std::multimap<uint64_t, FunctionCost, std::greater<>> sorted;
+    for (const FunctionCost& row : rows) {
+      sorted.emplace(sort == "total" ? row.total.weight : row.calls.value_or(0), row);
+    }
+    rows.clear();
+    for (const auto& [key, row] : sorted) rows.push_back(row);
+  }
   const size_t limit = settings.Limit(for_people && profile.calls.empty());
   rows.resize(std::min(rows.size(), limit));
   const size_t left_out = all - rows.size();
