@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "daemon/host/kernel_turns.h"
+#include "daemon/kernel/bpf/named_types.h"
 #include "lib/base/log.h"
 #include "lib/spec/intervals.h"
 #include "lib/spec/session_spec.h"
@@ -26,6 +27,7 @@ bool HasLabels(const v1::SessionSpec& session, const v1::SourceSpec& source) {
 
 StatusOr<std::unique_ptr<SourceSet>> SourceSet::Start(const Request& request, Target target) {
   const UrgentKernelWork urgent;
+  NamedTypesKept kernel_types;
   std::unique_ptr<SourceSet> set(new SourceSet(request, std::move(target)));
   if (request.spec.history().enabled()) set->labels_.KeepOrigins();
   if (request.selector != nullptr) {

@@ -6,20 +6,13 @@
 #include <memory>
 
 #include "daemon/kernel/bpf/libbpf_calls.h"
+#include "daemon/kernel/bpf/named_types.h"
 #include "lib/base/text.h"
 
 namespace tracerd::inline bpf {
 namespace {
 
 using Types = std::unique_ptr<btf, decltype(&btf__free)>;
-
-// The name by which libbpf matches a type; empty for a kind of type that it does not look up.
-std::string_view MatchedName(const btf* types, uint32_t id) {
-  const btf_type* type = btf__type_by_id(types, id);
-  if (!btf_is_composite(type) && !btf_is_any_enum(type) && !btf_is_typedef(type)) return "";
-  const std::string_view name = btf__name_by_offset(types, type->name_off);
-  return name.substr(0, name.find("___"));
-}
 
 // Copies types, with all that they hold by value. A pointer becomes a pointer to void.
 class Extract {
@@ -65,7 +58,7 @@ class Extract {
 };
 
 StatusOr<std::string> ExtractTypesOf(const btf* object) {
-  const Types kernel(btf__load_vmlinux_btf(), btf__free);
+  const std::shared_ptr<const NamedTypes> kernel = ReadNamedTypes();
   if (kernel == nullptr)
     return Unsupported("this kernel has no BTF: it needs CONFIG_DEBUG_INFO_BTF");
   StringMap<bool> names;
@@ -73,10 +66,9 @@ StatusOr<std::string> ExtractTypesOf(const btf* object) {
     names.emplace(MatchedName(object, id), true);
   }
   names.erase("");
-  Extract extract(kernel.get());
-  for (uint32_t id = 1; id < btf__type_cnt(kernel.get()); ++id) {
-    const std::string_view name = MatchedName(kernel.get(), id);
-    if (!name.empty() && names.contains(name)) extract.Add(id);
+  Extract extract(kernel->all.get());
+  for (const auto& [name, id] : kernel->names) {
+    if (names.contains(name)) extract.Add(id);
   }
   return extract.Bytes();
 }
