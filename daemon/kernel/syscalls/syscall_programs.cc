@@ -96,10 +96,17 @@ StatusOr<std::unique_ptr<SyscallPrograms>> SyscallPrograms::Load(const SourceCon
     settings.some_cpus = true;
     if (cpu < SYSCALL_MAX_CPUS) settings.cpus[cpu / 64] |= uint64_t{1} << cpu % 64;
   }
+  // An exit also brings what could not be copied at the entry, and tells of an exec that has ended
+  // the caller's access.
+  const bool needs_exits = AnyPlanHas(request, SYSCALL_SEND_EXIT) ||
+                           AnyPlanHas(request, SYSCALL_PAIR) ||
+                           AnyPlanHas(request, SYSCALL_COUNT) || settings.captures ||
+                           !PermissionsOf(context.caller).see_other_tasks;
+  bpf_program__set_autoload(object->progs.tracerd_leave, needs_exits);
   for (const Syscall& call : AllSyscalls()) {
     syscall_plan& plan = object->bss->plans[call.slot] = request.plans[call.slot];
     // Selected or not, an exec may end the caller's access.
-    if (call.executes()) plan.actions |= SYSCALL_EXECUTES;
+    if (needs_exits && call.executes()) plan.actions |= SYSCALL_EXECUTES;
   }
   if (const int error = syscalls_bpf__load(object); error != 0) {
     return RefusalOf("the BPF programs for system calls", -error, "5.17");
@@ -151,7 +158,9 @@ Status SyscallPrograms::Attach() {
   }
   object_->bss->state.started_ns = NowNs();
   // The exit's comes first, so that no entry is kept whose exit is missed.
-  RETURN_IF_ERROR(links_.Add(AttachToRawTracepoint(object_->progs.tracerd_leave)));
+  if (bpf_program__autoload(object_->progs.tracerd_leave)) {
+    RETURN_IF_ERROR(links_.Add(AttachToRawTracepoint(object_->progs.tracerd_leave)));
+  }
   return links_.Add(AttachToRawTracepoint(object_->progs.tracerd_enter));
 }
 
