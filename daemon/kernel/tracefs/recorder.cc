@@ -1,5 +1,6 @@
 #include "daemon/kernel/tracefs/recorder.h"
 
+#include <absl/synchronization/mutex.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -94,14 +95,22 @@ StatusOr<std::unique_ptr<Recorder>> Recorder::Create(const SourceContext& contex
   ASSIGN_OR_RETURN(
       recorder->allowances_.emplace_back(),
       context.quotas.Acquire(context.caller, Resource::kFds, recorder->cpus_.size() + 2));
-  if (instance == nullptr) {
-    ASSIGN_OR_RETURN(instance, Instance::Create());
+  {
+    // Each of these steps takes the same lock in the kernel. Many sessions start sooner if each
+    // does them all in one turn.
+    ABSL_CONST_INIT static absl::Mutex one_at_a_time(absl::kConstInit);
+    const absl::MutexLock lock(&one_at_a_time);
+    if (instance == nullptr) {
+      ASSIGN_OR_RETURN(instance, Instance::Create());
+    }
+    recorder->instance_ = std::move(instance);
+    RETURN_IF_ERROR(recorder->SetUp());
+    RETURN_IF_ERROR(recorder->SizeBuffers(online));
+    // Only now, since the kernel waits for a grace period to resize a buffer that is off.
+    RETURN_IF_ERROR(recorder->instance_->Write("tracing_on", "0"));
   }
-  recorder->instance_ = std::move(instance);
-  RETURN_IF_ERROR(recorder->SetUp());
-  RETURN_IF_ERROR(recorder->SizeBuffers(online));
-  // Only now, since the kernel waits for a grace period to resize a buffer that is off.
-  RETURN_IF_ERROR(recorder->instance_->Write("tracing_on", "0"));
+  // Outside the turn, since a target can hold up a read of its files in /proc.
+  RETURN_IF_ERROR(recorder->ScopeToTasks());
   if (!options.bookkeeping) recorder->ReportBuffers(recorder->cpus_);
   ASSIGN_OR_RETURN(recorder->reader_,
                    InstanceReader::Create(*recorder->instance_, options.kernel_stacks));
@@ -128,7 +137,7 @@ Status Recorder::SetUp() {
     cpus.insert(cpus.end(), awaited_cpus_.begin(), awaited_cpus_.end());
     RETURN_IF_ERROR(instance_->Write("tracing_cpumask", CpuMask(cpus)));
   }
-  return ScopeToTasks();
+  return OkStatus();
 }
 
 uint64_t Recorder::WantedBytes(uint32_t cpu) const {
