@@ -165,6 +165,32 @@ TEST_F(HostTraceEvents, TenSessionsEachGetTheirOwnEvents) {
   EXPECT_TRUE(WaitUntil([&] { return TracefsObjectsOf(daemon().pid()).empty(); }));
 }
 
+// A second instance would mean that the kernel has refused the programs that follow threads.
+TEST_F(TraceEvents, OneInstanceIsEnoughToGiveEachEventTheNameOfItsMoment) {
+  GatedWorkload workload(kRoot, "rename_loop", {"200"});
+  Process client = StartCtl(kRoot, JsonTrace({"-e", kLseek, "-t", workload.pid_text()}));
+  ASSERT_TRUE(Armed(client));
+  EXPECT_EQ(TracefsObjectsOf(daemon().pid()).size(), 1);
+  workload.RunToEnd();
+  const std::vector<Json> events = RowsOfType(client.Wait().out, "event");
+  ASSERT_EQ(events.size(), 200);
+  for (size_t i = 0; i < events.size(); ++i) EXPECT_EQ(events[i]["comm"], fmt::format("n{}", i));
+}
+
+TEST_F(HostTraceEvents, SaysWhenRenamesCameTooFastToFollow) {
+  // More than the largest buffer for them holds.
+  GatedWorkload workload(kRoot, "rename_loop", {"400000"});
+  Process client = StartCtl(
+      kRoot, JsonTrace({"-e", kLseek, "--filter", "offset == 0", "-p", workload.pid_text()}));
+  ASSERT_TRUE(Armed(client));
+  daemon().process().Signal(SIGSTOP);
+  workload.RunToEnd();
+  daemon().process().Signal(SIGCONT);
+  const Outcome outcome = client.Wait();
+  EXPECT_EQ(OnlyRowOfType(outcome.out, "event")["comm"], "n0");
+  EXPECT_THAT(outcome.out + outcome.err, HasSubstr("too fast to follow"));
+}
+
 TEST_F(TraceEvents, GivesOneProcesssEventsEachWithItsStack) {
   GatedWorkload workload(kRoot, "touch_pages", {"400"});
   GatedWorkload bystander(kRoot, "touch_pages", {"400"});

@@ -65,6 +65,8 @@ class InstanceSource final : public Source, private RecordSink, private SyscallE
     status.Update(parts_.watch->Collect(NowNs()));
     status.Update(parts_.recorder->Stop(*this));
     if (parts_.syscalls) parts_.syscalls->Settle(kNever);
+    // A loss among the last changes is told of only when it is reached.
+    parts_.watch->AdvanceTo(NowNs());
     if (!status.ok()) {
       builder_.AddLoss(kKernelStage, std::nullopt, NowNs());
       builder_.AddNote("read_failed", MessageOf(status));

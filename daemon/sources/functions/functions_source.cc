@@ -4,6 +4,7 @@
 #include "daemon/host/identity.h"
 #include "daemon/kernel/events/instance_source.h"
 #include "daemon/kernel/tracefs/function_filters.h"
+#include "daemon/kernel/tracefs/recorded_thread_changes.h"
 #include "daemon/kernel/tracefs/tracefs.h"
 #include "daemon/policy/permissions.h"
 
@@ -113,11 +114,13 @@ StatusOr<std::unique_ptr<Source>> Create(const SourceContext& context) {
     parts.selection.events.push_back({tracepoint.name(), tracepoint, std::move(format)});
   }
   const bool follow_forks = request.options.function_fork && request.options.event_fork;
-  ASSIGN_OR_RETURN(parts.watch, TaskWatch::Create(context, follow_forks));
+  // Not by BPF, since an instance also tells which tracers the kernel allows in one.
+  ASSIGN_OR_RETURN(auto changes, RecordedThreadChanges::Create(context, follow_forks));
+  const Instance& bookkeeping = changes->instance();
+  parts.watch = std::make_unique<TaskWatch>(context, std::move(changes));
   std::unique_ptr<Instance> top_level;
   if (spec.graph()) {
-    const bool in_instances =
-        ListsTracer(parts.watch->instance().Read("available_tracers"), tracer);
+    const bool in_instances = ListsTracer(bookkeeping.Read("available_tracers"), tracer);
     ASSIGN_OR_RETURN(parts.lease, GraphLease::Acquire(context.caller, !in_instances));
     if (!in_instances) {
       ASSIGN_OR_RETURN(top_level, Instance::TopLevel());
