@@ -11,8 +11,8 @@ namespace {
 
 constexpr uint64_t kSliceNs = 10 * kMillisecond;
 constexpr size_t kSliceBytes = kMiB;
-// A fault maps at least 64 KiB, and more where the page cache has large folios.
-constexpr int64_t kFaultsBetweenReleases = 384;
+// A fault maps at least 64 KiB, and 2 MiB where the page cache has large folios.
+constexpr int64_t kFaultsBetweenReleases = 128;
 
 // Most of a large file's DWARF is read once, and would otherwise stay resident.
 void ReleasePagesIfMany(const Binary& binary) {
@@ -36,8 +36,8 @@ Status DescribeLines(Binary& binary, WireReader& request, WireWriter& reply) {
     Write(name.Clear(), address ? binary.Name(binary.FrameAddressFor(*address)) : AddressName());
     reply.Text(name.bytes());
     is_full = reply.bytes().size() >= kSliceBytes || NowNs() >= deadline_ns;
+    ReleasePagesIfMany(binary);
   }
-  ReleasePagesIfMany(binary);
   return request.Finish();
 }
 
