@@ -53,16 +53,31 @@ void Include(uint64_t time_ns, BatchOutline& outline) {
   outline.last_ns = std::max(outline.last_ns, time_ns);
 }
 
+// Returns the last time. It runs for every recorded row, and CodedInputStream makes a call for each
+// number of two bytes or more.
+uint64_t IncludeTimes(std::string_view deltas, uint64_t time_ns, BatchOutline& outline) {
+  BatchOutline times = outline;
+  uint64_t delta = 0;
+  unsigned shift = 0;
+  for (const char byte : deltas) {
+    if (shift >= 64) break;
+    delta |= static_cast<uint64_t>(byte & 0x7f) << shift;
+    shift += 7;
+    if ((byte & 0x80) != 0) continue;
+    Include(time_ns += WireFormatLite::ZigZagDecode64(delta), times);
+    delta = shift = 0;
+  }
+  outline = times;
+  return time_ns;
+}
+
 void IncludeRows(std::string_view table, BatchOutline& outline) {
   bool is_time = true;
   ForEachOf(table, v1::Table::kColumnsFieldNumber, [&](uint64_t, std::string_view column) {
     if (!std::exchange(is_time, false)) return;
     uint64_t time_ns = 0;
     ForEachOf(column, v1::Column::kDeltasFieldNumber, [&](uint64_t, std::string_view deltas) {
-      CodedInputStream in = InputOf(deltas);
-      for (uint64_t delta = 0; in.ReadVarint64(&delta);) {
-        Include(time_ns += WireFormatLite::ZigZagDecode64(delta), outline);
-      }
+      time_ns = IncludeTimes(deltas, time_ns, outline);
     });
   });
 }
