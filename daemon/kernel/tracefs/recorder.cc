@@ -1,11 +1,12 @@
 #include "daemon/kernel/tracefs/recorder.h"
 
-#include <absl/synchronization/mutex.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <map>
+#include <mutex>
 
 #include "daemon/host/cpus.h"
 #include "daemon/host/proc.h"
@@ -97,9 +98,9 @@ StatusOr<std::unique_ptr<Recorder>> Recorder::Create(const SourceContext& contex
       context.quotas.Acquire(context.caller, Resource::kFds, recorder->cpus_.size() + 2));
   {
     // Each of these steps takes the same lock in the kernel. Many sessions start sooner if each
-    // does them all in one turn.
-    ABSL_CONST_INIT static absl::Mutex one_at_a_time(absl::kConstInit);
-    const absl::MutexLock lock(&one_at_a_time);
+    // does them all in one turn. Users queue apart, so that one's many do not hold up another's.
+    static std::array<std::mutex, 61> queues;
+    const std::lock_guard turn(queues[context.caller.uid % queues.size()]);
     if (instance == nullptr) {
       ASSIGN_OR_RETURN(instance, Instance::Create());
     }
