@@ -30,6 +30,7 @@ std::unique_ptr<FileReader> FileReader::Open(StatusOr<std::unique_ptr<RecordingR
 uint64_t FileReader::Read(const Request& request) {
   uint64_t reached_ns = header().start_ns();
   std::set<uint32_t> started;
+  const bool is_host = IsHostSession(header().spec());
   while (reached_ns - std::min(reached_ns, kMaxLatenessNs) < request.window.until_ns) {
     const auto record = recording_->Next();
     if (!record.ok()) return reached_ns;
@@ -50,6 +51,9 @@ uint64_t FileReader::Read(const Request& request) {
       }
       if (request.take_batch) request.take_batch(batch);
     }
+    // The host's usage comes after the other sources' batches for the same time, which may be
+    // minutes.
+    if (is_host && glance->source != kUsageSource) continue;
     reached_ns = std::max(reached_ns, glance->watermark_ns);
   }
   return kNever;

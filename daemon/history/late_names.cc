@@ -7,6 +7,12 @@
 #include "daemon/history/file_reader.h"
 
 namespace tracerd::inline history {
+namespace {
+
+// For one query. Each takes some 300 bytes.
+constexpr size_t kMaxNames = 100'000;
+
+}  // namespace
 
 Status LateNameWriter::Write(const std::string& message) {
   RETURN_IF_ERROR(folder_.MakeRoom(message.size() + kRecordOverheadBytes));
@@ -15,7 +21,8 @@ Status LateNameWriter::Write(const std::string& message) {
     ASSIGN_OR_RETURN(recording_, RecordingWriter::Create(fd_.get()));
   }
   Status written = recording_->Add(0, message);
-  folder_.SetOpenNamesBytes(lseek(fd_.get(), 0, SEEK_CUR));
+  file_bytes_ = lseek(fd_.get(), 0, SEEK_CUR);
+  folder_.SetOpenNamesBytes(file_bytes_);
   return written;
 }
 
@@ -40,18 +47,20 @@ Status LateNameWriter::Sync() {
 
 LateNameReader::LateNameReader(const HistoryFolder& folder, std::span<const HistoryFile> files)
     : folder_(folder), files_(files), copier_(0, [this](const v1::Batch& batch, uint64_t /*rows*/) {
-        is_full_ = is_full_ || !named_.Define(batch.definitions()).ok();
+        has_failed_ = has_failed_ || !named_.Define(batch.definitions()).ok();
       }) {}
 
-void LateNameReader::GoTo(const HistoryFile& file) {
-  current_ = &file - files_.data();
+void LateNameReader::GoTo(std::span<const HistoryFile> piece) {
+  current_ = piece.data() - files_.data();
   next_to_load_ = std::max(next_to_load_, current_);
-  if (current_ < end_) return;
-  end_ = current_ + 1;
-  while (end_ < files_.size() && files_[end_].cause != kRestart && files_[end_].boot == file.boot) {
+  end_ = std::max(end_, current_ + piece.size());
+  while (end_ < files_.size() && files_[end_].cause != kRestart &&
+         files_[end_].boot == files_[end_ - 1].boot) {
     ++end_;
   }
 }
+
+bool LateNameReader::is_full() const { return has_failed_ || names_ >= kMaxNames; }
 
 void LateNameReader::Load(size_t file) {
   if (files_[file].names_bytes == 0) return;
@@ -59,7 +68,7 @@ void LateNameReader::Load(size_t file) {
   if (!reader) return;
   const auto take_rows = [&](const Rows& rows) {
     const int unnamed = rows.schema.Field("frame"), named = rows.schema.Field("named");
-    for (size_t row = rows.begin; row < rows.end; ++row) {
+    for (size_t row = rows.begin; row < rows.end && !is_full(); ++row, ++names_) {
       const v1::Frame& frame = rows.segment.frame(rows.value(row, unnamed));
       frames_[{rows.segment.module(frame.module()).SerializeAsString(), frame.address()}].emplace(
           file, copier_.Frame(rows.segment, rows.value(row, named)));
@@ -78,7 +87,7 @@ std::optional<LateName> LateNameReader::Find(const v1::Module& module, uint64_t 
         return LateName{named_, named_.frame(name->second)};
       }
     }
-    if (next_to_load_ >= end_ || is_full_) return std::nullopt;
+    if (next_to_load_ >= end_ || is_full()) return std::nullopt;
     Load(next_to_load_++);
   }
 }

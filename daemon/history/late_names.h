@@ -27,6 +27,7 @@ class LateNameWriter {
   void Add(const Rows& rows);
   Status Sync();
   uint64_t bytes() const { return stream_ ? stream_->bytes() : 0; }
+  uint64_t file_bytes() const { return file_bytes_; }
 
  private:
   Status Write(const std::string& message);
@@ -36,6 +37,7 @@ class LateNameWriter {
   Fd fd_;
   std::unique_ptr<RecordingWriter> recording_;
   std::optional<StreamWriter> stream_;
+  uint64_t file_bytes_ = 0;
   bool is_synced_ = true;
 };
 
@@ -45,21 +47,24 @@ class LateNameReader {
   // Keeps references to its arguments.
   LateNameReader(const HistoryFolder& folder, std::span<const HistoryFile> files);
 
-  // The frames to come are those of `file`, which is one of `files`.
-  void GoTo(const HistoryFile& file);
+  // The frames to come are those of `piece`, which is a part of `files`.
+  void GoTo(std::span<const HistoryFile> piece);
   std::optional<LateName> Find(const v1::Module& module, uint64_t address);
+  // It holds as many names as it may, and reads no more.
+  bool is_full() const;
 
  private:
   void Load(size_t file);
 
   const HistoryFolder& folder_;
   const std::span<const HistoryFile> files_;
-  // Places in `files_`. Modules are numbered anew from `end_` on, so its names are not ours.
+  // Places in `files_`. From `end_` on they are of a later session, which names no earlier frames.
   size_t current_ = 0, next_to_load_ = 0, end_ = 0;
   const StreamInfo stream_;
   Segment named_{stream_, 0};
   RowCopier copier_;
-  bool is_full_ = false;
+  size_t names_ = 0;
+  bool has_failed_ = false;
   // By module and address, and then by file, since a JIT uses an address again: ids in `named_`.
   absl::flat_hash_map<std::pair<std::string, uint64_t>, std::map<size_t, uint32_t>> frames_;
 };

@@ -94,6 +94,9 @@ class WindowReader {
     }
     for (const Span& gap : GapsIn(contents_, window_)) NoteGap(gap);
     for (const Piece& piece : pieces) RETURN_IF_ERROR(ReadPiece(piece));
+    if (late_names_.is_full()) {
+      Note("late_names", "JIT maps gave too many late names to read, so some code stays unnamed");
+    }
     if (unsaid_gaps_ != 0) {
       out_->builder(0).AddNote("gap", fmt::format("and {} more gaps", unsaid_gaps_));
     }
@@ -170,7 +173,7 @@ class WindowReader {
            "with an earlier --until");
       return OkStatus();
     }
-    late_names_.GoTo(piece.files.front());
+    late_names_.GoTo(piece.files);
     if (HasUsage()) ReadUsage(piece);
     const uint64_t reached_ns = file ? ReadFile(piece, *file) : 0;
     RETURN_IF_ERROR(status_);

@@ -235,7 +235,7 @@ bool HistoryWriter::IsFull() const {
   const DiskLimits limits = folder_.limits();
   const uint64_t longest_ns = std::min(kMaxFileNs, limits.keep_ns / kLeastFilesInLimit);
   return file_->since_ns / longest_ns != file_->synced_ns / longest_ns ||
-         file_->bytes >= limits.disk_bytes / kLeastFilesInLimit ||
+         file_->bytes + file_->late_names->file_bytes() >= limits.disk_bytes / kLeastFilesInLimit ||
          file_->stream->bytes() + file_->late_names->bytes() >= kMaxFileMessageBytes ||
          (file_->condenser && file_->condenser->samples() >= kMaxFileSamples);
 }

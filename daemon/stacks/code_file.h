@@ -61,7 +61,7 @@ struct FileRecord {
   int helper_failures = 0;
   bool lines_failed = false;
 
-  // Counts one Symbolizer's JIT maps from 1; 0 for any other file.
+  // Tells JIT maps apart; 0 for any other file.
   uint64_t jit_number = 0;
   // For a JIT map: who may have written it, and its version when `sites` was last cleared.
   uid_t jit_owner = 0;

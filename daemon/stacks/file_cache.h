@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "daemon/stacks/code_file.h"
+#include "lib/base/clock.h"
 
 namespace tracerd::inline stacks {
 
@@ -35,7 +36,8 @@ class FileCache {
 
   std::function<void(const FileRecord&)> on_evict_;
   absl::flat_hash_map<Identity, std::shared_ptr<FileRecord>> records_;
-  uint64_t jit_maps_ = 0;
+  // It starts from the time, since a history on disk has the numbers of earlier sessions.
+  uint64_t jit_maps_ = ClockNs(CLOCK_REALTIME) / kMicrosecond;
   size_t sweep_at_ = 0;
   size_t charged_bytes_ = 0;
 };

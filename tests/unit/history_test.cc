@@ -401,6 +401,19 @@ TEST_F(DiskHistory, ANameThatComesHoursLateNamesOnlyItsOwnEarlierSamples) {
   EXPECT_THAT(Files(".tracer"), IsEmpty());
 }
 
+TEST_F(DiskHistory, ARollUpAcrossARestartHasTheLateNamesOfBothRuns) {
+  for (const uint64_t run : {0, 1}) {
+    SimulatedHost host(*folder_, kMonday + run * 10 * kMinute);
+    host.Sample(web_, host.JitStack(0x7010 + run * 0x1000));
+    for (uint64_t minute = 0; minute < 2 + run * 130; ++minute) host.Step(kMinute);
+    host.NameLate(0x7010 + run * 0x1000, fmt::format("run{}", run));
+    host.Step();
+  }
+  ASSERT_THAT(Files("rollup"), Not(IsEmpty()));
+  max_exact_bytes_ = 0;
+  EXPECT_EQ(Read(Window(kMonday, kMonday + kHour)).stacks, (Counts{{"run0", 1}, {"run1", 1}}));
+}
+
 TEST_F(DiskHistory, APieceHasTheUsageOfItsWindow) {
   const SimulatedTask adas(42, "ada", "job.service", kAda.uid);
   SimulatedHost host(*folder_, kMonday);
@@ -433,6 +446,24 @@ TEST_F(DiskHistory, AClosedFileIsSmallerAndHoldsTheSame) {
   host.reset();
   EXPECT_EQ(contents(), before);
   EXPECT_LT(fs::file_size(Files().at(0)), open_bytes / 2);
+}
+
+TEST_F(DiskHistory, AShortWindowOfAClosedFileHasEverySource) {
+  {
+    SimulatedHost host(*folder_, kMonday);
+    Run(host, web_, "a", kMinute);
+    host.Exec(web_, "/bin/first");
+    Run(host, web_, "a", 10 * kMinute);
+  }
+  v1::ReadHistoryRequest request;
+  *request.mutable_window() = Window(kMonday + 50 * kSecond, kMonday + 70 * kSecond).window();
+  const Answer answer = Read(request);
+  EXPECT_THAT(answer.bytes, HasSubstr("/bin/first"));
+  EXPECT_THAT(answer.cpu_ns, ElementsAre(Pair(testing::_, 10 * kSecond)));
+  v1::TimelineRequest timeline;
+  timeline.set_buckets(1);
+  *timeline.mutable_window() = request.window();
+  EXPECT_EQ(Sum(ReadTimeline({*folder_, kRootCaller}, timeline)->series(0).starts()), 1);
 }
 
 TEST_F(DiskHistory, ARecordingHasEveryGap) {
