@@ -44,6 +44,7 @@ static __always_inline void send(enum thread_change_kind kind, __u32 tid, const 
                          is_crowded ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) == 0) {
     __sync_fetch_and_add(&state.sent, 1);
   } else {
+    if (state.full_since_ns == 0) state.full_since_ns = record.time_ns;
     __sync_fetch_and_add(&state.lost, 1);
   }
 }

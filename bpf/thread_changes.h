@@ -17,6 +17,8 @@ struct thread_change_state {
   __u32 unused;
   __u64 sent;
   __u64 lost;
+  // When the ring first had no room. The daemon clears it.
+  __u64 full_since_ns;
 };
 
 struct thread_change_record {

@@ -180,14 +180,19 @@ TEST_F(TraceEvents, OneInstanceIsEnoughToGiveEachEventTheNameOfItsMoment) {
 TEST_F(HostTraceEvents, SaysWhenRenamesCameTooFastToFollow) {
   // More than the largest buffer for them holds.
   GatedWorkload workload(kRoot, "rename_loop", {"400000"});
-  Process client = StartCtl(
-      kRoot, JsonTrace({"-e", kLseek, "--filter", "offset == 0", "-p", workload.pid_text()}));
+  Process client =
+      StartCtl(kRoot, JsonTrace({"-e", kLseek, "--filter", "offset == 0 || offset == 399999", "-p",
+                                 workload.pid_text()}));
   ASSERT_TRUE(Armed(client));
   daemon().process().Signal(SIGSTOP);
-  workload.RunToEnd();
+  workload.Write("\n");
+  EXPECT_TRUE(workload.WaitForOut("ready\nready"));
   daemon().process().Signal(SIGCONT);
-  const Outcome outcome = client.Wait();
-  EXPECT_EQ(OnlyRowOfType(outcome.out, "event")["comm"], "n0");
+  const Outcome outcome = client.Stop();
+  const std::vector<Json> events = RowsOfType(outcome.out, "event");
+  ASSERT_EQ(events.size(), 2) << outcome;
+  EXPECT_EQ(events[0]["comm"], "n0");
+  EXPECT_EQ(events[1]["comm"], "n399999");
   EXPECT_THAT(outcome.out + outcome.err, HasSubstr("too fast to follow"));
 }
 

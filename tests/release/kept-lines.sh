@@ -6,10 +6,12 @@ source "$(dirname "$0")/checks.sh"
 only_in_guest
 
 if [[ ${1:-} == dump ]]; then
+  # bpftool would take seconds to read this for each program.
+  mount --bind /dev/null /proc/kallsyms
   /usr/sbin/bpftool prog show | awk '/name tracerd/ { print $1 + 0, $4 }' | while read -r id name; do
     # A program of the session before may be gone by now.
     { /usr/sbin/bpftool prog dump xlated id "$id" || true; } | sed -n "s|^; |$2: $name: |p"
-  done >>/out/lines
+  done >>/run/lines
   exit
 fi
 
@@ -17,7 +19,7 @@ build/tracerd --socket /run/tracerd.sock 2>/dev/null &
 export TRACERD_SOCKET=/run/tracerd.sock
 wait_for test -S "$TRACERD_SOCKET"
 while read -r -a verb; do
-  build/tracerctl "${verb[@]}" -o /dev/null -- "$0" dump "${verb[*]}" </dev/null
+  build/tracerctl "${verb[@]}" -o /dev/null -- unshare --mount "$0" dump "${verb[*]}" </dev/null
 done <<'VERBS'
 why
 profile --off-cpu
@@ -37,4 +39,6 @@ latency --from syscalls:sys_enter_read --to syscalls:sys_exit_read --slower-than
 VERBS
 
 build/tracerctl profile -o /dev/null -- /usr/bin/python3 -c \
-  'import subprocess, sys, time; time.sleep(3); subprocess.run(sys.argv[1:])' "$0" dump python
+  'import subprocess, sys, time; time.sleep(3); subprocess.run(sys.argv[1:])' \
+  unshare --mount "$0" dump python
+cp /run/lines /out

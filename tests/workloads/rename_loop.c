@@ -12,5 +12,6 @@ int main(int argc, char** argv) {
     prctl(PR_SET_NAME, name);
     lseek(-1, i, SEEK_SET);
   }
+  WaitAtGate();
   return 0;
 }

@@ -65,6 +65,7 @@ class BpfThreadChanges final : public ThreadChanges {
     ASSIGN_OR_RETURN(memory_,
                      context.quotas.Acquire(context.caller, Resource::kBuffer, ring_bytes));
     ASSIGN_OR_RETURN(fds_, context.quotas.Acquire(context.caller, Resource::kFds, kFds));
+    ring_records_ = ring_bytes / sizeof(thread_change_record);
     RouteLibbpfLog();
     const RelocationTypes types;
     object_ = thread_changes_bpf__open_opts(types.options());
@@ -98,7 +99,9 @@ class BpfThreadChanges final : public ThreadChanges {
     changes_ = &changes;
     epoll_event ignored{};
     epoll_wait(crowded_.get(), &ignored, 1, 0);
-    const uint64_t sent = __atomic_load_n(&object_->bss->state.sent, __ATOMIC_ACQUIRE);
+    thread_change_state& state = object_->bss->state;
+    const uint64_t sent = __atomic_load_n(&state.sent, __ATOMIC_ACQUIRE);
+    max_taken_ = sent + ring_records_;
     ring_buffer__consume(ring_);
     // A CPU that is stopped in the middle of a record holds up the other CPUs' later ones.
     for (int waits = 0; taken_ < sent && waits < kMaxWaitsForWriter; ++waits) {
@@ -109,9 +112,11 @@ class BpfThreadChanges final : public ThreadChanges {
       next_miss_check_ns_ = now_ns + kMissCheckPeriodNs;
       misses_ = CountMisses();
     }
-    const uint64_t lost = misses_ + __atomic_load_n(&object_->bss->state.lost, __ATOMIC_RELAXED);
-    if (lost != std::exchange(reported_lost_, lost))
-      Insert({ThreadChange::kLoss, now_ns, 0, 0, ""});
+    const uint64_t lost = misses_ + __atomic_load_n(&state.lost, __ATOMIC_ACQUIRE);
+    if (lost == std::exchange(reported_lost_, lost)) return OkStatus();
+    // A full ring drops the newest changes, so the names are out of date from then on.
+    const uint64_t full_ns = __atomic_exchange_n(&state.full_since_ns, 0, __ATOMIC_RELAXED);
+    Insert({ThreadChange::kLoss, full_ns != 0 ? full_ns : now_ns, 0, 0, ""});
     return OkStatus();
   }
 
@@ -153,7 +158,8 @@ class BpfThreadChanges final : public ThreadChanges {
     ++self.taken_;
     self.Insert({KindOf(record), record.time_ns, static_cast<pid_t>(record.actor),
                  static_cast<pid_t>(record.tid), std::string(TextIn(record.comm))});
-    return 0;
+    // libbpf would go on for as long as tasks keep the ring from emptying.
+    return self.taken_ < self.max_taken_ ? 0 : -EAGAIN;
   }
 
   // CPUs do not always reach the ring in the order in which they read the clock.
@@ -170,7 +176,9 @@ class BpfThreadChanges final : public ThreadChanges {
   Fd crowded_;
   // That of the running Collect.
   std::deque<ThreadChange>* changes_ = nullptr;
+  uint64_t ring_records_ = 0;
   uint64_t taken_ = 0;
+  uint64_t max_taken_ = 0;
   uint64_t misses_ = 0;
   uint64_t next_miss_check_ns_ = 0;
   uint64_t reported_lost_ = 0;

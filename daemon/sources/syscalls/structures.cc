@@ -76,11 +76,14 @@ void AppendSignals(std::string& text, uint64_t signals) {
 
 // A wait with WNOHANG then succeeds, and writes neither a status nor a usage.
 bool FoundNoChild(const Argument& argument) {
-  constexpr uint8_t kInfoPlace = 2;
+  constexpr uint8_t kInfoPlace = 2, kOptionsPlace = 3;
   const SyscallRecord& record = argument.record;
   if (record.call->native_name == "wait4") return record.result == 0;
+  if (record.call->name != "waitid") return false;
   const Captured* info = record.Find(CAPTURE_FIXED, kInfoPlace);
-  return record.call->name == "waitid" && info != nullptr && NumberAt(info->bytes, 0, 4) == 0;
+  // Without a siginfo, nothing tells whether it found one.
+  if (info == nullptr) return (record.arguments[kOptionsPlace] & WNOHANG) != 0;
+  return NumberAt(info->bytes, 0, 4) == 0;
 }
 
 std::string AddressText(int family, std::string_view bytes) {
