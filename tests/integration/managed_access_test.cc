@@ -1,4 +1,6 @@
 // How the daemon reads the memory of a process with a managed runtime: whose, when, and how long.
+#include <absl/cleanup/cleanup.h>
+
 #include <filesystem>
 
 #include "daemon/host/proc.h"
@@ -214,6 +216,12 @@ TEST_F(HostManagedAccess, DoctorListsTheRuntimesOrWhatStandsInTheWay) {
 }
 
 TEST(SampledProcess, OpensOnlyTheProgramThatWasSampled) {
+  // Guests boot without random addresses, by which a new program is told from the old.
+  const std::string randomising = "/proc/sys/kernel/randomize_va_space";
+  if (InGuest()) ASSERT_EQ(WriteFile(randomising, "2"), OkStatus());
+  const absl::Cleanup restore = [&] {
+    if (InGuest()) EXPECT_EQ(WriteFile(randomising, "0"), OkStatus());
+  };
   const uint64_t before_ns = NowNs() - kSecond;
   Process shell({"sh", "-c", "echo first; read line; exec sh -c 'echo second; read line'"},
                 {.user = kPlainUser, .interactive = true});
@@ -231,7 +239,7 @@ TEST(SampledProcess, OpensOnlyTheProgramThatWasSampled) {
 
   shell.Write("\n");
   ASSERT_TRUE(shell.WaitForOut("second"));
-  SKIP_IF(Contents("/proc/sys/kernel/randomize_va_space") == "0\n", "addresses are not randomised");
+  SKIP_IF(Contents(randomising) == "0\n", "addresses are not randomised");
   EXPECT_TRUE(absl::IsNotFound(process.OpenMemory(owner).status()));
 }
 
