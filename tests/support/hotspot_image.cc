@@ -1,5 +1,7 @@
 #include "tests/support/hotspot_image.h"
 
+#include <fmt/format.h>
+
 #include <cstring>
 
 namespace tracerd::rig {
