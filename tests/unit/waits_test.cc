@@ -29,7 +29,7 @@ TEST(ThreadAccounts, ReadingsAddUpToTheLifetimeWhateverAWaitTurnsOutToBe) {
         read(patience_ns);
         continue;
       }
-      const size_t ended_as = thread.state == STATE_OTHER ? STATE_NETWORK : thread.state;
+      const size_t ended_as = thread.state == STATE_OTHER ? uint8_t{STATE_NETWORK} : thread.state;
       thread.ns[ended_as] += record.time_ns - std::exchange(thread.since_ns, record.time_ns);
       thread.state = random() % WAIT_STATES;
     }
