@@ -68,6 +68,15 @@ void SampleQueue::Add(SampleRow row) {
   bytes_.fetch_add(words * 8 + sizeof(SampleRow), std::memory_order_relaxed);
 }
 
+void SampleQueue::AddWrite(size_t bytes, std::function<void()> write) {
+  if (bytes_.load(std::memory_order_relaxed) >= 2 * capacity_bytes_) {
+    SendAndWait(sent_watermark_ns_, absl::InfiniteDuration());
+  }
+  open_->writes.push_back({open_->rows.size(), std::move(write)});
+  open_->bytes += bytes;
+  bytes_.fetch_add(bytes, std::memory_order_relaxed);
+}
+
 // One entry for each stage and CPU, so that a parcel stays small however long it waits.
 void SampleQueue::AddLoss(std::string_view stage, std::optional<uint64_t> count, uint64_t time_ns,
                           std::optional<uint32_t> cpu) {
@@ -107,7 +116,8 @@ void SampleQueue::Push(uint64_t watermark_ns, bool is_early) {
 }
 
 void SampleQueue::Send(uint64_t watermark_ns) {
-  const bool is_bare = open_->rows.empty() && open_->losses.empty() && open_->notes.empty();
+  const bool is_bare =
+      open_->rows.empty() && open_->writes.empty() && open_->losses.empty() && open_->notes.empty();
   if (is_bare && watermark_ns < sent_watermark_ns_ + kBareWatermarkPeriodNs) return;
   if (!HasWaitingParcel()) Push(watermark_ns);
 }
@@ -185,6 +195,7 @@ void SampleQueue::Recycle(std::unique_ptr<Parcel> parcel) {
   bytes_.fetch_sub(std::exchange(parcel->bytes, 0), std::memory_order_relaxed);
   parcel->errands.clear();
   parcel->rows.clear();
+  parcel->writes.clear();
   parcel->losses.clear();
   parcel->notes.clear();
   parcel->used_words = 0;

@@ -1,5 +1,6 @@
 // Carries samples from the thread that drains to the one that unwinds, in bounded memory. Adding
-// never blocks: under pressure the queue first cuts stacks, then drops samples, and counts both.
+// one never blocks: under pressure the queue first cuts stacks, then drops samples, and counts
+// both.
 #pragma once
 
 #include <absl/synchronization/mutex.h>
@@ -44,9 +45,17 @@ struct Parcel {
     std::optional<uint32_t> cpu;
   };
 
+  // Writes rows that have no stack.
+  struct Write {
+    // How many of the parcel's rows come before it.
+    size_t place;
+    std::function<void()> run;
+  };
+
   // They are run before the rows are unwound.
   std::vector<Errand> errands;
   std::vector<SampleRow> rows;
+  std::vector<Write> writes;
   std::vector<Loss> losses;
   std::vector<v1::Note> notes;
   uint64_t watermark_ns = 0;
@@ -70,6 +79,9 @@ class SampleQueue {
   // Adds the row with a snapshot of its process's mappings. Drops the row if queued rows already
   // hold too many outdated snapshots.
   void AddWithMappings(SampleRow row, TaskTable& tasks);
+  // `write` runs on the unwinding thread, after the rows so far. It holds about `bytes`. It is
+  // never dropped, so this call does wait once the queue holds twice its capacity.
+  void AddWrite(size_t bytes, std::function<void()> write);
   void AddLoss(std::string_view stage, std::optional<uint64_t> count, uint64_t time_ns,
                std::optional<uint32_t> cpu);
   void AddNote(std::string_view code, std::string_view text);

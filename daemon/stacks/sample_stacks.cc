@@ -274,15 +274,6 @@ void SampleStacks::Clear() {
   CloseOldFiles();
 }
 
-uint32_t SampleStacks::StackOf(BatchBuilder& builder, const PerfSample& sample,
-                               const Space& space) {
-  Add(sample, *space);
-  Resolve();
-  const uint32_t id = StackId(builder, 0);
-  Clear();
-  return id;
-}
-
 uint32_t SampleStacks::FrameOf(BatchBuilder& builder, const AddressSpace& space, uint64_t address) {
   const uint32_t id = symbolizer_.AddFrame(builder, FindCode(space, address));
   if (batch_size_ == 0) CloseOldFiles();

@@ -1,11 +1,5 @@
-// Turns perf samples into stack ids, for any source:
-//
-//   RequestStacks(options, event.attr);          // and request.mappings = kCodeMappings
-//   ...
-//   row[kStack] = stacks.StackOf(builder, sample, reader->tasks().Space(sample.pid));
-//
-// An address that is new costs a round trip to the symbol helper. A source with many different
-// stacks should batch them with Add and Resolve, away from the thread that drains. Not thread-safe.
+// Turns perf samples into stack ids. A new address costs a round trip to the symbol helper, so
+// sources unwind through a StackWorker, away from the thread that drains. Not thread-safe.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -78,8 +72,6 @@ class SampleStacks {
   std::vector<uint64_t> CaptureBlockedThread(const AddressSpace& space, uint64_t time_ns,
                                              uint64_t stack_pointer);
 
-  // Unwinds a single sample, and returns its stack id. Must not be called during a batch.
-  uint32_t StackOf(BatchBuilder& builder, const PerfSample& sample, const Space& space);
   // The frame id of one user address. For a return address, pass the address minus 1.
   uint32_t FrameOf(BatchBuilder& builder, const AddressSpace& space, uint64_t address);
 
@@ -105,7 +97,7 @@ class SampleStacks {
   // Calls Symbolizer::AddLateNames for every JIT map in use. Must not be called during a batch.
   std::vector<std::pair<uint32_t, uint32_t>> AddLateNames(BatchBuilder& builder);
 
-  // For Symbolizer::Ask. The file lasts until the next Clear, StackOf or FrameOf.
+  // For Symbolizer::Ask. The file lasts until the next Clear or FrameOf.
   CodeAddress FindCode(const AddressSpace& space, uint64_t address);
   Symbolizer& symbolizer() { return symbolizer_; }
 

@@ -149,12 +149,18 @@ void StackWorker::Write(const Unwound& unwound) {
     builder_.AddLoss(loss.stage, loss.count, loss.time_ns, loss.cpu);
   }
   for (const v1::Note& note : parcel.notes) builder_.AddNote(note.code(), note.text());
+  auto write = parcel.writes.begin();
+  const auto run_writes = [&](size_t rows_written) {
+    for (; write != parcel.writes.end() && write->place <= rows_written; ++write) write->run();
+  };
   for (size_t i = 0; i < parcel.rows.size(); ++i) {
+    run_writes(i);
     if (parcel.rows[i].sample.late) builder_.CountLateRow();
     const uint32_t stack = stacks_.StackId(builder_, unwound.position + i);
     writer_.WriteRow(parcel.rows[i], stack, stacks_.end(unwound.position + i));
     builder_.FlushIfFull();
   }
+  run_writes(parcel.rows.size());
   if (!parcel.is_early) builder_.Flush(parcel.watermark_ns);
 }
 

@@ -41,6 +41,8 @@ class StackWorker {
   void Follow(const SourceContext& context, PerfReader& reader,
               std::shared_ptr<SampleHook> hook = nullptr);
   SampleQueue& queue() { return queue_; }
+  // Only for use on the worker's thread.
+  SampleStacks& stacks() { return stacks_; }
   // Call it after each drain. It wakes the worker a few times a second, as larger batches cost
   // less, and more often while a process with a managed runtime is young. Returns the time by which
   // it wants the next drain.

@@ -30,7 +30,8 @@ class BpfCallSource final : public Source {
   explicit BpfCallSource(std::shared_ptr<CallSetup> setup)
       : setup_(std::move(setup)),
         namer_(setup_->context.builder),
-        results_(setup_->context, setup_->request, setup_->plan, namer_) {}
+        writer_(setup_->context.builder, setup_->request, setup_->plan, namer_),
+        results_(setup_->request, setup_->plan, writer_) {}
   ~BpfCallSource() override { ring_buffer__free(ring_); }
 
   Status Open(bool use_fentry) {
@@ -144,7 +145,7 @@ class BpfCallSource final : public Source {
                                .cpu = raw.cpu,
                                .pid = raw.pid,
                                .tid = raw.tid,
-                               .caller = {0, raw.return_address}},
+                               .caller = {.return_address = raw.return_address}},
                               std::to_array(raw.comm),
                               {raw.stack, raw.stack + raw.frames}});
     return source.events_.size() % kMaxEventsPerDrain == 0 ? -EAGAIN : 0;
@@ -160,8 +161,8 @@ class BpfCallSource final : public Source {
       FinishedCall& call = event->call;
       call.comm = {event->comm.data(), strnlen(event->comm.data(), event->comm.size())};
       if (setup_->request.stack) {
-        call.stack = namer_.AddStack(setup_->plan.functions[call.function], call.caller[1],
-                                     event->stack, CALL_STACK_FRAMES);
+        call.stack = namer_.AddStack(setup_->plan.functions[call.function],
+                                     call.caller.return_address, event->stack, CALL_STACK_FRAMES);
       }
       results_.AddCall(call);
     }
@@ -213,6 +214,7 @@ class BpfCallSource final : public Source {
 
   const std::shared_ptr<CallSetup> setup_;
   KernelCallNamer namer_;
+  CallWriter writer_;
   CallResults results_;
   std::unique_ptr<BpfAttachment> attachment_;
   ring_buffer* ring_ = nullptr;

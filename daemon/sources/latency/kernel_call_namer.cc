@@ -8,8 +8,8 @@ uint32_t KernelCallNamer::FunctionFrame(const PlannedFunction& function) {
   return namer_.AddFrame(builder_, function.address);
 }
 
-uint32_t KernelCallNamer::CallerFrame(const CallGroup& place) {
-  return place[1] == 0 ? 0 : namer_.AddFrame(builder_, place[1] - 1);
+uint32_t KernelCallNamer::CallerFrame(const CallerSite& caller) {
+  return caller.return_address == 0 ? 0 : namer_.AddFrame(builder_, caller.return_address - 1);
 }
 
 uint32_t KernelCallNamer::AddStack(const PlannedFunction& function, uint64_t return_address,

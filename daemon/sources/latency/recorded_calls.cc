@@ -5,11 +5,11 @@
 namespace tracerd::sources::latency {
 
 RecordedCalls::RecordedCalls(std::shared_ptr<CallSetup> setup, CallPairing::Exits exits,
-                             CallNamer& namer)
+                             CallOutput& output)
     : setup_(std::move(setup)),
       context_(setup_->context),
       request_(setup_->request),
-      results_(context_, request_, setup_->plan, namer),
+      results_(request_, setup_->plan, output),
       pairing_(exits, *this) {
   const std::string_view in_user = request_.uretprobe ? "uretprobe" : "uprobe";
   Properties* properties = context_.grant.mutable_properties();
@@ -70,7 +70,8 @@ bool RecordedCalls::Take(const PerfSample& sample, const HitLayout& layout) {
 void RecordedCalls::Enter(uint32_t function, uint64_t probe_cost_ns) {
   if (request_.count_only) {
     const CallGroup process = {static_cast<uint64_t>(sample_->pid)};
-    return results_.Add(function, request_.for_labels ? process : CallerPlace(), Tally::Of(0));
+    const CallGroup group = request_.for_labels ? process : results_.CallerGroup(CallerOfHit());
+    return results_.Add(function, group, Tally::Of(0));
   }
   OpenCall call{.function = function,
                 .position = hit_.position,
@@ -87,8 +88,9 @@ void RecordedCalls::Enter(uint32_t function, uint64_t probe_cost_ns) {
 
 void RecordedCalls::AddReturned(const OpenCall& call, uint64_t duration_ns, bool has_value) {
   if (duration_ns < request_.slower_than_ns) return;
-  const CallGroup caller = request_.wants_callers() ? CallerPlace() : CallGroup{};
-  results_.Add(call.function, request_.by == CallRequest::kByCaller ? caller : call.group,
+  CallerSite caller = request_.wants_callers() ? CallerOfHit() : CallerSite{};
+  const bool is_by_caller = request_.totals && request_.by == CallRequest::kByCaller;
+  results_.Add(call.function, is_by_caller ? results_.CallerGroup(caller) : call.group,
                Tally::Of(duration_ns));
   if (!request_.each) return;
   const uint32_t stack = request_.stack ? AddStack(call) : 0;
@@ -100,8 +102,9 @@ void RecordedCalls::AddReturned(const OpenCall& call, uint64_t duration_ns, bool
                     .pid = static_cast<uint32_t>(sample_->pid),
                     .tid = static_cast<uint32_t>(sample_->tid),
                     .comm = Comm(),
-                    .caller = caller,
-                    .stack = stack});
+                    .caller = std::move(caller),
+                    .stack = stack,
+                    .sample = sample_});
 }
 
 void RecordedCalls::OnUnfinished(const OpenCall& call) {

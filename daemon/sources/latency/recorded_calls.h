@@ -10,8 +10,8 @@ namespace tracerd::sources::latency {
 
 class RecordedCalls : public Source, protected CallPairing::Sink {
  protected:
-  // Keeps a reference to `namer`, and does not use it yet.
-  RecordedCalls(std::shared_ptr<CallSetup> setup, CallPairing::Exits exits, CallNamer& namer);
+  // Keeps a reference to `output`, and does not use it yet.
+  RecordedCalls(std::shared_ptr<CallSetup> setup, CallPairing::Exits exits, CallOutput& output);
 
   std::vector<ProbeFetch> Fetches(std::optional<size_t> index) const;
   static PerfEventRequest RecordedEvent(uint64_t tracepoint_id);
@@ -33,9 +33,9 @@ class RecordedCalls : public Source, protected CallPairing::Sink {
 
   virtual PerfReader& reader() const = 0;
   virtual void ReadUpTo(uint64_t time_ns) = 0;
-  // The caller of the current hit.
-  virtual CallGroup CallerPlace() = 0;
-  virtual uint32_t AddStack(const OpenCall& call) = 0;
+  virtual CallerSite CallerOfHit() = 0;
+  // Gives 0 if the output makes the stack, from the call's sample.
+  virtual uint32_t AddStack(const OpenCall& /*call*/) { return 0; }
 
   const std::shared_ptr<CallSetup> setup_;
   const SourceContext& context_;

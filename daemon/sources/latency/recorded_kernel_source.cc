@@ -10,9 +10,10 @@ namespace {
 class RecordedKernelSource final : public RecordedCalls, PerfSink {
  public:
   explicit RecordedKernelSource(const std::shared_ptr<CallSetup>& setup)
-      : RecordedCalls(setup, CallPairing::kKernelReturnProbes, namer_),
+      : RecordedCalls(setup, CallPairing::kKernelReturnProbes, writer_),
         PerfSink(setup->context.builder),
-        namer_(context_.builder) {}
+        namer_(context_.builder),
+        writer_(context_.builder, request_, setup_->plan, namer_) {}
 
   Status Open() {
     ASSIGN_OR_RETURN(probes_, DefineKernelProbes(setup_->plan, !request_.count_only,
@@ -75,7 +76,7 @@ class RecordedKernelSource final : public RecordedCalls, PerfSink {
     AddReturned(call, sample_->time_ns - std::min(sample_->time_ns, call.start_ns), true);
   }
 
-  CallGroup CallerPlace() override { return {0, hit_.return_address}; }
+  CallerSite CallerOfHit() override { return {.return_address = hit_.return_address}; }
 
   uint32_t AddStack(const OpenCall& call) override {
     return namer_.AddStack(setup_->plan.functions[call.function], hit_.return_address,
@@ -84,6 +85,7 @@ class RecordedKernelSource final : public RecordedCalls, PerfSink {
 
   const size_t max_chain_frames_ = MaxCallchainFrames();
   KernelCallNamer namer_;
+  CallWriter writer_;
   CallProbes probes_;
   // By a record's type.
   std::map<uint32_t, HitLayout> layouts_;

@@ -2,7 +2,7 @@
 #include "daemon/kernel/probes/user_probes.h"
 #include "daemon/sources/latency/probe_clock.h"
 #include "daemon/sources/latency/recorded_calls.h"
-#include "daemon/sources/latency/user_call_namer.h"
+#include "daemon/sources/latency/user_call_output.h"
 
 namespace tracerd::sources::latency {
 namespace {
@@ -14,22 +14,22 @@ CallPairing::Exits ExitsOf(const CallRequest& request) {
 class RecordedUserSource final : public RecordedCalls, UprobeSink {
  public:
   explicit RecordedUserSource(const std::shared_ptr<CallSetup>& setup)
-      : RecordedCalls(setup, ExitsOf(setup->request), namer_),
+      : RecordedCalls(setup, ExitsOf(setup->request), output_),
         UprobeSink(setup->context.builder),
-        namer_(*setup) {}
+        output_(*setup) {}
 
   Status Open() {
     UprobeLayout layout = MakeLayout();
     PerfRequest request;
     request.events.assign(layout.events.size(), RecordedEvent(0));
     for (PerfEventRequest& event : request.events) event.is_uprobe = true;
-    if (request_.stack) RequestStacks(UserCallNamer::kStacks, request.events.front().attr);
+    if (request_.stack) RequestStacks(UserCallOutput::kStacks, request.events.front().attr);
     if (request_.wants_callers()) request.mappings = TaskTable::kCodeMappings;
     const size_t events = layout.events.size();
     ASSIGN_OR_RETURN(TrapCost cost, TrapCost::Measure());
     ASSIGN_OR_RETURN(probes_, UserProbes::Create(context_, std::move(layout), std::move(request),
                                                  std::move(cost), *this));
-    if (request_.stack) namer_.Follow(reader());
+    RETURN_IF_ERROR(output_.Follow(reader()));
     for (size_t event = 0; event < events; ++event) layouts_.emplace_back(probes_->format(event));
     return OkStatus();
   }
@@ -63,12 +63,13 @@ class RecordedUserSource final : public RecordedCalls, UprobeSink {
   }
   StatusOr<uint64_t> Drain(uint64_t now_ns) override {
     ASSIGN_OR_RETURN(const uint64_t next_ns, probes_->Drain(now_ns));
-    return AfterDrain(std::min(next_ns, namer_.DueNs(now_ns)));
+    const uint64_t wanted_ns = AfterDrain(next_ns);
+    return std::min(wanted_ns, output_.due_ns());
   }
   void Stop(v1::Totals& totals) override {
     BeforePause();
     probes_->Stop(totals, /*always_note_cost=*/request_.count_only);
-    namer_.AddTotals(totals);
+    output_.Finish(totals);
     AfterStop(totals);
   }
 
@@ -100,7 +101,7 @@ class RecordedUserSource final : public RecordedCalls, UprobeSink {
 
   void OnChange(const TaskChange& change) override {
     ApplyTaskChange(pairing_, setup_->plan, change);
-    if (request_.stack) namer_.OnChange(change, reader().tasks());
+    output_.OnChange(change);
     if (change.kind != TaskChange::kExit) return;
     const auto pid = static_cast<uint32_t>(change.pid);
     clocks_.erase({pid, static_cast<uint32_t>(change.tid)});
@@ -113,21 +114,20 @@ class RecordedUserSource final : public RecordedCalls, UprobeSink {
   void OnLoss(std::optional<uint64_t> count, uint64_t time_ns, uint32_t cpu) override {
     AddLoss(count, time_ns, cpu);
   }
+  void OnNote(std::string_view code, std::string_view text) override {
+    output_.WriteNote(code, text);
+  }
   void OnHitsMissed(uint64_t time_ns) override { results_.AddMissedHits(time_ns); }
   void OnDetached(size_t owner) override { results_.MarkPartial(owner); }
 
-  CallGroup CallerPlace() override {
-    return namer_.PlaceOf(reader().tasks().Space(sample_->pid), hit_.return_address);
+  CallerSite CallerOfHit() override {
+    return {reader().tasks().Space(sample_->pid), hit_.return_address};
   }
 
-  uint32_t AddStack(const OpenCall& /*call*/) override {
-    return namer_.AddStack(*sample_, reader().tasks().Space(sample_->pid));
-  }
-
-  UserCallNamer namer_;
   // By event.
   std::vector<HitLayout> layouts_;
   std::unique_ptr<UserProbes> probes_;
+  UserCallOutput output_;
   absl::flat_hash_map<CallStackId, ProbeClock> clocks_;
   // The clock of the current hit's thread or goroutine.
   ProbeClock* clock_ = nullptr;

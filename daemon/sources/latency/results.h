@@ -1,65 +1,36 @@
-// Sums up calls over each interval, and writes the rows of a latency or calls source.
+// Sums up calls over each interval, and passes the sums and single calls to an output.
 #pragma once
 
-#include <absl/container/flat_hash_set.h>
-
-#include <functional>
-
-#include "daemon/kernel/probes/pairing.h"
 #include "daemon/kernel/probes/plan.h"
+#include "daemon/sources/latency/call_output.h"
 #include "daemon/sources/latency/request.h"
-#include "lib/analysis/histogram.h"
 
 namespace tracerd::sources::latency {
 
-struct FinishedCall {
-  uint32_t function = 0;
-  // The time of the return.
-  uint64_t time_ns = 0;
-  uint64_t duration_ns = 0;
-  // Nothing if the function's result was not seen.
-  std::optional<uint64_t> value;
-  uint32_t cpu = 0;
-  uint32_t pid = 0;
-  uint32_t tid = 0;
-  std::string_view comm;
-  CallGroup caller{};
-  uint32_t stack = 0;
-};
-
-// Turns code into frames. A place is {0, address} in the kernel, and {0, 0} if it is not known.
-class CallNamer {
- public:
-  virtual ~CallNamer() = default;
-  virtual uint32_t FunctionFrame(const PlannedFunction& function) = 0;
-  virtual uint32_t CallerFrame(const CallGroup& place) = 0;
-  // The number of places held in memory.
-  virtual size_t places() const { return 0; }
-  // No place that was given out so far will be asked for again.
-  virtual void ForgetPlaces() {}
-};
-
 class CallResults {
  public:
-  // All arguments but `context` must outlive this object.
-  CallResults(const SourceContext& context, const CallRequest& request, const CallPlan& plan,
-              CallNamer& namer);
+  // Keeps references to its arguments, and does not use `output` yet.
+  CallResults(const CallRequest& request, const CallPlan& plan, CallOutput& output)
+      : request_(request), plan_(plan), output_(output) {}
 
   static CallGroup CommGroup(std::string_view comm);
+  // The same in every process that maps the caller's file. Valid until the next AdvanceTo.
+  CallGroup CallerGroup(const CallerSite& caller);
 
   void Start(uint64_t now_ns);
   // The end of the present interval, or kNever.
   uint64_t next_ns() const { return next_ns_; }
   // Writes the totals if their interval ended by this time. Call it before adding a later call.
   void AdvanceTo(uint64_t time_ns) {
-    if (time_ns >= next_ns_ || std::max(cells_.size(), namer_.places()) >= kMaxCells) [[unlikely]]
+    if (time_ns >= next_ns_ || std::max(cells_.size(), user_callers_.size()) >= kMaxCells)
+        [[unlikely]]
       EndInterval(time_ns);
   }
   void Finish(uint64_t time_ns) { WriteTotals(time_ns); }
   // Writes and flushes the totals so far, without waiting for the end of their interval.
   void SendTotals() {
     WriteTotals(reached_ns_);
-    Flush(reached_ns_);
+    output_.FlushAndWait(reached_ns_);
   }
   void Clear() { cells_.clear(); }
   void Flush(uint64_t watermark_ns);
@@ -68,7 +39,7 @@ class CallResults {
   // count is used.
   void Add(uint32_t function, const CallGroup& group, const Tally& durations);
   void AddUnfinished(uint32_t function, const CallGroup& group, uint64_t count);
-  void AddCall(const FinishedCall& call);
+  void AddCall(FinishedCall call);
   // The function's probes were removed before the end.
   void MarkPartial(uint32_t function);
   // As AddLoss, for calls in a process that lacked its breakpoints.
@@ -78,28 +49,17 @@ class CallResults {
                std::optional<uint32_t> cpu = std::nullopt);
 
  private:
-  // With more cells or places the totals are written early, which bounds their memory.
+  // With more cells or callers the totals are written early, which bounds their memory.
   static constexpr size_t kMaxCells = 1 << 16;
-  // The function, the group and the bucket.
-  using CellKey = std::tuple<uint32_t, CallGroup, uint32_t>;
 
   void EndInterval(uint64_t time_ns);
   void WriteTotals(uint64_t time_ns);
-  void WriteHistogramRow(uint64_t time_ns, const CellKey& key, const Tally& tally);
-  void WriteCountRow(uint64_t time_ns, const CellKey& key, uint64_t count);
-  BatchBuilder::TableId TotalsTable(uint32_t function) const;
-  uint64_t GroupValue(const CallGroup& group);
 
-  BatchBuilder& builder_;
   const CallRequest& request_;
   const CallPlan& plan_;
-  CallNamer& namer_;
-  BatchBuilder::TableId totals_table_ = 0;
-  BatchBuilder::TableId lower_bounds_table_ = 0;
-  BatchBuilder::TableId partial_table_ = 0;
-  BatchBuilder::TableId calls_table_ = 0;
-  BatchBuilder::TableId valueless_calls_table_ = 0;
-  absl::flat_hash_map<CellKey, Tally> cells_;
+  CallOutput& output_;
+  absl::flat_hash_map<CallTotals::Key, Tally> cells_;
+  absl::flat_hash_map<CallGroup, CallerSite> user_callers_;
   uint64_t next_ns_ = kNever;
   // A row older than this counts as late.
   uint64_t reached_ns_ = 0;
