@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/stream/lent_batch.h"
 #include "lib/stream/wire_fields.h"
 
 namespace tracerd::inline history {
@@ -35,11 +36,7 @@ void StreamWriter::Publish(const v1::Batch& batch, uint64_t rows) {
     if (loss.has_count()) total.set_count(total.count() + loss.count());
     summary_.set_lost(summary_.lost() + loss.count());
   }
-  // The message only borrows the batch, to spare a copy.
-  v1::StreamMessage message;
-  message.unsafe_arena_set_allocated_batch(const_cast<v1::Batch*>(&batch));
-  std::string bytes = message.SerializeAsString();
-  message.unsafe_arena_release_batch();
+  std::string bytes = LentBatch(batch).message().SerializeAsString();
   if (batch.source() == 0 && code_copier_->staged_bytes() != 0) {
     // A parser merges a field that comes twice.
     std::string rest_of_batch;

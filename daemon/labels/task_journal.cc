@@ -2,7 +2,6 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <sys/epoll.h>
 
 #include <algorithm>
 #include <cstring>
@@ -82,12 +81,7 @@ StatusOr<std::unique_ptr<TaskJournal>> TaskJournal::Open(const Caller& caller, Q
   journal->ring_ =
       ring_buffer__new(bpf_map__fd(object->maps.entries), OnRecord, journal.get(), nullptr);
   if (journal->ring_ == nullptr) return ErrnoError(errno, "cannot map the buffer for labels");
-  // The ring itself polls as ready whenever it holds anything, and entries are cheap only in bulk.
-  journal->crowded_.Reset(epoll_create1(EPOLL_CLOEXEC));
-  epoll_event wanted{.events = EPOLLIN | EPOLLET};
-  if (epoll_ctl(journal->fd(), EPOLL_CTL_ADD, bpf_map__fd(object->maps.entries), &wanted) != 0) {
-    return ErrnoError(errno, "cannot watch the buffer for labels");
-  }
+  RETURN_IF_ERROR(journal->wakeup_.Watch(bpf_map__fd(object->maps.entries)));
   return journal;
 }
 
@@ -101,8 +95,7 @@ void TaskJournal::Follow(pid_t pid) {
 }
 
 void TaskJournal::Read() {
-  epoll_event ignored{};
-  epoll_wait(fd(), &ignored, 1, 0);
+  wakeup_.Clear();
   ring_buffer__consume(ring_);
 }
 

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "daemon/kernel/bpf/ring_wakeup.h"
 #include "daemon/policy/quotas.h"
 #include "daemon/source/target.h"
 
@@ -58,7 +59,7 @@ class TaskJournal {
   // Passes on what has happened since the last call.
   void Read();
   // Ready when the buffer is filling up.
-  int fd() const { return crowded_.get(); }
+  int fd() const { return wakeup_.fd(); }
   bool has_lost_entries() const;
 
  private:
@@ -66,7 +67,7 @@ class TaskJournal {
   static int OnRecord(void* journal, void* record, size_t size);
 
   Allowance fds_;
-  Fd crowded_;
+  RingWakeup wakeup_;
   std::function<void(Entry)> take_;
   task_journal_bpf* object_ = nullptr;
   ring_buffer* ring_ = nullptr;

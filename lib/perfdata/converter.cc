@@ -6,6 +6,7 @@
 #include "lib/perfdata/byte_reader.h"
 #include "lib/perfdata/event_rows.h"
 #include "lib/perfdata/notes.h"
+#include "lib/stream/lent_batch.h"
 #include "lib/stream/schema.h"
 
 namespace tracerd::inline perfdata {
@@ -97,11 +98,7 @@ class Converter {
     builders_.emplace_back(
         builders_.size(),
         [this](const v1::Batch& batch, uint64_t /*rows*/) {
-          v1::StreamMessage message;
-          // It is only lent, since a copy would allocate each frame again.
-          message.unsafe_arena_set_allocated_batch(const_cast<v1::Batch*>(&batch));
-          if (status_.ok()) status_ = take_(message);
-          message.unsafe_arena_release_batch();
+          if (status_.ok()) status_ = take_(LentBatch(batch).message());
         },
         kSegments);
     v1::SourceSpec& source = *header.mutable_spec()->add_sources();

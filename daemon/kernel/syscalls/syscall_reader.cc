@@ -2,7 +2,6 @@
 
 #include <absl/container/flat_hash_set.h>
 #include <absl/time/clock.h>
-#include <sys/epoll.h>
 
 #include "daemon/host/proc.h"
 #include "daemon/policy/access.h"
@@ -52,17 +51,12 @@ StatusOr<std::unique_ptr<SyscallReader>> SyscallReader::Open(const SourceContext
   ASSIGN_OR_RETURN(reader->programs_, SyscallPrograms::Load(context, reader->request_));
   const int ring_fd = reader->programs_->ring_fd();
   ASSIGN_OR_RETURN(reader->ring_, RecordRing::Map(ring_fd, reader->programs_->ring_bytes()));
-  reader->wakeups_ = Fd(epoll_create1(EPOLL_CLOEXEC));
-  epoll_event on_wakeup{.events = EPOLLIN | EPOLLET};
-  if (epoll_ctl(reader->wakeups_.get(), EPOLL_CTL_ADD, ring_fd, &on_wakeup) != 0) {
-    return ErrnoError(errno, "cannot wait for a BPF ring buffer");
-  }
+  RETURN_IF_ERROR(reader->wakeup_.Watch(ring_fd));
   return reader;
 }
 
 uint64_t SyscallReader::Collect(uint64_t now_ns) {
-  epoll_event ignored;
-  epoll_wait(wakeups_.get(), &ignored, 1, 0);
+  wakeup_.Clear();
   ring_->Refresh();
   return now_ns - kSlackNs;
 }

@@ -8,6 +8,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "daemon/kernel/bpf/ring_wakeup.h"
 #include "daemon/kernel/perf/sample_hook.h"
 #include "daemon/kernel/syscalls/record_ring.h"
 #include "daemon/kernel/syscalls/syscall_programs.h"
@@ -38,7 +39,7 @@ class SyscallReader {
 
   // Begins or resumes recording.
   Status Start() { return programs_->Attach(); }
-  void AddWakeups(std::vector<int>& fds) const { fds.push_back(wakeups_.get()); }
+  void AddWakeups(std::vector<int>& fds) const { fds.push_back(wakeup_.fd()); }
 
   // Looks at what is new. Returns the time up to which no further record is expected.
   uint64_t Collect(uint64_t now_ns);
@@ -84,7 +85,7 @@ class SyscallReader {
   std::unique_ptr<SyscallPrograms> programs_;
   std::unique_ptr<RecordRing> ring_;
   // The ring's own fd is readable for as long as a record waits in it.
-  Fd wakeups_;
+  RingWakeup wakeup_;
   RecordParser parser_;
   uint64_t reached_ns_ = 0;
   uint64_t reported_lost_ = 0;

@@ -1,7 +1,6 @@
 #include "daemon/kernel/tracefs/bpf_thread_changes.h"
 
 #include <bpf/libbpf.h>
-#include <sys/epoll.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -20,6 +19,7 @@
 #include "daemon/kernel/bpf/libbpf_log.h"
 #include "daemon/kernel/bpf/record_channel.h"
 #include "daemon/kernel/bpf/relocation_types.h"
+#include "daemon/kernel/bpf/ring_wakeup.h"
 #include "daemon/policy/permissions.h"
 #include "daemon/tasks/target_processes.h"
 #include "lib/base/clock.h"
@@ -93,12 +93,11 @@ class BpfThreadChanges final : public ThreadChanges {
     return OkStatus();
   }
 
-  void AddWakeups(std::vector<int>& fds) const override { fds.push_back(crowded_.get()); }
+  void AddWakeups(std::vector<int>& fds) const override { fds.push_back(wakeup_.fd()); }
 
   Status Collect(uint64_t now_ns, std::deque<ThreadChange>& changes) override {
     changes_ = &changes;
-    epoll_event ignored{};
-    epoll_wait(crowded_.get(), &ignored, 1, 0);
+    wakeup_.Clear();
     thread_change_state& state = object_->bss->state;
     const uint64_t sent = __atomic_load_n(&state.sent, __ATOMIC_ACQUIRE);
     max_taken_ = sent + ring_records_;
@@ -125,11 +124,7 @@ class BpfThreadChanges final : public ThreadChanges {
     const int ring_fd = bpf_map__fd(object_->maps.changes);
     ring_ = ring_buffer__new(ring_fd, OnRecord, this, nullptr);
     if (ring_ == nullptr) return ErrnoError(errno, "cannot map the buffer for tasks");
-    // The ring itself polls as ready whenever it holds anything.
-    crowded_.Reset(epoll_create1(EPOLL_CLOEXEC));
-    epoll_event wanted{.events = EPOLLIN | EPOLLET};
-    if (epoll_ctl(crowded_.get(), EPOLL_CTL_ADD, ring_fd, &wanted) == 0) return OkStatus();
-    return ErrnoError(errno, "cannot watch the buffer for tasks");
+    return wakeup_.Watch(ring_fd);
   }
 
   Status Follow(pid_t pid) const {
@@ -173,7 +168,7 @@ class BpfThreadChanges final : public ThreadChanges {
   Allowance fds_;
   thread_changes_bpf* object_ = nullptr;
   ring_buffer* ring_ = nullptr;
-  Fd crowded_;
+  RingWakeup wakeup_;
   // That of the running Collect.
   std::deque<ThreadChange>* changes_ = nullptr;
   uint64_t ring_records_ = 0;

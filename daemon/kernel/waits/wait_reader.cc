@@ -1,7 +1,6 @@
 #include "daemon/kernel/waits/wait_reader.h"
 
 #include <absl/time/clock.h>
-#include <sys/epoll.h>
 
 #include <bit>
 #include <cstring>
@@ -78,11 +77,7 @@ StatusOr<std::unique_ptr<WaitReader>> WaitReader::Open(const SourceContext& cont
                    WaitPrograms::Load(context, SettingsFor(context.caller, request)));
   const int ring_fd = reader->programs_->ring_fd();
   ASSIGN_OR_RETURN(reader->ring_, RecordRing::Map(ring_fd, reader->programs_->ring_bytes()));
-  reader->wakeups_ = Fd(epoll_create1(EPOLL_CLOEXEC));
-  epoll_event on_wakeup{.events = EPOLLIN | EPOLLET};
-  if (epoll_ctl(reader->wakeups_.get(), EPOLL_CTL_ADD, ring_fd, &on_wakeup) != 0) {
-    return ErrnoError(errno, "cannot wait for a BPF ring buffer");
-  }
+  RETURN_IF_ERROR(reader->wakeup_.Watch(ring_fd));
   if (request.lists_waits) {
     ASSIGN_OR_RETURN(reader->clock_, PerfReader::Open(context, ClockRequest(request)));
   }
@@ -143,13 +138,12 @@ void WaitReader::Stop(v1::Totals& totals) {
 }
 
 void WaitReader::AddWakeups(std::vector<int>& fds) const {
-  fds.push_back(wakeups_.get());
+  fds.push_back(wakeup_.fd());
   if (clock_ != nullptr) clock_->AddWakeups(fds);
 }
 
 uint64_t WaitReader::Drain(uint64_t now_ns) {
-  epoll_event ignored;
-  epoll_wait(wakeups_.get(), &ignored, 1, 0);
+  wakeup_.Clear();
   const bool is_through = PassOnUntil(now_ns - kSlackNs, /*force=*/false);
   ReportLosses();
   const bool is_urgent = !is_through || ring_->is_crowded();

@@ -12,6 +12,7 @@
 #include <optional>
 #include <vector>
 
+#include "daemon/kernel/bpf/ring_wakeup.h"
 #include "daemon/kernel/syscalls/record_ring.h"
 #include "daemon/kernel/waits/wait_programs.h"
 #include "daemon/kernel/waits/wait_samples.h"
@@ -96,7 +97,7 @@ class WaitReader final : private PerfSink {
   WaitSink& sink_;
   std::unique_ptr<WaitPrograms> programs_;
   std::unique_ptr<RecordRing> ring_;
-  Fd wakeups_;
+  RingWakeup wakeup_;
   // Only if it lists waits. The worker comes after the clock, since its queue holds mappings.
   std::unique_ptr<PerfReader> clock_;
   std::unique_ptr<StackWorker> worker_;

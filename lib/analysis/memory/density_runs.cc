@@ -74,9 +74,7 @@ class Partition {
   }
 
   bool AreAlike(size_t from, size_t cut, size_t to) const {
-    const double left = Run(from, cut).density();
-    const double right = Run(cut, to).density();
-    return std::max(left, right) <= kLikeDensityFactor * std::min(left, right);
+    return AreLikeDensities(Run(from, cut).density(), Run(cut, to).density());
   }
 
   void Join() {

@@ -10,6 +10,10 @@ namespace tracerd::inline analysis {
 // Densities within this factor of each other are alike, however well they are measured.
 inline constexpr double kLikeDensityFactor = 2;
 
+inline bool AreLikeDensities(double one, double other) {
+  return one <= kLikeDensityFactor * other && other <= kLikeDensityFactor * one;
+}
+
 struct PageCount {
   uint64_t page = 0;
   uint64_t samples = 0;

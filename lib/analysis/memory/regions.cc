@@ -47,10 +47,9 @@ bool IsSpike(const Region& before, const Region& middle, const Region& after) {
   const auto density = [](const Region& region) {
     return static_cast<double>(region.samples) / region.pages();
   };
-  const auto [low, high] = std::minmax({density(before), density(after)});
   return before.hot && middle.hot && after.hot && before.area == after.area &&
          before.end_page == middle.first_page && middle.end_page == after.first_page &&
-         high <= kLikeDensityFactor * low &&
+         AreLikeDensities(density(before), density(after)) &&
          middle.samples < kMaxSpikeShare * (before.samples + middle.samples + after.samples);
 }
 
