@@ -6,7 +6,7 @@
 namespace tracerd::inline commands {
 namespace {
 
-std::vector<Option> Options() {
+std::vector<Option> BpfOptions() {
   return JoinOptions({
       {{"watch", 0, "", "go on to print attaches and detaches"},
        {"stats", 0, "", "each program's runs per second and time per run, over 1s or --duration"},
@@ -16,7 +16,7 @@ std::vector<Option> Options() {
   });
 }
 
-StatusOr<int> Run(const Arguments& arguments) {
+StatusOr<int> RunBpf(const Arguments& arguments) {
   Measurement measurement{.needs_target = false};
   v1::AttachmentsSpec& spec = *measurement.spec.add_sources()->mutable_attachments();
   spec.set_watch(arguments.Has("watch"));
@@ -40,8 +40,8 @@ StatusOr<int> Run(const Arguments& arguments) {
 const Registered<Verb> kBpf({
     .name = "bpf",
     .summary = "list BPF programs and what they are attached to",
-    .options = Options,
-    .run = Run,
+    .options = BpfOptions,
+    .run = RunBpf,
 });
 
 }  // namespace

@@ -111,7 +111,7 @@ StatusOr<int> RunHistory(const Arguments& arguments) {
   return Report(arguments, request);
 }
 
-std::vector<Option> Options() {
+std::vector<Option> HistoryOptions() {
   std::vector<Option> targets = SessionOptions();
   std::erase_if(targets, [](const Option& option) {
     return std::ranges::count(kTargetOptions, option.name) == 0;
@@ -135,7 +135,7 @@ std::vector<Option> Options() {
 const Registered<Verb> kHistory(
     {.name = "history",
      .summary = "go back in time: stacks, usage and events kept on disk",
-     .options = Options,
+     .options = HistoryOptions,
      .run = RunHistory,
      .question = Question::kWhereIsTheTime});
 

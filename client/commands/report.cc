@@ -112,7 +112,7 @@ Status ApplyWindow(const Arguments& arguments, const std::string& path, Recordin
                     : "");
 }
 
-StatusOr<int> Report(const Arguments& given) {
+StatusOr<int> RunReport(const Arguments& given) {
   const Arguments arguments = WithInputFirst(given);
   if (arguments.operands.size() != 1) {
     return Invalid("give one recording, such as trace.tracer or perf.data");
@@ -151,10 +151,10 @@ StatusOr<int> Script(const Arguments& given) {
   if (!given.Has("format") && !given.Has("view")) {
     arguments.options.push_back({"format", FormatName(Format::kPerfScript)});
   }
-  return Report(arguments);
+  return RunReport(arguments);
 }
 
-std::vector<Option> Options() {
+std::vector<Option> OptionsOfReport() {
   return JoinOptions(
       {{InputOption(),
         {"since", 0, "TIME", "from 5s after the start, -5s before the end, or a wall-clock time"},
@@ -166,15 +166,15 @@ const Registered<Verb> kReport({.name = "report",
                                 .summary = "show a recording, or a perf.data file; needs no daemon",
                                 .operands = "[FILE]",
                                 .input_files = 1,
-                                .options = Options,
-                                .run = Report,
+                                .options = OptionsOfReport,
+                                .run = RunReport,
                                 .question = Question::kWhatWasRecorded});
 
 const Registered<Verb> kScript({.name = "script",
                                 .summary = "list a file's samples and events as `perf script` does",
                                 .operands = "[FILE]",
                                 .input_files = 1,
-                                .options = Options,
+                                .options = OptionsOfReport,
                                 .run = Script,
                                 .question = Question::kWhatWasRecorded});
 

@@ -158,7 +158,7 @@ StatusOr<int> Session(const Arguments& arguments) {
   return Control(arguments, action, name);
 }
 
-std::vector<Option> Options() {
+std::vector<Option> OptionsOfSession() {
   return JoinOptions(
       {{{"from-now", 0, "", "attach: skip the history"},
         {"until-now", 0, "", "attach: show the history, and leave"},
@@ -175,7 +175,7 @@ const Registered<Verb> kSession(
     {.name = "session",
      .summary = "list and control sessions; snapshot and stop give the result, here with -o",
      .operands = "list|attach|pause|resume|clear|snapshot|stop [NAME]",
-     .options = Options,
+     .options = OptionsOfSession,
      .run = Session,
      .question = Question::kWhatKeepsRunning});
 

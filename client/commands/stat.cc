@@ -15,7 +15,7 @@ constexpr const char* kDetailedEvents[] = {
     "L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-load-misses",
     "L1-dcache-prefetches,L1-dcache-prefetch-misses"};
 
-std::vector<Option> Options() {
+std::vector<Option> StatOptions() {
   return JoinOptions({
       {{"event", 'e', "EVENTS", "what to count, as for perf stat; see `tracerctl list counters`"},
        {"detailed", 'd', "", "also count caches; twice for TLBs, three times for prefetches"},
@@ -60,7 +60,7 @@ StatusOr<size_t> Repeats(const Arguments& arguments, const v1::CountersSpec& spe
   return repeats;
 }
 
-StatusOr<int> Run(const Arguments& given) {
+StatusOr<int> RunStat(const Arguments& given) {
   Arguments arguments = given;
   // The columns are for a program, so the command's own output must stay off stdout.
   if (given.Has("field-separator") && !given.Has("format"))
@@ -81,8 +81,8 @@ const Registered<Verb> kStat({
     .name = "stat",
     .summary = "count events, such as cycles, page faults and tracepoints",
     .takes_command = true,
-    .options = Options,
-    .run = Run,
+    .options = StatOptions,
+    .run = RunStat,
 });
 
 }  // namespace

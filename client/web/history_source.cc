@@ -13,7 +13,6 @@ namespace {
 
 using Series = v1::TimelineResponse::Series;
 
-constexpr uint64_t kHour = 3600 * kSecond;
 constexpr uint64_t kUsualRangeNs = kHour;
 // The time between the daemon's readings of usage.
 constexpr uint64_t kLeastStepNs = 5 * kSecond;
@@ -189,7 +188,7 @@ class HistorySource : public PageSource {
     // Past an hour the daemon has only whole minutes, and rounding must not lead there.
     const bool is_long = timeline.range.length_ns() > kHour;
     TimeGrid& grid = timeline.grid =
-        TimeGrid::Over(timeline.range, is_long ? 60 * kSecond : kLeastStepNs);
+        TimeGrid::Over(timeline.range, is_long ? kMinute : kLeastStepNs);
     if (!is_long && grid.all().length_ns() > kHour) {
       grid = {grid.start_ns + grid.step_ns, grid.step_ns, grid.steps - 1};
       timeline.range.since_ns = grid.start_ns;

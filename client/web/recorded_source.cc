@@ -17,7 +17,7 @@ namespace tracerd::inline web {
 namespace {
 
 // For how long a copy of a session answers questions about times that it already has.
-constexpr uint64_t kCopyLifetimeNs = 60 * kSecond;
+constexpr uint64_t kCopyLifetimeNs = kMinute;
 
 struct Surveyed {
   std::shared_ptr<const HeldRecording> recording;

@@ -7,8 +7,6 @@ namespace tracerd::inline web {
 namespace {
 
 constexpr uint64_t kMaxSteps = 360;
-constexpr uint64_t kMinute = 60 * kSecond;
-constexpr uint64_t kHour = 60 * kMinute;
 
 uint64_t RoundStep(uint64_t least_ns) {
   for (const uint64_t unit : {kMillisecond, 10 * kMillisecond, 100 * kMillisecond}) {

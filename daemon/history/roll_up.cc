@@ -18,7 +18,6 @@
 namespace tracerd::inline history {
 namespace {
 
-constexpr uint64_t kHourNs = 3600 * kSecond;
 constexpr uint64_t kLargeFileBytes = 512 * kKiB;
 constexpr size_t kMaxRowsOfHour = 12'000;
 constexpr size_t kMaxRowsOfFile = 4'000;
@@ -145,7 +144,7 @@ bool RollUpMaker::MakeOne() {
   for (const RollUpFile& roll_up : contents.roll_ups) done_.emplace(roll_up.first, roll_up.last);
   for (bool is_newest = true; !files.empty(); is_newest = false) {
     size_t first = files.size() - 1;
-    while (first > 0 && files[first - 1].since_ns / kHourNs == files.back().since_ns / kHourNs &&
+    while (first > 0 && files[first - 1].since_ns / kHour == files.back().since_ns / kHour &&
            files[first - 1].until_ns <= files[first].since_ns) {
       --first;
     }

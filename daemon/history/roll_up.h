@@ -11,7 +11,7 @@
 
 namespace tracerd::inline history {
 
-inline constexpr uint64_t kRollUpStepNs = 60 * kSecond;
+inline constexpr uint64_t kRollUpStepNs = kMinute;
 
 class RollUpMaker {
  public:

@@ -32,7 +32,7 @@ constexpr uint32_t kDefaultSeries = 20;
 constexpr size_t kMaxPoints = 44'000;
 constexpr size_t kMaxEvents = 1'000;
 constexpr size_t kMaxGaps = 10'000;
-constexpr uint64_t kMaxDetailedNs = 3600 * kSecond;
+constexpr uint64_t kMaxDetailedNs = kHour;
 // Before that, the names that each file starts with would make the rate seem far too high.
 constexpr uint64_t kLeastTimeForRateNs = 300 * kSecond;
 

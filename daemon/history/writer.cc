@@ -33,7 +33,7 @@ constexpr int64_t kLeastClockStepNs = kSecond;
 // The last rows come this long after a pause has begun.
 constexpr uint64_t kSettleNs = kSecond;
 // The host's session reads usage far more often, unless the daemon is frozen.
-constexpr uint64_t kLongestSilenceNs = 60 * kSecond;
+constexpr uint64_t kLongestSilenceNs = kMinute;
 // A host that boots with a wrong clock has put it right by then.
 constexpr uint64_t kTrustClockAfterNs = 600 * kSecond;
 

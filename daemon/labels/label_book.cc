@@ -25,7 +25,7 @@ constexpr size_t kMaxPathBytes = 4096;
 constexpr size_t kMaxNamed = 8192;
 // A name may come late, and seldom changes.
 constexpr uint64_t kKeepNumbersNs = 2 * kSecond;
-constexpr uint64_t kKeepNamesNs = 60 * kSecond;
+constexpr uint64_t kKeepNamesNs = kMinute;
 
 // Unlike the files in it, a process's folder belongs to its user even if it is not dumpable.
 std::optional<uid_t> EffectiveUid(pid_t pid) {

@@ -16,7 +16,7 @@
 namespace tracerd::inline labels {
 namespace {
 
-constexpr uint64_t kLookPeriodNs = 50 * kMillisecond;
+constexpr uint64_t kFollowPeriodNs = 50 * kMillisecond;
 // Looking takes at most 2% of a CPU, and attaching again a quarter of the session's time.
 constexpr uint64_t kRestPerLook = 50;
 constexpr uint64_t kRestPerAttach = 3;
@@ -87,7 +87,7 @@ TargetFollower::Members TargetFollower::Look() {
     if (CheckTask(caller_, pid, /*whole_process=*/true).ok()) members.processes.insert(pid);
   }
   const uint64_t cost_ns = ClockNs(CLOCK_THREAD_CPUTIME_ID) - cpu_before_ns;
-  next_look_ns_ = NowNs() + std::max(kLookPeriodNs, kRestPerLook * cost_ns);
+  next_look_ns_ = NowNs() + std::max(kFollowPeriodNs, kRestPerLook * cost_ns);
   return members;
 }
 

@@ -4,7 +4,7 @@
 namespace tracerd::inline rpc {
 namespace {
 
-constexpr size_t kChunkBytes = size_t{256} << 10;
+constexpr size_t kRecordingChunkBytes = size_t{256} << 10;
 
 StatusOr<v1::ListRecordingsResponse> ListRecordings(const v1::ListRecordingsRequest& /*request*/,
                                                     const Caller& caller, Services& services) {
@@ -21,11 +21,11 @@ Status FetchRecording(Call& call, Services& services) {
   ASSIGN_OR_RETURN(const Fd file, services.recordings.Open(call.caller(), request.name()));
   v1::Chunk chunk;
   do {
-    chunk.mutable_data()->resize(kChunkBytes);
+    chunk.mutable_data()->resize(kRecordingChunkBytes);
     ASSIGN_OR_RETURN(const size_t size,
-                     ReadUpTo(file.get(), chunk.mutable_data()->data(), kChunkBytes));
+                     ReadUpTo(file.get(), chunk.mutable_data()->data(), kRecordingChunkBytes));
     chunk.mutable_data()->resize(size);
-    chunk.set_last(size < kChunkBytes);
+    chunk.set_last(size < kRecordingChunkBytes);
   } while (call.Write(chunk) && !chunk.last());
   return OkStatus();
 }
@@ -36,7 +36,8 @@ StatusOr<v1::DeleteRecordingResponse> DeleteRecording(const v1::RecordingRequest
   return v1::DeleteRecordingResponse();
 }
 
-const Registered<Method> kList(UnaryMethod("ListRecordings", Scope::kOwn, ListRecordings));
+const Registered<Method> kListRecordings(UnaryMethod("ListRecordings", Scope::kOwn,
+                                                     ListRecordings));
 const Registered<Method> kFetch({TracerPath("FetchRecording"), Scope::kOwn, FetchRecording});
 const Registered<Method> kDelete(UnaryMethod("DeleteRecording", Scope::kOwn, DeleteRecording));
 

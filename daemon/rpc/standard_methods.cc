@@ -76,8 +76,10 @@ Status Reflect(Call& call, Services& /*services*/) {
 
 const Registered<Method> kCheck({"/grpc.health.v1.Health/Check", Scope::kNone,
                                  [](Call& call, Services&) { return AnswerHealth(call, false); }});
-const Registered<Method> kWatch({"/grpc.health.v1.Health/Watch", Scope::kMetrics,
-                                 [](Call& call, Services&) { return AnswerHealth(call, true); }});
+const Registered<Method> kWatchHealth({"/grpc.health.v1.Health/Watch", Scope::kMetrics,
+                                       [](Call& call, Services&) {
+                                         return AnswerHealth(call, true);
+                                       }});
 const Registered<Method> kReflect({"/grpc.reflection.v1.ServerReflection/ServerReflectionInfo",
                                    Scope::kMetrics, Reflect});
 const Registered<Method> kReflectAlpha(

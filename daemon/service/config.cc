@@ -20,7 +20,7 @@ namespace {
 
 constexpr std::string_view kLogLevels[] = {"debug", "info", "warning", "error"};
 constexpr char kDefaultHostGroup[] = "@tracer";
-constexpr uint64_t kLeastKeepNs = 60 * kSecond;
+constexpr uint64_t kLeastKeepNs = kMinute;
 constexpr uint64_t kLeastDiskBytes = 2 * kMiB;
 constexpr uint32_t kMaxHistoryFrequency = 999;
 

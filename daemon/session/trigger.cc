@@ -9,7 +9,7 @@ namespace {
 
 // The other sources get this long to deliver what happened up to the trigger.
 constexpr uint64_t kSnapshotDelayNs = 750 * kMillisecond;
-constexpr uint64_t kDefaultIntervalNs = 60 * kSecond;
+constexpr uint64_t kDefaultIntervalNs = kMinute;
 
 }  // namespace
 

@@ -10,7 +10,7 @@ constexpr size_t kRuleBytes = 256;
 // A text's string, its allocation and its place in the map.
 constexpr size_t kTextBytes = 80;
 // Eviction keeps a cache far below this, but runs only between batches.
-constexpr size_t kMaxBytes = 256 * kMiB;
+constexpr size_t kMaxSiteBytes = 256 * kMiB;
 
 }  // namespace
 
@@ -47,7 +47,7 @@ StatusOr<size_t> SiteCache::AddLines(std::span<const uint64_t> offsets, std::str
 }
 
 Status SiteCache::SetName(Site& site, std::string_view name) {
-  if (memory_bytes() > kMaxBytes) return Exhausted("its names are too long");
+  if (memory_bytes() > kMaxSiteBytes) return Exhausted("its names are too long");
   NameReader reader(name);
   const size_t first = locations_.size();
   while (const auto next = reader.Next()) {

@@ -9,6 +9,8 @@ namespace tracerd::inline base {
 inline constexpr uint64_t kMicrosecond = 1'000;
 inline constexpr uint64_t kMillisecond = 1'000'000;
 inline constexpr uint64_t kSecond = 1'000'000'000;
+inline constexpr uint64_t kMinute = 60 * kSecond;
+inline constexpr uint64_t kHour = 60 * kMinute;
 inline constexpr uint64_t kNever = UINT64_MAX;
 
 inline uint64_t ClockNs(clockid_t clock) {

@@ -15,14 +15,10 @@ struct Unit {
 };
 
 constexpr Unit kSizeUnits[] = {{"T", 1024 * kGiB}, {"G", kGiB}, {"M", kMiB}, {"K", kKiB}, {"", 1}};
-constexpr Unit kTimeUnits[] = {{"d", 86400 * kSecond},
-                               {"h", 3600 * kSecond},
-                               {"m", 60 * kSecond},
-                               {"s", kSecond},
-                               {"ms", kMillisecond},
-                               {"us", kMicrosecond},
-                               {"ns", 1}};
-constexpr Unit kTimeAliases[] = {{"min", 60 * kSecond}, {"sec", kSecond}, {"µs", kMicrosecond}};
+constexpr Unit kTimeUnits[] = {
+    {"d", 86400 * kSecond}, {"h", kHour},         {"m", kMinute}, {"s", kSecond},
+    {"ms", kMillisecond},   {"us", kMicrosecond}, {"ns", 1}};
+constexpr Unit kTimeAliases[] = {{"min", kMinute}, {"sec", kSecond}, {"µs", kMicrosecond}};
 constexpr std::string_view kNumeral = "0123456789.";
 
 std::string_view TakeUntil(std::string_view& text, size_t end) {

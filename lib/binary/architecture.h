@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <span>
 
@@ -9,6 +10,9 @@ namespace tracerd::inline binary {
 
 inline constexpr uint8_t kRegisterCount = 33;
 inline constexpr uint8_t kNoRegister = 0xff;
+inline constexpr size_t kMaxInstructionBytes = 15;
+
+inline uint64_t RegisterBit(uint8_t number) { return number < 64 ? uint64_t{1} << number : 0; }
 
 class Registers {
  public:

@@ -9,7 +9,7 @@ namespace {
 constexpr uint32_t kNoSum = 32;
 
 // An odd code is the opposite of the one before it.
-uint32_t ConditionTable(uint32_t code) {
+uint32_t Arm64ConditionTable(uint32_t code) {
   constexpr uint32_t kOverflow = 0xaaaaaaaa, kCarry = 0xcccccccc, kZero = 0xf0f0f0f0,
                      kNegative = 0xff00ff00, kNotLess = ~(kNegative ^ kOverflow);
   constexpr uint32_t kTables[] = {kZero,           kCarry,   kNegative,        kOverflow,
@@ -70,7 +70,7 @@ FlowInstruction Decode(uint32_t word, uint64_t address, uint32_t summed) {
   } else if ((word & 0xfc000000) == 0x14000000) {  // b
     jump(0, 26, kAlways);
   } else if ((word & 0xff000000) == 0x54000000) {  // b.cond
-    jump(5, 19, ConditionTable(word & 15));
+    jump(5, 19, Arm64ConditionTable(word & 15));
   } else if ((word & 0x7e000000) == 0x34000000) {  // cbz, cbnz
     jump(5, 19, kUnknownCondition);
   } else if ((word & 0x7e000000) == 0x36000000) {  // tbz, tbnz

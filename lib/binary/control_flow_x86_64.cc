@@ -8,7 +8,7 @@ namespace tracerd::inline binary {
 namespace {
 
 // For the low four bits of a Jcc opcode. An odd code is the opposite of the one before it.
-uint32_t ConditionTable(uint8_t code) {
+uint32_t X86ConditionTable(uint8_t code) {
   constexpr uint32_t kCarry = 0xaaaaaaaa, kParity = 0xcccccccc, kZero = 0xf0f0f0f0,
                      kSign = 0xff00ff00, kOverflow = 0xffff0000, kLess = kSign ^ kOverflow;
   constexpr uint32_t kTables[] = {kOverflow, kCarry,  kZero, kCarry | kZero,
@@ -104,7 +104,7 @@ std::vector<FlowInstruction> DecodeFlowX86_64(std::string_view code, uint64_t ad
       // From 0xe0 on are loop and jrcxz, which test a register.
       if (conditional) {
         instruction.taken_when =
-            decoded.opcode < 0xe0 ? ConditionTable(decoded.opcode & 0xf) : kUnknownCondition;
+            decoded.opcode < 0xe0 ? X86ConditionTable(decoded.opcode & 0xf) : kUnknownCondition;
       }
     } else {
       instruction.flow = IsSwitch(decoded, operands[0], summed) ? FlowInstruction::kSwitches

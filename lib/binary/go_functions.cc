@@ -7,7 +7,7 @@ namespace {
 
 constexpr uint32_t kGo118 = 0xfffffff0;
 constexpr uint32_t kGo120 = 0xfffffff1;
-constexpr int32_t kLargestFrame = 1 << 30;
+constexpr int32_t kLargestGoFrame = 1 << 30;
 
 // runtime.pcHeader. Its offsets count from its own start.
 struct TableHeader {
@@ -132,7 +132,7 @@ std::optional<int32_t> GoFunctions::FrameSizeAt(uint64_t address) const {
     size += change % 2 == 0 ? int64_t{change / 2} : -int64_t{change / 2} - 1;
     end += uint64_t{TakeVarint(pairs)} * instruction_unit_;
   }
-  if (size < 0 || size > kLargestFrame) return std::nullopt;
+  if (size < 0 || size > kLargestGoFrame) return std::nullopt;
   return size;
 }
 

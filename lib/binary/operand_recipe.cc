@@ -10,7 +10,6 @@
 namespace tracerd::inline binary {
 namespace {
 
-constexpr size_t kMaxInstructionBytes = 15;
 // A loop's branch, with the counting and comparing before it, can end in the same cycle as a slow
 // access that precedes them.
 constexpr int kMaxLoopControlInstructions = 4;

@@ -9,8 +9,6 @@
 
 namespace tracerd::inline binary {
 
-inline uint64_t RegisterBit(uint8_t number) { return number < 64 ? uint64_t{1} << number : 0; }
-
 // base + (index << shift) + displacement. The program counter can be the base.
 struct OperandRecipe {
   enum Extension : uint8_t { kWhole, kUnsigned32, kSigned32 };

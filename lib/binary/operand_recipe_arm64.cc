@@ -11,7 +11,7 @@ namespace {
 // The CPU ignores the byte above these.
 constexpr uint8_t kAddressBits = 56;
 
-uint8_t DwarfNumber(unsigned name) {
+uint8_t Arm64DwarfNumber(unsigned name) {
   if (name >= ARM64_REG_X0 && name <= ARM64_REG_X28) return name - ARM64_REG_X0;
   if (name >= ARM64_REG_W0 && name <= ARM64_REG_W30) return name - ARM64_REG_W0;
   if (name == ARM64_REG_X29) return kArm64.frame_pointer;
@@ -47,14 +47,14 @@ InstructionAccess LiteralAccess(int64_t offset) {
 }
 
 // For an instruction without an operand in memory.
-std::optional<uint64_t> WrittenRegisters(std::string_view mnemonic,
-                                         std::span<const cs_arm64_op> operands) {
+std::optional<uint64_t> Arm64WrittenRegisters(std::string_view mnemonic,
+                                              std::span<const cs_arm64_op> operands) {
   constexpr std::string_view kWriteNone[] = {"b",   "cbz",  "cbnz", "tbz", "tbnz", "cmp",
                                              "cmn", "ccmp", "ccmn", "tst", "nop"};
   if (mnemonic.starts_with("b.") || std::ranges::count(kWriteNone, mnemonic) != 0) return 0;
   if (mnemonic.starts_with("bl") || operands.empty() || operands[0].type != ARM64_OP_REG)
     return std::nullopt;
-  return RegisterBit(DwarfNumber(operands[0].reg));
+  return RegisterBit(Arm64DwarfNumber(operands[0].reg));
 }
 
 InstructionAccess AccessOf(const cs_insn& instruction) {
@@ -67,10 +67,10 @@ InstructionAccess AccessOf(const cs_insn& instruction) {
   if (memory == operands.end()) {
     const bool is_literal = loads && operands.size() == 2 && operands[1].type == ARM64_OP_IMM;
     if (is_literal) return LiteralAccess(operands[1].imm);
-    return {.changes_only = WrittenRegisters(mnemonic, operands)};
+    return {.changes_only = Arm64WrittenRegisters(mnemonic, operands)};
   }
-  const OperandRecipe recipe{.base = DwarfNumber(memory->mem.base),
-                             .index = DwarfNumber(memory->mem.index),
+  const OperandRecipe recipe{.base = Arm64DwarfNumber(memory->mem.base),
+                             .index = Arm64DwarfNumber(memory->mem.index),
                              .extension = memory->ext == ARM64_EXT_UXTW ? OperandRecipe::kUnsigned32
                                           : memory->ext == ARM64_EXT_SXTW ? OperandRecipe::kSigned32
                                                                           : OperandRecipe::kWhole,
@@ -81,7 +81,8 @@ InstructionAccess AccessOf(const cs_insn& instruction) {
                              .stores = mnemonic.starts_with("st")};
   InstructionAccess access{.before = recipe};
   const auto is_needed = [&](const cs_arm64_op& operand) {
-    const uint8_t number = operand.type == ARM64_OP_REG ? DwarfNumber(operand.reg) : kNoRegister;
+    const uint8_t number =
+        operand.type == ARM64_OP_REG ? Arm64DwarfNumber(operand.reg) : kNoRegister;
     return number != kNoRegister && (number == recipe.base || number == recipe.index);
   };
   if (loads && std::any_of(operands.begin(), memory, is_needed)) return access;

@@ -10,13 +10,12 @@
 namespace tracerd::inline binary {
 namespace {
 
-constexpr size_t kMaxInstructionBytes = 15;
 constexpr size_t kMaxInstructionsSearched = 4096;
 constexpr size_t kMaxEffectsKept = 32768;
 constexpr size_t kMaxEntriesTried = 4;
 constexpr size_t kMaxCalleeInstructions = 64;
 constexpr int kMaxCalleeDepth = 2;
-constexpr uint64_t kMaxFunctionBytes = 64 * kKiB;
+constexpr uint64_t kMaxBytesFromEntry = 64 * kKiB;
 // References are looked for this far around, so that the cost does not grow with the file.
 constexpr uint64_t kBlockBytes = 512 * kKiB;
 
@@ -93,7 +92,7 @@ RuleInference::Finding RuleInference::ByReturn(uint64_t address, bool in_call) {
 
 RuleInference::Finding RuleInference::FromEntry(uint64_t entry, uint64_t address, bool in_call) {
   Finding finding;
-  if (address - entry > kMaxFunctionBytes) return finding;
+  if (address - entry > kMaxBytesFromEntry) return finding;
   const auto visit = [&](uint64_t at, const StackEffect& effect, const CodePath& path) {
     const bool makes_the_call = effect.flow == StackEffect::kCalls && at + effect.size == address;
     if (in_call ? !makes_the_call : at != address) return false;

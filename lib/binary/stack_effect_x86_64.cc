@@ -3,6 +3,7 @@
 #include <span>
 
 #include "lib/binary/bytes.h"
+#include "lib/binary/registers_x86_64.h"
 #include "lib/binary/stack_effect.h"
 
 namespace tracerd::inline binary {
@@ -16,10 +17,7 @@ constexpr char kCallOpcode = '\xe8';
 constexpr size_t kCallBytes = 5;
 
 uint8_t NumberOf(ZydisRegister name) {
-  // Zydis has rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, and then r8 to r15.
-  constexpr uint8_t kNumbers[] = {0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15};
-  if (name < ZYDIS_REGISTER_RAX || name > ZYDIS_REGISTER_R15) return kNoRegister;
-  return kNumbers[name - ZYDIS_REGISTER_RAX];
+  return ZydisRegisterGetClass(name) == ZYDIS_REGCLASS_GPR64 ? DwarfNumber(name) : kNoRegister;
 }
 
 uint8_t WholeRegister(const ZydisDecodedOperand& operand) {
@@ -34,17 +32,7 @@ uint8_t PlainBase(const ZydisDecodedOperand& operand) {
   return is_plain ? NumberOf(operand.mem.base) : kNoRegister;
 }
 
-uint64_t WrittenRegisters(Operands operands) {
-  uint64_t written = 0;
-  for (const ZydisDecodedOperand& operand : operands) {
-    if (operand.type != ZYDIS_OPERAND_TYPE_REGISTER) continue;
-    if ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) == 0) continue;
-    const uint8_t number =
-        NumberOf(ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, operand.reg.value));
-    if (number != kNoRegister) written |= uint64_t{1} << number;
-  }
-  return written;
-}
+uint64_t Overwritten(Operands operands) { return WrittenRegisters(operands) & ~RegisterBit(kRip); }
 
 void AddPop(uint8_t number, StackEffect& effect) {
   if (number != kNoRegister) effect.moves.push_back({Move::kLoad, number, kRsp, 0});
@@ -88,7 +76,7 @@ void AddMoves(const ZydisDecodedInstruction& instruction, Operands operands, Sta
                                                   : std::nullopt) {
     effect.moves.push_back(*move);
   } else {
-    effect.overwritten = WrittenRegisters(operands);
+    effect.overwritten = Overwritten(operands);
   }
 }
 
@@ -140,7 +128,7 @@ StackEffect StackEffectX86_64(std::string_view code, uint64_t address) {
     effect.flow = StackEffect::kPads;
   } else if (mnemonic == ZYDIS_MNEMONIC_SYSCALL) {
     effect.flow = StackEffect::kCallsKernel;
-    effect.overwritten = WrittenRegisters({operands, instruction.operand_count}) | 1 << kRax;
+    effect.overwritten = Overwritten({operands, instruction.operand_count}) | 1 << kRax;
   } else {
     AddMoves(instruction, {operands, instruction.operand_count}, effect);
   }

@@ -9,16 +9,16 @@
 namespace tracerd::inline formats {
 namespace {
 
-constexpr std::string_view kStyle =
+constexpr std::string_view kHeatMapStyle =
 #include "lib/formats/web/heat_map.css.inc"
     ;
-constexpr std::string_view kBody =
+constexpr std::string_view kHeatMapBody =
 #include "lib/formats/web/heat_map.html.inc"
     ;
 constexpr std::string_view kChartsScript =
 #include "lib/formats/web/heat_charts.js.inc"
     ;
-constexpr std::string_view kPageScript =
+constexpr std::string_view kHeatMapScript =
 #include "lib/formats/web/heat_page.js.inc"
     ;
 
@@ -153,7 +153,8 @@ void WriteHeatMaps(std::string_view title, std::span<const HeatMap> maps, Output
     for (const HeatMap& map : maps) MapWriter(map, json).Write();
     json.EndArray().EndObject();
   };
-  WriteHtmlPage({title, kStyle, kBody, {kChartsScript, kPageScript}, write_data}, out);
+  WriteHtmlPage({title, kHeatMapStyle, kHeatMapBody, {kChartsScript, kHeatMapScript}, write_data},
+                out);
 }
 
 }  // namespace tracerd::inline formats

@@ -12,16 +12,16 @@
 namespace tracerd::inline formats {
 namespace {
 
-constexpr std::string_view kStyle =
+constexpr std::string_view kWhyStyle =
 #include "lib/formats/web/why.css.inc"
     ;
-constexpr std::string_view kBody =
+constexpr std::string_view kWhyBody =
 #include "lib/formats/web/why.html.inc"
     ;
 constexpr std::string_view kTimelineScript =
 #include "lib/formats/web/why_timeline.js.inc"
     ;
-constexpr std::string_view kPageScript =
+constexpr std::string_view kWhyScript =
 #include "lib/formats/web/why_page.js.inc"
     ;
 
@@ -122,9 +122,9 @@ void WriteWhyPage(const WaitFold& fold, const Diagnosis& diagnosis, Output& out)
   };
   const std::string title = "Where the time went: " + fold.about().target;
   WritePageWithFlameGraph({.title = title,
-                           .style = kStyle,
-                           .body = kBody,
-                           .scripts = {kTimelineScript, kPageScript},
+                           .style = kWhyStyle,
+                           .body = kWhyBody,
+                           .scripts = {kTimelineScript, kWhyScript},
                            .write_data = write_data},
                           fold.Profiles(blamed), out);
 }

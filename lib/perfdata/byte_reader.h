@@ -8,6 +8,9 @@
 
 namespace tracerd::inline perfdata {
 
+// A build id's field has this size, however long the id is.
+inline constexpr size_t kBuildIdRoom = 20;
+
 class ByteReader {
  public:
   explicit ByteReader(std::string_view bytes) : rest_(bytes) {}

@@ -13,7 +13,6 @@ constexpr size_t kMaxBuildIds = 1 << 20;
 constexpr std::string_view kTracingMagic = "\x17\x08\x44tracing";
 // PERF_RECORD_MISC_BUILD_ID_SIZE: the byte after the id's 20 gives its size.
 constexpr uint16_t kHasBuildIdSize = 1 << 15;
-constexpr size_t kBuildIdRoom = 20;
 
 std::string Name(std::string_view bytes) { return Printable(bytes.substr(0, kMaxNameBytes)); }
 

@@ -14,7 +14,6 @@ constexpr size_t kMaxTasks = 4 << 20;
 constexpr size_t kMaxMappings = 131072;
 constexpr uint64_t kMaxAllocatedBytes = 2 * kGiB;
 constexpr size_t kMaxCommBytes = 64;
-constexpr size_t kBuildIdRoom = 20;
 constexpr uint64_t kEndOf32Bits = uint64_t{1} << 32;
 
 // The memory in which a JIT's code may lie.

@@ -12,10 +12,6 @@ constexpr int kOwnCalls = 1 + 2;
 constexpr int kCallsWithFutureChildren = kOwnCalls + 4;
 constexpr int kAllCalls = kCallsWithFutureChildren + 8 + 16;
 
-const Args kJson = {"--format", "json"};
-const Args kStat = {"stat", "-e", kLseek};
-const Args kTrace = {"trace", "-e", kLseek};
-
 // Whichever verb made the output.
 int CallsIn(const Outcome& outcome) {
   EXPECT_EQ(outcome.status, 0) << outcome;
@@ -51,13 +47,13 @@ using GuestDescendants = Descendants;
 
 TEST_F(Descendants, CountersAndTracesTakeAllOrNone) {
   SKIP_UNLESS(KernelAtLeast(5, 13), "before Linux 5.13, --no-children is refused");
-  ExpectAllOrNone(kPlainUser, kStat);
-  ExpectAllOrNone(kPlainUser, kTrace);
-  ExpectAllOrNone(kRoot, kTrace);
+  ExpectAllOrNone(kPlainUser, kCountLseeks);
+  ExpectAllOrNone(kPlainUser, kTraceLseeks);
+  ExpectAllOrNone(kRoot, kTraceLseeks);
 }
 
 TEST_F(HostDescendants, CountersByThreadAndProbesTakeAllOrNone) {
-  ExpectAllOrNone(kPlainUser, kStat + Args{"--per-thread"});
+  ExpectAllOrNone(kPlainUser, kCountLseeks + Args{"--per-thread"});
   for (const User& user : {kPlainUser, kRoot}) {
     ExpectAllOrNone(user, {"calls", Workload("family") + ":Work"});
   }
@@ -69,9 +65,10 @@ TEST_F(GuestDescendants, KernelCallsTakeAllOrNone) {
 
 TEST_F(HostDescendants, ACommandCanLeaveOutItsChildren) {
   const Args command = kJson + Args{"--", Workload("family")};
-  EXPECT_EQ(CallsIn(Ctl(kPlainUser, kStat + command)), kAllCalls);
-  EXPECT_EQ(CallsIn(Ctl(kPlainUser, kStat + Args{"--no-children"} + command)), kOwnCalls);
-  EXPECT_THAT(Ctl(kRoot, kStat + Args{"--no-children", "-t", "1"}).err, HasSubstr("goes with -p"));
+  EXPECT_EQ(CallsIn(Ctl(kPlainUser, kCountLseeks + command)), kAllCalls);
+  EXPECT_EQ(CallsIn(Ctl(kPlainUser, kCountLseeks + Args{"--no-children"} + command)), kOwnCalls);
+  EXPECT_THAT(Ctl(kRoot, kCountLseeks + Args{"--no-children", "-t", "1"}).err,
+              HasSubstr("goes with -p"));
 }
 
 TEST_F(HostDescendants, ThePidsOfASpecTakeOnlyFutureChildren) {
@@ -86,7 +83,7 @@ TEST_F(HostDescendants, AProcessThatIsNamedTwiceOrIsAlsoADescendantCountsOnce) {
   GatedWorkload target(kPlainUser, "family", {});
   const pid_t child = ListChildren(target.pid(), target.pid()).at(0);
   const std::string pids = fmt::format("{0},{1},{1}", child, target.pid());
-  EXPECT_EQ(CallsIn(Measure(kPlainUser, kStat + Args{"-p", pids}, target)), kAllCalls);
+  EXPECT_EQ(CallsIn(Measure(kPlainUser, kCountLseeks + Args{"-p", pids}, target)), kAllCalls);
 }
 
 TEST_F(HostDescendants, ThoseThatAreForkedDuringTheAttachCountOnce) {
@@ -122,7 +119,8 @@ TEST_F(HostDescendants, TheSessionLastsUntilTheDescendantsHaveGoneToo) {
   Process parent({"sh", "-c", R"(exec 3<&0; "$0" 5 <&3 & wait)", Workload("lseek_loop")},
                  {.user = kPlainUser, .env = {"WORKLOAD_GATE=1"}, .interactive = true});
   ASSERT_TRUE(parent.WaitForOut("ready"));
-  ASSERT_EQ(Ctl(kPlainUser, kStat + Args{"-p", parent.pid_text(), "--detach", "tree"}).status, 0);
+  ASSERT_EQ(
+      Ctl(kPlainUser, kCountLseeks + Args{"-p", parent.pid_text(), "--detach", "tree"}).status, 0);
   kill(parent.pid(), SIGKILL);
   ASSERT_TRUE(WaitUntil([&] { return ReadTaskStatus(parent.pid())->exited(); }));
   // The session looks at its target before it takes an order.
@@ -158,7 +156,7 @@ TEST_F(HostDescendants, ThoseOfAnotherUserAreSkippedWithANoteThatNamesNone) {
                  {.env = {"WORKLOAD_GATE=1"}, .interactive = true});
   ASSERT_TRUE(target.WaitForOut("ready") && target.WaitForOut("other"));
   const pid_t other = ListChildren(target.pid(), target.pid()).at(0);
-  const Outcome outcome = Measure(kPlainUser, kTrace + Args{"-p", target.pid_text()}, target);
+  const Outcome outcome = Measure(kPlainUser, kTraceLseeks + Args{"-p", target.pid_text()}, target);
   kill(other, SIGKILL);
   EXPECT_EQ(CallsIn(outcome), 5);
   EXPECT_THAT(outcome.err, HasSubstr("descendants are not yours"));

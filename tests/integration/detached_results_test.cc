@@ -8,10 +8,6 @@ using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::StartsWith;
 
-const Args kJson = {"--format", "json"};
-const Args kStat = {"stat", "-e", kLseek};
-const Args kTrace = {"trace", "-e", kLseek};
-
 class HostDetachedResults : public DaemonTest {
  protected:
   Outcome Must(const Args& args) {
@@ -49,7 +45,7 @@ class HostDetachedResults : public DaemonTest {
 };
 
 TEST_F(HostDetachedResults, CountersAreGivenAtEachSnapshotAndAtStop) {
-  Detach("counts", kStat, 7);
+  Detach("counts", kCountLseeks, 7);
   for (int i = 0; i < 2; ++i) {
     EXPECT_EQ(
         OnlyRowOfType(Must(Args{"session", "snapshot", "counts"} + kJson).out, "counter")["value"],
@@ -62,7 +58,7 @@ TEST_F(HostDetachedResults, CountersAreGivenAtEachSnapshotAndAtStop) {
 
 TEST_F(HostDetachedResults, StopGivesTheResultOfASessionThatHasEnded) {
   GatedWorkload target(kPlainUser, "lseek_loop", {"7"});
-  Must(kStat + Args{"-p", target.pid_text(), "--detach", "counts"});
+  Must(kCountLseeks + Args{"-p", target.pid_text(), "--detach", "counts"});
   target.RunToEnd();
   ASSERT_TRUE(WaitUntil([&] { return Sessions(daemon()).at(0)["state"] == "ended"; }));
   EXPECT_THAT(Must({"session", "stop", "counts"}).out, testing::ContainsRegex("7 +syscalls:"));
@@ -71,7 +67,7 @@ TEST_F(HostDetachedResults, StopGivesTheResultOfASessionThatHasEnded) {
 }
 
 TEST_F(HostDetachedResults, WhoeverAttachesToCountersLeavesWithTheCounts) {
-  Detach("counts", kStat, 7);
+  Detach("counts", kCountLseeks, 7);
   // The totals are printed only at the end, so a recording shows when the reader has them.
   const std::string seen = temp_.Path("seen.tracer");
   Process reader =
@@ -92,11 +88,11 @@ TEST_F(HostDetachedResults, ASnapshotHasTheCallsOfAnIntervalThatHasNotEnded) {
 }
 
 TEST_F(HostDetachedResults, StopWritesATraceWhereItIsToldToAndElseSavesIt) {
-  Detach("taken", kTrace, 3);
+  Detach("taken", kTraceLseeks, 3);
   EXPECT_EQ(Offsets(Must(Args{"session", "stop", "taken"} + kJson).out), Range(0, 3));
   EXPECT_THAT(Recordings(), IsEmpty());
 
-  Detach("unread", kTrace, 4);
+  Detach("unread", kTraceLseeks, 4);
   const std::string printed = Must({"session", "stop", "unread"}).out;
   ASSERT_THAT(Recordings(), ElementsAre(printed.substr(0, printed.size() - 1)));
   EXPECT_EQ(Offsets(Report(Recordings()[0])), Range(0, 4));
@@ -104,8 +100,8 @@ TEST_F(HostDetachedResults, StopWritesATraceWhereItIsToldToAndElseSavesIt) {
 }
 
 TEST_F(HostDetachedResults, AResultThatCannotBeWrittenIsSaved) {
-  Detach("counts", kStat, 7);
-  Detach("events", kTrace, 3);
+  Detach("counts", kCountLseeks, 7);
+  Detach("events", kTraceLseeks, 3);
   for (const Args& stop : {Args{"counts"}, Args{"events", "--discard"}}) {
     const Outcome outcome = Ctl(kPlainUser, Args{"session", "stop", "-o", "/dev/full"} + stop);
     EXPECT_EQ(outcome.status, 1) << outcome;
@@ -117,7 +113,7 @@ TEST_F(HostDetachedResults, AResultThatCannotBeWrittenIsSaved) {
 }
 
 TEST_F(HostDetachedResults, WhatWasReadBeforeDoesNotKeepStopFromSaving) {
-  Detach("events", kTrace, 3);
+  Detach("events", kTraceLseeks, 3);
   Ctl(kPlainUser, {"session", "snapshot", "events", "--view", "count", "-o", "/dev/full"});
   Must({"session", "attach", "events", "--until-now", "--cursor", "1000000:3"});
   Must({"session", "snapshot", "events", "--format", "text"});
@@ -126,7 +122,7 @@ TEST_F(HostDetachedResults, WhatWasReadBeforeDoesNotKeepStopFromSaving) {
 }
 
 TEST_F(HostDetachedResults, AReportThatLeavesSomethingOutDoesNotReplaceTheRecording) {
-  Detach("events", kTrace, 3);
+  Detach("events", kTraceLseeks, 3);
   Must({"session", "stop", "events", "--view", "count"});
   EXPECT_EQ(Offsets(Report(Recordings().at(0))), Range(0, 3));
 
@@ -144,8 +140,8 @@ TEST_F(HostDetachedResults, AReportThatLeavesSomethingOutDoesNotReplaceTheRecord
 }
 
 TEST_F(HostDetachedResults, DiscardSavesNothing) {
-  Detach("counts", kStat, 7);
-  Detach("events", kTrace, 3);
+  Detach("counts", kCountLseeks, 7);
+  Detach("events", kTraceLseeks, 3);
   EXPECT_EQ(Ctl(kPlainUser, {"session", "pause", "counts", "--discard"}).status, 2);
   EXPECT_EQ(Must({"session", "stop", "counts", "--discard"}).out, "");
   EXPECT_THAT(Must({"session", "stop", "events", "--view", "count", "--discard"}).out,
@@ -156,9 +152,9 @@ TEST_F(HostDetachedResults, DiscardSavesNothing) {
 
 TEST_F(HostDetachedResults, EachStopTriesToSaveUntilThereIsRoom) {
   StartDaemonWithLittleDisk();
-  Detach("early", kStat, 1);
+  Detach("early", kCountLseeks, 1);
   for (int i = 0; i < 2; ++i) Must({"session", "snapshot", "early"});
-  Detach("late", kTrace, 3);
+  Detach("late", kTraceLseeks, 3);
   for (int i = 0; i < 2; ++i) EXPECT_EQ(Ctl(kPlainUser, {"session", "stop", "late"}).status, 1);
   Must({"recording", "delete", Recordings().at(0)});
   Must({"session", "stop", "late"});
@@ -166,7 +162,8 @@ TEST_F(HostDetachedResults, EachStopTriesToSaveUntilThereIsRoom) {
 }
 
 TEST_F(HostDetachedResults, StopGivesTheErrorOfAStreamOfEvents) {
-  ASSERT_EQ(Ctl(kRoot, kTrace + Args{"--unit", "tracerd-test-absent", "--detach", "u"}).status, 0);
+  ASSERT_EQ(
+      Ctl(kRoot, kTraceLseeks + Args{"--unit", "tracerd-test-absent", "--detach", "u"}).status, 0);
   const Outcome outcome = Ctl(kRoot, {"session", "stop", "u"});
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.err, HasSubstr("was never seen running"));
@@ -174,32 +171,32 @@ TEST_F(HostDetachedResults, StopGivesTheErrorOfAStreamOfEvents) {
 }
 
 TEST_F(HostDetachedResults, SnapshotsDoNotChangeTheTotalOfCounters) {
-  Detach("counts", kStat + Args{"--keep", "1ms"}, 7);
+  Detach("counts", kCountLseeks + Args{"--keep", "1ms"}, 7);
   for (int i = 0; i < 5; ++i) Must(Args{"session", "snapshot", "counts"} + kJson);
   EXPECT_EQ(OnlyRowOfType(Must(Args{"session", "stop", "counts"} + kJson).out, "counter")["value"],
             7);
 }
 
 TEST_F(HostDetachedResults, AnExpiryIsLoggedEvenWithNothingToSave) {
-  Must(kTrace + Args{"-p", idle_.pid_text(), "--detach", "brief", "--ttl", "100ms"});
+  Must(kTraceLseeks + Args{"-p", idle_.pid_text(), "--detach", "brief", "--ttl", "100ms"});
   EXPECT_TRUE(daemon().process().WaitForErr("session brief of nobody: it has reached its time"));
 }
 
 TEST_F(HostDetachedResults, ItsOwnerKeepsTheResultOfASessionThatRootStops) {
-  Detach("counts", kStat, 7);
+  Detach("counts", kCountLseeks, 7);
   ASSERT_EQ(Ctl(kRoot, {"session", "stop", "counts"}).status, 0);
   EXPECT_EQ(OnlyRowOfType(Report(Recordings().at(0)), "counter")["value"], 7);
 }
 
 TEST_F(HostDetachedResults, AResultIsSavedAtItsTimeToLive) {
-  Must(kStat + Args{"-p", idle_.pid_text(), "--detach", "brief", "--ttl", "100ms"});
+  Must(kCountLseeks + Args{"-p", idle_.pid_text(), "--detach", "brief", "--ttl", "100ms"});
   ASSERT_TRUE(daemon().process().WaitForErr("its history is saved as brief."));
   EXPECT_EQ(OnlyRowOfType(Report(Recordings().at(0)), "summary")["reason"], "expired");
 }
 
 TEST_F(HostDetachedResults, ADaemonThatStopsSavesEachHistory) {
-  Detach("counts", kStat, 7);
-  Detach("events", kTrace, 3);
+  Detach("counts", kCountLseeks, 7);
+  Detach("events", kTraceLseeks, 3);
   daemon().Start();
   const std::vector<std::string> names = Recordings();
   ASSERT_THAT(names, ElementsAre(StartsWith("counts."), StartsWith("events.")));
@@ -209,11 +206,11 @@ TEST_F(HostDetachedResults, ADaemonThatStopsSavesEachHistory) {
 
 TEST_F(HostDetachedResults, SnapshotsReplaceOnlyTheirOwnSessions) {
   StartDaemonWithLittleDisk();
-  Detach("web", kStat, 1);
+  Detach("web", kCountLseeks, 1);
   const std::string first = Must({"session", "snapshot", "web"}).out;
   Must({"session", "stop", "web", "--discard"});
   // Its name does not make it the same session.
-  Detach("web", kStat, 1);
+  Detach("web", kCountLseeks, 1);
   std::string last;
   for (int i = 0; i < 3; ++i) last = Must({"session", "snapshot", "web"}).out;
   EXPECT_EQ(fmt::format("{}\n", fmt::join(Recordings(), "\n")), first + last);
@@ -221,12 +218,12 @@ TEST_F(HostDetachedResults, SnapshotsReplaceOnlyTheirOwnSessions) {
 
 TEST_F(HostDetachedResults, WhatDoesNotFitDeletesNothingAndIsNotDroppedInSilence) {
   StartDaemonWithLittleDisk();
-  Detach("early", kStat, 1);
+  Detach("early", kCountLseeks, 1);
   for (int i = 0; i < 2; ++i) Must({"session", "snapshot", "early"});
   const std::vector<std::string> before = Recordings();
   ASSERT_EQ(before.size(), 2);
 
-  Detach("late", kTrace, 3);
+  Detach("late", kTraceLseeks, 3);
   for (const char* action : {"snapshot", "stop"}) {
     const Outcome refused = Ctl(kPlainUser, {"session", action, "late"});
     EXPECT_EQ(refused.status, 1);
@@ -243,7 +240,7 @@ TEST_F(HostDetachedResults, WhatDoesNotFitDeletesNothingAndIsNotDroppedInSilence
 TEST_F(HostDetachedResults, WhatTheQuotaCannotKeepIsALoss) {
   constexpr int kCalls = 600'000;
   StartDaemon({.config = "limits.own.history = '1M'"});
-  Detach("long", kTrace + Args{"--keep", "10m", "--buffer-size", "16M"}, kCalls);
+  Detach("long", kTraceLseeks + Args{"--keep", "10m", "--buffer-size", "16M"}, kCalls);
   const Outcome outcome = Must(Args{"session", "stop", "long", "--view", "count"} + kJson);
   const Json summary = OnlyRowOfType(outcome.out, "summary");
   EXPECT_EQ(summary["delivered"].get<int>() + summary["lost"].get<int>(), kCalls);

@@ -11,7 +11,6 @@ using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-constexpr char kHttp[] = "[http]\nlisten = '127.0.0.1:0'\n";
 constexpr char kTrusted[] = "tracerd_scrape_restricted 0";
 constexpr char kRestricted[] = "tracerd_scrape_restricted 1";
 constexpr char kKernelAddress[] = "ffff[0-9a-f]{12}";

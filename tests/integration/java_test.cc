@@ -11,8 +11,9 @@ using testing::HasSubstr;
 using testing::StartsWith;
 using Sample = ManagedProfile::Sample;
 
-constexpr std::array<std::string_view, 3> kSharers = {
+constexpr std::array<std::string_view, 3> kJavaSharers = {
     "shop.KnownShares.heavy", "shop.KnownShares.medium", "shop.KnownShares.light"};
+constexpr char kJavaShapes[] = "tests/workloads/java/shop/Shapes.java";
 constexpr std::string_view kLinger = "shop.Work.linger";
 constexpr std::string_view kRepeat = "shop.Shapes.main;shop.Shapes.repeat;";
 
@@ -27,11 +28,6 @@ const std::string& Classes() {
     return OutputOf(javac);
   }();
   return folder.path();
-}
-
-int LineOf(std::string_view mark) {
-  const std::string source = Contents(SourcePath("tests/workloads/java/shop/Shapes.java"));
-  return 1 + static_cast<int>(std::ranges::count(source.substr(0, source.find(mark)), '\n'));
 }
 
 // Of the samples that have `function`, the share that are whole and whose Java frames start so.
@@ -110,9 +106,9 @@ class Java : public DaemonTest, public testing::WithParamInterface<std::string> 
 
 TEST_P(Java, ALaunchedProgramHasItsKnownShares) {
   const ManagedProfile profile = Profile(KnownShares(), {"-F", "1999"});
-  profile.ExpectKnownShares(kSharers);
+  profile.ExpectKnownShares(kJavaSharers);
   EXPECT_GE(
-      ShareStartingWith(profile, kSharers[0],
+      ShareStartingWith(profile, kJavaSharers[0],
                         "shop.KnownShares.main;shop.KnownShares.round;shop.KnownShares.heavy"),
       0.95)
       << profile;
@@ -145,7 +141,7 @@ TEST_P(Java, ARunningProgramHasItsKnownShares) {
   ASSERT_TRUE(ctl.WaitForOut(kLinger));
   java.Write("\n");
   EXPECT_EQ(java.Wait().status, 0);
-  ManagedProfile(ctl.Wait()).ExpectKnownShares(kSharers);
+  ManagedProfile(ctl.Wait()).ExpectKnownShares(kJavaSharers);
 }
 
 TEST_P(Java, TheInterpreterAndEachCompilerGiveTheSameFramesAndLines) {
@@ -165,7 +161,7 @@ TEST_P(Java, TheInterpreterAndEachCompilerGiveTheSameFramesAndLines) {
       const Json* middle = sample.Find("shop.Shapes.middle");
       if (middle == nullptr) continue;
       ASSERT_EQ((*middle)["file"], "shop/Shapes.java");
-      ASSERT_EQ((*middle)["line"], LineOf("line of middle"));
+      ASSERT_EQ((*middle)["line"], LineOf(kJavaShapes, "line of middle"));
       ASSERT_THAT(sample.Path(), HasSubstr("shop.Shapes.middle;shop.Shapes.inner;shop.Work.spin"));
     }
   }
@@ -287,20 +283,20 @@ TEST_P(JavaOracles, FlightRecorderSeesTheSameShares) {
       Profile(Command({"-Xlog:disable", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DebugNonSafepoints",
                        "-XX:StartFlightRecording=settings=profile,filename=" + file},
                       {"shop.KnownShares", "6"}));
-  profile.ExpectKnownShares(kSharers);
+  profile.ExpectKnownShares(kJavaSharers);
   const std::string events =
       OutputOf({Home() + "/bin/jfr", "print", "--events", "jdk.ExecutionSample", file});
   std::array<double, 3> counts{};
   for (const std::string_view line : Lines(events)) {
-    for (size_t i = 0; i < counts.size(); ++i) counts[i] += line.find(kSharers[i]) != line.npos;
+    for (size_t i = 0; i < counts.size(); ++i) counts[i] += line.find(kJavaSharers[i]) != line.npos;
   }
   const double all = counts[0] + counts[1] + counts[2];
   ASSERT_GE(all, 200);
-  const std::array<double, 3> ours = profile.Shares(kSharers);
+  const std::array<double, 3> ours = profile.Shares(kJavaSharers);
   for (size_t i = 0; i < counts.size(); ++i) {
     ShowShare("Flight Recorder", counts[i] / all);
     EXPECT_NEAR(counts[i] / all, ours[i], 0.01 + 5 * std::sqrt(ours[i] * (1 - ours[i]) / all));
-    const Json caller = *profile.With(kSharers[i]).back().Find("shop.KnownShares.round");
+    const Json caller = *profile.With(kJavaSharers[i]).back().Find("shop.KnownShares.round");
     EXPECT_THAT(events, HasSubstr(fmt::format("round(long) line: {}", caller.value("line", 0))));
   }
 }
@@ -338,16 +334,12 @@ TEST_P(JavaVirtualThreads, KeepTheirOwnFramesAndTheirCarriers) {
   EXPECT_GE(std::ranges::count_if(samples, has_both), samples.size() * 9 / 10) << profile;
 }
 
-std::string NameOf(const testing::TestParamInfo<std::string>& info) {
-  return info.param.empty() ? "debian" : info.param.substr(info.param.find('=') + 1);
-}
-
-const auto kReleases = testing::Values("openjdk=11", "openjdk=17", "openjdk=21", "openjdk=25");
-INSTANTIATE_TEST_SUITE_P(Host, Java, testing::Values(""), NameOf);
-INSTANTIATE_TEST_SUITE_P(Release, Java, kReleases, NameOf);
-INSTANTIATE_TEST_SUITE_P(Release, JavaOracles, kReleases, NameOf);
+const auto kJavaReleases = testing::Values("openjdk=11", "openjdk=17", "openjdk=21", "openjdk=25");
+INSTANTIATE_TEST_SUITE_P(Host, Java, testing::Values(""), NameOfRelease);
+INSTANTIATE_TEST_SUITE_P(Release, Java, kJavaReleases, NameOfRelease);
+INSTANTIATE_TEST_SUITE_P(Release, JavaOracles, kJavaReleases, NameOfRelease);
 INSTANTIATE_TEST_SUITE_P(Release, JavaVirtualThreads, testing::Values("openjdk=21", "openjdk=25"),
-                         NameOf);
+                         NameOfRelease);
 
 }  // namespace
 }  // namespace tracerd::rig

@@ -20,7 +20,6 @@ using testing::Pair;
 
 using Counts = std::map<std::string, int64_t>;
 
-const Args kJson = {"--format", "json"};
 const Args kTraceSeeks = {"trace", "-e", kLseek, "--filter", "fd == 100", "--format", "json"};
 const std::string kOwnUnits = "user@65534.service/app.slice/";
 

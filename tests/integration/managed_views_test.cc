@@ -12,7 +12,7 @@ using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-TestFrame Python(const char* function, const std::string& file, uint32_t line) {
+TestFrame PythonFrame(const char* function, const std::string& file, uint32_t line) {
   return TestFrame(function).RunBy("python", file, line);
 }
 
@@ -22,10 +22,10 @@ class HostManagedViews : public testing::Test {
   // Of a project in `root`, with three functions called run: two in Python, and one in C.
   std::string Record(const std::string& root, int in_first) {
     ProfileBuilder stream;
-    const TestFrame top = Python("<module>", root + "/shop.py", 9);
-    stream.Samples(in_first, {"main", top, Python("run", root + "/a/__init__.py", 2)});
-    stream.Samples(10, {"main", top, Python("run", root + "/a/__init__.py", 3)});
-    stream.Samples(30, {"main", top, Python("run", root + "/b/__init__.py", 2), "run"});
+    const TestFrame top = PythonFrame("<module>", root + "/shop.py", 9);
+    stream.Samples(in_first, {"main", top, PythonFrame("run", root + "/a/__init__.py", 2)});
+    stream.Samples(10, {"main", top, PythonFrame("run", root + "/a/__init__.py", 3)});
+    stream.Samples(30, {"main", top, PythonFrame("run", root + "/b/__init__.py", 2), "run"});
     return WriteRecording({&stream}, temp_.Path(fmt::format("{}.tracer", in_first)));
   }
 
@@ -127,7 +127,7 @@ TEST_F(HostManagedViews, GeneratedCodeWithoutNamesIsOneRowForEachMapping) {
 TEST_F(HostManagedViews, HostileNamesStayText) {
   ProfileBuilder stream;
   for (const char* file : {"/x/\x1b[2J;<i>\n.py", "/y.py"}) {
-    stream.Samples(1, {Python("=\x1b[1m;<b>\n", file, 1)});
+    stream.Samples(1, {PythonFrame("=\x1b[1m;<b>\n", file, 1)});
   }
   const std::string path = WriteRecording({&stream}, temp_.Path("odd.tracer"));
   for (const Args& args : {Args{"report", path}, Args{"report", path, "--view", "tree"},

@@ -10,8 +10,6 @@ namespace {
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-constexpr char kHttp[] = "[http]\nlisten = '127.0.0.1:0'\n";
-
 Outcome Curl(const Args& args) { return RunProgram(Args{"curl", "-sS", "--noproxy", "*"} + args); }
 
 std::string Standing(const std::string& name, const Process& target, const std::string& rest) {

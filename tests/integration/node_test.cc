@@ -360,14 +360,10 @@ TEST_P(RealNode, TheStacksOfEslintAreWholeAndNamed) {
   EXPECT_GE(share, 0.95) << profile;
 }
 
-std::string NameOf(const testing::TestParamInfo<std::string>& info) {
-  return info.param.substr(info.param.find('=') + 1);
-}
-
-const auto kReleases = testing::Values("nodejs=18", "nodejs=20", "nodejs=22", "nodejs=24");
-INSTANTIATE_TEST_SUITE_P(Host, Node, testing::Values("installed"), NameOf);
-INSTANTIATE_TEST_SUITE_P(Release, Node, kReleases, NameOf);
-INSTANTIATE_TEST_SUITE_P(Release, RealNode, kReleases, NameOf);
+const auto kNodeReleases = testing::Values("nodejs=18", "nodejs=20", "nodejs=22", "nodejs=24");
+INSTANTIATE_TEST_SUITE_P(Host, Node, testing::Values("installed"), NameOfRelease);
+INSTANTIATE_TEST_SUITE_P(Release, Node, kNodeReleases, NameOfRelease);
+INSTANTIATE_TEST_SUITE_P(Release, RealNode, kNodeReleases, NameOfRelease);
 
 using HostFutureNode = DaemonTest;
 

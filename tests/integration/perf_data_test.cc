@@ -11,7 +11,7 @@ namespace {
 using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
 using ::testing::Not;
-using Counts = std::map<std::string, int>;
+using SampleCounts = std::map<std::string, int>;
 
 class HostPerfData : public testing::Test {
  protected:
@@ -44,8 +44,8 @@ class HostPerfData : public testing::Test {
     return outcome;
   }
 
-  Counts PerfSamplesByEvent() const {
-    Counts counts;
+  SampleCounts PerfSamplesByEvent() const {
+    SampleCounts counts;
     const std::string script = Output("perf script -G --no-inline -F event -i perf.data");
     for (const std::string_view line : Lines(script)) {
       const std::string_view event = Trim(line);
@@ -53,8 +53,8 @@ class HostPerfData : public testing::Test {
     }
     return counts;
   }
-  Counts OurSamplesByEvent() const {
-    Counts counts;
+  SampleCounts OurSamplesByEvent() const {
+    SampleCounts counts;
     for (const Json& row : ParseJsonLines(Ours("report perf.data --format json").out)) {
       if (row["type"] == "sample" || row["type"] == "event") ++counts[row["event"]];
     }
@@ -83,7 +83,7 @@ class HostPerfModes : public HostPerfData, public testing::WithParamInterface<co
 
 TEST_P(HostPerfModes, TheSamplesAndTheTopFunctionsArePerfs) {
   Record(fmt::format("-F 999 {}", GetParam()), spin_);
-  const Counts samples = PerfSamplesByEvent();
+  const SampleCounts samples = PerfSamplesByEvent();
   ASSERT_FALSE(samples.empty());
   EXPECT_EQ(OurSamplesByEvent(), samples);
 
@@ -156,7 +156,7 @@ TEST_F(HostPerfData, TracepointsHaveTheirFieldsAndMakeAProfileToo) {
         RowsOfType(Ours("report - --format json < " + input).out, "event");
     ASSERT_EQ(events.size(), 20);
     for (size_t i = 0; i < events.size(); ++i) EXPECT_EQ(events[i]["fields"]["offset"], i);
-    EXPECT_EQ(OurSamplesByEvent(), (Counts{{"syscalls:sys_enter_lseek", 20}}));
+    EXPECT_EQ(OurSamplesByEvent(), (SampleCounts{{"syscalls:sys_enter_lseek", 20}}));
     EXPECT_THAT(Ours("script").out, ContainsRegex("syscalls:sys_enter_lseek: .*offset: 0x13"));
     const std::string folded = Ours("report --format folded").out;
     EXPECT_EQ(SamplesEndingIn(folded, ""), 20);
@@ -168,12 +168,12 @@ TEST_F(HostPerfData, TracepointsHaveTheirFieldsAndMakeAProfileToo) {
 
 TEST_F(HostPerfData, TheKernelsFunctionsArePerfs) {
   Record("-e cpu-clock:k -F 999", Workload("syscall_spin") + " 100");
-  Counts theirs;
+  SampleCounts theirs;
   const std::string script = Output("perf script -F ip,sym");
   for (const std::string_view line : Lines(script)) ++theirs[std::string(Words(line).back())];
   ASSERT_FALSE(theirs.empty());
   // An address may have several names, so only the numbers of samples are compared.
-  const int most = std::ranges::max_element(theirs, {}, &Counts::value_type::second)->second;
+  const int most = std::ranges::max_element(theirs, {}, &SampleCounts::value_type::second)->second;
   const Json top = RowsOfType(Ours("report --view flat --format json").out, "function").at(0);
   EXPECT_EQ(top["self_samples"], most);
   EXPECT_THAT(top["function"].get<std::string>(), Not(HasSubstr("[kernel]")));

@@ -14,14 +14,9 @@ namespace {
 using testing::HasSubstr;
 using Sample = ManagedProfile::Sample;
 
-constexpr std::array<std::string_view, 3> kSharers = {"heavy", "medium", "light"};
+constexpr std::array<std::string_view, 3> kPythonSharers = {"heavy", "medium", "light"};
 constexpr char kShapes[] = "tests/workloads/python/shapes.py";
 constexpr char kDebians[] = "/usr/bin/python3";
-
-int LineOf(std::string_view mark) {
-  const std::string source = Contents(SourcePath(kShapes));
-  return 1 + static_cast<int>(std::ranges::count(source.substr(0, source.find(mark)), '\n'));
-}
 
 // Of the samples that have `function`, the share for which `holds` does; 0 if they are too few.
 double ShareWhere(const ManagedProfile& profile, std::string_view function,
@@ -204,13 +199,13 @@ class Python : public PythonTest, public testing::WithParamInterface<std::string
 
 TEST_P(Python, ALaunchedProgramHasItsKnownShares) {
   const ManagedProfile profile = Launch({"-F", "1999"}, Shapes({"shares"}, SecondsForShares()));
-  profile.ExpectKnownShares(kSharers);
+  profile.ExpectKnownShares(kPythonSharers);
   EXPECT_THAT(profile.outcome().out, HasSubstr("found CPython 3."));
 }
 
 TEST_P(Python, ARunningProgramHasItsKnownSharesAndItsOwnSelfTime) {
   const ManagedProfile profile = Profile({"shares"}, {"-F", "1999"}, SecondsForShares());
-  profile.ExpectKnownShares(kSharers);
+  profile.ExpectKnownShares(kPythonSharers);
   ExpectPath(profile, "heavy", "<module>;main;shares;heavy;spin");
   const auto is_in_spin = [](const Sample& sample) { return sample.Path().ends_with(";spin"); };
   EXPECT_GE(ShareWhere(profile, "heavy", is_in_spin), 0.7) << profile;
@@ -226,8 +221,8 @@ TEST_P(Python, MethodsGeneratorsAndCoroutinesHaveTheirCallersAndLines) {
   ExpectPath(profile, inner, Qualified("coroutine.<locals>.outer") + ";" + inner + ";spin");
   const auto has_lines = [&](const Sample& sample) {
     const Json* caller = sample.Find("methods");
-    return caller && caller->value("line", 0) == LineOf("# calls __init__") &&
-           sample.Find(init)->value("line", 0) == LineOf("# in __init__") &&
+    return caller && caller->value("line", 0) == LineOf(kShapes, "# calls __init__") &&
+           sample.Find(init)->value("line", 0) == LineOf(kShapes, "# in __init__") &&
            (*caller)["file"] == script_;
   };
   EXPECT_GE(ShareWhere(profile, init, has_lines), 0.8) << profile;
@@ -253,7 +248,7 @@ TEST_P(Python, EachThreadAndForkedWorkerHasItsOwnFrames) {
       << profile;
   ExpectPath(profile, "compute", Qualified("Thread.run") + ";compute;spin");
   const auto has_line = [](const Sample& sample) {
-    return sample.Find("compute")->value("line", 0) == LineOf("# in a thread");
+    return sample.Find("compute")->value("line", 0) == LineOf(kShapes, "# in a thread");
   };
   EXPECT_GE(ShareWhere(profile, "compute", has_line), 0.8) << profile;
   // Each lives for 10 ms of CPU time.
@@ -282,7 +277,7 @@ TEST_P(Python, ThreadsThatWaitHaveTheirFrames) {
   })) << *waits;
   EXPECT_EQ(waits->With("wait_at_gate")[0].Path("python"), "<module>;main;wait_at_gate");
   EXPECT_EQ(waits->With("wait_at_gate")[0].Find("wait_at_gate")->value("line", 0),
-            LineOf("# at the gate"));
+            LineOf(kShapes, "# at the gate"));
 }
 
 TEST_P(Python, DeepRecursionIsMarkedAsCut) {
@@ -431,21 +426,17 @@ TEST_P(PythonAndMypy, NearlyAllStacksAreWholeAndNamed) {
   EXPECT_GE(profile.With("<module>").size(), 0.95 * all) << profile;
 }
 
-std::string NameOf(const testing::TestParamInfo<std::string>& info) {
-  return info.param.empty() ? "debian" : std::regex_replace(info.param, std::regex("\\W"), "_");
-}
-
-const auto kReleases = testing::Values("python=3.9", "python=3.10", "python=3.11", "python=3.12",
-                                       "python=3.13", "python=3.14", "python=3.15",
-                                       "python-freethreading=3.13", "python-freethreading=3.14");
-INSTANTIATE_TEST_SUITE_P(Host, Python, testing::Values(""), NameOf);
-INSTANTIATE_TEST_SUITE_P(Release, Python, kReleases, NameOf);
-INSTANTIATE_TEST_SUITE_P(Release, PythonAndMypy, kReleases, NameOf);
+const auto kPythonReleases = testing::Values(
+    "python=3.9", "python=3.10", "python=3.11", "python=3.12", "python=3.13", "python=3.14",
+    "python=3.15", "python-freethreading=3.13", "python-freethreading=3.14");
+INSTANTIATE_TEST_SUITE_P(Host, Python, testing::Values(""), NameOfRelease);
+INSTANTIATE_TEST_SUITE_P(Release, Python, kPythonReleases, NameOfRelease);
+INSTANTIATE_TEST_SUITE_P(Release, PythonAndMypy, kPythonReleases, NameOfRelease);
 // py-spy knows neither 3.15 nor free-threaded builds.
 INSTANTIATE_TEST_SUITE_P(Release, PythonAndPySpy,
                          testing::Values("python=3.9", "python=3.10", "python=3.11", "python=3.12",
                                          "python=3.13", "python=3.14"),
-                         NameOf);
+                         NameOfRelease);
 
 }  // namespace
 }  // namespace tracerd::rig

@@ -10,8 +10,6 @@ namespace {
 
 using ::testing::HasSubstr;
 
-const Args kJson = {"--format", "json"};
-
 class RemoteTest : public testing::Test {
  protected:
   RemoteTest() {

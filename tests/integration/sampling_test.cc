@@ -14,7 +14,7 @@ using Samples = std::vector<Json>;
 // As a whole JSON string, which a path that holds the name is not.
 std::string Quoted(std::string_view name) { return fmt::format("\"{}\"", name); }
 
-bool Calls(const Json& sample, const std::string& function) {
+bool IsUnder(const Json& sample, const std::string& function) {
   return std::ranges::any_of(sample["stack"], [&](const Json& frame) {
     return frame.value("function", Json()) == function;
   });
@@ -23,7 +23,7 @@ bool Calls(const Json& sample, const std::string& function) {
 double TimeIn(const Samples& samples, const std::string& function) {
   double time_ns = 0;
   for (const Json& sample : samples) {
-    if (function.empty() || Calls(sample, function)) time_ns += sample["period"].get<double>();
+    if (function.empty() || IsUnder(sample, function)) time_ns += sample["period"].get<double>();
   }
   return time_ns;
 }
@@ -36,7 +36,9 @@ double ShareOf(const Samples& samples, const std::string& function) {
 std::multiset<std::string> SpinnersByProcess(const Samples& samples) {
   std::map<int, std::string> by_pid;
   for (const Json& sample : samples) {
-    const char spinner = Calls(sample, "spin_alpha") ? 'a' : Calls(sample, "spin_beta") ? 'b' : 0;
+    const char spinner = IsUnder(sample, "spin_alpha")  ? 'a'
+                         : IsUnder(sample, "spin_beta") ? 'b'
+                                                        : 0;
     if (spinner != 0 && !by_pid[sample["pid"]].ends_with(spinner)) by_pid[sample["pid"]] += spinner;
   }
   std::multiset<std::string> all;
@@ -98,7 +100,8 @@ TEST_F(SamplingTest, APlainUserSeesSystemCallsAsOneKernelFrame) {
 TEST_F(SamplingTest, RootSeesKernelFramesAboveUserOnes) {
   const Samples samples = Profile(kRoot, {"-F", "199", "--", Workload("syscall_spin"), "500"});
   EXPECT_TRUE(std::ranges::any_of(samples, [](const Json& sample) {
-    return Calls(sample, "vfs_read") && Calls(sample, "read_zeroes") && Calls(sample, "_start");
+    return IsUnder(sample, "vfs_read") && IsUnder(sample, "read_zeroes") &&
+           IsUnder(sample, "_start");
   }));
   EXPECT_EQ(HasHardwareCounters(), last_.err.find("no PMU") == std::string::npos) << last_.err;
 }
@@ -145,7 +148,7 @@ TEST_F(HostSamplingTest, EveryOneOfManyShortRunsIsNamed) {
   const Samples samples = ProfileScript(
       kPlainUser, fmt::format("for i in $(seq 100); do {} 20; {} 20; done", alpha_, beta_));
   for (const Json& sample : samples) {
-    ASSERT_FALSE(Calls(sample, sample["comm"] == "named_spin" ? "spin_beta" : "spin_alpha"));
+    ASSERT_FALSE(IsUnder(sample, sample["comm"] == "named_spin" ? "spin_beta" : "spin_alpha"));
   }
   EXPECT_EQ(SpinnersByProcess(samples).count("a"), 100);
   EXPECT_EQ(SpinnersByProcess(samples).count("b"), 100);
@@ -247,7 +250,7 @@ TEST_F(HostSamplingTest, ThreadNamesAreExact) {
   std::set<std::string> names;
   std::set<int> pids;
   for (const Json& sample : samples) {
-    if (Calls(sample, "spin")) names.insert(sample["comm"]);
+    if (IsUnder(sample, "spin")) names.insert(sample["comm"]);
     pids.insert(sample["pid"].get<int>());
   }
   EXPECT_EQ(names, (std::set<std::string>{"[a 0]", "x) S 1", "two\nlines"}));
@@ -356,7 +359,7 @@ TEST_F(GuestSamplingTest, TheWholeHostWithNamesForAProcessThatWasRunning) {
   Process profile = StartCtl(TracerMember(), ProfileArgs({"-F", "49", "-a"}));
   ASSERT_TRUE(profile.WaitForOut(Quoted("spin_alpha")));
   for (const Json& sample : RowsOfType(profile.Stop().out, "sample")) {
-    if (Calls(sample, "spin_alpha")) EXPECT_EQ(sample["comm"], "named_spin");
+    if (IsUnder(sample, "spin_alpha")) EXPECT_EQ(sample["comm"], "named_spin");
   }
 }
 
@@ -367,9 +370,9 @@ TEST_F(GuestSamplingTest, AnIdleCpuIsNoCpuTime) {
   for (const Json& sample : samples) {
     if (sample["tid"] != 0) continue;
     // A task that has been reaped, and is still on its way out, has no id either.
-    if (Calls(sample, "do_exit")) continue;
+    if (IsUnder(sample, "do_exit")) continue;
     EXPECT_EQ(sample["comm"], "[interrupts]");
-    EXPECT_TRUE(Calls(sample, "handle_softirqs") || Calls(sample, "__do_softirq")) << sample;
+    EXPECT_TRUE(IsUnder(sample, "handle_softirqs") || IsUnder(sample, "__do_softirq")) << sample;
   }
 }
 
@@ -413,7 +416,7 @@ TEST_F(GuestSamplingTest, ATaskIsSampledOnACpuThatWasOfflineAtTheStart) {
   const Samples samples =
       ProfileScript(kRoot, fmt::format("echo 1 > {}; taskset -c 1 {} 100", kCpu1Online, alpha_));
   EXPECT_TRUE(std::ranges::any_of(samples, [](const Json& sample) {
-    return sample["cpu"] == 1 && Calls(sample, "spin_alpha");
+    return sample["cpu"] == 1 && IsUnder(sample, "spin_alpha");
   }));
 }
 

@@ -13,7 +13,6 @@ using SessionLife = DaemonTest;
 using HostSessionLife = DaemonTest;
 
 Args TraceOf(const Process& target) { return {"trace", "-e", kLseek, "-p", target.pid_text()}; }
-const Args kJson = {"--format", "json"};
 
 // Makes one lseek call, with the next offset, for each line of its input.
 class Stepper : public Process {

@@ -43,7 +43,7 @@ using Syscalls = SyscallsTest;
 using HostSyscalls = SyscallsTest;
 using GuestSyscalls = SyscallsTest;
 
-std::vector<Json> Named(std::vector<Json> calls, std::string_view name) {
+std::vector<Json> CallsNamed(std::vector<Json> calls, std::string_view name) {
   std::erase_if(calls, [&](const Json& call) { return call["name"] != name; });
   return calls;
 }
@@ -56,7 +56,7 @@ bool IsInState(pid_t pid, char state) {
 // Those of the workloads' own calls of lseek.
 std::vector<int64_t> SeekOffsets(const std::vector<Json>& calls) {
   std::vector<int64_t> offsets;
-  for (const Json& call : Named(calls, "lseek")) {
+  for (const Json& call : CallsNamed(calls, "lseek")) {
     if (call["args"]["fd"] == 100) offsets.push_back(call["args"]["offset"]);
   }
   return offsets;
@@ -95,7 +95,7 @@ TEST_F(Syscalls, PathsAndArgumentsAreReadEvenFromPagesThatWereAbsent) {
   const std::string script = temp_.Write("script", "#!/bin/true\n", 0755);
   const std::vector<Json> calls =
       Calls({"-e", "%file,%process", "--stack"}, {shapes_, "absent", script});
-  const std::vector<Json> execs = Named(calls, "execve");
+  const std::vector<Json> execs = CallsNamed(calls, "execve");
   ASSERT_EQ(execs.size(), 2) << outcome_;
   EXPECT_EQ(execs[0]["args"]["argv"], Json({shapes_, "absent", script}));
   EXPECT_EQ(execs[1]["args"]["path"], script);
@@ -174,7 +174,7 @@ TEST_F(HostSyscalls, FiltersLeaveOutTheRestBeforeTheBuffer) {
   EXPECT_EQ(failed[0]["errno"], "EBADF");
 
   const std::vector<Json> slow = Calls({"--slower-than", "190ms"}, {shapes_, "mixed"});
-  EXPECT_EQ(Named(slow, "clock_nanosleep").size(), 1) << outcome_;
+  EXPECT_EQ(CallsNamed(slow, "clock_nanosleep").size(), 1) << outcome_;
   for (const Json& call : slow) {
     if (!call["duration_ns"].is_null()) EXPECT_GE(call["duration_ns"], 190'000'000) << call;
   }
@@ -282,9 +282,9 @@ TEST_F(HostSyscalls, TheKernelsSummaryCountsCallsErrorsAndTime) {
   Calls({"-c", "-e", "lseek,*sleep"}, {shapes_, "mixed"});
   const std::vector<Json> counts = RowsOfType(outcome_.out, "syscall_count");
   ASSERT_EQ(counts.size(), 2) << outcome_;
-  EXPECT_EQ(Named(counts, "lseek").at(0)["calls"], 2);
-  EXPECT_EQ(Named(counts, "lseek").at(0)["errors"], 1);
-  EXPECT_GE(Named(counts, "clock_nanosleep").at(0)["total_ns"], 200'000'000);
+  EXPECT_EQ(CallsNamed(counts, "lseek").at(0)["calls"], 2);
+  EXPECT_EQ(CallsNamed(counts, "lseek").at(0)["errors"], 1);
+  EXPECT_GE(CallsNamed(counts, "clock_nanosleep").at(0)["total_ns"], 200'000'000);
 }
 
 TEST_F(HostSyscalls, ARecordingGivesTheSameLinesAndTheirSummary) {

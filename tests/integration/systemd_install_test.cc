@@ -12,7 +12,7 @@ namespace {
 namespace fs = std::filesystem;
 
 // Types the page's commands that tests/manual/expectations.txt leaves to this test for `what`.
-void Type(const std::string& what) {
+void TypeInstallBlock(const std::string& what) {
   int typed = 0;
   std::vector<Step> steps = StepsOf(ReadPage("docs/install.md"));
   // The archive's section, which comes first, ends in the same commands.
@@ -32,7 +32,7 @@ void Type(const std::string& what) {
 }
 
 TEST(SystemdInstall, WithoutAPackageItServesAndIsRemovedAgain) {
-  ASSERT_NO_FATAL_FAILURE(Type("install"));
+  ASSERT_NO_FATAL_FAILURE(TypeInstallBlock("install"));
   EXPECT_THAT(OutputOf({"systemctl", "show", "-p", "ExecStart", "tracerd"}),
               testing::HasSubstr("/usr/local/sbin/tracerd"));
   const std::string profile =
@@ -40,7 +40,7 @@ TEST(SystemdInstall, WithoutAPackageItServesAndIsRemovedAgain) {
                {.user = kPlainUser});
   EXPECT_THAT(profile, testing::HasSubstr("spin_heavy"));
 
-  ASSERT_NO_FATAL_FAILURE(Type("remove"));
+  ASSERT_NO_FATAL_FAILURE(TypeInstallBlock("remove"));
   EXPECT_NE(RunProgram({"systemctl", "is-active", "tracerd"}).status, 0);
   for (const char* folder : {"bin", "sbin", "libexec", "lib/systemd", "lib/sysusers.d", "share"}) {
     for (const auto& entry : fs::recursive_directory_iterator(fs::path("/usr/local") / folder)) {

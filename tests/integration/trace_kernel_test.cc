@@ -11,7 +11,7 @@ using testing::Each;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
-std::vector<Json> Named(std::vector<Json> events, std::string_view name) {
+std::vector<Json> EventsNamed(std::vector<Json> events, std::string_view name) {
   std::erase_if(events, [&](const Json& event) { return event["event"] != name; });
   return events;
 }
@@ -46,7 +46,7 @@ TEST_F(GuestTracing, AMemberOfTracerGetsTheWholeHostInTimeOrder) {
   EXPECT_EQ(cpus.size(), 2);
   EXPECT_THAT(seen, Contains("sched:sched_switch ping"));
   EXPECT_THAT(seen, Contains("sched:sched_switch pong"));
-  EXPECT_THAT(Named(events, "sched:sched_wakeup"), testing::Not(IsEmpty()));
+  EXPECT_THAT(EventsNamed(events, "sched:sched_wakeup"), testing::Not(IsEmpty()));
   // An emulated CPU can be stopped for any time in the middle of a record.
   EXPECT_LE(stragglers, events.size() / 50);
 }
@@ -76,7 +76,7 @@ TEST_F(GuestTracing, ACgroupGivesItsSubtreeOnly) {
   outside.RunToEnd();
   inside.RunToEnd();
   const std::vector<Json> events = RowsOfType(client.Stop().out, "event");
-  ASSERT_EQ(FieldValues(Named(events, kLseek), "offset"), Range(5, 20));
+  ASSERT_EQ(FieldValues(EventsNamed(events, kLseek), "offset"), Range(5, 20));
   EXPECT_EQ(events[0]["comm"], "lseek_loop");
   EXPECT_THAT(FunctionsOf(events.back()["stack"]), Contains("do_exit"));
 }
@@ -108,13 +108,13 @@ TEST_F(GuestTracing, KprobesGiveArgumentsByNameAndReturnValues) {
        "--filter", "count == 4321", "-e", "kretprobe:vfs_read", "--filter", "retval == 7", "-e",
        "kprobe:finish_task_switch,kprobe:do_sys_openat2", "--", "dd", "if=" + file, "of=/dev/null",
        "bs=4321", "count=1"});
-  const std::vector<Json> reads = Named(events, "kprobe:vfs_read");
+  const std::vector<Json> reads = EventsNamed(events, "kprobe:vfs_read");
   ASSERT_EQ(reads.size(), 1);
   EXPECT_EQ(reads[0]["fields"]["size"], 7);
   EXPECT_EQ(reads[0]["fields"]["name"], "seven");
-  EXPECT_EQ(Named(events, "kretprobe:vfs_read").size(), 1);
+  EXPECT_EQ(EventsNamed(events, "kretprobe:vfs_read").size(), 1);
   std::vector<Json> opened;
-  for (const Json& event : Named(events, "kprobe:do_sys_openat2"))
+  for (const Json& event : EventsNamed(events, "kprobe:do_sys_openat2"))
     opened.push_back(event["fields"]["filename"]);
   EXPECT_THAT(opened, Contains(Json(file)));
   EXPECT_TRUE(WaitUntil([&] { return TracefsObjectsOf(daemon().pid()).empty(); }));
@@ -136,10 +136,10 @@ TEST_F(GuestTracing, ProbesAndTracesFunctionsInModules) {
   // The guest's root is an overlay.
   const std::vector<Json> events = Events(kRoot, {"-e", "kprobe:ovl_open@overlay", "--function",
                                                   "ovl_ope?@overlay", "--", "cat", "/etc/passwd"});
-  const std::vector<Json> probed = Named(events, "kprobe:ovl_open@overlay");
+  const std::vector<Json> probed = EventsNamed(events, "kprobe:ovl_open@overlay");
   ASSERT_FALSE(probed.empty());
   EXPECT_TRUE(probed[0]["fields"].contains("inode")) << probed[0];
-  EXPECT_EQ(Named(events, "ftrace:function").size(), probed.size());
+  EXPECT_EQ(EventsNamed(events, "ftrace:function").size(), probed.size());
 }
 
 TEST_F(GuestTracing, UprobesAndUsdtGiveTheirValuesInBothScopes) {
@@ -153,14 +153,14 @@ TEST_F(GuestTracing, UprobesAndUsdtGiveTheirValuesInBothScopes) {
                    "usdt:" + program + ":demo:step(i=arg1,name=arg2:string)", "--", program, "5"}));
     ASSERT_EQ(outcome.status, 0) << outcome;
     const std::vector<Json> events = RowsOfType(outcome.out, "event");
-    const std::vector<Json> calls = Named(events, "uprobe:" + program + ":Scale");
-    const std::vector<Json> markers = Named(events, "usdt:" + program + ":demo:step");
+    const std::vector<Json> calls = EventsNamed(events, "uprobe:" + program + ":Scale");
+    const std::vector<Json> markers = EventsNamed(events, "usdt:" + program + ":demo:step");
     ASSERT_EQ(FieldValues(calls, "value"), Range(0, 5));
     ASSERT_EQ(FieldValues(markers, "i"), Range(0, 5));
     EXPECT_THAT(FieldValues(calls, "factor"), Each(-3));
     EXPECT_EQ(calls[0]["fields"]["name"], "step");
     EXPECT_EQ(markers[0]["fields"]["name"], "step");
-    EXPECT_THAT(FieldValues(Named(events, "uretprobe:" + program + ":Scale"), "retval"),
+    EXPECT_THAT(FieldValues(EventsNamed(events, "uretprobe:" + program + ":Scale"), "retval"),
                 testing::ElementsAre(4, 1, -2, -5, -8));
   }
   const std::string set_uid = temp_.Copy(Workload("probe_targets"), "set-uid", 04755);
@@ -195,7 +195,7 @@ TEST_F(GuestTracing, AGraphShowsNestedCallsAndRestoresTheSettings) {
   ASSERT_GE(events.size(), 4);
   // An interrupt that comes just as the graph begins is written before its root.
   std::map<int, std::set<std::string>> entered_at_depth;
-  for (const Json& event : Named(events, "ftrace:funcgraph_entry")) {
+  for (const Json& event : EventsNamed(events, "ftrace:funcgraph_entry")) {
     entered_at_depth[event["fields"]["depth"].get<int>()].insert(event["names"]["func"]);
   }
   EXPECT_THAT(entered_at_depth[0], testing::ElementsAre("do_nanosleep"));
@@ -233,7 +233,8 @@ TEST_F(GuestTracing, OneGraphRunsAtATimeAndASweepUndoesACrash) {
   EXPECT_EQ(GlobalSettings(), before);
   EXPECT_THAT(TracefsObjectsOf(crashed), IsEmpty());
   daemon().Start();
-  const std::vector<Json> exits = Named(Events(kRoot, sleeping("0.05")), "ftrace:funcgraph_exit");
+  const std::vector<Json> exits =
+      EventsNamed(Events(kRoot, sleeping("0.05")), "ftrace:funcgraph_exit");
   ASSERT_FALSE(exits.empty());
   EXPECT_EQ(exits.back()["names"]["func"], "do_nanosleep");
 }

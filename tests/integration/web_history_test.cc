@@ -13,8 +13,6 @@ using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::Not;
 
-const std::string kAllTime = "range=1-9000000000000000";
-
 using HostWebHistory = DaemonTest;
 using ReleaseWebHistory = DaemonTest;
 

@@ -18,8 +18,6 @@ using ::testing::MatchesRegex;
 using ::testing::Not;
 using ::testing::UnorderedElementsAreArray;
 
-const std::string kAllTime = "range=1-9000000000000000";
-
 Args Each(const Json& list, const std::string& key) {
   Args values;
   for (const Json& entry : list) values.push_back(entry.at(key));

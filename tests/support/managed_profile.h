@@ -134,4 +134,17 @@ class ManagedProfile {
   std::vector<Sample> samples_;
 };
 
+// The number of the first line of a workload's source that holds `mark`.
+inline int LineOf(const std::string& workload, std::string_view mark) {
+  const std::string source = Contents(SourcePath(workload));
+  return 1 + static_cast<int>(std::ranges::count(source.substr(0, source.find(mark)), '\n'));
+}
+
+// Names a test after a conda package such as "python=3.9". An empty one stands for Debian's.
+inline std::string NameOfRelease(const testing::TestParamInfo<std::string>& info) {
+  std::string name = info.param.empty() ? "debian" : info.param;
+  std::ranges::replace_if(name, [](char c) { return std::isalnum(c) == 0; }, '_');
+  return name;
+}
+
 }  // namespace tracerd::rig

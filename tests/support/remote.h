@@ -5,6 +5,8 @@
 
 namespace tracerd::rig {
 
+inline constexpr char kHttp[] = "[http]\nlisten = '127.0.0.1:0'\n";
+
 // An authority, made by the script that the docs give.
 class Authority {
  public:

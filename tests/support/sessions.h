@@ -8,6 +8,9 @@
 namespace tracerd::rig {
 
 inline constexpr char kLseek[] = "syscalls:sys_enter_lseek";
+inline const Args kCountLseeks = {"stat", "-e", kLseek};
+inline const Args kTraceLseeks = {"trace", "-e", kLseek};
+inline const Args kJson = {"--format", "json"};
 
 Args operator+(Args first, const Args& second);
 

@@ -7,6 +7,8 @@
 
 namespace tracerd::rig {
 
+inline const std::string kAllTime = "range=1-9000000000000000";
+
 // On destruction it must exit with 0 on SIGINT.
 class WebSite {
  public:

@@ -31,7 +31,7 @@ std::string Line(std::string_view declaration, int offset, int size, bool is_sig
                      is_signed);
 }
 
-std::string Captured(std::string_view kernel, std::string_view event) {
+std::string CapturedFormat(std::string_view kernel, std::string_view event) {
   return rig::Contents(
       rig::SourcePath(fmt::format("tests/data/ftrace/{}/{}.format", kernel, event)));
 }
@@ -108,7 +108,7 @@ TEST(EventFormat, AgreesWithLibtraceeventOnThreeKernels) {
     for (const char* name : {"sys_enter_lseek", "sched_process_exec", "task_rename", "sched_switch",
                              "kmalloc", "kernel_stack", "inet_sock_set_state"}) {
       SCOPED_TRACE(fmt::format("{} {}", kernel, name));
-      const std::string text = Captured(kernel, name);
+      const std::string text = CapturedFormat(kernel, name);
       const EventFormat format = ParseEventFormat(text).value();
       const std::unique_ptr<tep_handle, void (*)(tep_handle*)> tep(tep_alloc(), tep_free);
       tep_event* event = nullptr;
@@ -149,7 +149,7 @@ TEST(EventFormat, ReadsOddDeclarations) {
 
 TEST(EventFormat, SurvivesDamagedFiles) {
   std::mt19937 random(1);
-  const std::string text = Captured("6.12", "inet_sock_set_state");
+  const std::string text = CapturedFormat("6.12", "inet_sock_set_state");
   int parsed = 0;
   for (int round = 0; round < 300; ++round) {
     std::string damaged = text.substr(0, text.size() - random() % 200);
@@ -215,7 +215,7 @@ TEST(PrintUsage, FindsWhatTheClientWillNeed) {
   EXPECT_THAT(usage.constants, ElementsAre("MODE_A"));
   EXPECT_TRUE(usage.uses_jiffies);
   for (const char* kernel : {"6.1", "6.12", "7.3"}) {
-    EXPECT_TRUE(FindPrintUsage(ParseEventFormat(Captured(kernel, "kmalloc")).value())
+    EXPECT_TRUE(FindPrintUsage(ParseEventFormat(CapturedFormat(kernel, "kmalloc")).value())
                     .fields[0]
                     .needs_symbol);
   }

@@ -27,8 +27,6 @@ using ::testing::Not;
 using ::testing::Pair;
 using Counts = std::map<std::string, uint64_t>;
 
-constexpr uint64_t kMinute = 60 * kSecond;
-constexpr uint64_t kHour = 60 * kMinute;
 // 2026-03-02T00:00:00Z
 constexpr uint64_t kMonday = 1'772'409'600 * kSecond;
 

@@ -33,23 +33,23 @@ Names OrderFor(const std::string& part) {
   return order;
 }
 
-struct Place {
+struct PlaceInLayout {
   size_t rank = 0;
   // With any `*` filled in.
   std::string folder;
 };
 
-std::optional<Place> PlaceOf(const Names& order, std::string_view path) {
+std::optional<PlaceInLayout> PlaceOf(const Names& order, std::string_view path) {
   const std::string directory = fs::path(path).parent_path();
   for (size_t rank = 0; rank < order.size(); ++rank) {
     const std::string& entry = order[rank];
     const size_t star = entry.find('*');
     if (star != std::string::npos && directory.starts_with(entry.substr(0, star))) {
-      return Place{rank, directory.substr(0, directory.find('/', star))};
+      return PlaceInLayout{rank, directory.substr(0, directory.find('/', star))};
     }
     const bool has_subfolders = entry.find('/') != std::string::npos;
     if (directory == entry || (has_subfolders && directory.starts_with(entry + "/"))) {
-      return Place{rank, entry};
+      return PlaceInLayout{rank, entry};
     }
   }
   return std::nullopt;
@@ -58,7 +58,7 @@ std::optional<Place> PlaceOf(const Names& order, std::string_view path) {
 Names Violations(const std::string& path, std::string_view source) {
   const std::string part = path.substr(0, path.find('/'));
   const Names order = OrderFor(part);
-  const std::optional<Place> own_place = PlaceOf(order, path);
+  const std::optional<PlaceInLayout> own_place = PlaceOf(order, path);
   if (!own_place) return {path + " is in no folder that CMakeLists.txt lists"};
   Names violations;
   for (const std::string_view line : Lines(source)) {
@@ -71,7 +71,7 @@ Names Violations(const std::string& path, std::string_view source) {
     } else if (header.starts_with("bpf/")) {
       allowed = part == "daemon";
     } else if (!header.ends_with(".pb.h") && !header.starts_with("tracerd/")) {
-      const std::optional<Place> place = PlaceOf(order, header);
+      const std::optional<PlaceInLayout> place = PlaceOf(order, header);
       allowed = place && (place->rank < own_place->rank || place->folder == own_place->folder);
     }
     if (!allowed) violations.push_back(fmt::format("{} includes {}", path, header));

@@ -35,7 +35,7 @@ uint64_t SampleX86(const std::string& before, const std::string& from_sample) {
   return AddressOf(FindOperandRecipe(EM_X86_64, before + from_sample, before.size()));
 }
 
-std::string Words(std::initializer_list<uint32_t> words) {
+std::string Arm64Code(std::initializer_list<uint32_t> words) {
   return {reinterpret_cast<const char*>(words.begin()), words.size() * sizeof(uint32_t)};
 }
 
@@ -173,7 +173,7 @@ TEST(OperandRecipe, Arm64AddressesBeforeAndAfterEachInstruction) {
       {0x8b020020, kNone, kNone},                    // add x0, x1, x2
   };
   for (const Case& each : kCases) {
-    const InstructionAccess access = DecodeAccessArm64(Words({each.word}));
+    const InstructionAccess access = DecodeAccessArm64(Arm64Code({each.word}));
     EXPECT_EQ(AddressOf(access.before), each.before) << fmt::format("{:#x}", each.word);
     EXPECT_EQ(AddressOf(access.after), each.after) << fmt::format("{:#x}", each.word);
   }
@@ -183,16 +183,17 @@ TEST(OperandRecipe, Arm64ExtendsIndexesDropsTagsAndKnowsLoops) {
   Registers registers = SomeRegisters();
   registers.Set(1, 0xab00000000001000);
   registers.Set(2, 0x12345678ffffffff);
-  EXPECT_EQ(AddressOf(DecodeAccessArm64(Words({0xb862d820})).before, registers), 0x1000 - 4);
-  EXPECT_EQ(AddressOf(DecodeAccessArm64(Words({0x38624820})).before, registers), 0x100000fff);
+  EXPECT_EQ(AddressOf(DecodeAccessArm64(Arm64Code({0xb862d820})).before, registers), 0x1000 - 4);
+  EXPECT_EQ(AddressOf(DecodeAccessArm64(Arm64Code({0x38624820})).before, registers), 0x100000fff);
   constexpr uint32_t kLdr = 0xf9400820, kSum = 0x8b020020, kJumpBack = 0x17ffffff;
-  EXPECT_EQ(AddressOf(FindOperandRecipe(EM_AARCH64, Words({kLdr, kSum}), 4)), R(1) + 16);
-  EXPECT_EQ(AddressOf(FindOperandRecipe(EM_AARCH64, Words({kLdr, kSum, kJumpBack}), 4)), kNone);
+  EXPECT_EQ(AddressOf(FindOperandRecipe(EM_AARCH64, Arm64Code({kLdr, kSum}), 4)), R(1) + 16);
+  EXPECT_EQ(AddressOf(FindOperandRecipe(EM_AARCH64, Arm64Code({kLdr, kSum, kJumpBack}), 4)), kNone);
   // subs x3, x3, #1; add x1, x1, #8; b.ne .-12
   constexpr uint32_t kCount = 0xf1000463, kStep = 0x91002021, kLoop = 0x54ffffa1;
-  EXPECT_EQ(AddressOf(FindOperandRecipe(EM_AARCH64, Words({kSum, kLdr, kCount, kLoop}), 0)),
+  EXPECT_EQ(AddressOf(FindOperandRecipe(EM_AARCH64, Arm64Code({kSum, kLdr, kCount, kLoop}), 0)),
             R(1) + 16);
-  EXPECT_EQ(AddressOf(FindOperandRecipe(EM_AARCH64, Words({kSum, kLdr, kStep, kLoop}), 0)), kNone);
+  EXPECT_EQ(AddressOf(FindOperandRecipe(EM_AARCH64, Arm64Code({kSum, kLdr, kStep, kLoop}), 0)),
+            kNone);
 }
 
 TEST(OperandRecipe, AnyCodeGivesARecipeThatSurvivesTheWire) {

@@ -10,7 +10,7 @@
 namespace tracerd::inline reports::inline events {
 namespace {
 
-using Counts = std::vector<EventCounts::Count>;
+using CountedKeys = std::vector<EventCounts::Count>;
 using Value = EventCounts::Value;
 
 class CountView : public EventCounts {
@@ -29,7 +29,7 @@ class CountView : public EventCounts {
   }
 
   Status Finish() override {
-    const Counts all = Sorted();
+    const CountedKeys all = Sorted();
     const size_t shown = std::min<uint64_t>(all.size(), limit_);
     ResultWriter result(out_, format_, Shape());
     result.WriteHeader();

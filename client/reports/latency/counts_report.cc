@@ -28,7 +28,7 @@ struct Counts {
   bool partial = false;
 };
 
-using Entry = std::pair<const Callee, Counts>;
+using CalleeCounts = std::pair<const Callee, Counts>;
 
 // Pointers to a map's entries, with the highest `count(value)` first.
 template <typename Map, typename Count>
@@ -100,7 +100,8 @@ class CountsReport : public IntervalReport {
   }
 
   // JSON has a line for the function's total, and text has the total beside its first caller.
-  void AddRows(const Entry& entry, std::optional<Interval> interval, ResultWriter& result) const {
+  void AddRows(const CalleeCounts& entry, std::optional<Interval> interval,
+               ResultWriter& result) const {
     const auto& [callee, counts] = entry;
     std::string label = callee.function + (callee.host.empty() ? "" : " on " + callee.host) +
                         (counts.partial ? " (partial)" : "");

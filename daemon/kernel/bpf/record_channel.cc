@@ -20,7 +20,7 @@ constexpr uint64_t kKeptRingBytes = kMiB;
 constexpr uint64_t kMinRingBytes = 64 * kKiB;
 constexpr uint64_t kMaxRingBytes = kGiB;
 // The maps, the programs, their links and their BTF.
-constexpr uint64_t kFds = 28;
+constexpr uint64_t kChannelFds = 28;
 constexpr size_t kMaxBytesPerRead = 2 * kMiB;
 // A record is stamped just before it is written; this allows for an interrupt between the two.
 constexpr uint64_t kSlackNs = kMillisecond;
@@ -67,7 +67,8 @@ StatusOr<std::unique_ptr<RecordChannel>> RecordChannel::Create(const SourceConte
   const uint64_t bytes = std::max(channel->ring_bytes_, asked_bytes) + map_bytes;
   ASSIGN_OR_RETURN(channel->memory_,
                    context.quotas.Acquire(context.caller, Resource::kBuffer, bytes));
-  ASSIGN_OR_RETURN(channel->fds_, context.quotas.Acquire(context.caller, Resource::kFds, kFds));
+  ASSIGN_OR_RETURN(channel->fds_,
+                   context.quotas.Acquire(context.caller, Resource::kFds, kChannelFds));
   ASSIGN_OR_RETURN(channel->filter_, TargetFilter::Create(context));
   SetProperty(context.grant.mutable_properties(), "method", "bpf");
   SetProperty(context.grant.mutable_properties(), "buffer_bytes", channel->ring_bytes_);

@@ -19,7 +19,7 @@ namespace {
 constexpr uint32_t kMaxMembers = 32768;
 constexpr uint64_t kMemberBytes = 80;
 // The maps and the libbpf objects' copies of them, the programs and their links.
-constexpr uint64_t kFds = 20;
+constexpr uint64_t kFilterFds = 20;
 constexpr uint32_t kOnlyEntry = 0;
 
 constexpr char kRules[] = "target_rules";
@@ -64,7 +64,8 @@ StatusOr<std::unique_ptr<TargetFilter>> TargetFilter::Create(const SourceContext
   const uint32_t members = target.per_task() ? kMaxMembers : 1;
   ASSIGN_OR_RETURN(filter->memory_, context.quotas.Acquire(context.caller, Resource::kBuffer,
                                                            members * kMemberBytes));
-  ASSIGN_OR_RETURN(filter->fds_, context.quotas.Acquire(context.caller, Resource::kFds, kFds));
+  ASSIGN_OR_RETURN(filter->fds_,
+                   context.quotas.Acquire(context.caller, Resource::kFds, kFilterFds));
   ASSIGN_OR_RETURN(filter->rules_, CreateMap(BPF_MAP_TYPE_ARRAY, kRules, sizeof(target_rule), 1));
   ASSIGN_OR_RETURN(filter->members_,
                    CreateMap(BPF_MAP_TYPE_HASH, kMembers, sizeof(target_member), members));

@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t kTokenDigits = 12;
 
-flock LockOn(uint64_t token, int16_t type) {
+struct flock LockOn(uint64_t token, int16_t type) {
   return {.l_type = type, .l_whence = SEEK_SET, .l_start = static_cast<off_t>(token), .l_len = 1};
 }
 
@@ -44,7 +44,7 @@ StatusOr<std::string> OwnerName() {
     ASSIGN_OR_RETURN(Fd file, OpenLockFile());
     uint64_t random = 0;
     if (getrandom(&random, kTokenDigits / 2, 0) < 0) return ErrnoError(errno, "getrandom");
-    flock lock = LockOn(random | 1, F_RDLCK);
+    struct flock lock = LockOn(random | 1, F_RDLCK);
     if (fcntl(file.get(), F_OFD_SETLK, &lock) != 0) return ErrnoError(errno, "cannot lock tracefs");
     token = random | 1;
     file.Release();
@@ -64,7 +64,7 @@ bool IsOrphanName(std::string_view name) {
   const std::optional<uint64_t> token = TokenOf(name);
   if (!token) return false;
   const StatusOr<Fd> file = OpenLockFile();
-  flock lock = LockOn(*token, F_WRLCK);
+  struct flock lock = LockOn(*token, F_WRLCK);
   return file.ok() && fcntl(file->get(), F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
 }
 

@@ -10,7 +10,7 @@ namespace {
 
 // Watching takes an event per thread and CPU, which counters otherwise avoid. Every fork copies a
 // thread's events, and that time is counted as the target's.
-constexpr size_t kMaxEvents = 64;
+constexpr size_t kMaxWatchEvents = 64;
 
 constexpr char kUnwatched[] = "children_unwatched";
 constexpr char kMayMissAChild[] =
@@ -23,7 +23,7 @@ std::unique_ptr<ChildWatch> ChildWatch::Create(const SourceContext& context) {
     return nullptr;
   size_t threads = 0;
   for (const pid_t pid : context.target.ids) threads += ListThreads(pid).size();
-  if (threads * PresentCpus().size() > kMaxEvents) return nullptr;
+  if (threads * PresentCpus().size() > kMaxWatchEvents) return nullptr;
 
   std::unique_ptr<ChildWatch> watch(new ChildWatch(context.builder));
   auto reader = PerfReader::Open({context.caller, context.session, context.spec, context.target,

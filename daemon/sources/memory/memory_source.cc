@@ -55,7 +55,7 @@ class MemorySource final : public Source, private PerfSink {
   MemoryRows rows_;
 };
 
-StatusOr<OpenPlan> Open(const SourceContext& context, MemoryPlan plan) {
+StatusOr<OpenPlan> OpenSource(const SourceContext& context, MemoryPlan plan) {
   std::unique_ptr<PerfReader> reader;
   const auto open = [&](const MemoryPlan& attempt) -> Status {
     // A period sets no bound on the rate, and a program can fault a million times in a second.
@@ -75,13 +75,13 @@ StatusOr<OpenPlan> Open(const SourceContext& context, MemoryPlan plan) {
 
 StatusOr<OpenPlan> OpenPmu(const SourceContext& context) {
   ASSIGN_OR_RETURN(MemoryPlan plan, PlanPmu(context.caller, context.spec.memory()));
-  return Open(context, std::move(plan));
+  return OpenSource(context, std::move(plan));
 }
 
 StatusOr<OpenPlan> OpenMethod(const SourceContext& context, MemoryMethod method) {
   const v1::MemorySpec& spec = context.spec.memory();
-  if (method == MemoryMethod::kFaults) return Open(context, PlanFaults(context.caller, spec));
-  if (method == MemoryMethod::kTimer) return Open(context, PlanTimer(spec));
+  if (method == MemoryMethod::kFaults) return OpenSource(context, PlanFaults(context.caller, spec));
+  if (method == MemoryMethod::kTimer) return OpenSource(context, PlanTimer(spec));
   StatusOr<OpenPlan> pmu = OpenPmu(context);
   if (pmu.ok()) return pmu;
   if (method == MemoryMethod::kPmu) {
@@ -91,7 +91,7 @@ StatusOr<OpenPlan> OpenMethod(const SourceContext& context, MemoryMethod method)
   *context.grant.add_notes() =
       MakeNote("substituted_method",
                fmt::format("sampling memory with the timer: {}", MessageOf(pmu.status())));
-  return Open(context, PlanTimer(spec));
+  return OpenSource(context, PlanTimer(spec));
 }
 
 void Describe(const OpenPlan& open, v1::Grant& grant) {

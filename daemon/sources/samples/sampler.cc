@@ -13,8 +13,6 @@
 namespace tracerd::sources::samples {
 namespace {
 
-// Not a round number, so that sampling does not run in lockstep with timer-driven work.
-constexpr uint32_t kDefaultFrequency = 999;
 // Context switches can come far faster than samples, and each takes this much of the ring.
 constexpr uint32_t kOffCpuStackBytes = 32 * kKiB;
 

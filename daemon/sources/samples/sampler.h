@@ -9,6 +9,9 @@
 
 namespace tracerd::sources::samples {
 
+// Not a round number, so that sampling does not run in lockstep with timer-driven work.
+inline constexpr uint32_t kDefaultFrequency = 999;
+
 struct Sampler {
   std::unique_ptr<PerfReader> reader;
   // The event that is really sampled.

@@ -9,7 +9,6 @@
 namespace tracerd::sources::samples {
 namespace {
 
-constexpr uint32_t kDefaultFrequency = 999;
 // Each reading finds the threads that have joined the target while they were blocked.
 constexpr uint64_t kReadingPeriodNs = kSecond;
 // As a row's raw data: the thread was preempted, and has no stack.

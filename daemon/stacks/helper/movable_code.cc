@@ -17,7 +17,7 @@ bool CanMoveItsCode(Binary& binary) {
          (imports("mremap") || (imports("mprotect") && imports("madvise")));
 }
 
-Status Answer(Binary& binary, WireReader& request, WireWriter& reply) {
+Status AnswerMovableCode(Binary& binary, WireReader& request, WireWriter& reply) {
   GElf_Phdr segment;
   for (int i = 0; gelf_getphdr(binary.elf().handle(), i, &segment) != nullptr; ++i) {
     if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0) continue;
@@ -29,7 +29,7 @@ Status Answer(Binary& binary, WireReader& request, WireWriter& reply) {
   return request.Finish();
 }
 
-const Registered<HelperHandler> kMovableCode({.name = "movable_code", .handle = Answer});
+const Registered<HelperHandler> kMovableCode({.name = "movable_code", .handle = AnswerMovableCode});
 
 }  // namespace
 }  // namespace tracerd::inline stacks

@@ -24,14 +24,14 @@ std::optional<OperandRecipe> RecipeAt(Binary& binary, uint64_t offset) {
   return std::nullopt;
 }
 
-Status Answer(Binary& binary, WireReader& request, WireWriter& reply) {
+Status AnswerOperands(Binary& binary, WireReader& request, WireWriter& reply) {
   for (size_t left = request.Count(); left > 0; --left) {
     WriteRecipe(reply, RecipeAt(binary, request.Number()));
   }
   return request.Finish();
 }
 
-const Registered<HelperHandler> kOperands({.name = kOperandsRequest, .handle = Answer});
+const Registered<HelperHandler> kOperands({.name = kOperandsRequest, .handle = AnswerOperands});
 
 }  // namespace
 }  // namespace tracerd::inline stacks

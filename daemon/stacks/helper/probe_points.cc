@@ -33,7 +33,7 @@ Status AnswerOne(Binary& binary, const CodeView& code, const FunctionInfo& funct
   return OkStatus();
 }
 
-Status Answer(Binary& binary, WireReader& request, WireWriter& reply) {
+Status AnswerProbePoints(Binary& binary, WireReader& request, WireWriter& reply) {
   const CodeView code{
       .machine = binary.elf().machine(),
       .bytes_at = [&](uint64_t address,
@@ -53,7 +53,7 @@ Status Answer(Binary& binary, WireReader& request, WireWriter& reply) {
   return request.Finish();
 }
 
-const Registered<HelperHandler> kProbePoints({.name = "probe_points", .handle = Answer});
+const Registered<HelperHandler> kProbePoints({.name = "probe_points", .handle = AnswerProbePoints});
 
 }  // namespace
 }  // namespace tracerd::inline stacks

@@ -5,7 +5,7 @@
 namespace tracerd::inline stacks {
 namespace {
 
-constexpr size_t kMaxBytes = 32 * kMiB;
+constexpr size_t kMaxFrameTableBytes = 32 * kMiB;
 
 }  // namespace
 
@@ -40,7 +40,7 @@ uint32_t ManagedFrames::AddToStream(BatchBuilder& builder, CodeAddress address) 
 }
 
 void ManagedFrames::Trim() {
-  if (bytes_ <= kMaxBytes) return;
+  if (bytes_ <= kMaxFrameTableBytes) return;
   indexes_.clear();
   entries_.clear();
   bytes_ = 0;

@@ -12,7 +12,7 @@ namespace {
 // Each holds its runtime's file open, and its memory while it has new frames.
 constexpr size_t kMaxRuntimes = 256;
 constexpr size_t kMaxScarceFds = 4;
-constexpr size_t kMaxBytes = 48 * kMiB;
+constexpr size_t kMaxRuntimeStateBytes = 48 * kMiB;
 constexpr uint64_t kSweepPeriodNs = 1 * kSecond;
 constexpr uint64_t kMaxIdleSweeps = 60;
 // A process with more mappings than this is searched at most once in a batch.
@@ -75,7 +75,8 @@ void ProcessRuntimes::KeepWithinBounds() {
     ProcessRuntime& runtime = *processes_[lifetime].runtime;
     bytes += runtime.decoder().bytes();
     if (!MayKeepOpen(runtime.file().fd())) scarce_fds.insert(runtime.file().fd());
-    if (++count > kMaxRuntimes || bytes > kMaxBytes || scarce_fds.size() > kMaxScarceFds) {
+    if (++count > kMaxRuntimes || bytes > kMaxRuntimeStateBytes ||
+        scarce_fds.size() > kMaxScarceFds) {
       processes_.erase(lifetime);
     }
   }

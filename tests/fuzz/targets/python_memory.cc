@@ -44,7 +44,7 @@ bool NameBlockedThread(decoding::Build build, TargetMemory& memory, uint64_t sta
   return named;
 }
 
-bool ReadMemory(std::string_view input) {
+bool ReadPythonMemory(std::string_view input) {
   bool named = false;
   for (int minor = 9; minor <= 12; ++minor) {
     Process process(minor);
@@ -55,7 +55,7 @@ bool ReadMemory(std::string_view input) {
 }
 
 // In place, since the memory is full of addresses.
-void MutateMemory(std::string& input, Mutator& mutator) {
+void MutatePythonMemory(std::string& input, Mutator& mutator) {
   const size_t words = input.size() / 8;
   if (words == 0) return;
   const size_t at = mutator.Below(words) * 8;
@@ -66,7 +66,7 @@ void MutateMemory(std::string& input, Mutator& mutator) {
   input.replace(at, 8, mutator.OneIn(2) ? word : BytesOf(pointer));
 }
 
-Seeds MemorySeeds() {
+Seeds PythonMemorySeeds() {
   Seeds seeds;
   for (int minor = 9; minor <= 12; ++minor) seeds.push_back(Process(minor).image.bytes);
   return seeds;
@@ -114,16 +114,16 @@ Seeds CaptureSeeds() {
           BytesOf(python_entry{.kind = PYTHON_WHOLE})};
 }
 
-const Registered<Parser> kMemory({.target = "python_memory",
-                                  .name = "memory",
-                                  .seeds = MemorySeeds,
-                                  .run = ReadMemory,
-                                  .mutate = MutateMemory});
+const Registered<Parser> kPythonMemory({.target = "python_memory",
+                                        .name = "memory",
+                                        .seeds = PythonMemorySeeds,
+                                        .run = ReadPythonMemory,
+                                        .mutate = MutatePythonMemory});
 const Registered<Parser> kOffsets({.target = "python_memory",
                                    .name = "offsets",
                                    .seeds = OffsetSeeds,
                                    .run = ReadOffsets,
-                                   .mutate = MutateMemory});
+                                   .mutate = MutatePythonMemory});
 const Registered<Parser> kCapture(
     {.target = "python_memory", .name = "capture", .seeds = CaptureSeeds, .run = ReadCapture});
 

@@ -33,7 +33,7 @@ Content ReadBack(std::string_view bytes, bool by_index = false) {
   return content;
 }
 
-bool ReadFile(std::string_view input) {
+bool ReadRecordingFile(std::string_view input) {
   const Content content = ReadBack(input);
   ReadBack(input, /*by_index=*/true);
   const Content half = ReadBack(input.substr(0, input.size() / 2));
@@ -43,7 +43,7 @@ bool ReadFile(std::string_view input) {
   return !content.messages.empty();
 }
 
-Seeds FileSeeds() {
+Seeds RecordingSeeds() {
   return {rig::Contents(rig::SourcePath("tests/data/recordings/version1.tracer")),
           rig::Contents(rig::SourcePath("tests/data/recordings/version2.tracer")),
           StoredRecording({.streams = 2}, {{0, "first"}, {1, ""}, {1, "third"}})};
@@ -73,8 +73,8 @@ Seeds RoundTripSeeds() {
   return {Parts::Join({"", "first", "second"}), Parts::Join({"\5", "first", "", "third"})};
 }
 
-const Registered<Parser> kFiles(
-    {.target = "recordings", .name = "files", .seeds = FileSeeds, .run = ReadFile});
+const Registered<Parser> kRecordingFiles(
+    {.target = "recordings", .name = "files", .seeds = RecordingSeeds, .run = ReadRecordingFile});
 const Registered<Parser> kRoundTrips(
     {.target = "recordings", .name = "round_trips", .seeds = RoundTripSeeds, .run = WriteAndRead});
 

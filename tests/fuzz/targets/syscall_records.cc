@@ -11,7 +11,7 @@ using sources::syscalls::CallRows;
 using sources::syscalls::CaptureOptions;
 using sources::syscalls::CapturesFor;
 
-constexpr CaptureOptions kOptions = {.data_bytes = 32};
+constexpr CaptureOptions kCaptureOptions = {.data_bytes = 32};
 
 bool Decode(std::string_view input) {
   const std::vector<uint64_t> words = WordsOf(input);
@@ -20,7 +20,7 @@ bool Decode(std::string_view input) {
   uint64_t written = 0;
   BatchBuilder builder(0, [&](const v1::Batch& /*batch*/, uint64_t rows) { written += rows; });
   RecordParser parser;
-  CallRows(builder, kOptions).Write(parser.Parse(bytes), kSyscallReturned, 0);
+  CallRows(builder, kCaptureOptions).Write(parser.Parse(bytes), kSyscallReturned, 0);
   builder.Flush(0);
   Require(written == 1, "each record becomes one row");
   return true;
@@ -32,7 +32,7 @@ Seeds RecordSeeds() {
     const Syscall& call = *SyscallOfTracepoint(name);
     std::string& seed = seeds.emplace_back(BytesOf(
         syscall_record{.tag = {.kind = RECORD_EXIT}, .entry = {.slot = call.slot}, .result = 1}));
-    for (const syscall_capture& capture : CapturesFor(call, kOptions)) {
+    for (const syscall_capture& capture : CapturesFor(call, kCaptureOptions)) {
       seed += BytesOf(syscall_item{capture.kind, capture.argument, ITEM_WHOLE, 32});
       seed += Packed<uint64_t>({2, 0, 0x61, 0x62});
     }

@@ -110,9 +110,9 @@ size_t ReadElf(std::string bytes) {
   return found;
 }
 
-bool ReadFile(std::string_view input) { return ReadElf(std::string(input)) != 0; }
+bool ReadElfFile(std::string_view input) { return ReadElf(std::string(input)) != 0; }
 
-Seeds FileSeeds() {
+Seeds ElfFileSeeds() {
   Seeds seeds;
   for (const char* name :
        {"stack_library_lld", "stack_library_mold", "arm64_library", "probe_targets"}) {
@@ -229,12 +229,13 @@ Seeds NoteSeeds() {
   return seeds;
 }
 
-const Registered<Parser> kFiles({.target = "unwind_rules",
-                                 .name = "elf_files",
-                                 .seeds = FileSeeds,
-                                 .words = ".cold .isra.0 _Z1fi _RNvC1a1f .gnu_debuglink .plt.sec",
-                                 .run = ReadFile,
-                                 .mutate = MutateFile});
+const Registered<Parser> kElfFiles(
+    {.target = "unwind_rules",
+     .name = "elf_files",
+     .seeds = ElfFileSeeds,
+     .words = ".cold .isra.0 _Z1fi _RNvC1a1f .gnu_debuglink .plt.sec",
+     .run = ReadElfFile,
+     .mutate = MutateFile});
 const Registered<Parser> kCallFrames({.target = "unwind_rules",
                                       .name = "call_frames",
                                       .seeds = CallFrameSeeds,

@@ -19,7 +19,7 @@ namespace tracerd::fuzz {
 namespace {
 
 // A constant column claims any number of rows in a few bytes. Millions are allowed, and slow.
-constexpr uint64_t kMaxRows = 500;
+constexpr uint64_t kMaxServedRows = 500;
 constexpr size_t kMaxAnswerBytes = 4 * kMiB;
 
 std::map<std::string, std::string> ParametersIn(std::string_view text) {
@@ -71,7 +71,7 @@ bool Ask(std::string_view input) {
     if (!message.ParseFromString(messages.back().bytes)) continue;
     for (const v1::Table& table : message.batch().tables()) rows += table.rows();
   }
-  if (!query.ok() || rows > kMaxRows) return false;
+  if (!query.ok() || rows > kMaxServedRows) return false;
   const MemoryFile recording(StoredRecording({}, messages));
   const StatusOr<OpenedFile> file = OpenFileSource(recording.path(), {});
   if (file.ok()) RequireAnswers(*file->source, *query);

@@ -41,10 +41,10 @@ Seeds RuntimeFileSeeds() {
 
 const Registered<Parser> kPaths(
     {.target = "session_specs", .name = "cgroups", .seeds = PathSeeds, .run = ReadPath});
-const Registered<Parser> kFiles({.target = "session_specs",
-                                 .name = "runtime_files",
-                                 .seeds = RuntimeFileSeeds,
-                                 .run = ReadRuntimeFile});
+const Registered<Parser> kWorkloadFiles({.target = "session_specs",
+                                         .name = "runtime_files",
+                                         .seeds = RuntimeFileSeeds,
+                                         .run = ReadRuntimeFile});
 
 }  // namespace
 }  // namespace tracerd::fuzz

@@ -1,26 +1,27 @@
-// Standing sessions on a program whose tasks and binaries come and go, with scrapes and
-// subscribers.
+// Standing sessions and a history, on a program whose tasks and binaries come and go, with scrapes,
+// queries and subscribers.
 #include "lib/base/clock.h"
 #include "tests/integration/api_client.h"
 #include "tests/integration/stress/footprint.h"
 #include "tests/integration/stress/stress.h"
+#include "tests/support/cgroup_tree.h"
 #include "tests/support/remote.h"
 
 namespace tracerd::rig {
 namespace {
 
 constexpr uint64_t kLongRoundNs = 100 * kMillisecond;
-constexpr int kLongRounds = 20 * 60 * kSecond / kLongRoundNs;
+constexpr int kLongRounds = kHour / kLongRoundNs;
 // The cache of open files takes about 400 rounds to fill, which it must do in the first half.
 constexpr int kShortRounds = 1000;
 constexpr int kRoundsBetweenVisits = 20;
 
 // The buffer and the history are tiny, so that rows are lost at both stages.
-constexpr char kTrace[] =
+constexpr char kTraceSpec[] =
     "buffers.size = '16K'\nkeep_bytes = '256K'\n"
     "sources.events.select.name = 'syscalls:sys_enter_lseek'\n";
 constexpr char kProfile[] = "keep_bytes = '256K'\nsources.samples.frequency = 999\n";
-constexpr char kStat[] =
+constexpr char kStatSpec[] =
     "keep_bytes = '64K'\nsources.counters.events = ['syscalls:sys_enter_lseek', 'task-clock']\n";
 constexpr char kMemory[] =
     "keep_bytes = '256K'\nsources.memory = {method = 'faults', period = 20}\n";
@@ -28,7 +29,8 @@ constexpr char kMemory[] =
 class HostSoak : public StressTest {
  protected:
   HostSoak()
-      : churn_({Workload("churn"), temp_.path()}, {.user = kPlainUser, .interactive = true}) {}
+      : churn_(tree_.In("churn.service", {Workload("churn"), temp_.path()}, kPlainUser),
+               {.interactive = true}) {}
 
   void SetUp() override {
     ASSERT_TRUE(churn_.WaitForOut("ready"));
@@ -36,20 +38,22 @@ class HostSoak : public StressTest {
       return fmt::format("[[sessions]]\nname = '{}'\npublish = true\ntarget.pids = {}\n{}", name,
                          churn_.pid(), rest);
     };
+    const std::string history =
+        fmt::format("state_directory = '{}'\n[history]\nenabled = true\ntarget.cgroup = '{}'\n",
+                    state_.Path("state"), tree_.Make(""));
     StartDaemon(
-        {.config = "[http]\nlisten = '127.0.0.1:0'\n" + standing("trace", kTrace) +
-                   standing("stat", kStat) +
+        {.config = history + kHttp + standing("trace", kTraceSpec) + standing("stat", kStatSpec) +
                    standing("profile", std::string("publish_profile = true\n") + kProfile)});
     http_ = AddressOf(daemon(), "HTTP");
     // Root's trace goes through tracefs, and a plain user's through perf.
     const auto connection = ConnectAs(kPlainUser, daemon());
-    for (const auto& [name, toml] : {std::pair("trace", kTrace), std::pair("profile", kProfile),
+    for (const auto& [name, toml] : {std::pair("trace", kTraceSpec), std::pair("profile", kProfile),
                                      std::pair("memory", kMemory)}) {
       v1::SessionSpec spec = SpecOf(toml, churn_.pid());
       spec.set_name(name);
       ASSERT_EQ(OpenSession(*connection, spec).status(), OkStatus());
     }
-    ASSERT_TRUE(WaitForSessions(daemon(), 6));
+    ASSERT_TRUE(WaitForSessions(daemon(), 7));
   }
 
   Args Curl(const std::string& path) { return {"curl", "-fsS", "--noproxy", "*", http_ + path}; }
@@ -76,6 +80,8 @@ class HostSoak : public StressTest {
       {&kRoot, "trace"},      {&kRoot, "profile"},      {&kRoot, "stat"},
       {&kPlainUser, "trace"}, {&kPlainUser, "profile"}, {&kPlainUser, "memory"}};
 
+  TempDir state_;
+  CgroupTree tree_;
   Process churn_;
   std::string http_;
   std::deque<Visitor> visitors_;
@@ -141,6 +147,9 @@ TEST_F(HostSoak, FdsAndMemoryLevelOffAndTheAccountsBalance) {
     if (round % (5 * kRoundsBetweenVisits) == 0) Scrape();
     if (round % rounds_in_stall != 0) continue;
     for (Accountant& one : accountants) one.SetStalled(round / rounds_in_stall % 2 == 1);
+    // The short form may end before anything is on disk.
+    if (IsLongForm())
+      EXPECT_EQ(Ctl(kRoot, {"history", "--since", "-5m", "--format", "folded"}).status, 0);
     if (pull) EXPECT_EQ(pull->Wait().status, 0);
     pull.emplace(Curl("/debug/pprof/profile?seconds=1"));
   }

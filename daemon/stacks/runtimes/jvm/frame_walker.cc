@@ -10,7 +10,7 @@ namespace {
 using jvm::CodeFacts;
 
 // A frame record is the caller's frame pointer, and then the return address.
-constexpr uint64_t kRecordBytes = 16;
+constexpr uint64_t kFrameRecordBytes = 16;
 // How far below its record an interpreted frame keeps these.
 constexpr uint64_t kCallersSpBytes = 8;
 constexpr uint64_t kMethodBytes = 24;
@@ -133,10 +133,10 @@ JavaStep JavaFrameWalker::StepCompiled(const Place& place, const CodeFacts& code
     const CodeFacts* original = CodeAt(pc);
     if (original == nullptr || original->blob != code.blob) pc = place.pc;
   }
-  JavaStep step = code.way_back
-                      ? Choose(place, {CallerBy(place, *code.way_back),
-                                       CallerAt(top - kRecordBytes, top), CallerAtEntry(place)})
-                      : Return(top - kRecordBytes, top, place.sp);
+  JavaStep step =
+      code.way_back ? Choose(place, {CallerBy(place, *code.way_back),
+                                     CallerAt(top - kFrameRecordBytes, top), CallerAtEntry(place)})
+                    : Return(top - kFrameRecordBytes, top, place.sp);
   if (step.result == UnwindStep::kBadFrame && !Peek(top - 8)) {
     step.result = UnwindStep::kCopyExhausted;
   }
@@ -208,7 +208,7 @@ std::optional<JavaStep> JavaFrameWalker::StepAroundInterpretedFrame(const Place&
 JavaStep JavaFrameWalker::StepOutOfJava(const Place& place) {
   if (place.fp - place.sp > kMaxFrameBytes) return {};
   if (!Peek(place.fp + 8)) return {.result = UnwindStep::kCopyExhausted};
-  const JavaFrame caller = CallerAt(place.fp, place.fp + kRecordBytes);
+  const JavaFrame caller = CallerAt(place.fp, place.fp + kFrameRecordBytes);
   return IsNativeCode(caller.pc) ? JavaStep{UnwindStep::kMoved, caller} : JavaStep();
 }
 
@@ -229,7 +229,8 @@ JavaStep JavaFrameWalker::StepAdapter(const Place& place) {
 
 JavaStep JavaFrameWalker::StepStub(const Place& place, const CodeFacts& code) {
   const uint64_t top = place.sp + code.frame_bytes;
-  const JavaFrame by_size = code.frame_bytes != 0 ? CallerAt(top - kRecordBytes, top) : JavaFrame();
+  const JavaFrame by_size =
+      code.frame_bytes != 0 ? CallerAt(top - kFrameRecordBytes, top) : JavaFrame();
   const JavaFrame by_flow = code.way_back ? CallerBy(place, *code.way_back) : JavaFrame();
   const JavaFrame by_record = CallerByRecord(place, 0);
   // x86's barrier at the entry of a method pushes a word before it makes its record.
@@ -254,7 +255,7 @@ JavaStep JavaFrameWalker::StepStub(const Place& place, const CodeFacts& code) {
 // A stub without a frame of its own may have been left an interpreted frame's pointer.
 JavaFrame JavaFrameWalker::CallerByRecord(const Place& place, uint64_t gap_bytes) const {
   if (place.fp - place.sp > kMaxFrameBytes || IsInterpreterFrame(place.fp)) return {};
-  const uint64_t sp = place.fp + gap_bytes + kRecordBytes;
+  const uint64_t sp = place.fp + gap_bytes + kFrameRecordBytes;
   return {ReturnAddressAt(sp - 8), sp, Peek(place.fp).value_or(0)};
 }
 
@@ -282,7 +283,7 @@ JavaFrame JavaFrameWalker::CallerAtEntry(const Place& place) const {
 // For a frame that is whole.
 JavaStep JavaFrameWalker::Return(uint64_t record, uint64_t sp, uint64_t own_sp) {
   const JavaFrame caller = CallerAt(record, sp);
-  if (record < own_sp || sp < record + kRecordBytes || sp <= own_sp ||
+  if (record < own_sp || sp < record + kFrameRecordBytes || sp <= own_sp ||
       ReturnPointAt(caller.pc) == nullptr)
     return {};
   return {UnwindStep::kMoved, caller};

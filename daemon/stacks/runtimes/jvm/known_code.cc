@@ -5,7 +5,7 @@
 namespace tracerd::inline stacks {
 namespace {
 
-constexpr size_t kMaxBytes = 8 * kMiB;
+constexpr size_t kMaxKnownCodeBytes = 8 * kMiB;
 // A process that has freed nothing for this long is taken not to have done so just before it ended.
 constexpr uint64_t kCalmNs = 2 * kSecond;
 // The VM notes the wall clock a little before its own clock starts.
@@ -21,7 +21,7 @@ void KnownJavaCode::StartBatch() {
   found_stale_entry_ = false;
   const bool names_are_gone =
       std::exchange(generation_, decoder_.generation()) != decoder_.generation();
-  if (names_are_gone || bytes_ > kMaxBytes) {
+  if (names_are_gone || bytes_ > kMaxKnownCodeBytes) {
     recent_ = {};
     entries_.clear();
     owners_.clear();

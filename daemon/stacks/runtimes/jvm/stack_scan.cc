@@ -11,7 +11,7 @@ using Chain = std::vector<JavaFrame>;
 // The caller of generated code is nearly always this close.
 constexpr uint64_t kNearBytes = 512;
 constexpr uint64_t kMaxArgumentBytes = 2048;
-constexpr int kMaxCandidates = 32;
+constexpr int kMaxReturnAddressesTried = 32;
 // A chain that leaves the copy is believed if it is this long.
 constexpr size_t kConvincingFrames = 4;
 
@@ -64,7 +64,7 @@ std::optional<JavaFrame> FindJavaFrameAbove(JavaFrameWalker& walker, uint64_t st
     const CodeFacts* code = walker.ReturnPointAt(walker.ReturnAddressAt(slot));
     if (code == nullptr || code->kind == CodeFacts::kCallStub) continue;
     if (cut == JavaCut::kInNativeCode && !CallsNativeCode(*code)) continue;
-    if (++candidates > kMaxCandidates) return std::nullopt;
+    if (++candidates > kMaxReturnAddressesTried) return std::nullopt;
     const Chain chain = Follow(walker, FrameReturnedToFrom(walker, slot, *code));
     if (chain.empty()) continue;
     // Just above a barrier is the frame that entered the virtual thread, which leaves no word
