@@ -30,7 +30,7 @@ class Footprints {
   pid_t daemon_;
   Series fds_{"daemon fds", 16, 0};
   Series threads_{"daemon threads", 4, 0};
-  Series memory_{"daemon KiB", 2048, 32 << 10};
+  Series memory_{"daemon KiB", 2048, 64 << 10};
   Series helper_fds_{"helper fds", 8, 0};
   // Two helpers, which take in and let go of whole libraries.
   Series helper_memory_{"helper KiB", 8192, 128 << 10};

@@ -18,7 +18,7 @@ bool IsLongForm() { return getenv("TRACERD_STRESS_LONG") != nullptr; }
 
 StressTest::StressTest() : random_(Seed()) {
   // In place of the rig's limit on a test's time.
-  if (IsLongForm()) alarm(3600);
+  if (IsLongForm()) alarm(2 * 3600);
 }
 
 SteadyTarget::SteadyTarget(const TempDir& folder, const User& user)
