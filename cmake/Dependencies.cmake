@@ -9,6 +9,18 @@ pkg_check_modules(PACKAGES REQUIRED IMPORTED_TARGET
 pkg_check_modules(HTTP REQUIRED libmicrohttpd gnutls)
 pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET grpc++)
 
+# gRPC, Protobuf and Abseil are some fifty shared libraries, and loading them is half of a program's
+# start. Only lld takes archives in any order.
+option(TRACERD_STATIC_GRPC "Link gRPC, Protobuf and Abseil into the programs" ON)
+if(TRACERD_STATIC_GRPC AND LLD)
+  foreach(target PkgConfig::PACKAGES PkgConfig::GRPC)
+    get_target_property(libraries ${target} INTERFACE_LINK_LIBRARIES)
+    list(TRANSFORM libraries REPLACE
+         "/lib(absl_.+|address_sorting|gpr|grpc.*|protobuf|re2|upb)\\.so$" "/lib\\1.a")
+    set_target_properties(${target} PROPERTIES INTERFACE_LINK_LIBRARIES "${libraries}")
+  endforeach()
+endif()
+
 # Every program is offered every library, and --as-needed keeps the ones that it calls.
 add_library(tracerd_dependencies INTERFACE)
 target_include_directories(tracerd_dependencies INTERFACE ${PROJECT_SOURCE_DIR})

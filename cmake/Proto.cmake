@@ -26,6 +26,8 @@ add_dependencies(tracerd_generated tracerd_messages)
 
 add_library(tracerd_proto STATIC ${message_sources})
 use_project_headers(tracerd_proto)
+# Each generated source has private tables of the same names.
+set_target_properties(tracerd_proto PROPERTIES UNITY_BUILD OFF)
 
 # Both ends use gRPC's generic API, to pass serialised messages through untouched: no stubs needed.
 add_library(tracerd_grpc INTERFACE)

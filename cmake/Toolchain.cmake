@@ -7,6 +7,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
 
 set(TRACERD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 option(TRACERD_PRECOMPILE "Use precompiled headers" ON)
+# Most of the compiler's time goes on templates that every source uses, so this saves half of it.
+option(CMAKE_UNITY_BUILD "Compile the sources of a folder together" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 24)
 
 # A newer compiler's new warning must not stop a packager's build from a source archive.
 set(is_checkout OFF)
@@ -59,12 +62,12 @@ if(TRACERD_SANITIZE MATCHES address)
   add_compile_options(-fsanitize=fuzzer-no-link -D_GLIBCXX_ASSERTIONS)
 endif()
 
-find_program(MOLD mold)
-if(MOLD)
-  add_link_options(-fuse-ld=mold)
+# Unlike mold, lld leaves out a shared library that only unused functions call.
+find_program(LLD ld.lld)
+if(LLD)
+  add_link_options(-fuse-ld=lld)
 endif()
-# mold crashes when it folds the code of a sanitizer's runtime.
-if(MOLD AND NOT TRACERD_SANITIZE)
+if(LLD AND NOT TRACERD_SANITIZE)
   add_link_options(-Wl,--icf=safe)
 endif()
 

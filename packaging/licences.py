@@ -7,7 +7,8 @@ from collections import defaultdict
 from pathlib import Path
 
 # Compiled into the programs.
-BUILT_IN = ("grpc-proto", "libabsl-dev", "libfmt-dev", "libiberty-dev", "libjs-dygraphs",
+BUILT_IN = ("grpc-proto", "libabsl-dev", "libfmt-dev", "libgrpc++-dev", "libgrpc-dev",
+            "libiberty-dev", "libjs-dygraphs", "libprotobuf-dev", "libre2-dev",
             "libstdc++-12-dev", "libtomlplusplus-dev", "nlohmann-json3-dev")
 
 PREFACE = """\

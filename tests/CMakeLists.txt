@@ -29,6 +29,8 @@ add_subdirectory(workloads)
 file(GLOB shared_sources CONFIGURE_DEPENDS rig/*.cc support/*.cc)
 add_library(test_rig OBJECT ${shared_sources})
 use_test_headers(test_rig)
+# The fuzzer links the rest of the rig, with a main function of its own.
+set_source_files_properties(rig/main.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Tests parse up to 100,000 lines at a time, also under emulation.
 set_source_files_properties(rig/json_lines.cc PROPERTIES SKIP_PRECOMPILE_HEADERS ON
                                                          COMPILE_OPTIONS -O2)
