@@ -46,17 +46,19 @@ TEST_F(HostStalls, ASlowDirectoryServiceDelaysOnlyTheCallThatAsksIt) {
   EXPECT_EQ(stranger.Wait().status, 0);
 }
 
-// A session that is stuck inside a drain, where it waits for its stopped helper to name a caller.
+// A session that waits for its stopped helper: with --each inside a drain, to name a caller, and
+// with --stack on its stack worker.
 class StuckSession {
  public:
-  StuckSession(const TempDir& folder, const User& user, const std::string& socket, pid_t daemon)
-      : program_(folder.Copy(Workload("split_spin"), fmt::format("spin{}", user.uid))),
+  StuckSession(const TempDir& folder, const User& user, const std::string& socket, pid_t daemon,
+               const std::string& option = "--each")
+      : program_(folder.Copy(Workload("split_spin"), fmt::format("spin{}{}", user.uid, option))),
         target_({program_, "1"}, {.user = user, .env = {"WORKLOAD_GATE=1"}, .interactive = true}) {
     EXPECT_TRUE(target_.WaitForOut("ready"));
-    client_.emplace(Args{Binary("tracerctl"), "--socket", socket, "latency",
-                         program_ + ":spin_heavy", "--stack", "--format", "json", "-p",
-                         fmt::format("{},{}", target_.pid(), lasting_.pid())},
-                    ProcessOptions{.user = user});
+    client_.emplace(
+        Args{Binary("tracerctl"), "--socket", socket, "latency", program_ + ":spin_heavy", option,
+             "--format", "json", "-p", fmt::format("{},{}", target_.pid(), lasting_.pid())},
+        ProcessOptions{.user = user});
     EXPECT_TRUE(client_->WaitForOut("header"));
     helpers_ = HelpersOf(daemon);
     for (const pid_t helper : helpers_) kill(helper, SIGSTOP);
@@ -107,6 +109,11 @@ TEST_F(HostStalls, OnlyAStuckSessionOfScopeHostStarvesTheWatchdog) {
   StuckSession plain(temp_, kPlainUser, daemon().socket(), daemon().pid());
   EXPECT_TRUE(is_fed());
   plain.ResumeAndExpectTheCall();
+  ASSERT_TRUE(WaitUntil([&] { return listen(), HelpersOf(daemon().pid()).empty(); }));
+
+  StuckSession unwinding(temp_, kRoot, daemon().socket(), daemon().pid(), "--stack");
+  EXPECT_TRUE(is_fed());
+  unwinding.ResumeAndExpectTheCall();
   ASSERT_TRUE(WaitUntil([&] { return listen(), HelpersOf(daemon().pid()).empty(); }));
 
   StuckSession root(temp_, kRoot, daemon().socket(), daemon().pid());
