@@ -10,9 +10,10 @@ pkg_check_modules(HTTP REQUIRED libmicrohttpd gnutls)
 pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET grpc++)
 
 # gRPC, Protobuf and Abseil are some fifty shared libraries, and loading them is half of a program's
-# start. Only lld takes archives in any order.
+# start. Only lld takes archives in any order, and tests/sanitizers/ needs gRPC to be shared.
 option(TRACERD_STATIC_GRPC "Link gRPC, Protobuf and Abseil into the programs" ON)
-if(TRACERD_STATIC_GRPC AND LLD)
+find_library(GRPC_ARCHIVE libgrpc.a)
+if(TRACERD_STATIC_GRPC AND GRPC_ARCHIVE AND LLD AND NOT TRACERD_SANITIZE)
   foreach(target PkgConfig::PACKAGES PkgConfig::GRPC)
     get_target_property(libraries ${target} INTERFACE_LINK_LIBRARIES)
     list(TRANSFORM libraries REPLACE

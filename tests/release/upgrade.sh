@@ -29,7 +29,7 @@ cmp config /etc/tracerd/tracerd.toml
 shows '^active' systemctl is-active tracerd
 pid=$(systemctl show --value -p MainPID tracerd)
 ((pid != old_pid))
-shows /usr/lib/tracerd/libgrpc cat "/proc/$pid/maps"
+shows /usr/lib/tracerd/libbpf cat "/proc/$pid/maps"
 shows standing tracerctl session list
 tracerctl recording fetch "$recording"
 shows split_spin tracerctl report "$recording"
