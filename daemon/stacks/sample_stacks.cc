@@ -275,8 +275,9 @@ void SampleStacks::Clear() {
 }
 
 uint32_t SampleStacks::FrameOf(BatchBuilder& builder, const AddressSpace& space, uint64_t address) {
+  if (batch_size_ != 0) return symbolizer_.AddFrameInBatch(builder, FindCode(space, address));
   const uint32_t id = symbolizer_.AddFrame(builder, FindCode(space, address));
-  if (batch_size_ == 0) CloseOldFiles();
+  CloseOldFiles();
   return id;
 }
 

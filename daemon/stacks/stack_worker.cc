@@ -47,6 +47,7 @@ StackWorker::StackWorker(const SourceContext& context, const StackOptions& optio
     : builder_(context.builder),
       writer_(writer),
       send_period_ns_(PeriodFor(context.session, kSendPeriodNs)),
+      is_trigger_(context.spec.trigger()),
       stacks_(context.caller, options),
       queue_(queue_bytes) {}
 
@@ -75,7 +76,8 @@ void StackWorker::Follow(const SourceContext& context, PerfReader& reader,
 
 uint64_t StackWorker::SendIfDue(uint64_t now_ns, uint64_t watermark_ns) {
   const uint64_t patience_ns = stacks_.young_processes().PatienceNs(now_ns);
-  if (now_ns >= next_send_ns_) {
+  // A snapshot is waiting for a trigger's rows.
+  if (now_ns >= next_send_ns_ || is_trigger_) {
     queue_.Send(watermark_ns);
     next_send_ns_ = NextBeat(now_ns, send_period_ns_);
     last_send_ns_ = now_ns;

@@ -74,6 +74,7 @@ class StackWorker {
   BatchBuilder& builder_;
   StackRowWriter& writer_;
   const uint64_t send_period_ns_;
+  const bool is_trigger_;
   Allowance queue_allowance_;
   SampleStacks stacks_;
   SampleQueue queue_;

@@ -199,6 +199,10 @@ void Symbolizer::Prefetch(std::span<const CodeAddress> addresses) {
 
 uint32_t Symbolizer::AddFrame(BatchBuilder& builder, CodeAddress address) {
   if (NowNs() - implementation_->batch_start_ns > kMaxBatchNs) implementation_->StartBatch();
+  return AddFrameInBatch(builder, address);
+}
+
+uint32_t Symbolizer::AddFrameInBatch(BatchBuilder& builder, CodeAddress address) {
   const uint32_t id = implementation_->AddFrame(builder, address);
   implementation_->client.FlushNotes(builder);
   return id;

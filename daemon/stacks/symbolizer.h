@@ -129,6 +129,8 @@ class Symbolizer {
   // Returns the frame's id. For a return address, pass the address minus 1. AddStack and AddFrame
   // also add pending notes to the builder, such as that a debug file is stale.
   uint32_t AddFrame(BatchBuilder& builder, CodeAddress address);
+  // The same while resolved samples wait for AddStack, so it evicts nothing from the caches.
+  uint32_t AddFrameInBatch(BatchBuilder& builder, CodeAddress address);
 
   // Names the frames of this JIT map that had no name when they were added, and have one now.
   // Returns (old frame id, new frame id) pairs.
