@@ -31,9 +31,12 @@ enum syscall_capture_kind {
   CAPTURE_ARRAY,
   // As many bytes as the 32-bit word at `size_argument` says.
   CAPTURE_SIZED_BY_POINTER,
-  // The buffer that an address and a length describe: an iovec's data, or a msghdr's name.
+  // The buffer that an address and a length describe, as a msghdr's first two fields do.
   CAPTURE_FIRST_BUFFER,
-  // The first buffer of a msghdr.
+  // The data of the first iovec, or of the second if the first is empty, as it often is in musl's
+  // writes. The number of iovecs is the next argument.
+  CAPTURE_VECTOR_DATA,
+  // The same for the iovecs of a msghdr.
   CAPTURE_MESSAGE_DATA,
   // A struct syscall_file, and the names of its path from the last to the first, each with a NUL.
   CAPTURE_FILE,

@@ -82,7 +82,12 @@ static __always_inline void append_capture(struct draft* draft,
     bpf_probe_read_user(&length, sizeof(length), (void*)size);
     bytes = length;
   } else if (kind != CAPTURE_FIXED) {
-    if (kind == CAPTURE_MESSAGE_DATA) address = read_word(draft, address, 2);
+    __u32 vectors = kind == CAPTURE_VECTOR_DATA ? draft->values[(capture->argument + 1) & 7] : 1;
+    if (kind == CAPTURE_MESSAGE_DATA) {
+      vectors = read_word(draft, address, 3);
+      address = read_word(draft, address, 2);
+    }
+    if (vectors > 1 && read_word(draft, address, 1) == 0) address += 2 * word_bytes(draft);
     bytes = (__u32)read_word(draft, address, 1);
     address = read_word(draft, address, 0);
     if (capture->size_argument == SYSCALL_RESULT && size < bytes) bytes = size;

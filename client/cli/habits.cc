@@ -61,6 +61,8 @@ constexpr Habit kHabits[] = {
     {kSamplers, "mmap-pages", 'm', true, kRefused, "use --buffer-size, which is in bytes"},
     {"profile record", "rate", 'r', true, kRefused, "use -F for samples per second"},
     {"top", "delay", 'd', true, kRefused, "use -I, such as -I 5s"},
+    {"syscalls", "tid", 't', true, kRefused, "every line has its time, and -t takes threads' ids",
+     "t tt"},
     {"trace", "call-graph", 'g', false, kRefused, "use --stack and --user-stack"},
 };
 
@@ -118,7 +120,10 @@ bool Covers(const Habit& habit, const std::vector<Option>& options, const Argume
 }
 
 std::string Spelling(const Habit& habit, std::string_view value) {
-  if (!habit.values.empty()) return fmt::format("--{} {}", habit.name, Printable(value));
+  if (!habit.values.empty()) {
+    return habit.letter != 0 ? fmt::format("-{}{}", habit.letter, Printable(value))
+                             : fmt::format("--{} {}", habit.name, Printable(value));
+  }
   if (habit.name.starts_with('-')) return std::string(habit.name);
   return habit.letter != 0 ? fmt::format("-{} (--{})", habit.letter, habit.name)
                            : fmt::format("--{}", habit.name);

@@ -35,7 +35,13 @@ Status AddCalls(std::string_view list, v1::SyscallsSpec& spec) {
   if (Trim(list).empty()) return Invalid("-e needs a value");
   const bool leaves_out = list.starts_with('!');
   for (const std::string_view item : Split(list, ',')) {
-    const std::string name = Printable(Trim(item));
+    std::string name = Printable(Trim(item));
+    // strace takes these classes without a "%" too.
+    const size_t start = name.starts_with('!') ? 1 : 0;
+    if (std::ranges::count(Words("desc file ipc memory network process signal"),
+                           name.substr(start))) {
+      name.insert(start, "%");
+    }
     if (!name.empty()) spec.add_calls(leaves_out && !name.starts_with('!') ? "!" + name : name);
   }
   return OkStatus();

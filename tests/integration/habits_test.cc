@@ -38,6 +38,7 @@ TEST_F(HostHabits, AClashOrAnotherToolsVerbGetsOurSpelling) {
       {{"report", "-g", "graph"}, "--view tree"},
       {{"script", "-F", "comm,pid"}, "--format csv"},
       {{"record", "-d", "true"}, "tracerctl mem"},
+      {{"syscalls", "-fT", "-tt", "--", "true"}, "-tt is another tool's"},
       {{"flamegraph"}, "tracerctl profile -o FILE.svg"},
       {{"snapshot"}, "tracerctl session snapshot"},
       {{"stat", "-p", "12x", "--host", "localhost"}, "with --host give a pid"},

@@ -252,7 +252,7 @@ TEST_F(HostSyscalls, AFilterStillShowsWhatACallWasGivenAndThenOverwrote) {
 }
 
 TEST_F(HostSyscalls, OptionsLocksTimesAndMessagesAreDecoded) {
-  Calls({"-s", "8"}, {"/usr/bin/python3", "-c", R"(
+  Calls({"-s", "8", "-e", "trace=network,desc,file,uname"}, {"/usr/bin/python3", "-c", R"(
 import ctypes, fcntl, os, socket, struct, sys
 one, other = socket.socketpair(type=socket.SOCK_DGRAM)
 one.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("qq", 0, 500000))
@@ -261,16 +261,20 @@ one.getsockopt(socket.SOL_SOCKET, socket.SO_TYPE)
 data = ctypes.create_string_buffer(b"query")
 vector = (ctypes.c_size_t * 2)(ctypes.addressof(data), 5)
 ctypes.CDLL(None).sendmmsg(one.fileno(), (ctypes.c_size_t * 8)(0, 0, ctypes.addressof(vector), 1), 1, 0)
+one.sendmsg([b"", b"second"])
+os.writev(one.fileno(), [b"", b"later"])
 with open(sys.argv[1], "w") as file:
     fcntl.lockf(file, fcntl.LOCK_EX, 3, 2)
 os.utime(sys.argv[1], ns=(1000000002, 3000000004))
 os.statvfs("/proc")
 os.uname())",
-                      temp_.Path("locked")});
+                                                             temp_.Path("locked")});
   for (const char* text :
        {R"("optval":"{tv_sec=0, tv_usec=500000}")", R"("optval":"{l_onoff=1, l_linger=7}")",
         R"("optval":"[2]")",
         R"([{msg_hdr={msg_name=NULL, msg_namelen=0, msg_iov=[{iov_base=\"query\")",
+        R"(msg_iov=[{iov_base=\"second\")",
+        R"([{iov_base=\"\", iov_len=0}, {iov_base=\"later\", iov_len=5}])",
         "{l_type=F_WRLCK, l_whence=SEEK_SET, l_start=2, l_len=3}",
         "[{tv_sec=1, tv_nsec=2}, {tv_sec=3, tv_nsec=4}]",
         "{f_type=0x9fa0, f_bsize=", R"({sysname=\"Linux\", nodename=)"}) {

@@ -83,7 +83,7 @@ class Summary : public IntervalReport {
   void Write(std::optional<Interval> interval) override {
     if (result_.is_text() && interval)
       out_.Print("\nAt {}:\n", FormatDuration(interval->elapsed_ns));
-    if (result_.is_text() && totals_.empty()) return out_.Append("No system calls.\n");
+    if (result_.is_text() && totals_.empty()) return out_.Append("No system call returned.\n");
     std::vector<std::pair<Key, Total>> sorted(totals_.begin(), totals_.end());
     totals_.clear();
     std::ranges::stable_sort(sorted, std::greater(), [](const auto& one) { return one.second.ns; });

@@ -330,7 +330,7 @@ class TypeMaker {
     if (options_.data_bytes != 0) {
       // The result of recvmmsg counts messages.
       const bool returns_bytes = is_output && !Is("messages");
-      type.captures.push_back(Capture(is_message ? CAPTURE_MESSAGE_DATA : CAPTURE_FIRST_BUFFER,
+      type.captures.push_back(Capture(is_message ? CAPTURE_MESSAGE_DATA : CAPTURE_VECTOR_DATA,
                                       time(), options_.data_bytes,
                                       returns_bytes ? SYSCALL_RESULT : 0));
     }

@@ -243,11 +243,17 @@ void AppendSocketAddress(std::string& text, std::string_view bytes, const Argume
 
 void AppendVectors(std::string& text, std::string_view bytes, const Argument& argument) {
   const size_t word = argument.word_bytes();
-  const Captured* data = argument.Find(CAPTURE_FIRST_BUFFER);
+  const Captured* data = argument.Find(CAPTURE_VECTOR_DATA);
+  bool starts_empty =
+      data != nullptr && bytes.size() > 2 * word && NumberAt(bytes, word, word) == 0;
   const bool has_more = bytes.size() / (2 * word) < static_cast<uint32_t>(argument.Neighbour(1));
   AppendArray(text, bytes, 2 * word, has_more, [&](std::string_view vector) {
     text += "{iov_base=";
-    AppendData(text, std::exchange(data, nullptr), NumberAt(vector, 0, word));
+    if (std::exchange(starts_empty, false)) {
+      text += NumberAt(vector, 0, word) != 0 ? R"("")" : "NULL";
+    } else {
+      AppendData(text, std::exchange(data, nullptr), NumberAt(vector, 0, word));
+    }
     Print(text, ", iov_len={}}}", NumberAt(vector, word, word));
   });
 }
