@@ -74,7 +74,7 @@ def show_live(verb: Command, size: int, unit: str, work: Command) -> None:
 
 def measuring_verbs(folder: Path) -> None:
     # A private copy, so that no other process meets the probes.
-    ticks = [Path(shutil.copy(workload("call_shapes_O0"), folder)), "tick"]
+    ticks: Command = [Path(shutil.copy(workload("call_shapes_O0"), folder)), "tick"]
     lseeks: Command = [workload("lseek_loop")]
     show_live(["stat"], 200, "threads", [workload("syscall_shapes"), "threads"])
     show_live(["profile"], 2000, "ms", [workload("split_spin")])
