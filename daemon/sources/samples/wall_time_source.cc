@@ -2,6 +2,7 @@
 
 #include "daemon/kernel/waits/wait_reader.h"
 #include "daemon/sources/samples/sample_writer.h"
+#include "daemon/sources/samples/sampler.h"
 #include "daemon/stacks/code_file.h"
 #include "lib/binary/kernel_frames.h"
 #include "lib/stream/wait_rows.h"
