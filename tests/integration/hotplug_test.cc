@@ -82,6 +82,44 @@ TEST_F(GuestHotplug, AnInstanceKeepsItsBufferAndHasNoGap) {
   EXPECT_EQ(OnlyRowOfType(outcome.out, "summary")["unknown_loss"], false);
 }
 
+TEST_F(GuestHotplug, ANewCpuCostsTheOthersNoEvent) {
+  Process client = StartCtl(kRoot, {"trace", "-e", kLseek, "-a", "--format", "json"});
+  ASSERT_TRUE(client.WaitForOut("header"));
+  Process seeker({"taskset", "-c", "2", Workload("lseek_loop"), "3000", "1000"});
+  ASSERT_TRUE(client.WaitForOut("lseek_loop"));
+  SetOnline(1, true);
+  EXPECT_TRUE(client.WaitForOut("CPU 1 came online"));
+  EXPECT_EQ(seeker.Wait().status, 0);
+  const Outcome outcome = client.Stop();
+  EXPECT_THAT(SeeksByCpu(outcome, "event"), ElementsAre(Pair(2, 3000)));
+  EXPECT_EQ(OnlyRowOfType(outcome.out, "summary")["unknown_loss"], false);
+}
+
+TEST_F(GuestHotplug, ANewCpuWhoseBufferMustGrowReportsTheGap) {
+  Process client = StartCtl(kRoot, {"trace", "-e", kLseek, "-C", "1,2", "--format", "json"});
+  ASSERT_TRUE(client.WaitForOut("header"));
+  SetOnline(1, true);
+  ASSERT_TRUE(client.WaitForOut("CPU 1 came online"));
+  // More than the two pages that the kernel gave it would hold, while nothing reads them.
+  daemon().process().Signal(SIGSTOP);
+  EXPECT_EQ(RunProgram({"taskset", "-c", "1", Workload("lseek_loop"), "3000"}).status, 0);
+  daemon().process().Signal(SIGCONT);
+  const Outcome outcome = client.Stop();
+  EXPECT_THAT(SeeksByCpu(outcome, "event"), ElementsAre(Pair(1, 3000)));
+  EXPECT_EQ(OnlyRowOfType(outcome.out, "summary")["unknown_loss"], true);
+}
+
+TEST_F(GuestHotplug, ACpuThatComesAndGoesUnseenKeepsItsEvents) {
+  Process client = StartCtl(kRoot, {"trace", "-e", kLseek, "-a", "--format", "json"});
+  ASSERT_TRUE(client.WaitForOut("header"));
+  daemon().process().Signal(SIGSTOP);
+  SetOnline(1, true);
+  EXPECT_EQ(RunProgram({"sh", "-c", SeekOn(1)}).status, 0);
+  SetOnline(1, false);
+  daemon().process().Signal(SIGCONT);
+  EXPECT_THAT(SeeksByCpu(client.Stop(), "event"), ElementsAre(Pair(1, kSeeks)));
+}
+
 TEST_F(GuestHotplug, APlainUsersCommandIsTracedOnEveryCpuThatComes) {
   Process client(daemon().CtlCommand({"trace", "-e", kLseek, "--format", "json", "--", "sh", "-c",
                                       fmt::format("read go; {}; {}", SeekOn(1), SeekOn(2))}),

@@ -108,9 +108,7 @@ uint64_t InstanceReader::SettledTime(uint64_t now_ns, uint64_t slack_ns) const {
 
 Status InstanceReader::Finish(RecordSink& sink) {
   // A writer that began just before recording went off counts as an entry before it can be read.
-  const auto has_entries = [&](const auto& cpu) {
-    return ReadStatistic(cpu->id, {"entries"}) != 0;
-  };
+  const auto has_entries = [&](const auto& cpu) { return HasEntries(cpu->id); };
   for (int drains = 0; drains < kMaxFinalDrains; ++drains) {
     RETURN_IF_ERROR(Drain(NowNs(), 0, sink));
     if (std::ranges::none_of(cpus_, has_entries)) break;

@@ -26,6 +26,8 @@ class InstanceReader {
   // The CPU must have been online, or it has no buffer. The tracer cannot change afterwards.
   Status AddCpu(uint32_t cpu);
   void AddWakeups(std::vector<int>& fds) const;
+  // Whether the CPU has a buffer with unread records. It need not have been added.
+  bool HasEntries(uint32_t cpu) const { return ReadStatistic(cpu, {"entries"}) != 0; }
 
   // Reads all that was written up to `now_ns`. Records newer than `now_ns - slack_ns` wait, in case
   // another CPU is still writing an older one, unless there are too many of them to hold.

@@ -152,6 +152,9 @@ Status Recorder::SizeBuffers(const std::vector<uint32_t>& cpus) {
   std::map<uint64_t, std::vector<uint32_t>> by_size;
   for (const uint32_t cpu : cpus) by_size[WantedBytes(cpu)].push_back(cpu);
   RETURN_IF_ERROR(Resize(*instance_, "buffer_size_kb", by_size.begin()->first));
+  if (by_size.size() == 1 && context_.session.buffers().per_cpu().empty()) {
+    common_bytes_ = by_size.begin()->first;
+  }
   by_size.erase(by_size.begin());
   for (const auto& [bytes, sized] : by_size) {
     for (const uint32_t cpu : sized) RETURN_IF_ERROR(Resize(*instance_, SizeFile(cpu), bytes));
@@ -209,7 +212,7 @@ Status Recorder::Suspend(RecordSink& sink) {
   suspended_ = true;
   if (tracer_.empty()) return instance_->Write("events/enable", "0");
   // Setting a tracer empties the buffers and their counts, so reading starts afresh too.
-  RETURN_IF_ERROR(reader_->Finish(sink));
+  RETURN_IF_ERROR(ReadTheRest(sink));
   const Status removed = RemoveTracer();
   started_ = false;
   ASSIGN_OR_RETURN(reader_, InstanceReader::Create(*instance_, options_.kernel_stacks));
@@ -235,49 +238,70 @@ Status Recorder::DisarmExecTrigger() {
   return instance_->Write(kExecTriggerFile, "!" + std::exchange(exec_trigger_, ""));
 }
 
+bool Recorder::IsOn() const { return instance_->Read("tracing_on").value_or("").starts_with('1'); }
+
 Status Recorder::Pause() {
   // Removing a trigger waits for a grace period, and one that has fired does no more.
-  if (instance_->Read("tracing_on").value_or("").starts_with('1')) exec_trigger_.clear();
+  if (IsOn()) exec_trigger_.clear();
   RETURN_IF_ERROR(DisarmExecTrigger());
   return instance_->Write("tracing_on", "0");
 }
 
 // The kernel makes a CPU's buffer when it first comes online, and keeps it when it goes offline.
-Status Recorder::AddNewCpus() {
-  if (awaited_cpus_.empty() || !started_) return OkStatus();
-  for (const uint32_t cpu : OnlineCpus()) {
-    if (std::ranges::count(awaited_cpus_, cpu) == 0) continue;
+Status Recorder::AddNewCpus(const std::vector<uint32_t>& with_buffers) {
+  for (const uint32_t cpu : with_buffers) {
+    if (!started_ || std::ranges::count(awaited_cpus_, cpu) == 0) continue;
     const Status added = reader_->AddCpu(cpu);
     if (IsPassingBufferError(ErrnoOf(added))) continue;
     RETURN_IF_ERROR(added);
     std::erase(awaited_cpus_, cpu);
     cpus_.push_back(cpu);
-    uint64_t bytes = WantedBytes(cpu);
-    StatusOr<Allowance> allowance =
-        context_.quotas.Acquire(context_.caller, Resource::kBuffer, bytes);
-    if (allowance.ok()) {
-      allowances_.push_back(*std::move(allowance));
-    } else {
-      bytes = kUnusedBytes;
-    }
-    const Status resized = Resize(*instance_, SizeFile(cpu), bytes);
+    const StatusOr<uint64_t> bytes = SizeNewBuffer(cpu);
     if (options_.bookkeeping) continue;
     context_.builder.AddNote(
         "cpu_online", fmt::format("CPU {} came online, and is traced with a buffer of {}", cpu,
-                                  resized.ok() ? FormatSize(bytes) : "the kernel's choosing"));
+                                  bytes.ok() ? FormatSize(*bytes) : "the kernel's choosing"));
   }
   return OkStatus();
 }
 
+// A resize stops recording on every CPU, and the kernel does not count the events that this drops.
+// So the buffer is left as the kernel made it whenever that will do.
+StatusOr<uint64_t> Recorder::SizeNewBuffer(uint32_t cpu) {
+  uint64_t bytes = common_bytes_.value_or(WantedBytes(cpu));
+  StatusOr<Allowance> allowance =
+      context_.quotas.Acquire(context_.caller, Resource::kBuffer, bytes);
+  if (allowance.ok()) {
+    allowances_.push_back(*std::move(allowance));
+  } else if (!options_.bookkeeping) {
+    bytes = kUnusedBytes;
+  }
+  if (bytes == common_bytes_ || options_.bookkeeping) return bytes;
+  common_bytes_.reset();
+  const Status resized = Resize(*instance_, SizeFile(cpu), bytes);
+  if (IsOn()) context_.builder.AddLoss(kKernelStage, std::nullopt, NowNs());
+  RETURN_IF_ERROR(resized);
+  return bytes;
+}
+
 StatusOr<uint64_t> Recorder::Drain(uint64_t now_ns, RecordSink& sink) {
-  RETURN_IF_ERROR(AddNewCpus());
+  if (!awaited_cpus_.empty()) RETURN_IF_ERROR(AddNewCpus(OnlineCpus()));
   RETURN_IF_ERROR(reader_->Drain(now_ns, options_.bookkeeping ? 0 : kOrderSlackNs, sink));
   return reader_->watermark_ns();
 }
 
 Status Recorder::Stop(RecordSink& sink) {
   RETURN_IF_ERROR(Pause());
-  RETURN_IF_ERROR(AddNewCpus());
+  return ReadTheRest(sink);
+}
+
+Status Recorder::ReadTheRest(RecordSink& sink) {
+  if (!awaited_cpus_.empty()) {
+    // A CPU may have come and gone between two drains.
+    std::vector<uint32_t> unread = PresentCpus();
+    std::erase_if(unread, [this](uint32_t cpu) { return !reader_->HasEntries(cpu); });
+    RETURN_IF_ERROR(AddNewCpus(unread));
+  }
   return reader_->Finish(sink);
 }
 

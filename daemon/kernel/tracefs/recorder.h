@@ -8,6 +8,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -74,7 +75,10 @@ class Recorder {
   Status SetUp();
   Status ScopeToTasks();
   void ReportBuffers(const std::vector<uint32_t>& cpus);
-  Status AddNewCpus();
+  Status AddNewCpus(const std::vector<uint32_t>& with_buffers);
+  StatusOr<uint64_t> SizeNewBuffer(uint32_t cpu);
+  Status ReadTheRest(RecordSink& sink);
+  bool IsOn() const;
   Status DisarmExecTrigger();
   Status Resume();
 
@@ -88,6 +92,9 @@ class Recorder {
   // The target's CPUs that have buffers, and those that have not been online yet.
   std::vector<uint32_t> cpus_;
   std::vector<uint32_t> awaited_cpus_;
+  // Set while all buffers have one size. The kernel then gives a new CPU's buffer that size too,
+  // and otherwise two pages.
+  std::optional<uint64_t> common_bytes_;
   bool started_ = false;
   bool suspended_ = false;
   std::vector<Tracepoint> events_;
