@@ -249,8 +249,9 @@ Status Recorder::Pause() {
 
 // The kernel makes a CPU's buffer when it first comes online, and keeps it when it goes offline.
 Status Recorder::AddNewCpus(const std::vector<uint32_t>& with_buffers) {
+  if (!started_) return OkStatus();
   for (const uint32_t cpu : with_buffers) {
-    if (!started_ || std::ranges::count(awaited_cpus_, cpu) == 0) continue;
+    if (std::ranges::count(awaited_cpus_, cpu) == 0) continue;
     const Status added = reader_->AddCpu(cpu);
     if (IsPassingBufferError(ErrnoOf(added))) continue;
     RETURN_IF_ERROR(added);
@@ -299,7 +300,9 @@ Status Recorder::ReadTheRest(RecordSink& sink) {
   if (!awaited_cpus_.empty()) {
     // A CPU may have come and gone between two drains.
     std::vector<uint32_t> unread = PresentCpus();
-    std::erase_if(unread, [this](uint32_t cpu) { return !reader_->HasEntries(cpu); });
+    std::erase_if(unread, [this](uint32_t cpu) {
+      return std::ranges::count(awaited_cpus_, cpu) == 0 || !reader_->HasEntries(cpu);
+    });
     RETURN_IF_ERROR(AddNewCpus(unread));
   }
   return reader_->Finish(sink);
