@@ -211,9 +211,24 @@ void LabelBook::Forget() {
   for (; exited_.size() > kMaxExited; exited_.pop_front()) {
     const auto [exit_ns, pid] = exited_.front();
     const auto process = processes_.find(pid);
-    if (process != processes_.end() && process->second.exit_ns == exit_ns)
+    if (process == processes_.end()) continue;
+    if (process->second.exit_ns == exit_ns) {
       processes_.erase(process);
+    } else {
+      ForgetUntil(process->second, exit_ns);
+    }
   }
+}
+
+// An id that keeps being used again is never erased, and would gather the periods of all its users.
+void LabelBook::ForgetUntil(History& history, uint64_t time_ns) {
+  std::vector<Period>& periods = history.periods;
+  const auto later = std::ranges::upper_bound(periods, time_ns, {}, &Period::since_ns);
+  // The period of that time may still hold. The one before it stays, to stand for the forgotten.
+  if (later - periods.begin() <= 2) return;
+  periods.erase(periods.begin(), later - 2);
+  periods.front().facts.owner.reset();
+  periods.shrink_to_fit();
 }
 
 const LabelBook::Named& LabelBook::NamesOf(const ProcessFacts& facts) {

@@ -72,6 +72,7 @@ class LabelBook {
   void LookAtProc(pid_t pid, History& history);
   void MarkExited(pid_t pid, History& history, uint64_t time_ns);
   void Forget();
+  static void ForgetUntil(History& history, uint64_t time_ns);
   const Named& NamesOf(const ProcessFacts& facts);
 
   const Caller& caller_;

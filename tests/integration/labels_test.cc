@@ -139,6 +139,32 @@ TEST_F(HostLabels, TimesThatHaveBeenForgottenHaveNoOwner) {
   EXPECT_FALSE(book.Find(process.pid(), as_root_ns).labels->origin().has_owner());
 }
 
+TEST_F(HostLabels, OfAnIdThatIsUsedAgainAreForgottenLikeAnyOthers) {
+  Process parent({"env", "WORKLOAD_GATE=1", Workload("reuse_pid")}, {.interactive = true});
+  ASSERT_TRUE(parent.WaitForOut("ready\n"));
+  const Caller root{.scope = Scope::kHost};
+  const Target target{.kind = Target::kProcesses, .ids = {parent.pid()}};
+  Quotas quotas;
+  LabelBook book(root, target, nullptr);
+  book.KeepOrigins();
+  ASSERT_EQ(book.StartJournal(quotas), OkStatus());
+  const uint64_t start_ns = NowNs();
+  parent.Write("\n");
+  ASSERT_TRUE(parent.WaitForOut(">"));
+  const pid_t pid = std::stoi(parent.out().substr(parent.out().find('<') + 1));
+  const auto origin_at = [&](uint64_t time_ns) { return book.Find(pid, time_ns).labels->origin(); };
+  EXPECT_EQ(origin_at(start_ns).process_name(), "reuse_pid");
+
+  // More exits than are remembered.
+  for (int round = 1; round <= 83; ++round) {
+    parent.Write("\n");
+    ASSERT_TRUE(parent.WaitForOut(fmt::format("[{}]", round)));
+    book.CatchUp();
+  }
+  EXPECT_EQ(origin_at(start_ns).process_name(), "second");
+  EXPECT_EQ(origin_at(NowNs()).process_name(), "heir");
+}
+
 TEST_F(Labels, KeepTheTotalsOfTheDaemonApart) {
   SKIP_UNLESS(KernelAtLeast(5, 17), "before Linux 5.17, `syscalls` is refused");
   const std::string script =
