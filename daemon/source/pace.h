@@ -3,14 +3,18 @@
 
 #include <cstdint>
 
+#include "daemon/source/source.h"
 #include "lib/base/clock.h"
-#include "tracerd/v1/spec.pb.h"
 
 namespace tracerd::inline source {
 
-// Nobody waits for a session that is kept on disk, so it wakes less often.
-inline uint64_t PeriodFor(const v1::SessionSpec& session, uint64_t usual_ns) {
-  return session.history().enabled() ? kSecond : usual_ns;
+// Nobody waits for a session that is kept on disk, and a detached profile is mostly read through
+// snapshots, which drain it first. So those wake less often.
+inline uint64_t PeriodFor(const SourceContext& context, uint64_t usual_ns) {
+  if (context.session.history().enabled()) return kSecond;
+  const bool is_detached_profile =
+      !context.session.name().empty() && context.spec.has_samples() && !context.spec.trigger();
+  return is_detached_profile ? kSecond / 2 : usual_ns;
 }
 
 // Sources that keep to these times share their wakeups.

@@ -46,7 +46,7 @@ StackWorker::StackWorker(const SourceContext& context, const StackOptions& optio
                          StackRowWriter& writer, size_t queue_bytes)
     : builder_(context.builder),
       writer_(writer),
-      send_period_ns_(PeriodFor(context.session, kSendPeriodNs)),
+      send_period_ns_(PeriodFor(context, kSendPeriodNs)),
       is_trigger_(context.spec.trigger()),
       stacks_(context.caller, options),
       queue_(queue_bytes) {}

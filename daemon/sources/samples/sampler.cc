@@ -15,6 +15,7 @@ namespace {
 
 // Context switches can come far faster than samples, and each takes this much of the ring.
 constexpr uint32_t kOffCpuStackBytes = 32 * kKiB;
+constexpr uint64_t kRoomyTotalBytes = 16 * kMiB;
 
 StatusOr<StackOptions> StackOptionsOf(const v1::SamplesSpec& spec) {
   const std::vector<std::string> methods = {"auto", "cfi", "fp", "none"};
@@ -63,15 +64,19 @@ PerfRequest MakeRequest(const SourceContext& context, std::vector<PerfEventReque
   const uint64_t rate = SampleRateOf({events.front()});
   const uint64_t sample_bytes = std::max<uint64_t>(events.front().attr.sample_stack_user, kKiB);
   const uint64_t wanted = rate != 0 ? std::bit_ceil(rate * sample_bytes / 8) : 16 * kMiB;
-  // At a history's low rate, waking up for every other sample would cost more than the samples.
-  const uint64_t least = context.session.history().enabled() ? kMiB : 256 * kKiB;
+  // A ring wakes its reader when it is a quarter full. Over a long run at a low rate those wakeups
+  // cost more than the samples, so such a session gets larger rings where CPUs are few.
+  const uint64_t roomy =
+      std::bit_floor(kRoomyTotalBytes / std::max<size_t>(context.Cpus().size(), 1));
+  const uint64_t least =
+      context.session.name().empty() ? 256 * kKiB : std::max(std::min(8 * wanted, roomy), kMiB);
   const uint64_t most = std::clamp(wanted, least, 16 * kMiB);
   return {.events = std::move(events),
           .mappings = TaskTable::kCodeMappings,
           .default_total_bytes = 128 * kMiB,
           .min_bytes = std::min(most, kMiB),
           .max_bytes = most,
-          .drain_interval_ns = PeriodFor(context.session, 250 * kMillisecond),
+          .drain_interval_ns = PeriodFor(context, 250 * kMillisecond),
           .may_widen = true,
           .spares_switches = true};
 }

@@ -39,7 +39,7 @@ class EventSource final : public Source {
       : builder_(context.builder),
         rows_(builder_),
         kinds_(WantedKinds(context.spec.watch(), view)),
-        read_period_ns_(PeriodFor(context.session, RecordChannel::kReadPeriodNs)),
+        read_period_ns_(PeriodFor(context, RecordChannel::kReadPeriodNs)),
         is_tcp_(view.name == "tcp"),
         // A command that has not begun has no connections of its own.
         has_older_sockets_(!context.target.from_exec) {}
