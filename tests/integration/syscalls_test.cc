@@ -1,4 +1,5 @@
 // tracerctl syscalls, against the real kernel.
+#include <absl/strings/str_replace.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -140,7 +141,9 @@ TEST_F(Syscalls, NothingIsSeenAcrossASetUidExec) {
   EXPECT_EQ((*exec)["result"], nullptr);
   EXPECT_TRUE(std::none_of(exec + 1, calls.end(),
                            [&](const Json& call) { return call["pid"] == (*exec)["pid"]; }));
-  EXPECT_THAT(outcome_.out, Not(ContainsRegex(kKernelAddress)));
+  // On arm64, glibc's mask of all signals is left in an argument that vfork does not use.
+  EXPECT_THAT(absl::StrReplaceAll(outcome_.out, {{"0xfffffffe7fffffff", ""}}),
+              Not(ContainsRegex(kKernelAddress)));
 }
 
 TEST_F(HostSyscalls, NoCallIsSeenWhileItsProcessIsNotDumpable) {
