@@ -1,6 +1,10 @@
 // Tracepoints in both scopes: through perf for a plain user, and through an instance for root.
 #include <sys/stat.h>
 
+#include <deque>
+
+#include "lib/stream/schema.h"
+#include "tests/integration/api_client.h"
 #include "tests/integration/tracing.h"
 #include "tests/support/probing.h"
 
@@ -286,6 +290,24 @@ TEST_F(HostTraceEvents, GrantsEachCpuItsOwnSize) {
               HasSubstr("limit"));
   EXPECT_THAT(Refusal(kRoot, {"-e", kLseek, "--buffer-size", "cpu4000=1M", "--", "true"}),
               HasSubstr("given for CPU 4000"));
+}
+
+TEST_F(HostTraceEvents, BuffersAreSmallerBesideEightOtherTraces) {
+  SKIP_IF(sysconf(_SC_NPROCESSORS_ONLN) > 64, "so many CPUs get the least size anyway");
+  Process target({"sleep", "600"});
+  const auto connection = ConnectAs(kRoot, daemon());
+  const v1::SessionSpec spec =
+      SpecOf("sources.events.select.name = 'task:task_rename'", target.pid());
+  std::deque<OpenStream> streams;
+  std::vector<uint64_t> sizes;
+  while (streams.size() < 9) {
+    streams.push_back(OpenSession(*connection, spec).value());
+    sizes.push_back(
+        FindNumber(streams.back().header.grants(0).properties(), "buffer_bytes").value());
+  }
+  EXPECT_GE(sizes[0], 32'000'000);
+  EXPECT_EQ(sizes[7], sizes[0]);
+  EXPECT_LT(sizes[8], sizes[0] * 0.6);
 }
 
 TEST_F(HostTraceEvents, RefusesWithTheReason) {

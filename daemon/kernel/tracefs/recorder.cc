@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <map>
 #include <mutex>
@@ -21,6 +22,10 @@ namespace tracerd::inline tracefs {
 namespace {
 
 constexpr uint64_t kDefaultTotalBytes = 32 * kMiB;
+// The kernel pins a buffer's pages, and allocates them under a lock that all tracing shares. So
+// beside many others, a recorder asks for less.
+constexpr int kMaxFullSizeRecorders = 8;
+constexpr uint64_t kCrowdedTotalBytes = 4 * kMiB;
 constexpr uint64_t kMinDefaultBytes = 256 * kKiB;
 constexpr uint64_t kMaxDefaultBytes = 16 * kMiB;
 constexpr uint64_t kBookkeepingBytes = 256 * kKiB;
@@ -28,6 +33,8 @@ constexpr uint64_t kBookkeepingBytes = 256 * kKiB;
 constexpr uint64_t kUnusedBytes = 4 * kKiB;
 // How long a CPU may take from stamping a record to committing it, before the record is late.
 constexpr uint64_t kOrderSlackNs = 20 * kMillisecond;
+
+std::atomic<int> live_recorders = 0;
 
 // Hexadecimal, in groups of 32 CPUs.
 std::string CpuMask(const std::vector<uint32_t>& cpus) {
@@ -57,13 +64,16 @@ Status ExplainFilter(const Status& refusal, std::string_view filter, std::string
 }  // namespace
 
 Recorder::Recorder(const SourceContext& context, const RecorderOptions& options)
-    : context_(context),
-      options_(options),
-      default_total_bytes_(std::min(
-          kDefaultTotalBytes, context.quotas.Available(context.caller, Resource::kBuffer) / 2)) {}
+    : context_(context), options_(options) {
+  if (options.bookkeeping) return;
+  const bool is_crowded = ++live_recorders > kMaxFullSizeRecorders;
+  default_total_bytes_ = std::min(is_crowded ? kCrowdedTotalBytes : kDefaultTotalBytes,
+                                  context.quotas.Available(context.caller, Resource::kBuffer) / 2);
+}
 
 // The instance may wait for its removal. Probes and tracers cost the host even while it is off.
 Recorder::~Recorder() {
+  if (!options_.bookkeeping) --live_recorders;
   if (std::ranges::any_of(events_, IsOwnedName, &Tracepoint::system)) {
     instance_->Write("events/enable", "0").IgnoreError();
   }
