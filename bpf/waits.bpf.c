@@ -9,6 +9,8 @@ char LICENSE[] SEC("license") = "Dual BSD/GPL";
 
 // Every wakeup is followed by a short wait for a CPU, so these are always sampled.
 #define LEAST_QUEUE_THRESHOLD_NS 200000
+// A wakeup can overtake the switch that begins its wait, but not by more than this.
+#define LONGEST_OVERTAKING_NS 1000000
 #define MAX_CGROUP_DEPTH 32
 
 static __always_inline int is_blocked(const struct wait_thread* thread) {
@@ -72,7 +74,7 @@ static __noinline int end_queueing(struct wait_thread* thread, task_t* task, tas
 static __always_inline void come_on(struct wait_thread* thread, task_t* task, task_t* previous,
                                     __u64 now_ns) {
   if (thread->is_reclaiming) return;
-  if (is_blocked(thread) && !thread->was_woken_early) {
+  if (is_blocked(thread) && thread->woken_early_ns + LONGEST_OVERTAKING_NS < thread->since_ns) {
     // Its wakeup was not watched for, or not reported.
     struct detailed_wait* record =
         choose(thread, task, now_ns, CAUSE(thread->state, thread->reason));
@@ -89,7 +91,7 @@ static __always_inline void come_on(struct wait_thread* thread, task_t* task, ta
     }
     end_queueing(thread, task, previous, now_ns, STATE_RUNQUEUE);
   }
-  thread->has_stack = thread->was_woken_early = 0;
+  thread->woken_early_ns = thread->has_stack = 0;
   set_cause(thread, STATE_RUNNING);
 }
 
@@ -99,7 +101,7 @@ static __always_inline void notice_return(struct wait_thread* thread, task_t* ta
   if (thread->state == STATE_RUNNING || thread->is_reclaiming) return;
   const __u64 ran_ns = task->se.sum_exec_runtime - task->se.prev_sum_exec_runtime;
   if (ran_ns < now_ns) charge(thread, thread->state, now_ns - ran_ns);
-  thread->has_stack = thread->was_woken_early = 0;
+  thread->woken_early_ns = thread->has_stack = 0;
   set_cause(thread, STATE_RUNNING);
 }
 
@@ -168,7 +170,7 @@ int tracerd_waking(__u64* arguments) {
   struct wait_thread* thread = thread_of(task);
   if (!thread || !shared.is_recording) return 0;
   if (!is_blocked(thread)) {
-    thread->was_woken_early = 1;
+    thread->woken_early_ns = bpf_ktime_get_ns();
     return 0;
   }
   struct cpu_state* cpu = this_cpu();

@@ -109,6 +109,8 @@ struct wait_thread {
   __u64 cgroup_id;
   // The group's run queue that it joined, and how long that had been throttled by then.
   __u64 queue, throttled_before_ns;
+  // When it was last woken while it still counted as running.
+  __u64 woken_early_ns;
   struct wait_task task;
   __u8 state, reason, call;
   // The caller may no longer trace it.
@@ -116,8 +118,6 @@ struct wait_thread {
   // The present wait's stack has been sent; or one is to be sent when the system call returns.
   __u8 has_stack, owes_stack;
   __u8 was_throttled;
-  // It was woken while it still counted as running.
-  __u8 was_woken_early;
   __u8 is_reclaiming;
   // Its exit has killed the other threads of its process.
   __u8 ends_process;
