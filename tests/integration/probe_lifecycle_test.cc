@@ -86,7 +86,12 @@ TEST_F(ProbeLifecycle, APauseRemovesTheBreakpointsAndAResumeFindsAnOrphan) {
 
 TEST_F(GuestProbeLifecycle, APauseUnhooksKernelFunctions) {
   const auto is_hooked = [] {
-    return Contents(TracefsPath("enabled_functions")).find("null_lseek") != std::string::npos;
+    // On arm64 a kprobe is a breakpoint, which ftrace does not list.
+    const std::string hooks =
+        Contents(TracefsPath("enabled_functions")) + Contents("/sys/kernel/debug/kprobes/list");
+    return std::ranges::any_of(Lines(hooks), [](std::string_view hook) {
+      return hook.find("null_lseek") != hook.npos && hook.find("[DISABLED]") == hook.npos;
+    });
   };
   const Args sessions[] = {{"latency", "null_lseek", "--method", "fentry"},
                            {"latency", "null_lseek", "--method", "kprobe"},
