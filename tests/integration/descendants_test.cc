@@ -60,7 +60,11 @@ TEST_F(HostDescendants, CountersByThreadAndProbesTakeAllOrNone) {
 }
 
 TEST_F(GuestDescendants, KernelCallsTakeAllOrNone) {
+#if defined(__aarch64__)
+  ExpectAllOrNone(kRoot, {"calls", "__arm64_sys_lseek"});
+#else
   ExpectAllOrNone(kRoot, {"calls", "ksys_lseek"});
+#endif
 }
 
 TEST_F(HostDescendants, ACommandCanLeaveOutItsChildren) {

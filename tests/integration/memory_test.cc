@@ -261,7 +261,7 @@ TEST_F(HostMemoryTest, TheTimerFindsTheHotSetAndGrowthFollowsFromTheSamples) {
 
 TEST_F(HostMemoryTest, AUniformWorkloadHasNoHotSet) {
   const Outcome outcome = Ctl(kPlainUser, {"mem", "--method", "timer", "-F", "499", "--",
-                                           Workload("gups"), "--hot", "0", "--cpu-ms", "1000"});
+                                           Workload("gups"), "--hot", "0", "--cpu-ms", "2500"});
   ASSERT_EQ(outcome.status, 0) << outcome;
   EXPECT_THAT(outcome.out, HasSubstr("# No hot set"));
 }

@@ -56,7 +56,8 @@ TEST(SyscallDecoding, ClassesGlobsAndExclusionsSelectAsInStrace) {
   EXPECT_THAT(Selected({"%file"}), Not(Contains("read")));
   EXPECT_THAT(Selected({"%process"}), IsSupersetOf({"clone3", "wait4", "exit_group", "kill"}));
   EXPECT_EQ(Selected({"%network"}), Selected({"%net"}));
-  EXPECT_THAT(Selected({"pipe2", "dup?", "!dup2"}), testing::ElementsAre("dup3", "pipe2"));
+  EXPECT_THAT(Selected({"pipe2", "?etsockopt", "!getsockopt"}),
+              testing::ElementsAre("pipe2", "setsockopt"));
   EXPECT_THAT(Selected({"!read"}),
               testing::AllOf(Contains("write"), Contains(""), Not(Contains("read"))));
 }
