@@ -35,6 +35,8 @@ struct StackOptions {
   Unwind unwind = kAuto;
   // Every sample takes this much of its ring, however little of it the stack fills.
   uint32_t stack_bytes = kMaxStackBytes;
+  // The queue is sized by the rings, or by this if they were made larger only to wake less often.
+  std::optional<uint64_t> needed_ring_bytes;
   // Source lines and inlined frames.
   bool lines = true;
   // The parts of the stack that are wanted. For scope `own` the kernel's is one [kernel] frame.

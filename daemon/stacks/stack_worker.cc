@@ -28,7 +28,9 @@ Errand CaptureErrand(SampleStacks::Space space, uint64_t time_ns) {
 StatusOr<std::unique_ptr<StackWorker>> StackWorker::Create(const SourceContext& context,
                                                            const StackOptions& options,
                                                            StackRowWriter& writer) {
-  const uint64_t ring_bytes = FindNumber(context.grant.properties(), "buffer_bytes").value_or(0);
+  const uint64_t ring_bytes =
+      std::min(FindNumber(context.grant.properties(), "buffer_bytes").value_or(0),
+               options.needed_ring_bytes.value_or(UINT64_MAX));
   const uint64_t spare_bytes = context.quotas.Available(context.caller, Resource::kBuffer) / 4;
   const uint64_t queue_bytes =
       std::clamp(std::min(4 * ring_bytes, spare_bytes), kMinQueueBytes, kMaxQueueBytes);

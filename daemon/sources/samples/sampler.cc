@@ -15,6 +15,7 @@ namespace {
 
 // Context switches can come far faster than samples, and each takes this much of the ring.
 constexpr uint32_t kOffCpuStackBytes = 32 * kKiB;
+constexpr uint64_t kLargestRingBytes = 16 * kMiB;
 constexpr uint64_t kRoomyTotalBytes = 16 * kMiB;
 
 StatusOr<StackOptions> StackOptionsOf(const v1::SamplesSpec& spec) {
@@ -59,18 +60,27 @@ void SetRate(const v1::SamplesSpec& spec, perf_event_attr& attr) {
   if (attr.freq) attr.sample_type |= PERF_SAMPLE_PERIOD;
 }
 
-// Rings that hold an eighth of a second of samples, where their rate is known.
+// A ring that holds an eighth of a second of samples, where their rate is known.
+uint64_t UsualRingBytes(const PerfEventRequest& event) {
+  const uint64_t rate = SampleRateOf({event});
+  const uint64_t sample_bytes = std::max<uint64_t>(event.attr.sample_stack_user, kKiB);
+  return rate != 0 ? std::bit_ceil(rate * sample_bytes / 8) : kLargestRingBytes;
+}
+
+// A ring wakes its reader when it is a quarter full. Over a long run at a low rate those wakeups
+// cost more than the samples, so a detached session's rings hold a second where there is room.
+uint64_t SmallestRingBytes(const SourceContext& context, uint64_t usual_bytes) {
+  const uint64_t least = context.session.history().enabled() ? kMiB : 256 * kKiB;
+  if (context.session.name().empty()) return least;
+  const uint64_t spare_bytes = context.quotas.Available(context.caller, Resource::kBuffer) / 16;
+  const uint64_t share =
+      std::min(spare_bytes, kRoomyTotalBytes) / std::max<size_t>(context.Cpus().size(), 1);
+  return std::max(least, std::min(8 * usual_bytes, std::bit_floor(share)));
+}
+
 PerfRequest MakeRequest(const SourceContext& context, std::vector<PerfEventRequest> events) {
-  const uint64_t rate = SampleRateOf({events.front()});
-  const uint64_t sample_bytes = std::max<uint64_t>(events.front().attr.sample_stack_user, kKiB);
-  const uint64_t wanted = rate != 0 ? std::bit_ceil(rate * sample_bytes / 8) : 16 * kMiB;
-  // A ring wakes its reader when it is a quarter full. Over a long run at a low rate those wakeups
-  // cost more than the samples, so such a session gets larger rings where CPUs are few.
-  const uint64_t roomy =
-      std::bit_floor(kRoomyTotalBytes / std::max<size_t>(context.Cpus().size(), 1));
-  const uint64_t least =
-      context.session.name().empty() ? 256 * kKiB : std::max(std::min(8 * wanted, roomy), kMiB);
-  const uint64_t most = std::clamp(wanted, least, 16 * kMiB);
+  const uint64_t usual = UsualRingBytes(events.front());
+  const uint64_t most = std::clamp(usual, SmallestRingBytes(context, usual), kLargestRingBytes);
   return {.events = std::move(events),
           .mappings = TaskTable::kCodeMappings,
           .default_total_bytes = 128 * kMiB,
@@ -115,7 +125,11 @@ StatusOr<Sampler> OpenEvent(const SourceContext& context, const PerfEvent& event
       SetProperty(context.grant.mutable_properties(), "cycles_per_second", *speed);
     }
   }
-  return Sampler{*std::move(reader), event.name, event.unit == "ns" ? "ns" : "events", stacks};
+  Sampler sampler{*std::move(reader), event.name, event.unit == "ns" ? "ns" : "events", stacks};
+  const uint64_t usual = std::max(UsualRingBytes(events.front()), 256 * kKiB);
+  uint64_t& needed = sampler.stacks.needed_ring_bytes.emplace();
+  for (const uint32_t cpu : context.Cpus()) needed += context.BufferBytes(cpu, 0, usual, usual);
+  return sampler;
 }
 
 bool LacksHardware(const Status& status) {
