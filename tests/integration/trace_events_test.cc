@@ -3,8 +3,6 @@
 
 #include <deque>
 
-#include "lib/stream/schema.h"
-#include "tests/integration/api_client.h"
 #include "tests/integration/tracing.h"
 #include "tests/support/probing.h"
 
@@ -292,22 +290,40 @@ TEST_F(HostTraceEvents, GrantsEachCpuItsOwnSize) {
               HasSubstr("given for CPU 4000"));
 }
 
-TEST_F(HostTraceEvents, BuffersAreSmallerBesideEightOtherTraces) {
+TEST_F(HostTraceEvents, BuffersAreSmallerOnlyForThoseThatStartInACrowd) {
   SKIP_IF(sysconf(_SC_NPROCESSORS_ONLN) > 64, "so many CPUs get the least size anyway");
-  Process target({"sleep", "600"});
-  const auto connection = ConnectAs(kRoot, daemon());
-  const v1::SessionSpec spec =
-      SpecOf("sources.events.select.name = 'task:task_rename'", target.pid());
-  std::deque<OpenStream> streams;
-  std::vector<uint64_t> sizes;
-  while (streams.size() < 9) {
-    streams.push_back(OpenSession(*connection, spec).value());
-    sizes.push_back(
-        FindNumber(streams.back().header.grants(0).properties(), "buffer_bytes").value());
-  }
-  EXPECT_GE(sizes[0], 32'000'000);
-  EXPECT_EQ(sizes[7], sizes[0]);
-  EXPECT_LT(sizes[8], sizes[0] * 0.6);
+  SKIP_IF(InGuest(), "under emulation the clients start too far apart");
+  const Process target({"sleep", "600"});
+  const Args trace =
+      daemon().CtlCommand(JsonTrace({"-e", "task:task_rename", "-p", target.pid_text()}));
+  const auto is_smaller = [](Process& client) {
+    EXPECT_TRUE(client.WaitForOut("]}\n"));
+    const Json granted = OnlyRowOfType(client.out(), "header")["sources"][0]["granted"];
+    return std::stoull(granted["buffer_bytes"].get<std::string>()) < 30'000'000;
+  };
+  std::deque<Process> crowd;
+  while (crowd.size() < 20) crowd.emplace_back(trace);
+  const auto smaller = std::ranges::count_if(crowd, is_smaller);
+  EXPECT_GT(smaller, 0);
+  EXPECT_LE(smaller, 12);
+  Process latecomer(trace);
+  EXPECT_FALSE(is_smaller(latecomer));
+
+  for (Process& client : crowd) client.Signal(SIGINT);
+  const auto was_told = [](Process& client) {
+    return client.Wait().err.find("many traces are starting at once") != std::string::npos;
+  };
+  EXPECT_EQ(std::ranges::count_if(crowd, was_told), smaller);
+}
+
+TEST_F(HostTraceEvents, ACountThatHadToMergeValuesSaysSoInItsJson) {
+  const Outcome outcome =
+      Ctl(kRoot, JsonTrace({"-e", kLseek, "--view", "count", "--by", "offset", "--limit", "1", "--",
+                            Workload("lseek_loop"), "400000"}));
+  const Json note = RowsOfType(outcome.out, "note").at(0);
+  EXPECT_EQ(note["code"], "approximated");
+  EXPECT_THAT(note["text"].get<std::string>(), HasSubstr("the rarest are in [other]"));
+  EXPECT_THAT(outcome.err, HasSubstr("the rarest are in [other]"));
 }
 
 TEST_F(HostTraceEvents, RefusesWithTheReason) {

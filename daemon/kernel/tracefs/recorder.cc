@@ -1,5 +1,6 @@
 #include "daemon/kernel/tracefs/recorder.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -22,10 +23,10 @@ namespace tracerd::inline tracefs {
 namespace {
 
 constexpr uint64_t kDefaultTotalBytes = 32 * kMiB;
-// The kernel pins a buffer's pages, and allocates them under a lock that all tracing shares. So
-// beside many others, a recorder asks for less.
-constexpr int kMaxFullSizeRecorders = 8;
-constexpr uint64_t kCrowdedTotalBytes = 4 * kMiB;
+// The kernel allocates buffers under a lock that all tracing shares, at about a millisecond for a
+// MiB. So a recorder that has to queue behind many others asks for less.
+constexpr int kLongestQueue = 8;
+constexpr uint64_t kQueuedTotalBytes = 4 * kMiB;
 constexpr uint64_t kMinDefaultBytes = 256 * kKiB;
 constexpr uint64_t kMaxDefaultBytes = 16 * kMiB;
 constexpr uint64_t kBookkeepingBytes = 256 * kKiB;
@@ -33,8 +34,6 @@ constexpr uint64_t kBookkeepingBytes = 256 * kKiB;
 constexpr uint64_t kUnusedBytes = 4 * kKiB;
 // How long a CPU may take from stamping a record to committing it, before the record is late.
 constexpr uint64_t kOrderSlackNs = 20 * kMillisecond;
-
-std::atomic<int> live_recorders = 0;
 
 // Hexadecimal, in groups of 32 CPUs.
 std::string CpuMask(const std::vector<uint32_t>& cpus) {
@@ -64,16 +63,13 @@ Status ExplainFilter(const Status& refusal, std::string_view filter, std::string
 }  // namespace
 
 Recorder::Recorder(const SourceContext& context, const RecorderOptions& options)
-    : context_(context), options_(options) {
-  if (options.bookkeeping) return;
-  const bool is_crowded = ++live_recorders > kMaxFullSizeRecorders;
-  default_total_bytes_ = std::min(is_crowded ? kCrowdedTotalBytes : kDefaultTotalBytes,
-                                  context.quotas.Available(context.caller, Resource::kBuffer) / 2);
-}
+    : context_(context),
+      options_(options),
+      default_total_bytes_(std::min(
+          kDefaultTotalBytes, context.quotas.Available(context.caller, Resource::kBuffer) / 2)) {}
 
 // The instance may wait for its removal. Probes and tracers cost the host even while it is off.
 Recorder::~Recorder() {
-  if (!options_.bookkeeping) --live_recorders;
   if (std::ranges::any_of(events_, IsOwnedName, &Tracepoint::system)) {
     instance_->Write("events/enable", "0").IgnoreError();
   }
@@ -91,6 +87,9 @@ StatusOr<std::unique_ptr<Recorder>> Recorder::Create(const SourceContext& contex
         "namespace: run it in the host's");
   }
   std::unique_ptr<Recorder> recorder(new Recorder(context, options));
+  static std::atomic<int> starting = 0;
+  const absl::Cleanup leave_queue = [] { --starting; };
+  if (++starting > kLongestQueue) recorder->ShrinkDefaultBuffers();
   const std::vector<uint32_t> online = OnlineCpus();
   uint64_t total_bytes = 0;
   for (const uint32_t cpu : PossibleCpus()) {
@@ -155,6 +154,22 @@ uint64_t Recorder::WantedBytes(uint32_t cpu) const {
   if (options_.bookkeeping) return kBookkeepingBytes;
   if (!context_.target.HasCpu(cpu)) return kUnusedBytes;
   return context_.BufferBytes(cpu, default_total_bytes_, kMinDefaultBytes, kMaxDefaultBytes);
+}
+
+void Recorder::ShrinkDefaultBuffers() {
+  const auto total_bytes = [this] {
+    uint64_t bytes = 0;
+    for (const uint32_t cpu : context_.Cpus()) bytes += WantedBytes(cpu);
+    return bytes;
+  };
+  const uint64_t usual_bytes = total_bytes();
+  default_total_bytes_ = std::min(default_total_bytes_, kQueuedTotalBytes);
+  if (total_bytes() == usual_bytes) return;
+  *context_.grant.add_notes() = MakeNote(
+      "smaller_buffers",
+      fmt::format(
+          "the kernel buffers are {} in all, not {}, since many traces are starting at once",
+          FormatSize(total_bytes()), FormatSize(usual_bytes)));
 }
 
 Status Recorder::SizeBuffers(const std::vector<uint32_t>& cpus) {

@@ -71,6 +71,7 @@ class Recorder {
   Recorder(const SourceContext& context, const RecorderOptions& options);
 
   uint64_t WantedBytes(uint32_t cpu) const;
+  void ShrinkDefaultBuffers();
   Status SizeBuffers(const std::vector<uint32_t>& cpus);
   Status SetUp();
   Status ScopeToTasks();
