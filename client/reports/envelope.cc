@@ -3,6 +3,7 @@
 #include <set>
 
 #include "client/cli/verb.h"
+#include "lib/base/clock.h"
 #include "lib/base/units.h"
 #include "lib/formats/json.h"
 #include "lib/perfdata/converter.h"
@@ -18,7 +19,7 @@ bool HasUnknownLoss(const v1::Summary& summary) {
 
 class JsonEnvelope : public Consumer {
  public:
-  explicit JsonEnvelope(Output& out) : json_(out) {}
+  JsonEnvelope(Output& out, const FoldLedger& ledger) : json_(out), ledger_(ledger) {}
 
   void OnHeader(const StreamInfo& stream) override {
     const v1::Header& header = stream.header;
@@ -63,6 +64,10 @@ class JsonEnvelope : public Consumer {
     json_.Key("code").String(note.code()).Key("text").String(note.text()).EndLine();
   }
 
+  void OnWatermark(uint64_t time_ns) override {
+    if (time_ns != kNever) reached_ns_ = time_ns;
+  }
+
   void OnCleared(const StreamInfo& stream) override {
     json_.BeginLine("cleared", stream).EndLine();
   }
@@ -72,6 +77,10 @@ class JsonEnvelope : public Consumer {
   }
 
   Status Finish() override {
+    for (const std::string& text : ledger_.approximations()) {
+      json_.BeginLine("note").Key("time_ns").Number(reached_ns_);
+      json_.Key("code").String("approximated").Key("text").String(text).EndLine();
+    }
     for (const auto& [stream, summary] : summaries_) {
       json_.BeginLine("summary", *stream).Key("delivered").Number(summary.delivered());
       json_.Key("lost").Number(summary.lost()).Key("unknown_loss").Bool(HasUnknownLoss(summary));
@@ -102,6 +111,8 @@ class JsonEnvelope : public Consumer {
   }
 
   JsonWriter json_;
+  const FoldLedger& ledger_;
+  uint64_t reached_ns_ = 0;
   std::vector<std::pair<const StreamInfo*, v1::Summary>> summaries_;
 };
 
@@ -148,7 +159,8 @@ std::string DescribeLoss(const v1::Loss& loss, const v1::Summary& summary) {
 
 class Notices : public Consumer {
  public:
-  explicit Notices(bool verbose) : verbose_(verbose) {}
+  Notices(bool verbose, const std::deque<FoldLedger>& ledgers)
+      : verbose_(verbose), ledgers_(ledgers) {}
 
   void OnHeader(const StreamInfo& stream) override {
     for (const v1::Grant& grant : stream.header.grants()) {
@@ -181,21 +193,34 @@ class Notices : public Consumer {
     if (!summary.detail().empty() && summary.reason() != "error") Say(stream, summary.detail());
   }
 
+  Status Finish() override {
+    for (const FoldLedger& ledger : ledgers_) {
+      for (const std::string& text : ledger.approximations()) {
+        if (said_.insert(text).second) PrintNote(text);
+      }
+    }
+    return OkStatus();
+  }
+
  private:
   static void Say(const StreamInfo& stream, const std::string& text) {
     PrintNote(stream.host.empty() ? text : stream.host + ": " + text);
   }
 
   bool verbose_;
+  const std::deque<FoldLedger>& ledgers_;
   std::set<std::string> said_;
   bool said_late_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<Consumer> MakeJsonEnvelope(Output& out) {
-  return std::make_unique<JsonEnvelope>(out);
+std::unique_ptr<Consumer> MakeJsonEnvelope(Output& out, const FoldLedger& ledger) {
+  return std::make_unique<JsonEnvelope>(out, ledger);
 }
-std::unique_ptr<Consumer> MakeNotices(bool verbose) { return std::make_unique<Notices>(verbose); }
+
+std::unique_ptr<Consumer> MakeNotices(bool verbose, const std::deque<FoldLedger>& ledgers) {
+  return std::make_unique<Notices>(verbose, ledgers);
+}
 
 }  // namespace tracerd::inline reports

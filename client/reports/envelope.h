@@ -1,17 +1,20 @@
 // What every result carries besides its rows: the header, notes, losses and the summary.
 #pragma once
 
+#include <deque>
 #include <memory>
 
+#include "lib/analysis/fold_room.h"
 #include "lib/base/output.h"
 #include "lib/stream/consumer.h"
 
 namespace tracerd::inline reports {
 
-// As JSON lines. The summaries are written by Finish, so it must come after the reports.
-std::unique_ptr<Consumer> MakeJsonEnvelope(Output& out);
+// As JSON lines. Finish writes the ledger's approximations and the summaries, so it must come after
+// the reports.
+std::unique_ptr<Consumer> MakeJsonEnvelope(Output& out, const FoldLedger& ledger);
 
 // As notes on stderr. `verbose` adds the grants and each source's totals.
-std::unique_ptr<Consumer> MakeNotices(bool verbose);
+std::unique_ptr<Consumer> MakeNotices(bool verbose, const std::deque<FoldLedger>& ledgers);
 
 }  // namespace tracerd::inline reports

@@ -3,17 +3,21 @@
 
 #include <vector>
 
+#include "lib/analysis/fold_room.h"
 #include "lib/stream/consumer.h"
 
 namespace tracerd::inline reports {
 
 class Fanout : public Consumer {
  public:
-  void Add(Consumer& consumer) { all_.push_back(&consumer); }
+  // `ledger` is current during each call of `consumer`.
+  void Add(Consumer& consumer, FoldLedger* ledger = nullptr) {
+    all_.push_back({&consumer, ledger});
+  }
 
   bool wants_order() const override {
     return std::any_of(all_.begin(), all_.end(),
-                       [](const Consumer* one) { return one->wants_order(); });
+                       [](const Member& one) { return one.consumer->wants_order(); });
   }
   void OnHeader(const StreamInfo& stream) override { Each(&Consumer::OnHeader, stream); }
   void OnRows(const Rows& rows) override { Each(&Consumer::OnRows, rows); }
@@ -31,17 +35,28 @@ class Fanout : public Consumer {
   }
   Status Finish() override {
     Status status;
-    for (Consumer* one : all_) status.Update(one->Finish());
+    for (const Member& one : all_) {
+      const FoldLedger::Scope scope(one.ledger);
+      status.Update(one.consumer->Finish());
+    }
     return status;
   }
 
  private:
+  struct Member {
+    Consumer* consumer;
+    FoldLedger* ledger;
+  };
+
   template <typename Method, typename... Args>
   void Each(Method method, const Args&... args) {
-    for (Consumer* one : all_) (one->*method)(args...);
+    for (const Member& one : all_) {
+      const FoldLedger::Scope scope(one.ledger);
+      (one.consumer->*method)(args...);
+    }
   }
 
-  std::vector<Consumer*> all_;
+  std::vector<Member> all_;
 };
 
 }  // namespace tracerd::inline reports

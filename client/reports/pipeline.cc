@@ -38,21 +38,24 @@ StatusOr<std::unique_ptr<Pipeline>> Pipeline::Create(const Arguments& arguments,
 Status Pipeline::Prepare(const v1::SessionSpec& spec,
                          const std::function<std::unique_ptr<Consumer>(Output&)>& make_view) {
   spec_ = spec;
+  const auto add = [this](std::unique_ptr<Consumer> consumer, FoldLedger* ledger) {
+    fanout_.Add(*consumers_.emplace_back(std::move(consumer)), ledger);
+  };
   for (const auto& destination : destinations_) {
     if (destination->format() == Format::kRecording) continue;
+    FoldLedger& ledger = ledgers_.emplace_back();
     if (make_view) {
-      consumers_.push_back(make_view(destination->out()));
+      add(make_view(destination->out()), &ledger);
       continue;
     }
     ASSIGN_OR_RETURN(auto reports, MakeReports({arguments_, *spec_, destination->format(),
                                                 arguments_.Text("view"), destination->out(),
                                                 shape_.many_hosts, shape_.streams, is_recording_}));
-    for (auto& report : reports) consumers_.push_back(std::move(report));
+    for (auto& report : reports) add(std::move(report), &ledger);
     if (destination->format() == Format::kJson)
-      consumers_.push_back(MakeJsonEnvelope(destination->out()));
+      add(MakeJsonEnvelope(destination->out(), ledger), nullptr);
   }
-  consumers_.push_back(MakeNotices(arguments_.Has("verbose")));
-  for (const auto& consumer : consumers_) fanout_.Add(*consumer);
+  add(MakeNotices(arguments_.Has("verbose"), ledgers_), nullptr);
   return OkStatus();
 }
 

@@ -2,6 +2,7 @@
 // print the same. Not thread-safe.
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <set>
 
@@ -94,6 +95,8 @@ class Pipeline {
   Fanout fanout_;
   StreamReader reader_;
   // After the reader, so that they go before the streams and segments that they may point to.
+  // One for each output that has reports.
+  std::deque<FoldLedger> ledgers_;
   std::vector<std::unique_ptr<Consumer>> consumers_;
   std::vector<Progress> progress_;
   MessageParser parser_;

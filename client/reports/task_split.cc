@@ -3,15 +3,12 @@
 #include <algorithm>
 #include <map>
 
+#include "lib/analysis/fold_limits.h"
 #include "lib/base/text.h"
 #include "lib/stream/late_names.h"
 
 namespace tracerd::inline reports {
 namespace {
-
-// Each group's report has tables of its own. Later groups share one.
-constexpr size_t kMaxGroups = 2048;
-constexpr char kOtherGroup[] = "[other]";
 
 void WriteGroupObject(const TaskGrouper& grouper, const TaskGroup& group, JsonWriter& json) {
   json.BeginObject();
@@ -124,8 +121,8 @@ class SplitReport final : public Consumer {
 
   Part& PartOf(const TaskGroup& group) {
     if (const auto known = parts_.find(group); known != parts_.end()) return known->second;
-    const auto [entry, is_new] = parts_.try_emplace(
-        parts_.size() < kMaxGroups ? group : TaskGroup(group.size(), kOtherGroup));
+    const auto [entry, is_new] =
+        parts_.try_emplace(room_.Take() ? group : TaskGroup(group.size(), kOtherName));
     Part& part = entry->second;
     if (!is_new) return part;
     status_.Update(Open(part));
@@ -202,6 +199,7 @@ class SplitReport final : public Consumer {
   // It gets no rows, and gives the result if there is no group.
   Part empty_;
   std::map<TaskGroup, Part> parts_;
+  FoldRoom room_{kGroupLimit};
   const Part* last_written_ = nullptr;
   bool wrote_header_ = false;
   // For the groups that come later.

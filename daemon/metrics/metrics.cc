@@ -63,8 +63,7 @@ void AddAttachments(size_t max_series, Scrape& scrape) {
   std::map<Labels, double> counts;
   for (const Attachment& attachment : inventory->attachments) {
     Labels labels = {{"kind", attachment.point.kind}, {"program", attachment.program.name}};
-    if (counts.size() >= max_series && !counts.contains(labels))
-      labels[1].second = LatencyFold::kOtherGroup;
+    if (counts.size() >= max_series && !counts.contains(labels)) labels[1].second = kOtherName;
     ++counts[labels];
   }
   for (const auto& [labels, count] : counts) scrape.Add(kAttachments, labels, count);

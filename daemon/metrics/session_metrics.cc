@@ -55,7 +55,7 @@ double& SessionMetrics::Total(const MetricName& metric, Labels labels) {
   if (const auto known = totals_.find({&metric, labels}); known != totals_.end())
     return known->second;
   for (size_t i = 1; totals_.size() >= max_series_ && i < labels.size(); ++i)
-    labels[i].second = LatencyFold::kOtherGroup;
+    labels[i].second = kOtherName;
   return totals_[{&metric, std::move(labels)}];
 }
 
@@ -72,7 +72,7 @@ void SessionMetrics::AddLatencies(const Rows& rows) {
   const size_t most = std::max<size_t>(max_series_ / (kSeriesPerHistogram + 1), 1);
   Labels labels = group_labels_;
   if (histograms_ >= most && !latencies_.contains(labels)) {
-    for (auto& [name, value] : labels) value = LatencyFold::kOtherGroup;
+    for (auto& [name, value] : labels) value = kOtherName;
   }
   LatencyFold& fold =
       latencies_.try_emplace(labels, LatencyFold::Options{.max_series = most}).first->second;

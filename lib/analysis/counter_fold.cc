@@ -1,6 +1,8 @@
 #include "lib/analysis/counter_fold.h"
 
 #include <charconv>
+#include <tuple>
+#include <utility>
 
 #include "lib/stream/schema.h"
 #include "lib/stream/task_labels.h"
@@ -23,6 +25,13 @@ CounterTotal DescribeEvent(const RowSchema& schema) {
   const std::string_view scale = FindProperty(properties, "scale");
   std::from_chars(scale.data(), scale.data() + scale.size(), total.scale);
   return total;
+}
+
+CounterFold::Key ForOtherTasks(CounterFold::Key key) {
+  key.place.pid = 0;
+  if (key.place.tid) key.place.tid = 0;
+  key.place.group.assign(key.place.group.size(), kOtherName);
+  return key;
 }
 
 }  // namespace
@@ -114,11 +123,16 @@ void CounterFold::Add(const Rows& rows, const TaskGroup& group,
     if (cpu != kNoField) key.place.cpu = rows.value(row, cpu);
     if (tid != kNoField) key.place.tid = rows.value(row, tid);
     key.place.pid = pids[row];
-    const auto [entry, is_new] = totals.try_emplace(key);
+    const bool is_other =
+        (tid != kNoField || !group.empty()) && !totals.contains(key) && !room_.Take();
+    const auto [entry, is_new] = totals.try_emplace(is_other ? ForOtherTasks(key) : key);
     CounterTotal& total = entry->second;
     if (is_new) total = DescribeEvent(schema);
-    total.comm = rows.text(row, comm);
+    total.comm = is_other ? kOtherName : rows.text(row, comm);
     total.reading += {values[row], raws[row], enabled_ns[row], running_ns[row], elsewhere_ns[row]};
+    if (is_other && std::exchange(total.merged_at_ns, rows.time_ns(row)) == rows.time_ns(row)) {
+      continue;
+    }
     total.elapsed_ns = SaturatingSum(total.elapsed_ns, elapsed_ns[row]);
   }
 }
@@ -127,6 +141,8 @@ void CounterFold::ClearStream(size_t stream) {
   for (auto* totals : {&totals_, &common_}) {
     std::erase_if(*totals, [&](const auto& entry) { return entry.first.stream == stream; });
   }
+  room_.Clear();
+  std::ignore = room_.Take(totals_.size());
 }
 
 }  // namespace tracerd::inline analysis

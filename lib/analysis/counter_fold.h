@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "lib/analysis/fold_limits.h"
 #include "lib/stream/task_groups.h"
 
 namespace tracerd::inline analysis {
@@ -61,6 +62,8 @@ struct CounterTotal {
   CounterReading reading;
   // The wall time for which the session was counting.
   uint64_t elapsed_ns = 0;
+  // Only for the total of the tasks that found no room: the time of its last reading.
+  uint64_t merged_at_ns = 0;
 
   CounterStatus status() const {
     return unsupported.empty() ? reading.status() : CounterStatus::kUnsupported;
@@ -88,17 +91,19 @@ class CounterFold {
   void Clear() {
     totals_.clear();
     common_.clear();
+    room_.Clear();
   }
   void ClearStream(size_t stream);
 
   const std::map<Key, CounterTotal>& totals() const { return totals_; }
 
  private:
-  static void Add(const Rows& rows, const TaskGroup& group, std::map<Key, CounterTotal>& totals);
+  void Add(const Rows& rows, const TaskGroup& group, std::map<Key, CounterTotal>& totals);
 
   std::map<Key, CounterTotal> totals_;
   // The rows of no process, whose times hold for every group.
   std::map<Key, CounterTotal> common_;
+  FoldRoom room_{kTaskLimit};
 };
 
 }  // namespace tracerd::inline analysis

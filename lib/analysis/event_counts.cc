@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/analysis/fold_limits.h"
 #include "lib/base/text.h"
 #include "lib/stream/task_groups.h"
 #include "lib/tracefmt/user_text.h"
@@ -129,7 +130,7 @@ void EventCounts::MergeSmallerHalf() {
     return true;
   });
   for (const auto& [event, total] : others) {
-    AddTo(counts_[{event, std::vector<Value>(by_.size(), {Value::kOther, "[other]"})}], total);
+    AddTo(counts_[{event, std::vector<Value>(by_.size(), {Value::kOther, kOtherName})}], total);
   }
   max_error_.count += largest_count;
   if (!summed_.empty()) AddTo(max_error_.sum, median->first);

@@ -10,6 +10,8 @@ namespace {
 
 // Beside its frames: its places in the table, and in a profile.
 constexpr size_t kStackBytes = 160;
+// Beside its texts, for a frame, a function, a file or a module.
+constexpr size_t kEntryBytes = 128;
 
 uint64_t NextSerial() {
   static std::atomic<uint64_t> serial{0};
@@ -39,8 +41,7 @@ struct FrameTable::SegmentIds {
   std::vector<std::pair<ModuleId, FunctionId>> functions;
 };
 
-FrameTable::FrameTable(size_t max_stack_bytes)
-    : serial_(NextSerial()), max_stack_bytes_(max_stack_bytes) {
+FrameTable::FrameTable() : serial_(NextSerial()) {
   v1::Module none;
   none.set_kind(v1::Module::UNKNOWN);
   const ModuleId module = InternModule(none);
@@ -84,19 +85,20 @@ StackId FrameTable::AddStack(const Segment& segment, uint64_t stack_id) {
   if (stack.frames.empty()) stack.frames.push_back(kUnknownFrame);
   if (IsCut(stack.end)) stack.frames.push_back(kTruncatedFrame);
 
-  if (is_full() && stack.frames.size() > 2 &&
-      !stack_ids_.contains({absl::MakeConstSpan(stack.frames), stack.end})) {
-    stack = {.frames = {stack.frames.front(), kTruncatedFrame}, .end = v1::Stack::SHED};
-  }
-
   // The key points into the vector's storage, which moving the vector leaves in place.
-  const auto [entry, is_new] =
-      WithRoom(stack_ids_)
-          .try_emplace({absl::MakeConstSpan(stack.frames), stack.end}, stacks_.size());
-  if (is_new) {
-    stack_bytes_ += kStackBytes + stack.frames.size() * sizeof(FrameId);
-    stacks_.push_back(std::move(stack));
+  const auto enter = [&] {
+    return WithRoom(stack_ids_)
+        .try_emplace({absl::MakeConstSpan(stack.frames), stack.end}, stacks_.size());
+  };
+  auto [entry, is_new] = enter();
+  if (is_new && !stack_room_.Take(kStackBytes + stack.frames.size() * sizeof(FrameId))) {
+    stack_ids_.erase(entry);
+    if (stack.frames.size() > 1) {
+      stack = {.frames = {stack.frames.front(), kTruncatedFrame}, .end = v1::Stack::SHED};
+    }
+    std::tie(entry, is_new) = enter();
   }
+  if (is_new) stacks_.push_back(std::move(stack));
   return slot = entry->second;
 }
 
@@ -144,18 +146,31 @@ FrameId FrameTable::InternFrame(const Segment& segment, const v1::Frame& defined
   const uint64_t place = is_managed ? frame.locations.front().line : frame.address;
   const auto [entry, is_new] =
       WithRoom(frame_ids_).try_emplace({frame.module, place, frame.function()}, frames_.size());
-  if (is_new) frames_.push_back(std::move(frame));
+  if (!is_new) return entry->second;
+  if (!TakeFrameRoom(frame.locations.size() * sizeof(Location))) {
+    frame_ids_.erase(entry);
+    return kUnknownFrame;
+  }
+  frames_.push_back(std::move(frame));
   return entry->second;
 }
 
+// The constructor's entries, whose ids are 0, stand in for those that find no room.
+bool FrameTable::TakeFrameRoom(size_t bytes) {
+  return frames_.size() <= kTruncatedFrame || frame_room_.Take(kEntryBytes + bytes);
+}
+
 ModuleId FrameTable::InternModule(const v1::Module& module) {
-  const auto [entry, is_new] = module_ids_.try_emplace(module.SerializeAsString(), modules_.size());
-  if (is_new) modules_.push_back(module);
-  return entry->second;
+  std::string key = module.SerializeAsString();
+  if (const auto found = module_ids_.find(key); found != module_ids_.end()) return found->second;
+  if (!TakeFrameRoom(2 * key.size())) return 0;
+  modules_.push_back(module);
+  return module_ids_[std::move(key)] = modules_.size() - 1;
 }
 
 FileId FrameTable::InternFile(std::string_view path) {
   if (const auto found = file_ids_.find(path); found != file_ids_.end()) return found->second;
+  if (!TakeFrameRoom(2 * path.size())) return kNoFile;
   files_.emplace_back(path);
   return file_ids_[files_.back()] = files_.size() - 1;
 }
@@ -168,12 +183,15 @@ FunctionId FrameTable::InternFunction(ModuleId module, std::string_view name,
   key.append(path).append(1, '\0').append(name);
   const auto [entry, is_new] =
       WithRoom(function_ids_).try_emplace(std::move(key), functions_.size());
-  if (is_new) {
-    functions_.push_back({.name = std::string(name),
-                          .raw_name = std::string(raw_name),
-                          .module = module,
-                          .named = named});
+  if (!is_new) return entry->second;
+  if (!TakeFrameRoom(entry->first.size() + name.size() + raw_name.size())) {
+    function_ids_.erase(entry);
+    return 0;
   }
+  functions_.push_back({.name = std::string(name),
+                        .raw_name = std::string(raw_name),
+                        .module = module,
+                        .named = named});
   return entry->second;
 }
 

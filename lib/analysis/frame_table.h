@@ -10,6 +10,7 @@
 #include <tuple>
 #include <vector>
 
+#include "lib/analysis/fold_limits.h"
 #include "lib/base/text.h"
 #include "lib/stream/segment.h"
 
@@ -70,8 +71,8 @@ class FrameTable {
   // "[truncated]", which stands at the root of a cut stack.
   static constexpr FrameId kTruncatedFrame = 1;
 
-  // Once its stacks take `max_stack_bytes`, a new one keeps only its leaf, and ends as SHED.
-  explicit FrameTable(size_t max_stack_bytes = size_t{256} << 20);
+  // Past its limits, a new stack keeps only its leaf and ends as SHED, and a new frame is unknown.
+  FrameTable();
   FrameTable(const FrameTable&) = delete;
   FrameTable& operator=(const FrameTable&) = delete;
 
@@ -92,7 +93,8 @@ class FrameTable {
   size_t functions() const { return functions_.size(); }
   size_t frames() const { return frames_.size(); }
   size_t stacks() const { return stacks_.size(); }
-  bool is_full() const { return stack_bytes_ >= max_stack_bytes_; }
+  bool has_cut_stacks() const { return stack_room_.has_refused(); }
+  bool has_lost_frames() const { return frame_room_.has_refused(); }
 
   // Replaces `path` with the stack's functions, leaf first.
   void FunctionsOf(StackId id, Inlining inlining, std::vector<FunctionId>& path) const;
@@ -103,6 +105,7 @@ class FrameTable {
   SegmentIds& IdsOf(const Segment& segment) const;
   FrameId AddFrame(const Segment& segment, SegmentIds& ids, uint64_t frame_id);
   FrameId InternFrame(const Segment& segment, const v1::Frame& frame);
+  bool TakeFrameRoom(size_t bytes);
   ModuleId InternModule(const v1::Module& module);
   FileId InternFile(std::string_view path);
   FunctionId InternFunction(ModuleId module, std::string_view name, std::string_view raw_name,
@@ -110,8 +113,9 @@ class FrameTable {
 
   // Tells this table from an earlier one at the same address, whose ids a segment may still hold.
   uint64_t serial_;
-  size_t max_stack_bytes_;
-  size_t stack_bytes_ = 0;
+  FoldRoom stack_room_{kStackBytesLimit};
+  // For frames, with their functions, files and modules.
+  FoldRoom frame_room_{kFrameBytesLimit};
   std::deque<v1::Module> modules_;
   std::deque<std::string> files_;
   std::deque<Function> functions_;

@@ -22,6 +22,13 @@ void Histogram::AddBucket(const Tally& values) {
   total_.Merge({values.count, values.sum, values.min, std::max(values.min, values.max)});
 }
 
+void Histogram::Merge(const Histogram& other) {
+  for (uint32_t i = 0; i < other.counts_.size(); ++i) {
+    CountOf(other.first_bucket_ + i) += other.counts_[i];
+  }
+  total_.Merge(other.total_);
+}
+
 uint64_t Histogram::Percentile(double percent) const {
   // Without the small margin, 99.9% of 1000 would round up to rank 1000.
   const double rank = std::ceil(percent * static_cast<double>(count()) / 100 - 1e-9);

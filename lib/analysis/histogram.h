@@ -53,6 +53,7 @@ class Histogram {
   void Add(uint64_t value) { AddBucket(Tally::Of(value)); }
   // Values that all lie in one bucket.
   void AddBucket(const Tally& values);
+  void Merge(const Histogram& other);
 
   // These are exact, and 0 when it is empty.
   uint64_t count() const { return total_.count; }

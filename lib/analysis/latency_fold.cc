@@ -48,8 +48,9 @@ v1::Schema HistogramSchema(std::string_view type) {
 }
 
 Latencies& LatencyFold::Find(LatencyKey key) {
-  if (series_.size() >= options_.max_series && !key.by.empty() && !series_.contains(key)) {
-    key.group = kOtherGroup;
+  if (const auto known = series_.find(key); known != series_.end()) return known->second;
+  if (!key.by.empty() && (series_.size() >= options_.max_series || !room_.Take())) {
+    key.group = kOtherName;
   }
   return series_[std::move(key)];
 }

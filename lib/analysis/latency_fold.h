@@ -13,6 +13,7 @@
 #include <map>
 #include <string>
 
+#include "lib/analysis/fold_limits.h"
 #include "lib/analysis/histogram.h"
 #include "lib/stream/consumer.h"
 
@@ -45,13 +46,11 @@ struct Latencies {
 
 class LatencyFold : public Consumer {
  public:
-  // The group that takes the rows of new groups once there are `max_series`.
-  static constexpr std::string_view kOtherGroup = "[other]";
-
   struct Options {
     // Otherwise the same function on several hosts is one series.
     bool by_host = false;
-    size_t max_series = 65536;
+    // Past this, or kSeriesLimit, new groups share kOtherName.
+    size_t max_series = SIZE_MAX;
   };
   using Series = std::map<LatencyKey, Latencies>;
 
@@ -61,7 +60,10 @@ class LatencyFold : public Consumer {
   void OnRows(const Rows& rows) override;
   void OnCleared(const StreamInfo& /*stream*/) override { Clear(); }
 
-  void Clear() { series_.clear(); }
+  void Clear() {
+    series_.clear();
+    room_.Clear();
+  }
   const Series& series() const { return series_; }
 
  private:
@@ -69,6 +71,7 @@ class LatencyFold : public Consumer {
 
   Options options_;
   Series series_;
+  FoldRoom room_{kSeriesLimit};
 };
 
 }  // namespace tracerd::inline analysis

@@ -65,10 +65,13 @@ std::vector<std::string> Profile::Caveats() const {
     caveats.push_back(fmt::format("{} of the stacks {} truncated ({})", FormatCount(all_cut),
                                   all_cut == 1 ? "is" : "are", reasons));
   }
-  if (table != nullptr && table->is_full()) {
-    caveats.emplace_back(
-        "there were too many different stacks, so later ones keep only their leaf");
+  if (table != nullptr && table->has_cut_stacks()) {
+    caveats.emplace_back(kStackBytesLimit.consequence);
   }
+  if (table != nullptr && table->has_lost_frames()) {
+    caveats.emplace_back(kFrameBytesLimit.consequence);
+  }
+  if (has_merged_tasks) caveats.emplace_back(kTaskLimit.consequence);
   if (lost != 0 || lost_more) {
     const std::string count =
         lost == 0 ? "an unknown number of" : (lost_more ? "over " : "") + FormatCount(lost);

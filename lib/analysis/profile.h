@@ -75,6 +75,8 @@ struct Profile {
   bool lost_more = false;
 
   std::vector<Task> tasks;
+  // There was no room to keep all tasks apart.
+  bool has_merged_tasks = false;
   // In the order of their first samples.
   std::vector<Entry> entries;
   Cost total;

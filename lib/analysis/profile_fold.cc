@@ -14,10 +14,6 @@ namespace tracerd::inline analysis {
 namespace {
 
 constexpr uint32_t kFilteredOut = UINT32_MAX;
-// Past either limit, new tasks share one name.
-constexpr size_t kMaxTasks = 200'000;
-constexpr size_t kMaxEntries = 4'000'000;
-constexpr char kOtherTask[] = "[other]";
 
 // A name such as "[kernel]" is also a glob, which does not match itself.
 bool AnyMatches(const std::vector<std::string>& patterns, std::string_view name) {
@@ -59,7 +55,29 @@ struct ProfileFold::Samples {
     return total_ns;
   }
 
+  uint32_t OtherTask(size_t group_keys) {
+    if (!std::exchange(profile.has_merged_tasks, true)) {
+      other_task = profile.tasks.size();
+      profile.tasks.push_back({.comm = kOtherName, .group = TaskGroup(group_keys, kOtherName)});
+    }
+    return other_task;
+  }
+
+  Cost& CostOf(StackId stack, uint32_t task) {
+    auto [id, is_new] = entry_ids.try_emplace({stack, task}, profile.entries.size());
+    if (is_new && !entry_room.Take()) {
+      entry_ids.erase(id);
+      task = OtherTask(profile.tasks[task].group.size());
+      std::tie(id, is_new) = entry_ids.try_emplace({stack, task}, profile.entries.size());
+    }
+    if (is_new) profile.entries.push_back({.stack = stack, .task = task});
+    return profile.entries[id->second].cost;
+  }
+
   Profile profile;
+  FoldRoom task_room{kTaskLimit};
+  FoldRoom entry_room{kTaskStackLimit};
+  uint32_t other_task = 0;
   std::map<size_t, Timing> timings;
   absl::flat_hash_map<std::tuple<size_t, uint32_t, uint32_t, std::string, std::string, TaskGroup>,
                       uint32_t>
@@ -153,14 +171,12 @@ uint32_t ProfileFold::TaskOf(Samples& samples, const Rows& rows, size_t row,
   std::vector<Profile::Task>& tasks = samples.profile.tasks;
   std::tuple key(stream, task.pid, task.tid, task.comm, task.labels.SerializeAsString(),
                  task.group);
-  if ((tasks.size() >= kMaxTasks || samples.profile.entries.size() >= kMaxEntries) &&
-      !samples.task_ids.contains(key)) {
-    task = {.comm = kOtherTask, .group = TaskGroup(task.group.size(), kOtherTask)};
-    key = {0, 0, 0, task.comm, "", task.group};
+  if (const auto known = samples.task_ids.find(key); known != samples.task_ids.end()) {
+    return known->second;
   }
-  const auto [entry, is_new] = samples.task_ids.try_emplace(std::move(key), tasks.size());
-  if (is_new) tasks.push_back(std::move(task));
-  return entry->second;
+  if (!samples.task_room.Take()) return samples.OtherTask(task.group.size());
+  tasks.push_back(std::move(task));
+  return samples.task_ids[std::move(key)] = tasks.size() - 1;
 }
 
 void ProfileFold::AddSamples(const Rows& rows) {
@@ -214,9 +230,7 @@ void ProfileFold::AddSamples(const Rows& rows) {
       profile.filtered_out += cost;
       continue;
     }
-    const auto [id, is_new] = samples.entry_ids.try_emplace({stack, task}, profile.entries.size());
-    if (is_new) profile.entries.push_back({.stack = stack, .task = task});
-    profile.entries[id->second].cost += cost;
+    samples.CostOf(stack, task) += cost;
     profile.total += cost;
     if (timing != nullptr) timing->cost += cost;
   }

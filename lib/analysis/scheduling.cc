@@ -15,6 +15,7 @@ constexpr uint64_t kDeadStates = 0x10 | 0x20;
 
 constexpr int64_t kIrqWaker = -1;
 constexpr int64_t kSoftIrqWaker = -2;
+constexpr int64_t kOtherWakers = -3;
 
 }  // namespace
 
@@ -102,7 +103,7 @@ void Scheduling::AddSwitch(Host& host, const Columns& columns, const Rows& rows,
       thread.state = Thread::kPreempted;
       thread.runnable_ns = time_ns;
     } else if ((state & kDeadStates) != 0) {
-      Retire(thread);
+      Retire(host, thread);
       host.threads.erase(previous_tid);
     } else {
       thread.state = Thread::kBlocked;
@@ -140,11 +141,13 @@ void Scheduling::AddWake(Host& host, const Columns& columns, const Rows& rows, s
 
   const uint64_t flags = rows.value(row, columns.context.flags);
   const uint32_t tid = rows.value(row, columns.context.tid);
-  const int64_t key = (flags & (kInHardIrq | kInNmi)) != 0 ? kIrqWaker
-                      : (flags & kInSoftIrq) != 0          ? kSoftIrqWaker
-                                                           : int64_t{tid};
+  int64_t key = (flags & (kInHardIrq | kInNmi)) != 0 ? kIrqWaker
+                : (flags & kInSoftIrq) != 0          ? kSoftIrqWaker
+                                                     : int64_t{tid};
+  if (!thread.totals.wakers.contains(key) && !host.waker_room.Take()) key = kOtherWakers;
   const std::string_view comm = key == kIrqWaker       ? "[irq]"
                                 : key == kSoftIrqWaker ? "[softirq]"
+                                : key == kOtherWakers  ? kOtherName
                                 : key == 0             ? "<idle>"
                                                        : rows.text(row, columns.context.comm);
   Waker& waker = thread.totals.wakers[key];
@@ -248,8 +251,17 @@ void Scheduling::OnCleared(const StreamInfo& stream) {
   std::erase_if(finished_, [&](const ThreadSchedule& thread) { return thread.stream == &stream; });
 }
 
-void Scheduling::Retire(Thread& thread) {
-  if (thread.in_target) finished_.push_back(std::move(thread.totals));
+void Scheduling::Retire(Host& host, Thread& thread) {
+  if (!thread.in_target) return;
+  if (host.finished_room.Take()) return finished_.push_back(std::move(thread.totals));
+  if (!host.others) host.others = {.stream = host.stream, .comm = kOtherName};
+  ThreadSchedule& others = *host.others;
+  others.run_ns += thread.totals.run_ns;
+  others.switches += thread.totals.switches;
+  others.preemptions += thread.totals.preemptions;
+  others.wakeups += thread.totals.wakeups;
+  others.delays_ns.Merge(thread.totals.delays_ns);
+  others.wait_ns += thread.totals.wait_ns;
 }
 
 // Adds the runs and waits that had not ended at the last event.
@@ -269,7 +281,10 @@ void Scheduling::CountOpenSpans(Host& host) {
 Status Scheduling::Finish() {
   for (auto& [index, host] : hosts_) {
     CountOpenSpans(host);
-    for (auto& [tid, thread] : host.threads) Retire(thread);
+    for (auto& [tid, thread] : host.threads) {
+      if (thread.in_target) finished_.push_back(std::move(thread.totals));
+    }
+    if (host.others) finished_.push_back(*std::move(host.others));
   }
   hosts_.clear();
   std::ranges::stable_sort(finished_, [](const ThreadSchedule& a, const ThreadSchedule& b) {

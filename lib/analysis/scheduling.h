@@ -6,9 +6,11 @@
 #include <absl/container/node_hash_map.h>
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "lib/analysis/fold_limits.h"
 #include "lib/analysis/histogram.h"
 #include "lib/stream/consumer.h"
 #include "lib/stream/pauses.h"
@@ -89,6 +91,10 @@ class Scheduling : public Consumer {
     absl::flat_hash_set<uint32_t> target_ids;
     absl::node_hash_map<uint32_t, Thread> threads;
     absl::flat_hash_map<uint32_t, Running> cpus;
+    // For threads that have ended; the kernel limits the others. Those without room are added up.
+    FoldRoom finished_room{kTaskLimit};
+    std::optional<ThreadSchedule> others;
+    FoldRoom waker_room{kWakerLimit};
   };
 
   bool SeesEverySwitch(const StreamInfo& stream) const;
@@ -98,7 +104,7 @@ class Scheduling : public Consumer {
   static void EndWait(Thread& thread, uint64_t time_ns);
   static void CountOpenSpans(Host& host);
   static void ForgetStates(Host& host);
-  void Retire(Thread& thread);
+  void Retire(Host& host, Thread& thread);
 
   const bool is_window_;
   std::map<size_t, Host> hosts_;

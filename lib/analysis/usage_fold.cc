@@ -31,7 +31,9 @@ void UsageFold::Add(const Rows& rows) {
       elapsed_ns += elapsed[row];
     }
     if (is_cgroup) {
-      WorkloadUsage& workload = workloads[WorkloadName(rows.segment.labels(labels[row]))];
+      const std::string name = WorkloadName(rows.segment.labels(labels[row]));
+      WorkloadUsage& workload =
+          workloads[workloads.contains(name) || room.Take() ? name : kOtherName];
       workload.cpu_ns += cpu[row];
       workload.throttled_ns += column("throttled_ns")[row];
       workload.has_pressure = FindProperty(schema.proto().properties(), "pressure") == "1";
@@ -40,12 +42,14 @@ void UsageFold::Add(const Rows& rows) {
       workload.io_stall_ns += column("io_stall_ns")[row];
       continue;
     }
-    ProcessUsage& process = processes[pids[row]];
-    ThreadUsage& task = is_process ? process : process.threads[tids[row]];
-    task.comm = rows.segment.text(comms[row]);
+    bool is_other = !processes.contains(pids[row]) && !room.Take();
+    ProcessUsage& process = processes[is_other ? 0 : pids[row]];
+    is_other = is_other || (!is_process && !process.threads.contains(tids[row]) && !room.Take());
+    ThreadUsage& task = is_process ? process : process.threads[is_other ? 0 : tids[row]];
+    task.comm = is_other ? kOtherName : rows.segment.text(comms[row]);
     task.cpu_ns += cpu[row];
     task.runqueue_ns += runqueue[row];
-    if (!is_process) continue;
+    if (!is_process || is_other) continue;
     process.labels = rows.segment.labels(labels[row]);
     process.thread_count = threads[row];
     process.resident_bytes = resident[row];

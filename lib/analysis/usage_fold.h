@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include "lib/analysis/fold_limits.h"
 #include "lib/stream/segment.h"
 
 namespace tracerd::inline analysis {
@@ -44,9 +45,11 @@ struct UsageFold {
   // The time that the readings cover, and that of the last one.
   uint64_t elapsed_ns = 0;
   uint64_t time_ns = 0;
+  // Tasks for which there is no room are added up under the id 0.
   std::map<uint32_t, ProcessUsage> processes;
   // By WorkloadName.
   std::map<std::string, WorkloadUsage> workloads;
+  FoldRoom room{kTaskLimit};
 };
 
 }  // namespace tracerd::inline analysis

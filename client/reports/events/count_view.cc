@@ -3,6 +3,7 @@
 #include "client/cli/terminal.h"
 #include "client/reports/events/views.h"
 #include "lib/analysis/event_counts.h"
+#include "lib/analysis/fold_room.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/formats/result_writer.h"
@@ -36,7 +37,7 @@ class CountView : public EventCounts {
     for (const Count& total : std::span(all).first(shown)) AddRow(total, result);
     result.EndTable(shown == all.size() ? "" : fmt::format("({} more rows)\n", all.size() - shown));
     if (const Total& error = max_error(); error.count != 0) {
-      PrintNote(fmt::format(
+      FoldLedger::Note(fmt::format(
           "there were too many different values, so the rarest are in [other]; each other row's "
           "count is at most {} too low{}",
           FormatCount(error.count),

@@ -3,6 +3,7 @@
 
 #include "client/reports/interval_report.h"
 #include "client/reports/task_split.h"
+#include "lib/analysis/fold_limits.h"
 #include "lib/base/units.h"
 #include "lib/formats/result_writer.h"
 #include "lib/stream/batch_builder.h"
@@ -24,6 +25,7 @@ struct Callee {
 struct Counts {
   uint64_t total = 0;
   std::map<std::string, uint64_t> by_caller;
+  FoldRoom room{kCallerLimit};
   // The function's probes were detached before the end.
   bool partial = false;
 };
@@ -75,8 +77,10 @@ class CountsReport : public IntervalReport {
       counts.partial |= partial;
       if (rows.value(row, count) == 0) continue;
       counts.total += rows.value(row, count);
-      counts.by_caller[has_callers ? FrameName(segment, segment.frame(rows.value(row, caller)))
-                                   : "[any]"] += rows.value(row, count);
+      std::string name =
+          has_callers ? FrameName(segment, segment.frame(rows.value(row, caller))) : "[any]";
+      if (!counts.by_caller.contains(name) && !counts.room.Take()) name = kOtherName;
+      counts.by_caller[name] += rows.value(row, count);
     }
   }
 

@@ -32,7 +32,12 @@ void GrowthFold::Add(const Rows& rows) {
     ++total_.hot_samples;
     const uint64_t page = address >> page_shift_;
     const uint64_t bit = uint64_t{1} << page % 64;
-    uint64_t& bits = seen_[page / 64];
+    const auto [stretch, is_new] = seen_.try_emplace(page / 64);
+    if (is_new && !room_.Take()) [[unlikely]] {
+      seen_.erase(stretch);
+      continue;
+    }
+    uint64_t& bits = stretch->second;
     total_.hot_pages += (bits & bit) == 0;
     bits |= bit;
   }

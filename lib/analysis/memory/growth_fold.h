@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "lib/analysis/fold_limits.h"
 #include "lib/analysis/memory/memory_sample.h"
 
 namespace tracerd::inline analysis {
@@ -47,6 +48,7 @@ class GrowthFold {
   int page_shift_;
   // A bit for each hot page that has been seen, by its number divided by 64.
   absl::flat_hash_map<uint64_t, uint64_t> seen_;
+  FoldRoom room_{kHotStretchLimit};
   uint64_t start_ns_ = 0;
   uint64_t second_ = 1;
   uint64_t quiet_seconds_ = 0;

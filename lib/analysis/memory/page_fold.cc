@@ -9,7 +9,6 @@
 namespace tracerd::inline analysis {
 namespace {
 
-constexpr size_t kMaxUses = 2'000'000;
 constexpr uint64_t kMaxHeatRows = 256;
 constexpr uint64_t kMaxHeatColumns = 160;
 // What stands in for a mapping where there is none.
@@ -44,17 +43,32 @@ void PageFold::Backing::AddExtent(uint64_t first, uint64_t end) {
   extents.emplace(first, end);
 }
 
-PageFold::Backing& PageFold::BackingOf(const Rows& rows, const MemoryFields& fields, size_t row) {
+PageFold::Backing* PageFold::BackingOf(const Rows& rows, const MemoryFields& fields, size_t row) {
   const uint64_t node = rows.value(row, fields.node);
   const uint64_t pid = options_.physical ? 0 : rows.value(row, fields.pid);
   const std::string name = !options_.physical ? std::string(rows.text(row, fields.mapping))
                            : node == kNoNode  ? "[unknown node]"
                                               : fmt::format("[node {}]", node);
   const auto [entry, is_new] = backings_.try_emplace({pid, name}, Backing{pid, "", name});
+  if (is_new && !page_room_.Take()) {
+    backings_.erase(entry);
+    return nullptr;
+  }
   if (!options_.physical && (is_new || rows.value(row, fields.tid) == pid)) {
     entry->second.comm = rows.text(row, fields.comm);
   }
-  return entry->second;
+  return &entry->second;
+}
+
+PageUse* PageFold::UseOf(Backing& backing, uint64_t page, uint32_t function) {
+  const auto find_or_add = [&](uint32_t user, FoldRoom& room) -> PageUse* {
+    const auto [entry, is_new] = backing.uses.try_emplace({page, user}, PageUse{page, user});
+    if (!is_new || room.Take()) return &entry->second;
+    backing.uses.erase(entry);
+    return nullptr;
+  };
+  PageUse* use = find_or_add(function, use_room_);
+  return use != nullptr ? use : find_or_add(FunctionNamed(kOtherName), page_room_);
 }
 
 AddressRange PageFold::ExtentOf(const Rows& rows, const MemoryFields& fields, size_t row,
@@ -80,6 +94,7 @@ uint32_t PageFold::FunctionOf(const Segment& segment, uint64_t frame) {
 }
 
 uint32_t PageFold::FunctionNamed(std::string name) {
+  if (use_room_.has_refused() && !function_ids_.contains(name)) name = kOtherName;
   const auto [entry, is_new] = function_ids_.try_emplace(std::move(name), functions_.size());
   if (is_new) functions_.push_back(entry->first);
   return entry->second;
@@ -111,29 +126,24 @@ void PageFold::Add(const Rows& rows) {
     if (!options_.range.Holds(address)) continue;
     if (options_.physical) address = rows.value(row, fields.physical_address);
     if (!AddressRange().Holds(address)) continue;
-    const uint64_t time_ns = rows.time_ns(row);
-    if (samples_++ == 0) start_ns_ = time_ns;
 
     const std::pair key(rows.value(row, fields.pid), rows.value(row, owner_field));
-    if (backing == nullptr || key != backing_key) backing = &BackingOf(rows, fields, row);
+    if (backing == nullptr || key != backing_key) backing = BackingOf(rows, fields, row);
     backing_key = key;
+    if (backing == nullptr) continue;
+    const uint64_t page = address >> options_.page_shift;
+    PageUse* use = UseOf(*backing, page, FunctionOf(rows.segment, rows.value(row, fields.frame)));
+    if (use == nullptr) continue;
+    const uint64_t time_ns = rows.time_ns(row);
+    if (samples_++ == 0) start_ns_ = time_ns;
+    ++use->samples;
+    use->weight += rows.value(row, fields.weight);
+    use->first_ns = std::min(use->first_ns, time_ns);
+
     const AddressRange extent = ExtentOf(rows, fields, row, address);
     const uint64_t first_page = extent.start >> options_.page_shift;
     const uint64_t pages = extent.Pages(options_.page_shift);
     backing->AddExtent(first_page, first_page + pages);
-
-    const uint64_t page = address >> options_.page_shift;
-    uint32_t function = FunctionOf(rows.segment, rows.value(row, fields.frame));
-    if (uses_ >= kMaxUses && !backing->uses.contains({page, function})) {
-      function = FunctionNamed("[other]");
-    }
-    const auto [entry, is_new] =
-        backing->uses.try_emplace({page, function}, PageUse{page, function});
-    uses_ += is_new;
-    PageUse& use = entry->second;
-    ++use.samples;
-    use.weight += rows.value(row, fields.weight);
-    use.first_ns = std::min(use.first_ns, time_ns);
     if (!options_.keeps_heat) continue;
     const int shift = HeatRowShift(pages);
     const uint64_t column = ColumnOf(time_ns);

@@ -1,5 +1,4 @@
-// Samples by page and function. Past two million pairs of those, a page's further functions
-// share the name "[other]".
+// Samples by page and function.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -9,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/analysis/fold_limits.h"
 #include "lib/analysis/memory/memory_sample.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
@@ -92,7 +92,9 @@ class PageFold {
     void AddExtent(uint64_t first, uint64_t end);
   };
 
-  Backing& BackingOf(const Rows& rows, const MemoryFields& fields, size_t row);
+  // These two give null if there is no room.
+  PageUse* UseOf(Backing& backing, uint64_t page, uint32_t function);
+  Backing* BackingOf(const Rows& rows, const MemoryFields& fields, size_t row);
   AddressRange ExtentOf(const Rows& rows, const MemoryFields& fields, size_t row,
                         uint64_t address) const;
   uint32_t FunctionOf(const Segment& segment, uint64_t frame);
@@ -106,7 +108,9 @@ class PageFold {
   // Its address names this fold to a segment. Segments share it, so no later fold has the same.
   std::shared_ptr<char> identity_ = std::make_shared<char>();
   uint64_t samples_ = 0;
-  size_t uses_ = 0;
+  FoldRoom use_room_{kPageUseLimit};
+  // For backings, and for the uses that have no function since the other room is full.
+  FoldRoom page_room_{kPageLimit};
   uint64_t start_ns_ = 0;
   uint64_t column_ns_ = 125 * kMicrosecond;
   uint64_t columns_ = 0;

@@ -11,6 +11,7 @@
 #include <tuple>
 #include <vector>
 
+#include "lib/analysis/fold_limits.h"
 #include "lib/analysis/waits/wait_places.h"
 #include "lib/stream/wait_rows.h"
 
@@ -89,6 +90,10 @@ class Chains {
       std::tuple<std::string, std::string, ThreadActivity, WaitReason, KnownLock, Step::Need, bool,
                  int64_t, std::string, std::string, std::string, GroupId>;
 
+  // Steps lose their object once the first is full, and nearly all the rest once the second is.
+  FoldRoom object_room_{kWaitObjectLimit};
+  FoldRoom step_room_{kWaitStepLimit};
+  FoldRoom chain_room_{kWaitChainLimit};
   std::deque<Step> steps_;
   std::vector<Link> links_;
   absl::flat_hash_map<StepKey, StepId> step_ids_;

@@ -78,19 +78,33 @@ WaitFold::Stream& WaitFold::StreamAt(const Rows& rows, size_t row) {
   return stream;
 }
 
-GroupId WaitFold::GroupOf(const Rows& rows, size_t row, const ThreadAccount& thread) {
-  const v1::TaskLabels& labels = rows.segment.labels(rows.value(row, LabelsField(rows.schema)));
-  const auto [entry, is_new] =
-      group_ids_.try_emplace(grouper_.GroupOf(labels, thread.pid, thread.tid), groups_.size());
+GroupId WaitFold::GroupNamed(TaskGroup group) {
+  if (!group_ids_.contains(group) && !group_room_.Take()) group.assign(group.size(), kOtherName);
+  const auto [entry, is_new] = group_ids_.try_emplace(std::move(group), groups_.size());
   if (is_new) groups_.push_back(entry->first);
   return entry->second;
 }
 
-size_t WaitFold::ThreadOf(const Rows& rows, size_t row, const Fields& fields) {
+size_t WaitFold::OtherThreads(const StreamInfo& info) {
+  std::optional<size_t>& others = streams_[info.index].others;
+  if (others) return *others;
+  const size_t keys = grouper_.keys().size();
+  accounts_.push_back({.host = info.host,
+                       .comm = kOtherName,
+                       .group = keys == 0 ? 0 : GroupNamed(TaskGroup(keys, kOtherName))});
+  threads_.push_back({.stream = info.index});
+  return others.emplace(threads_.size() - 1);
+}
+
+std::optional<size_t> WaitFold::ThreadOf(const Rows& rows, size_t row, const Fields& fields) {
   const uint32_t pid = rows.value(row, fields.pid), tid = rows.value(row, fields.tid);
   const std::string_view comm = rows.text(row, fields.comm);
   const StreamInfo& info = rows.segment.stream();
   const auto [entry, is_new] = streams_[info.index].threads.try_emplace(tid, threads_.size());
+  if (is_new && !thread_room_.Take()) {
+    streams_[info.index].threads.erase(entry);
+    return std::nullopt;
+  }
   if (is_new) {
     const auto command = FindNumber(rows.segment.grant().properties(), kCommandPidProperty);
     accounts_.push_back({.host = info.host, .pid = pid, .tid = tid, .is_command = command == tid});
@@ -98,9 +112,11 @@ size_t WaitFold::ThreadOf(const Rows& rows, size_t row, const Fields& fields) {
   }
   ThreadAccount& account = accounts_[entry->second];
   if (!comm.empty()) account.comm = comm;
+  if (grouper_.empty()) return entry->second;
   // The last rows of a thread can come when nothing is known of its process any more.
-  if (!grouper_.empty() && (is_new || rows.value(row, LabelsField(rows.schema)) != 0)) {
-    account.group = GroupOf(rows, row, account);
+  if (const uint64_t labels = rows.value(row, LabelsField(rows.schema)); is_new || labels != 0) {
+    account.group =
+        GroupNamed(grouper_.GroupOf(rows.segment.labels(labels), account.pid, account.tid));
   }
   return entry->second;
 }
@@ -125,7 +141,7 @@ void WaitFold::OnRows(const Rows& rows) {
     } else if (type == kWaitType) {
       AddRow(rows, row, fields);
     } else {
-      AddTimedOut(ThreadOf(rows, row, fields));
+      if (const std::optional<size_t> waker = ThreadOf(rows, row, fields)) AddTimedOut(*waker);
       const auto woken = stream.threads.find(rows.value(row, fields.woken_tid));
       if (woken == stream.threads.end()) continue;
       threads_[woken->second].woken_from =
@@ -135,7 +151,8 @@ void WaitFold::OnRows(const Rows& rows) {
 }
 
 void WaitFold::AddTime(const Rows& rows, size_t row, const Fields& fields) {
-  const size_t thread = ThreadOf(rows, row, fields);
+  const std::optional<size_t> own = ThreadOf(rows, row, fields);
+  const size_t thread = own ? *own : OtherThreads(rows.segment.stream());
   accounts_[thread].ns[IndexOf(ActivityNamed(rows.text(row, fields.state)))] +=
       rows.value(row, fields.ns);
 }
@@ -148,7 +165,9 @@ void WaitFold::AddBirth(const Rows& rows, size_t row, const Fields& fields) {
       known != stream.threads.end() && accounts_[known->second].has_exited) {
     stream.threads.erase(known);
   }
-  const size_t index = ThreadOf(rows, row, fields);
+  const std::optional<size_t> born = ThreadOf(rows, row, fields);
+  if (!born) return;
+  const size_t index = *born;
   threads_[index].born_ns = std::max(rows.value(row, fields.end), stream.start_ns);
   accounts_[index].born_ns = threads_[index].born_ns - stream.start_ns;
   const auto parent = stream.threads.find(rows.value(row, fields.by_tid));
@@ -159,7 +178,9 @@ void WaitFold::AddRow(const Rows& rows, size_t row, const Fields& fields) {
   const WaitReason reason = WaitReasonNamed(rows.text(row, fields.reason));
   if (reason == WaitReason::kBirth) return AddBirth(rows, row, fields);
   Stream& stream = streams_[rows.segment.stream().index];
-  const size_t thread = ThreadOf(rows, row, fields);
+  const std::optional<size_t> waiter = ThreadOf(rows, row, fields);
+  if (!waiter) return;
+  const size_t thread = *waiter;
   if (reason == WaitReason::kExit) {
     accounts_[thread].has_exited = true;
     stream.exited.emplace_back(rows.time_ns(row), thread);
@@ -250,6 +271,8 @@ void WaitFold::OnCleared(const StreamInfo& /*stream*/) {
   step_times_.clear();
   spans_.clear();
   costs_.clear();
+  thread_room_.Clear();
+  cost_room_.Clear();
   side_by_side_ns_ = shortest_span_ns_ = about_.lost = 0;
   about_.lost_more = false;
 }

@@ -133,13 +133,17 @@ class WaitFold : public Consumer {
     uint64_t start_ns = 0;
     uint64_t end_ns = 0;
     bool has_rows = false;
+    // The account of the threads that found no room. It has only the kernel's totals.
+    std::optional<size_t> others;
     // The last two threads that were found running, and when.
     std::array<std::pair<size_t, uint64_t>, 2> last_running{};
   };
 
   Stream& StreamAt(const Rows& rows, size_t row);
-  size_t ThreadOf(const Rows& rows, size_t row, const Fields& fields);
-  GroupId GroupOf(const Rows& rows, size_t row, const ThreadAccount& thread);
+  // Nothing if there is no room for it.
+  std::optional<size_t> ThreadOf(const Rows& rows, size_t row, const Fields& fields);
+  size_t OtherThreads(const StreamInfo& info);
+  GroupId GroupNamed(TaskGroup group);
   void AddTime(const Rows& rows, size_t row, const Fields& fields);
   void AddRow(const Rows& rows, size_t row, const Fields& fields);
   void AddBirth(const Rows& rows, size_t row, const Fields& fields);
@@ -166,6 +170,9 @@ class WaitFold : public Consumer {
   std::map<size_t, Stream> streams_;
   std::deque<ThreadAccount> accounts_;
   std::deque<Thread> threads_;
+  FoldRoom thread_room_{kWaitingThreadLimit};
+  FoldRoom group_room_{kTaskLimit};
+  FoldRoom cost_room_{kWaitStackLimit};
   // They come in no order, and so wait here for the threads that they wait for.
   std::vector<Wait> open_waits_;
   absl::flat_hash_map<StackId, Place> places_;

@@ -20,14 +20,19 @@ uint64_t ThreadAccount::total_ns() const {
 
 void WaitFold::KeepDetails(const Wait& wait, StepId step, const ChainTimes& times,
                            bool is_working) {
-  costs_[{wait.step.comm, wait.step.state, wait.step.stack.value_or(no_stack_), step,
-          is_working}] += {.samples = 1, .weight = wait.weight_ns};
+  const auto key = [&](StackId stack) {
+    return std::tuple(chains_.step(step).comm, wait.step.state, stack, step, is_working);
+  };
+  StackId stack = wait.step.stack.value_or(no_stack_);
+  if (!costs_.contains(key(stack)) && !cost_room_.Take()) stack = no_stack_;
+  costs_[key(stack)] += {.samples = 1, .weight = wait.weight_ns};
   if (wait.end_ns - wait.start_ns <= shortest_span_ns_ || times.empty()) return;
   const uint64_t zero_ns = streams_[threads_[wait.thread].stream].start_ns;
   const auto most = std::ranges::max_element(times, {}, &ChainTimes::value_type::second);
   spans_.push_back({wait.thread, wait.waker, wait.start_ns - zero_ns, wait.end_ns - zero_ns, step,
                     most->first, is_working});
   if (spans_.size() < kMaxSpans) return;
+  FoldLedger::Note("there were too many waits, so the timeline has only the longest");
   const auto length = [](const WaitSpan& span) { return span.end_ns - span.start_ns; };
   std::ranges::nth_element(spans_, spans_.begin() + kMaxSpans / 2, std::greater(), length);
   shortest_span_ns_ = length(spans_[kMaxSpans / 2]);
