@@ -140,10 +140,10 @@ std::vector<IdleGroup> IdleGroups(const WaitFold& fold, const Diagnosis& diagnos
   std::map<std::pair<std::string_view, int64_t>, IdleGroup> groups;
   for (const ThreadAccount& thread : fold.threads()) {
     if (diagnosis.group && thread.group != diagnosis.group) continue;
-    const auto busy_ns =
-        static_cast<double>(thread.total_ns()) - static_cast<double>(thread.idle_ns);
-    if (!thread.idle_step || busy_ns > kBusyShare * static_cast<double>(thread.total_ns()))
-      continue;
+    // The kernel's account begins a little before the window, to which waits are cut.
+    const auto seen_ns = static_cast<double>(std::min(thread.total_ns(), diagnosis.elapsed_ns));
+    const double busy_ns = seen_ns - static_cast<double>(thread.idle_ns);
+    if (!thread.idle_step || busy_ns > kBusyShare * seen_ns) continue;
     const Step& step = chains.step(*thread.idle_step);
     if (named.contains(place_of(step)) || (step.state == kChild && diagnosis.is_critical_path))
       continue;
