@@ -240,7 +240,8 @@ TEST_F(HostDetachedResults, WhatDoesNotFitDeletesNothingAndIsNotDroppedInSilence
 TEST_F(HostDetachedResults, WhatTheQuotaCannotKeepIsALoss) {
   constexpr int kCalls = 600'000;
   StartDaemon({.config = "limits.own.history = '1M'"});
-  Detach("long", kTraceLseeks + Args{"--keep", "10m", "--buffer-size", "16M"}, kCalls);
+  // The kernel's buffer holds them all, however slow the daemon is.
+  Detach("long", kTraceLseeks + Args{"--keep", "10m", "--buffer-size", "64M"}, kCalls);
   const Outcome outcome = Must(Args{"session", "stop", "long", "--view", "count"} + kJson);
   const Json summary = OnlyRowOfType(outcome.out, "summary");
   EXPECT_EQ(summary["delivered"].get<int>() + summary["lost"].get<int>(), kCalls);
