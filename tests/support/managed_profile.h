@@ -11,6 +11,7 @@
 
 #include "lib/base/text.h"
 #include "tests/rig/rig.h"
+#include "tests/rig/sanitizers.h"
 
 namespace tracerd::rig {
 
@@ -63,6 +64,8 @@ class ManagedProfile {
   explicit ManagedProfile(const Outcome& outcome) : outcome_(outcome) {
     EXPECT_EQ(outcome.status, 0) << outcome.err;
     for (Json& parsed : RowsOfType(outcome.out, "sample")) {
+      // A sanitized daemon is too slow for these rates, and cuts some stacks to keep up.
+      if (DaemonIsSanitized() && parsed["stack_end"] == "shed") continue;
       const auto row = std::make_shared<const Json>(std::move(parsed));
       samples_.push_back({.pid = row->at("pid"),
                           .comm = row->at("comm"),
