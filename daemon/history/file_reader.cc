@@ -27,10 +27,14 @@ std::unique_ptr<FileReader> FileReader::Open(StatusOr<std::unique_ptr<RecordingR
   return file;
 }
 
+// The host's usage comes after the other sources' batches for the same time, which may be minutes.
+bool FileReader::MarksHeldTime(uint32_t source) const {
+  return source == kUsageSource || !IsHostSession(header().spec());
+}
+
 uint64_t FileReader::Read(const Request& request) {
   uint64_t reached_ns = header().start_ns();
   std::set<uint32_t> started;
-  const bool is_host = IsHostSession(header().spec());
   while (reached_ns - std::min(reached_ns, kMaxLatenessNs) < request.window.until_ns) {
     const auto record = recording_->Next();
     if (!record.ok()) return reached_ns;
@@ -51,10 +55,7 @@ uint64_t FileReader::Read(const Request& request) {
       }
       if (request.take_batch) request.take_batch(batch);
     }
-    // The host's usage comes after the other sources' batches for the same time, which may be
-    // minutes.
-    if (is_host && glance->source != kUsageSource) continue;
-    reached_ns = std::max(reached_ns, glance->watermark_ns);
+    if (MarksHeldTime(glance->source)) reached_ns = std::max(reached_ns, glance->watermark_ns);
   }
   return kNever;
 }

@@ -44,6 +44,9 @@ class FileReader {
   // Returns the time up to which it has read, or kNever if it came to all that was wanted.
   uint64_t Read(const Request& request);
 
+  // Whether the watermarks of that source's batches say how much time the file holds.
+  bool MarksHeldTime(uint32_t source) const;
+
  private:
   std::unique_ptr<RecordingReader> recording_;
   MessageParser parser_;

@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <optional>
 
+#include "daemon/history/file_reader.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
@@ -43,11 +44,13 @@ uint64_t NumberIn(std::string_view word) { return ParseInteger<uint64_t>(word).v
 // As far as the file can be read.
 uint64_t LastWatermarkNs(const std::string& path) {
   uint64_t last_ns = 0;
+  const std::unique_ptr<FileReader> file = FileReader::Open(RecordingReader::Open(path));
   const auto reader = RecordingReader::Open(path);
   while (const auto record =
              reader.ok() ? (*reader)->Next().value_or(std::nullopt) : std::nullopt) {
-    last_ns =
-        std::max(last_ns, GlanceAtBatch(record->message).value_or(BatchOutline()).watermark_ns);
+    const BatchOutline batch = GlanceAtBatch(record->message).value_or(BatchOutline());
+    // A later release's file cannot be opened, and must not be taken for empty.
+    if (!file || file->MarksHeldTime(batch.source)) last_ns = std::max(last_ns, batch.watermark_ns);
   }
   return last_ns / kMillisecond * kMillisecond;
 }

@@ -206,6 +206,7 @@ TEST_F(DiskHistory, AFileCutAtAnyByteKeepsWhatWasSyncedBefore) {
     const uint64_t syncs = std::ranges::upper_bound(sizes, size) - sizes.begin();
     ASSERT_GE(Read().samples, 10 * syncs) << size;
     ASSERT_GE(Sum(Timeline().covered_ns()), syncs * kSyncPeriodNs) << size;
+    ASSERT_THAT(Gaps(), Not(Contains(Pair("damaged", testing::_)))) << size;
     ASSERT_THAT(Files("-open-"), IsEmpty());
   }
 }
