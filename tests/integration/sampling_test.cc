@@ -76,7 +76,7 @@ class SamplingTest : public DaemonTest {
                             const User& user = kPlainUser) {
     ASSERT_TRUE(WaitUntil([&] {
       profile.emplace(daemon().CtlCommand(ProfileArgs(
-                          {"-F", "199", "--buffer-size", "16M", "-p", target.pid_text()})),
+                          {"-F", "199", "--buffer-size", "8M", "-p", target.pid_text()})),
                       ProcessOptions{.user = user});
       return !profile->WaitForOut("\n") ||
              profile->out().find(R"("attach":"filter")") != std::string::npos;
