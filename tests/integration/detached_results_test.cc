@@ -242,6 +242,8 @@ TEST_F(HostDetachedResults, WhatTheQuotaCannotKeepIsALoss) {
   StartDaemon({.config = "limits.own.history = '1M'"});
   // The kernel's buffer holds them all, however slow the daemon is.
   Detach("long", kTraceLseeks + Args{"--keep", "10m", "--buffer-size", "64M"}, kCalls);
+  // Rows that were still in the kernel would go straight to the result.
+  ASSERT_TRUE(WaitUntil([&] { return Sessions(daemon(), kPlainUser).at(0)["rows"] == kCalls; }));
   const Outcome outcome = Must(Args{"session", "stop", "long", "--view", "count"} + kJson);
   const Json summary = OnlyRowOfType(outcome.out, "summary");
   EXPECT_EQ(summary["delivered"].get<int>() + summary["lost"].get<int>(), kCalls);
