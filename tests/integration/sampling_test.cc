@@ -74,9 +74,11 @@ class SamplingTest : public DaemonTest {
   // On a loaded machine the target may not run in the moment for which the daemon watches it.
   void StartBehindTheFilter(std::optional<Process>& profile, const Process& target,
                             const User& user = kPlainUser) {
+    // The quota must hold two of them, since the one before may not have been released yet.
+    const std::string size = sysconf(_SC_NPROCESSORS_ONLN) > 8 ? "2M" : "16M";
     ASSERT_TRUE(WaitUntil([&] {
       profile.emplace(daemon().CtlCommand(ProfileArgs(
-                          {"-F", "199", "--buffer-size", "8M", "-p", target.pid_text()})),
+                          {"-F", "199", "--buffer-size", size, "-p", target.pid_text()})),
                       ProcessOptions{.user = user});
       return !profile->WaitForOut("\n") ||
              profile->out().find(R"("attach":"filter")") != std::string::npos;
