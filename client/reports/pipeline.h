@@ -94,9 +94,9 @@ class Pipeline {
   std::function<std::vector<v1::ArchivedFile>()> take_files_;
   Fanout fanout_;
   StreamReader reader_;
-  // After the reader, so that they go before the streams and segments that they may point to.
   // One for each output that has reports.
   std::deque<FoldLedger> ledgers_;
+  // After the reader, so that they go before the streams and segments that they may point to.
   std::vector<std::unique_ptr<Consumer>> consumers_;
   std::vector<Progress> progress_;
   MessageParser parser_;

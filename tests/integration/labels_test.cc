@@ -140,8 +140,7 @@ TEST_F(HostLabels, TimesThatHaveBeenForgottenHaveNoOwner) {
 }
 
 TEST_F(HostLabels, OfAnIdThatIsUsedAgainAreForgottenLikeAnyOthers) {
-  Process parent({"env", "WORKLOAD_GATE=1", Workload("reuse_pid")}, {.interactive = true});
-  ASSERT_TRUE(parent.WaitForOut("ready\n"));
+  GatedWorkload parent(kRoot, "reuse_pid", {});
   const Caller root{.scope = Scope::kHost};
   const Target target{.kind = Target::kProcesses, .ids = {parent.pid()}};
   Quotas quotas;
