@@ -5,6 +5,7 @@
 
 #include <deque>
 
+#include "client/reports/selection.h"
 #include "lib/analysis/counter_fold.h"
 #include "lib/analysis/latency_fold.h"
 #include "lib/analysis/memory/growth_fold.h"
@@ -14,6 +15,7 @@
 #include "lib/analysis/usage_fold.h"
 #include "lib/analysis/waits/wait_fold.h"
 #include "lib/stream/usage_rows.h"
+#include "tests/rig/rig.h"
 #include "tests/support/event_story.h"
 #include "tests/support/profile_builder.h"
 
@@ -21,6 +23,7 @@ namespace tracerd::rig {
 namespace {
 
 using ::testing::ElementsAre;
+using ::testing::Pair;
 using ::testing::UnorderedElementsAre;
 
 constexpr int kMany = 50;
@@ -149,6 +152,28 @@ TEST_F(FoldLimits, WhyAddsUpTheTimeOfLaterThreads) {
   EXPECT_THAT(rows, ElementsAre("cc 10", "cc 10", "[other] 480"));
 }
 
+TEST_F(FoldLimits, WhyKeepsTheTimeOfWaitsWhoseStacksFindNoRoom) {
+  LeaveOnly(1, kWaitStackLimit);
+  for (int tid = 1; tid <= kMany; ++tid) {
+    AddRow(MakeWaitSchema(), {{"pid", tid},
+                              {"tid", tid},
+                              {"state", "disk"},
+                              {"period", 10},
+                              {"start_ns", kSecond - 10},
+                              {"end_ns", kSecond},
+                              {"stack", story_.KernelStack({std::to_string(tid)})}});
+  }
+  WaitFold fold(/*keeps_details=*/true);
+  story_.Play(fold);
+  const FrameTable& table = fold.table();
+  const Profile all_time = fold.Profiles({}).back();
+  std::map<std::string, uint64_t> ns_by_leaf;
+  for (const Profile::Entry& entry : all_time.entries) {
+    ns_by_leaf[table.function(table.leaf(entry.stack).function()).name] += entry.cost.weight;
+  }
+  EXPECT_THAT(ns_by_leaf, ElementsAre(Pair("1", 10), Pair("[unknown]", 490)));
+}
+
 TEST_F(FoldLimits, StepsLoseTheirObjectAndThenTheirName) {
   LeaveOnly(1, kWaitObjectLimit);
   LeaveOnly(2, kWaitStepLimit);
@@ -171,22 +196,32 @@ TEST_F(FoldLimits, ANewChainKeepsOnlyItsCause) {
   EXPECT_EQ(chains.Join(chains.Add({.comm = "late"}), cause), cause);
 }
 
-TEST_F(FoldLimits, SchedulingAddsUpEndedThreadsAndWakers) {
-  LeaveOnly(1, kTaskLimit);
-  LeaveOnly(1, kWakerLimit);
-  story_.header().mutable_spec()->mutable_target()->set_all(true);
-  const auto waking = story_.Declare("sched:sched_waking", "char comm[16]; int pid", "\"\"");
-  const auto switched = story_.Declare(
+class SchedulingLimits : public FoldLimits {
+ protected:
+  static constexpr int kSleeping = 0x1;
+  static constexpr int kZombie = 0x20;
+
+  SchedulingLimits() { story_.header().mutable_spec()->mutable_target()->set_all(true); }
+
+  // Each turn has a waker of its own. The thread waits for 3 ns, and runs for 10.
+  void AddTurn(uint32_t turn, uint32_t tid, int last_state) {
+    const uint64_t ns = kSecond + turn * 100;
+    story_.Add(waking_, {.time_ns = ns, .tid = 1000 + turn}, {"t", tid});
+    story_.Add(switched_, {.time_ns = ns + 3, .tid = 0}, {"idle", 0, 0, "t", tid});
+    story_.Add(switched_, {.time_ns = ns + 13, .tid = tid}, {"t", tid, last_state, "idle", 0});
+  }
+
+  const EventStory::Event waking_ =
+      story_.Declare("sched:sched_waking", "char comm[16]; int pid", "\"\"");
+  const EventStory::Event switched_ = story_.Declare(
       "sched:sched_switch",
       "char prev_comm[16]; int prev_pid; long prev_state; char next_comm[16]; int next_pid",
       "\"\"");
-  constexpr int kZombie = 0x20;
-  for (uint32_t tid = 1; tid <= kMany; ++tid) {
-    const uint64_t ns = kSecond + tid * 100;
-    story_.Add(waking, {.time_ns = ns, .tid = 1000 + tid}, {"t", tid});
-    story_.Add(switched, {.time_ns = ns + 3, .tid = 0}, {"idle", 0, 0, "t", tid});
-    story_.Add(switched, {.time_ns = ns + 13, .tid = tid}, {"t", tid, kZombie, "idle", 0});
-  }
+};
+
+TEST_F(SchedulingLimits, AddUpEndedThreads) {
+  LeaveOnly(1, kTaskLimit);
+  for (uint32_t tid = 1; tid <= kMany; ++tid) AddTurn(tid, tid, kZombie);
   Scheduling fold;
   story_.Play(fold);
   std::vector<std::string> rows;
@@ -195,6 +230,44 @@ TEST_F(FoldLimits, SchedulingAddsUpEndedThreadsAndWakers) {
                                thread.delays_ns.sum(), thread.delays_ns.count()));
   }
   EXPECT_THAT(rows, ElementsAre("[other] ran 490, waited 147 in 49", "t ran 10, waited 3 in 1"));
+}
+
+TEST_F(SchedulingLimits, AddUpLaterWakers) {
+  LeaveOnly(1, kWakerLimit);
+  for (uint32_t turn = 1; turn <= kMany; ++turn) AddTurn(turn, 1, kSleeping);
+  Scheduling fold;
+  story_.Play(fold);
+  std::vector<std::string> rows;
+  for (const auto& [key, waker] : fold.threads().at(0).wakers) {
+    rows.push_back(fmt::format("{} {} {}", waker.comm, waker.tid, waker.count));
+  }
+  EXPECT_THAT(rows, UnorderedElementsAre("cat 1001 1", "[other] 0 49"));
+}
+
+TEST_F(FoldLimits, CallsAddUpLaterCallers) {
+  LeaveOnly(1, kCallerLimit);
+  const auto frame = [&builder = story_.builder()](const std::string& function) {
+    const uint32_t name = builder.String(function);
+    return builder.Frame(1, name, [name](v1::Frame& f) { f.add_locations()->set_function(name); });
+  };
+  const v1::Schema schema =
+      MakeSchema("call_count", "calls",
+                 {{"function", v1::Field::FRAME}, {"caller", v1::Field::FRAME}, {"count"}});
+  for (int i = 0; i < 2 * kMany; ++i) {
+    AddRow(schema, {{"function", frame("malloc")},
+                    {"caller", frame(fmt::format("f{}", i % kMany))},
+                    {"count", 1}});
+  }
+  v1::SessionSpec& spec = *story_.header().mutable_spec();
+  spec.mutable_sources(0)->mutable_calls();
+  const Arguments arguments;
+  Output out;
+  story_.Play(*MakeReports({arguments, spec, Format::kJson, "", out})->front());
+  std::map<std::string, uint64_t> calls;
+  for (const Json& row : RowsOfType(std::string(out.contents()), "call_count")) {
+    calls[row["caller"]] = row["count"];
+  }
+  EXPECT_THAT(calls, ElementsAre(Pair("[other]", 98), Pair("f0", 2)));
 }
 
 TEST_F(FoldLimits, UsageAddsUpLaterProcesses) {
