@@ -88,6 +88,9 @@ def big_program() -> None:
             profile_big_program(daemon, program, 3, "again, with its index kept")
         with Daemon() as daemon:
             profile_big_program(daemon, program, 30, f"{name}, 30 s")
+        subprocess.run(["objcopy", "--compress-debug-sections=zlib", program], check=True)
+        with Daemon() as daemon:
+            profile_big_program(daemon, program, 3, "with compressed DWARF, 3 s")
 
 
 def many_sessions() -> None:
