@@ -301,8 +301,15 @@ TEST_F(HostTraceEvents, BuffersAreSmallerOnlyForThoseThatStartInACrowd) {
     const Json granted = OnlyRowOfType(client.out(), "header")["sources"][0]["granted"];
     return std::stoull(granted["buffer_bytes"].get<std::string>()) < 30'000'000;
   };
+  // The daemon is stopped until all have connected, or slow clients would come one by one.
+  const auto sockets = [this] {
+    return std::ranges::count(Words(Contents("/proc/net/unix")), daemon().socket());
+  };
+  daemon().process().Signal(SIGSTOP);
   std::deque<Process> crowd;
   while (crowd.size() < 20) crowd.emplace_back(trace);
+  EXPECT_TRUE(WaitUntil([&] { return sockets() > 20; }));
+  daemon().process().Signal(SIGCONT);
   const auto smaller = std::ranges::count_if(crowd, is_smaller);
   EXPECT_GT(smaller, 0);
   EXPECT_LE(smaller, 12);
