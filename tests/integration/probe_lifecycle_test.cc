@@ -4,6 +4,7 @@
 
 #include "tests/integration/tracing.h"
 #include "tests/rig/sanitizers.h"
+#include "tests/support/kernel_state.h"
 #include "tests/support/latency_rows.h"
 #include "tests/support/probing.h"
 
@@ -83,6 +84,29 @@ TEST_F(ProbeLifecycle, APauseRemovesTheBreakpointsAndAResumeFindsAnOrphan) {
     EXPECT_TRUE(WaitUntil([&] { return IsIntact(orphan); }));
     server.Finish();
   }
+}
+
+// A workload stands in for the daemon's last moment, which a kill from outside seldom hits.
+TEST_F(ProbeLifecycle, ASweepRemovesTheBreakpointThatAKillDuringItsRemovalLeft) {
+  Server server(kPlainUser, program_);
+  Detach(kPlainUser, {"trace", "-e", "uprobe:" + work_, "-p", server.pid_text()});
+  const pid_t dead = daemon().pid();
+  daemon().Crash();
+  ASSERT_TRUE(WaitUntil([&] { return IsIntact(server.pid()); }));
+  for (const std::string& line : TracefsObjectsOf(dead)) {
+    if (!line.starts_with("p:")) continue;
+    const std::string id =
+        Contents(TracefsPath(fmt::format("events/{}/id", Words(line)[0].substr(2))));
+    EXPECT_EQ(RunProgram({Workload("killed_in_close"), id, server.pid_text()}).status,
+              128 + SIGKILL);
+  }
+  server.Do("call 1");
+  const bool was_intact = IsIntact(server.pid());
+  daemon().Start();
+  SKIP_IF(was_intact, "this kernel left no breakpoint");
+  EXPECT_TRUE(IsIntact(server.pid()));
+  server.Do("call 1");
+  EXPECT_EQ(server.Finish().status, 0);
 }
 
 TEST_F(GuestProbeLifecycle, APauseUnhooksKernelFunctions) {

@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <set>
 
+#include "daemon/kernel/perf/perf_open.h"
 #include "daemon/kernel/tracefs/graph_lease.h"
 #include "daemon/kernel/tracefs/instance.h"
 #include "daemon/kernel/tracefs/owner.h"
@@ -17,10 +18,14 @@ namespace {
 
 // A failure is only logged, so that the sweep goes on. ENOENT and ENODEV mean that another sweep
 // came first.
-bool WasRemoved(const Status& status) {
+void LogFailure(const Status& status) {
   if (!status.ok() && ErrnoOf(status) != ENOENT && ErrnoOf(status) != ENODEV) {
     Log(LogLevel::kWarning, "sweep: {}", MessageOf(status));
   }
+}
+
+bool WasRemoved(const Status& status) {
+  LogFailure(status);
   return status.ok();
 }
 
@@ -37,6 +42,16 @@ std::set<Tracepoint> OrphanProbes(std::string_view definitions) {
   return probes;
 }
 
+// The kernel gives up removing a uprobe's breakpoints if the thread that closes it is killed
+// meanwhile, and they then slow their processes for good. Closing it once more removes them.
+Status RemoveStrayBreakpoints(const Tracepoint& uprobe) {
+  ASSIGN_OR_RETURN(const uint32_t id, TracepointId(uprobe));
+  perf_event_attr attr = MakePerfAttr(PERF_TYPE_TRACEPOINT, id);
+  // Waiting for an exec keeps the kernel from planting it in this process.
+  attr.disabled = attr.enable_on_exec = true;
+  return OpenPerfEvent(attr, {.tid = 0}, uprobe.name()).status();
+}
+
 StatusOr<std::vector<std::string>> Sweep() {
   std::vector<std::string> removed;
   // Where tracefs is out of reach, this daemon has left nothing in it and can remove nothing.
@@ -48,6 +63,7 @@ StatusOr<std::vector<std::string>> Sweep() {
     const std::string definitions =
         ReadTracefs(in_kernel ? "kprobe_events" : "uprobe_events").value_or("");
     for (const Tracepoint& probe : OrphanProbes(definitions)) {
+      if (!in_kernel) LogFailure(RemoveStrayBreakpoints(probe));
       if (WasRemoved(RemoveProbe(probe, in_kernel))) {
         removed.push_back((in_kernel ? "kprobe " : "uprobe ") + probe.event);
       }
