@@ -15,7 +15,7 @@ set(LIB_FOLDERS
 set(DAEMON_FOLDERS
     daemon/host daemon/policy daemon/source daemon/tasks
     daemon/kernel/bpf daemon/labels
-    daemon/kernel/tracefs daemon/kernel/perf daemon/kernel/pmu daemon/stacks
+    daemon/kernel/perf daemon/kernel/tracefs daemon/kernel/pmu daemon/stacks
     daemon/kernel/probes daemon/kernel/syscalls daemon/kernel/events daemon/kernel/pairs
     daemon/kernel/waits
     daemon/sources/*
