@@ -212,7 +212,8 @@ TEST_F(HostPerfData, PerfsCopyNamesAProgramThatHasGone) {
 }
 
 TEST_F(HostPerfData, ACutFileGivesWhatItHas) {
-  Record("-e cpu-clock:u -F 999 --call-graph dwarf", spin_);
+  // perf writes one CPU's records after another's, so the cut could take a moved task's mappings.
+  Record("-e cpu-clock:u -F 999 --call-graph dwarf", "taskset -c 0 " + spin_);
   const int all = SamplesEndingIn(Ours("report --format folded").out, "");
   std::filesystem::resize_file(temp_.Path("perf.data"),
                                std::filesystem::file_size(temp_.Path("perf.data")) / 2);
