@@ -73,12 +73,12 @@ class SamplingTest : public DaemonTest {
   }
   // On a loaded machine the target may not run in the moment for which the daemon watches it.
   void StartBehindTheFilter(std::optional<Process>& profile, const Process& target,
-                            const User& user = kPlainUser) {
+                            const User& user, const std::string& frequency) {
     // The quota must hold two of them, since the one before may not have been released yet.
     const std::string size = sysconf(_SC_NPROCESSORS_ONLN) > 8 ? "2M" : "16M";
     ASSERT_TRUE(WaitUntil([&] {
       profile.emplace(daemon().CtlCommand(ProfileArgs(
-                          {"-F", "199", "--buffer-size", size, "-p", target.pid_text()})),
+                          {"-F", frequency, "--buffer-size", size, "-p", target.pid_text()})),
                       ProcessOptions{.user = user});
       return !profile->WaitForOut("\n") ||
              profile->out().find(R"("attach":"filter")") != std::string::npos;
@@ -161,7 +161,7 @@ TEST_F(HostSamplingTest, ATargetThatSwitchesOftenKeepsItsShortRunsAndShowsNoStra
   for (const User& user : {kPlainUser, kRoot}) {
     Process shell = StartBusyShell();
     std::optional<Process> profile;
-    ASSERT_NO_FATAL_FAILURE(StartBehindTheFilter(profile, shell, user));
+    ASSERT_NO_FATAL_FAILURE(StartBehindTheFilter(profile, shell, user, "199"));
     for (const User& stranger : {kOtherUser, kPlainUser}) RunProgram(stranger, {beta_, "100"});
     shell.Write(
         fmt::format("{} 200; for i in $(seq 20); do {} 30; done; echo done\n", unreadable, alpha_));
@@ -427,7 +427,8 @@ using ReleaseGuestSampling = SamplingTest;
 TEST_F(ReleaseGuestSampling, ATargetThatSwitchesOftenIsFollowedToACpuThatComesBack) {
   Process shell = StartBusyShell();
   std::optional<Process> profile;
-  ASSERT_NO_FATAL_FAILURE(StartBehindTheFilter(profile, shell));
+  // The target must switch more often than all CPUs' clocks tick, and 32 emulated CPUs are slow.
+  ASSERT_NO_FATAL_FAILURE(StartBehindTheFilter(profile, shell, kPlainUser, "19"));
   ASSERT_EQ(WriteFile(kCpu1Online, "0"), OkStatus());
   ASSERT_EQ(WriteFile(kCpu1Online, "1"), OkStatus());
   ASSERT_TRUE(profile->WaitForErr("CPU 1 came online, and is recorded"));
