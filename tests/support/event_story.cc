@@ -75,6 +75,12 @@ void EventStory::Add(Event event, const Context& context, const std::vector<Valu
   std::ranges::copy(cells, builder_.AddRow(event));
 }
 
+uint32_t EventStory::UserFrame(const std::string& function) {
+  const uint32_t name = builder_.String(function);
+  return builder_.Frame(1, name,
+                        [name](v1::Frame& frame) { frame.add_locations()->set_function(name); });
+}
+
 uint32_t EventStory::KernelStack(const std::vector<std::string>& functions) {
   v1::Module kernel;
   kernel.set_kind(v1::Module::KERNEL);

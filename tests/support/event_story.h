@@ -42,6 +42,7 @@ class EventStory {
   Event Declare(std::string_view name, std::string_view fields, std::string_view print_format,
                 const std::function<void(v1::Schema&)>& adjust = nullptr);
   void Add(Event event, const Context& context, const std::vector<Value>& values);
+  uint32_t UserFrame(const std::string& function);
   uint32_t KernelStack(const std::vector<std::string>& functions);
 
   v1::Header& header() { return header_; }

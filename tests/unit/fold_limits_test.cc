@@ -246,16 +246,12 @@ TEST_F(SchedulingLimits, AddUpLaterWakers) {
 
 TEST_F(FoldLimits, CallsAddUpLaterCallers) {
   LeaveOnly(1, kCallerLimit);
-  const auto frame = [&builder = story_.builder()](const std::string& function) {
-    const uint32_t name = builder.String(function);
-    return builder.Frame(1, name, [name](v1::Frame& f) { f.add_locations()->set_function(name); });
-  };
   const v1::Schema schema =
       MakeSchema("call_count", "calls",
                  {{"function", v1::Field::FRAME}, {"caller", v1::Field::FRAME}, {"count"}});
   for (int i = 0; i < 2 * kMany; ++i) {
-    AddRow(schema, {{"function", frame("malloc")},
-                    {"caller", frame(fmt::format("f{}", i % kMany))},
+    AddRow(schema, {{"function", story_.UserFrame("malloc")},
+                    {"caller", story_.UserFrame(fmt::format("f{}", i % kMany))},
                     {"count", 1}});
   }
   v1::SessionSpec& spec = *story_.header().mutable_spec();

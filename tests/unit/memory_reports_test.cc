@@ -39,15 +39,13 @@ class MemoryStory : public EventStory {
 
   void Touch(const Place& place, uint64_t offset, const std::string& function = "update",
              uint64_t pid = 7) {
-    const uint32_t name = builder().String(function);
     uint64_t* row = builder().AddRow(table_);
     std::fill_n(row, kMemoryMappingEnd, 0);
     row[kTimeField] = time_ns_;
     row[kPidField] = row[kTidField] = pid;
     row[kCommField] = builder().String("gups");
     row[kMemoryAddress] = place.start + offset;
-    row[kMemoryFrame] = builder().Frame(
-        1, name, [name](v1::Frame& frame) { frame.add_locations()->set_function(name); });
+    row[kMemoryFrame] = UserFrame(function);
     row[kMemoryMapping] = builder().String(place.name);
     row[kMemoryMappingStart] = place.start;
     row[kMemoryMappingEnd] = place.start + place.length;
