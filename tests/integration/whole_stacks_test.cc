@@ -1,6 +1,7 @@
 // Stacks that tables alone do not unwind: under probes, in musl, in moved text and across stacks.
 #include <filesystem>
 
+#include "lib/binary/architecture.h"
 #include "tests/rig/rig.h"
 #include "tests/support/folded_profile.h"
 
@@ -79,6 +80,14 @@ TEST_F(WholeStacks, AReturnProbeCutsAStackOrLeavesItRight) {
   EXPECT_THAT(profile.With(";repeat"),
               Each(AnyOf(IsWholeWith(";main;repeat"), HasSubstr("[truncated];[uprobes];repeat"),
                          HasSubstr("[truncated];repeat"))));
+}
+
+TEST_F(WholeStacks, AHalfWrittenReturnAddressNamesNoCaller) {
+  SKIP_UNLESS(&HostArchitecture() == &kX86_64, "only x86 has the return address on the stack");
+  const std::vector<std::string> in_kernel =
+      Folded({Workload("torn_return"), "300"}).With(";half_written;[kernel]");
+  EXPECT_THAT(in_kernel, Contains(HasSubstr(";[truncated];half_written;")));
+  EXPECT_THAT(in_kernel, Each(Not(HasSubstr("bystander"))));
 }
 
 TEST_F(HostWholeStacks, InMusl) {
