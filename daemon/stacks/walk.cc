@@ -82,7 +82,8 @@ bool Walk::AdvanceToCut(SiteSource& sites) {
     bool pending = false;
     const Site* site = sites.Find(frames.back(), pending);
     if (pending) return false;
-    if ((last_step_was_inferred_ || MayBeHalfWritten()) && !MayBeCaller(frames.back().file, site)) {
+    const bool may_be_torn = sample_->in_kernel && frames.size() == 2 && unwinder_.may_be_torn();
+    if ((last_step_was_inferred_ || may_be_torn) && !MayBeCaller(frames.back().file, site)) {
       frames.pop_back();
       return Finish(v1::Stack::BAD_FRAME);
     }
@@ -153,13 +154,6 @@ UnwindStep Walk::StepBy(const UnwindRule& rule, bool is_inferred) {
   // A return address of 0 is also what a wrong rule is most likely to find.
   const bool found_zero = step == UnwindStep::kOutermost && rule.kind != UnwindRule::kOutermost;
   return is_inferred && found_zero ? UnwindStep::kBadFrame : step;
-}
-
-// To set a uretprobe, x86's kernel copies the address of a page over the leaf's return address, low
-// byte first. A sample can interrupt that copy.
-bool Walk::MayBeHalfWritten() const {
-  return sample_->in_kernel && sample_->frames.size() == 2 && !unwinder_.interrupted() &&
-         (unwinder_.address() + 1) % 256 == 0;
 }
 
 // A return address follows a call, unless the kernel or a runtime has made it up.

@@ -36,7 +36,6 @@ class Walk {
   CodeAddress Locate() const;
   UnwindStep Step(const CodeFile* file, const Site* site);
   UnwindStep StepBy(const UnwindRule& rule, bool is_inferred);
-  bool MayBeHalfWritten() const;
   bool MayBeCaller(const CodeFile* file, const Site* site) const;
   CodeAddress PassReturnProbe();
   bool FinishOnOtherStack(SiteSource& sites, std::optional<uint64_t> record);

@@ -25,6 +25,9 @@ class Unwinder {
   uint64_t address() const { return address_; }
   // The frame was interrupted at an arbitrary instruction, instead of being in a call.
   bool interrupted() const { return interrupted_; }
+  // To set a uretprobe, x86's kernel copies the address of a page over the leaf's return address,
+  // low byte first, and a sample can interrupt that. Whether this return address looks half copied.
+  bool may_be_torn() const { return !interrupted_ && (address_ + 1) % 256 == 0; }
   uint64_t stack_pointer() const { return registers_.get(architecture_->stack_pointer); }
   std::optional<uint64_t> frame_pointer() const {
     const uint8_t number = architecture_->frame_pointer;

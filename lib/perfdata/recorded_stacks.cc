@@ -120,7 +120,7 @@ RecordedStacks::Ending RecordedStacks::Unwind(BatchBuilder& builder, const Threa
     if (!by_frame_pointer) return {end, v1::Stack::CFI};
     return {end, by_rule ? v1::Stack::MIXED : v1::Stack::FRAME_POINTER};
   };
-  while (true) {
+  for (bool is_leaf = true;; is_leaf = false) {
     frames_.push_back(RecordedCode::AddFrame(builder, place));
     if (frames_.size() >= kMaxFrames) return ending(v1::Stack::TOO_DEEP);
     // The caller is on a stack that was not copied, or the code that says where is not at hand.
@@ -136,7 +136,9 @@ RecordedStacks::Ending RecordedStacks::Unwind(BatchBuilder& builder, const Threa
     }
     if (step != UnwindStep::kMoved) return ending(EndOf(step));
     place = user_.Locate(builder, sample.pid, unwinder.address());
-    if (place.image == nullptr || ((is_inferred || !rule) && !BearsOutGuess(place.site))) {
+    const bool may_be_torn = sample.in_kernel && is_leaf && unwinder.may_be_torn();
+    if (place.image == nullptr ||
+        ((is_inferred || !rule || may_be_torn) && !BearsOutGuess(place.site))) {
       return ending(rule != nullptr ? v1::Stack::BAD_FRAME : v1::Stack::NO_UNWIND_RULE);
     }
     (is_inferred ? by_inference : rule != nullptr ? by_rule : by_frame_pointer) = true;

@@ -3,6 +3,7 @@
 #include <regex>
 
 #include "lib/base/text.h"
+#include "lib/binary/architecture.h"
 #include "tests/rig/rig.h"
 
 namespace tracerd::rig {
@@ -111,6 +112,14 @@ INSTANTIATE_TEST_SUITE_P(, HostPerfModes,
                                          "-e cpu-clock,page-faults --buildid-mmap -k mono",
                                          "-e '{cpu-clock,page-faults}:S'",
                                          "-e cpu-clock -g --threads"));
+
+TEST_F(HostPerfData, AHalfWrittenReturnAddressNamesNoCaller) {
+  SKIP_UNLESS(&HostArchitecture() == &kX86_64, "only x86 has the return address on the stack");
+  Record("-e cpu-clock:k -F 999 --call-graph dwarf", Workload("torn_return") + " 200");
+  const std::string folded = Ours("report --format folded").out;
+  EXPECT_THAT(folded, HasSubstr(";[truncated];half_written;"));
+  EXPECT_THAT(folded, Not(HasSubstr("bystander")));
+}
 
 TEST_F(HostPerfData, CopiesOfStacksAreUnwoundAndWrittenAsViewersReadThem) {
   Record("-e cpu-clock:u -F 999 --call-graph dwarf", Workload("stack_shapes") + " chain 100");
