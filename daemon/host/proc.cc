@@ -29,6 +29,7 @@ StatusOr<TaskStatus> ReadTaskStatus(pid_t tid) {
     if (words[0] == "State:") status.state = words[1][0];
     if (words[0] == "Tgid:") status.pid = IdAt<pid_t>(words, 1);
     if (words[0] == "PPid:") status.parent = IdAt<pid_t>(words, 1);
+    if (words[0] == "TracerPid:") status.debugger = IdAt<pid_t>(words, 1);
     for (size_t i = 0; i < 3; ++i) {
       if (words[0] == "Uid:") status.uids[i] = IdAt<uid_t>(words, i + 1);
       if (words[0] == "Gid:") status.gids[i] = IdAt<gid_t>(words, i + 1);

@@ -16,6 +16,8 @@ namespace tracerd::inline host {
 struct TaskStatus {
   pid_t pid = 0;
   pid_t parent = 0;
+  // Who is attached with ptrace, or 0.
+  pid_t debugger = 0;
   char state = '?';
   // Real, effective and saved.
   std::array<uid_t, 3> uids{};

@@ -1,5 +1,7 @@
 // Where the breakpoints are over a session's life: through pauses, past the budget, and as
 // processes join and leave the target.
+#include <sys/ptrace.h>
+
 #include <filesystem>
 
 #include "tests/integration/tracing.h"
@@ -107,6 +109,22 @@ TEST_F(ProbeLifecycle, ASweepRemovesTheBreakpointThatAKillDuringItsRemovalLeft) 
   EXPECT_TRUE(IsIntact(server.pid()));
   server.Do("call 1");
   EXPECT_EQ(server.Finish().status, 0);
+}
+
+TEST_F(ProbeLifecycle, ASweepLeavesADebuggersBreakpointWhereAProbeWas) {
+  const Server server(kPlainUser, program_);
+  Detach(kPlainUser, {"trace", "-e", "uprobe:" + work_, "-p", server.pid_text()});
+  ASSERT_FALSE(IsIntact(server.pid()));
+  const LoadedCode probed = CodeOf(server.pid(), program_).value_or(LoadedCode());
+  daemon().Crash();
+  ASSERT_TRUE(WaitUntil([&] { return IsIntact(server.pid()); }));
+
+  ASSERT_EQ(ptrace(PTRACE_SEIZE, server.pid(), 0, 0), 0);
+  const Fd memory = Open(fmt::format("/proc/{}/mem", server.pid()), O_WRONLY).value();
+  ASSERT_GT(pwrite(memory.get(), probed.in_memory.data(), probed.in_memory.size(), probed.address),
+            0);
+  daemon().Start();
+  EXPECT_TRUE(CodeOf(server.pid(), program_).value_or(LoadedCode()).in_memory == probed.in_memory);
 }
 
 TEST_F(GuestProbeLifecycle, APauseUnhooksKernelFunctions) {

@@ -8,7 +8,7 @@
 
 namespace tracerd::rig {
 
-bool CodeIsIntact(pid_t pid, const std::string& program) {
+std::optional<LoadedCode> CodeOf(pid_t pid, const std::string& program) {
   const std::string maps = Contents(fmt::format("/proc/{}/maps", pid));
   for (const std::string_view line : Lines(maps)) {
     const std::vector<std::string_view> words = Words(line);
@@ -16,14 +16,21 @@ bool CodeIsIntact(pid_t pid, const std::string& program) {
     const std::vector<std::string_view> range = Split(words[0], '-');
     const uint64_t begin = ParseInteger<uint64_t>(range[0], 16).value();
     const uint64_t end = ParseInteger<uint64_t>(range[1], 16).value();
-    const std::string wanted =
-        Contents(program).substr(ParseInteger<uint64_t>(words[2], 16).value(), end - begin);
-    std::string found(wanted.size(), '\0');
+    LoadedCode code{.address = static_cast<off_t>(begin),
+                    .in_file = Contents(program).substr(
+                        ParseInteger<uint64_t>(words[2], 16).value(), end - begin)};
+    code.in_memory.resize(code.in_file.size());
     const Fd memory = Open(fmt::format("/proc/{}/mem", pid)).value();
-    return pread(memory.get(), found.data(), found.size(), static_cast<off_t>(begin)) > 0 &&
-           found == wanted;
+    if (pread(memory.get(), code.in_memory.data(), code.in_memory.size(), code.address) > 0)
+      return code;
+    break;
   }
-  return false;
+  return std::nullopt;
+}
+
+bool CodeIsIntact(pid_t pid, const std::string& program) {
+  const std::optional<LoadedCode> code = CodeOf(pid, program);
+  return code && code->in_memory == code->in_file;
 }
 
 GatedProgram::GatedProgram(const User& user, const Args& command)

@@ -5,6 +5,13 @@
 
 namespace tracerd::rig {
 
+struct LoadedCode {
+  off_t address = 0;
+  std::string in_file;
+  std::string in_memory;
+};
+std::optional<LoadedCode> CodeOf(pid_t pid, const std::string& program);
+
 // Whether the process's copy of the program's code equals the file's, and so has no breakpoint.
 bool CodeIsIntact(pid_t pid, const std::string& program);
 

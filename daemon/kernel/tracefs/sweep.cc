@@ -1,8 +1,10 @@
 #include "daemon/kernel/tracefs/sweep.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <set>
 
+#include "daemon/host/proc.h"
 #include "daemon/kernel/perf/perf_open.h"
 #include "daemon/kernel/tracefs/graph_lease.h"
 #include "daemon/kernel/tracefs/instance.h"
@@ -42,8 +44,16 @@ std::set<Tracepoint> OrphanProbes(std::string_view definitions) {
   return probes;
 }
 
+bool AnyProcessIsDebugged() {
+  return std::ranges::any_of(ListProcesses(), [](pid_t pid) {
+    return ReadTaskStatus(pid).value_or(TaskStatus()).debugger != 0;
+  });
+}
+
 // The kernel gives up removing a uprobe's breakpoints if the thread that closes it is killed
 // meanwhile, and they then slow their processes for good. Closing it once more removes them.
+// That is unsafe beside a debugger: the kernel would take its breakpoint at the same place for a
+// stray one, and replace it with an instruction that it has never read.
 Status RemoveStrayBreakpoints(const Tracepoint& uprobe) {
   ASSIGN_OR_RETURN(const uint32_t id, TracepointId(uprobe));
   perf_event_attr attr = MakePerfAttr(PERF_TYPE_TRACEPOINT, id);
@@ -62,8 +72,10 @@ StatusOr<std::vector<std::string>> Sweep() {
   for (const bool in_kernel : {true, false}) {
     const std::string definitions =
         ReadTracefs(in_kernel ? "kprobe_events" : "uprobe_events").value_or("");
-    for (const Tracepoint& probe : OrphanProbes(definitions)) {
-      if (!in_kernel) LogFailure(RemoveStrayBreakpoints(probe));
+    const std::set<Tracepoint> orphans = OrphanProbes(definitions);
+    const bool removes_strays = !in_kernel && !orphans.empty() && !AnyProcessIsDebugged();
+    for (const Tracepoint& probe : orphans) {
+      if (removes_strays) LogFailure(RemoveStrayBreakpoints(probe));
       if (WasRemoved(RemoveProbe(probe, in_kernel))) {
         removed.push_back((in_kernel ? "kprobe " : "uprobe ") + probe.event);
       }
