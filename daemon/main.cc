@@ -1,4 +1,5 @@
 #include <getopt.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include "daemon/host/container.h"
@@ -39,8 +40,17 @@ Status Cleanup(const DaemonOptions& options) {
   return Sweep();
 }
 
+// Once glibc has freed a large block, each thread's heap keeps up to 64 MiB that is free, out of
+// reach of malloc_trim. Setting its limits stops them from rising.
+void LimitFreeMemory() {
+  constexpr int kLimitBytes = 512 << 10;
+  mallopt(M_MMAP_THRESHOLD, 2 * kLimitBytes);
+  mallopt(M_TRIM_THRESHOLD, kLimitBytes);
+}
+
 int Main(int argc, char** argv) {
   StopCheckingLockOrder();
+  LimitFreeMemory();
   DaemonOptions options;
   int task = 0;
   for (int flag = 0; (flag = getopt_long(argc, argv, "h", kFlags, nullptr)) != -1;) {

@@ -18,14 +18,6 @@ namespace {
 constexpr int kMaxReadersPerUser = 2;
 constexpr size_t kBootDigits = 8;
 
-// Once glibc has freed a large block, each thread's heap keeps up to 64 MiB that is free, out of
-// reach of malloc_trim. Setting its limits stops them from rising.
-void LimitFreeMemory() {
-  constexpr int kLimitBytes = 512 << 10;
-  mallopt(M_MMAP_THRESHOLD, 2 * kLimitBytes);
-  mallopt(M_TRIM_THRESHOLD, kLimitBytes);
-}
-
 std::string ThisBoot() {
   return ReadFile("/proc/sys/kernel/random/boot_id").value_or("00000000").substr(0, kBootDigits);
 }
@@ -73,7 +65,6 @@ void Histories::KeepOnly(const std::vector<std::string>& names) {
 
 StatusOr<std::shared_ptr<HistoryFolder>> Histories::Open(const v1::SessionSpec& spec) {
   AwaitWriter(spec.name());
-  LimitFreeMemory();
   const DiskLimits limits = DiskLimitsOf(spec.history());
   // Only this thread changes the map.
   std::shared_ptr<HistoryFolder> folder;
