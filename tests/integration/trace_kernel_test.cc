@@ -193,11 +193,13 @@ TEST_F(GuestTracing, AGraphShowsNestedCallsAndRestoresTheSettings) {
                      "--", "sleep", "0.05"});
   EXPECT_EQ(GlobalSettings(), before);
   ASSERT_GE(events.size(), 4);
-  // An interrupt that comes just as the graph begins is written before its root.
   std::map<int, std::set<std::string>> entered_at_depth;
   for (const Json& event : EventsNamed(events, "ftrace:funcgraph_entry")) {
     entered_at_depth[event["fields"]["depth"].get<int>()].insert(event["names"]["func"]);
   }
+  // The kernel writes an interrupt that comes just as the graph begins or ends beside its root.
+  std::erase_if(entered_at_depth[0],
+                [](const std::string& name) { return name.find("irq") != std::string::npos; });
   EXPECT_THAT(entered_at_depth[0], testing::ElementsAre("do_nanosleep"));
   EXPECT_THAT(entered_at_depth[1], Contains("hrtimer_start_range_ns"));
   EXPECT_THAT(FieldValues(events, "depth"), Each(testing::Le(1)));
