@@ -51,6 +51,11 @@ TEST_F(GuestTracing, AMemberOfTracerGetsTheWholeHostInTimeOrder) {
   EXPECT_LE(stragglers, events.size() / 50);
 }
 
+TEST_F(GuestTracing, OtherToolsStillGetTheTopLevelBuffersUsualSize) {
+  EXPECT_THAT(Events(kRoot, {"-e", "sched:sched_process_exit", "--", "true"}), Not(IsEmpty()));
+  EXPECT_EQ(GlobalSettings()[TracefsPath("buffer_size_kb")], "usual");
+}
+
 TEST_F(GuestTracing, ALoneEventArrivesWhileTheSessionRuns) {
   const std::string path =
       temp_.Copy("/bin/true", std::string(200, 'd') + "/" + std::string(100, 'f'));

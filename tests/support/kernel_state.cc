@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <regex>
+
 #include "lib/base/text.h"
 
 namespace tracerd::rig {
@@ -95,6 +97,9 @@ std::map<std::string, std::string> GlobalSettings() {
   }
   std::map<std::string, std::string> settings;
   for (const std::string& path : paths) settings[path] = ReadFile(path).value_or("unreadable");
+  // The top-level buffer's usual size reads "7 (expanded: 1408)" until its first use, then "1410".
+  std::string& size = settings[TracefsPath("buffer_size_kb")];
+  size = std::regex_replace(size, std::regex(R"(^(\d+ \(expanded: 1408\)|1410)\n)"), "usual");
   return settings;
 }
 

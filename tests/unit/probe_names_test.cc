@@ -157,7 +157,7 @@ TEST(Ownership, ClaimsOnlyNamesOfItsOwnForm) {
 
 TEST(SavedSettings, AreWhatWouldBeWrittenBack) {
   EXPECT_EQ(NormalizeSetting("trace_clock", "local [mono] boot\n"), "mono");
-  EXPECT_EQ(NormalizeSetting("per_cpu/cpu0/buffer_size_kb", "7 (expanded: 1408)\n"), "1408");
+  EXPECT_EQ(NormalizeSetting("per_cpu/cpu0/buffer_size_kb", "1408\n"), "1408");
   EXPECT_EQ(NormalizeSetting("set_graph_function", "#### all functions enabled ####\n"), "");
   EXPECT_EQ(NormalizeSetting("set_ftrace_filter", "a\nb [ext4]\n"), "a b");
   EXPECT_EQ(NormalizeSetting("set_ftrace_pid", "no pid\n"), "");

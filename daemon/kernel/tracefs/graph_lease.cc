@@ -10,6 +10,7 @@
 #include "daemon/kernel/tracefs/owner.h"
 #include "daemon/kernel/tracefs/saved_settings.h"
 #include "daemon/kernel/tracefs/sweep.h"
+#include "daemon/kernel/tracefs/top_level_buffer.h"
 #include "daemon/kernel/tracefs/tracefs.h"
 #include "lib/base/log.h"
 #include "lib/base/text.h"
@@ -109,7 +110,10 @@ StatusOr<std::unique_ptr<GraphLease>> GraphLease::Acquire(const Caller& caller, 
   RETURN_IF_ERROR(SweepInstances().status());
   RETURN_IF_ERROR(RestoreFromRecord().status());
   RETURN_IF_ERROR(CheckNoOtherUser());
-  if (top_level) RETURN_IF_ERROR(CheckTopLevelIsIdle());
+  if (top_level) {
+    RETURN_IF_ERROR(CheckTopLevelIsIdle());
+    RETURN_IF_ERROR(ExpandTopLevelBuffer());
+  }
 
   ASSIGN_OR_RETURN(const std::string saved, SaveSettings(top_level));
   const std::string client =

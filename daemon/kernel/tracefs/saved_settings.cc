@@ -68,12 +68,9 @@ std::string NormalizeSetting(std::string_view file, std::string_view text) {
     }
     return fmt::format("{}", fmt::join(entries, " "));
   }
-  // The current clock is in brackets. A buffer that was never used reads "7 (expanded: 1408)".
-  for (const auto& [open, close] : {std::pair("[", ']'), std::pair("expanded: ", ')')}) {
-    if (const size_t at = text.find(open); at != std::string_view::npos) {
-      text.remove_prefix(at + std::string_view(open).size());
-      text = text.substr(0, text.find(close));
-    }
+  // The current clock is in brackets.
+  if (const size_t open = text.find('['); open != std::string_view::npos) {
+    text = text.substr(open + 1, text.find(']') - open - 1);
   }
   return std::string(Trim(text));
 }

@@ -214,8 +214,6 @@ class GuestKills : public KillTest {
   GuestKills() {
     Set("max_graph_depth", "7");
     Set("set_graph_function", "vfs_write\n");
-    // The first use of the top-level buffer would change how its size reads.
-    Set("buffer_size_kb", "1408");
     settings_ = GlobalSettings();
   }
   ~GuestKills() override {
