@@ -75,6 +75,7 @@ FLAVOURS = {
               ("-k", "6.1", "-c", "4,maxcpus=8", "-a", "possible_cpus=8"), "GuestHotplug"),
         Suite("guest-6.1", "build/integration_tests", ("-k", "6.1")),
         Suite("guest-6.12", "build/integration_tests", ("-k", "6.12")),
+        Suite("guest-new-boot", "build/integration_tests", ("-k", "6.1"), "GuestNewBoot"),
     ],
     "asan": [
         *on_host("build-asan"),

@@ -5,8 +5,10 @@
 
 #include <cerrno>
 
+#include "daemon/host/identity.h"
 #include "daemon/host/kernel_turns.h"
 #include "daemon/kernel/tracefs/owner.h"
+#include "daemon/kernel/tracefs/top_level_buffer.h"
 #include "daemon/kernel/tracefs/tracefs.h"
 #include "lib/base/log.h"
 
@@ -14,6 +16,12 @@ namespace tracerd::inline tracefs {
 
 StatusOr<std::unique_ptr<Instance>> Instance::Create() {
   ASSIGN_OR_RETURN(const int root, TracefsRoot());
+  // This comes first, since closing free_buffer sets the instance's size too. The kernel refuses
+  // while somebody reads the top level, which is no reason to refuse a trace.
+  if (const Status expanded = KernelIsBefore("6.7") ? ExpandTopLevelBuffer() : OkStatus();
+      !expanded.ok()) {
+    Log(LogLevel::kWarning, "the top-level trace buffer stays small: {}", MessageOf(expanded));
+  }
   ASSIGN_OR_RETURN(const std::string name, NewOwnedName());
   const std::string path = "instances/" + name;
   if (mkdirat(root, path.c_str(), 0700) != 0) {

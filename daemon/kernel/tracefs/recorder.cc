@@ -11,13 +11,10 @@
 #include <mutex>
 
 #include "daemon/host/cpus.h"
-#include "daemon/host/identity.h"
 #include "daemon/host/proc.h"
 #include "daemon/kernel/tracefs/owner.h"
 #include "daemon/kernel/tracefs/target_threads.h"
-#include "daemon/kernel/tracefs/top_level_buffer.h"
 #include "daemon/policy/permissions.h"
-#include "lib/base/log.h"
 #include "lib/base/units.h"
 #include "lib/stream/schema.h"
 #include "lib/tracefmt/filter.h"
@@ -48,11 +45,6 @@ std::string CpuMask(const std::vector<uint32_t>& cpus) {
 std::string SizeFile(uint32_t cpu) { return fmt::format("per_cpu/cpu{}/buffer_size_kb", cpu); }
 
 Status Resize(const Instance& instance, const std::string& file, uint64_t bytes) {
-  // The kernel refuses while somebody reads that buffer, which is no reason to refuse a trace.
-  if (const Status expanded = KernelIsBefore("6.7") ? ExpandTopLevelBuffer() : OkStatus();
-      !expanded.ok()) {
-    Log(LogLevel::kWarning, "the top-level trace buffer stays small: {}", MessageOf(expanded));
-  }
   const Status status = instance.Write(file, std::to_string((bytes + kKiB - 1) / kKiB));
   if (ErrnoOf(status) != ENOMEM) return status;
   return Exhausted("the kernel has no memory for a buffer of {}: ask for less with --buffer-size",
