@@ -12,6 +12,9 @@ namespace {
 
 constexpr uint64_t kLongRoundNs = 100 * kMillisecond;
 constexpr int kLongRounds = kHour / kLongRoundNs;
+// The daemon remembers up to 16,384 past processes, and a round starts one. That would take half of
+// the hour, so these rounds run before it, without a pause.
+constexpr int kFillingRounds = 18'000;
 // The cache of open files takes about 400 rounds to fill, which it must do in the first half.
 constexpr int kShortRounds = 1000;
 constexpr int kRoundsBetweenVisits = 20;
@@ -131,18 +134,24 @@ TEST_F(HostSoak, FdsAndMemoryLevelOffAndTheAccountsBalance) {
   for (const User& user : {kRoot, kPlainUser}) {
     for (const bool stalls : {false, true}) accountants.emplace_back(daemon(), user, stalls);
   }
-  const int rounds = IsLongForm() ? kLongRounds : kShortRounds;
+  const int filling_rounds = IsLongForm() ? kFillingRounds : 0;
+  const int rounds = filling_rounds + (IsLongForm() ? kLongRounds : kShortRounds);
   const int rounds_in_stall = IsLongForm() ? 500 : kShortRounds / 2;
   Footprints footprints(daemon().pid());
   std::optional<Process> pull;
-  const auto start = std::chrono::steady_clock::now();
+  auto due = std::chrono::steady_clock::now();
   for (int round = 1; round <= rounds && !HasFailure(); ++round) {
     churn_.Write("\n");
-    if (IsLongForm())
-      std::this_thread::sleep_until(start + round * std::chrono::nanoseconds(kLongRoundNs));
+    const bool is_filling = round <= filling_rounds;
+    if (is_filling) {
+      due = std::chrono::steady_clock::now();
+    } else if (IsLongForm()) {
+      due += std::chrono::nanoseconds(kLongRoundNs);
+      std::this_thread::sleep_until(due);
+    }
     if (round % kRoundsBetweenVisits != 0) continue;
     ASSERT_TRUE(churn_.WaitForOut(fmt::format("<{}>", round)));
-    footprints.Sample();
+    if (!is_filling) footprints.Sample();
     AddVisitor();
     if (round % (5 * kRoundsBetweenVisits) == 0) Scrape();
     if (round % rounds_in_stall != 0) continue;
