@@ -141,8 +141,11 @@ using HostSamplingTest = SamplingTest;
 
 TEST_F(HostSamplingTest, APlainUserSeesAKnownSplit) {
   const Samples samples = Profile(kPlainUser, {"--", Workload("split_spin"), "2000"});
-  EXPECT_NEAR(ShareOf(samples, "spin_heavy"), 0.75, 0.05);
-  EXPECT_NEAR(ShareOf(samples, "spin_light"), 0.25, 0.05);
+  // The split is that of main. Under emulation, exec and the loader may take a tenth of the run.
+  const double in_main = ShareOf(samples, "main");
+  EXPECT_GT(in_main, InGuest() ? 0.75 : 0.95);
+  EXPECT_NEAR(ShareOf(samples, "spin_heavy") / in_main, 0.75, 0.05);
+  EXPECT_NEAR(ShareOf(samples, "spin_light") / in_main, 0.25, 0.05);
   EXPECT_TRUE(std::ranges::is_sorted(samples, {}, [](const Json& s) { return s["time_ns"]; }));
 }
 
