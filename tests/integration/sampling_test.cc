@@ -141,7 +141,7 @@ using HostSamplingTest = SamplingTest;
 
 TEST_F(HostSamplingTest, APlainUserSeesAKnownSplit) {
   const Samples samples = Profile(kPlainUser, {"--", Workload("split_spin"), "2000"});
-  // The split is that of main. Under emulation, exec and the loader may take a tenth of the run.
+  // The split is that of main. Exec and the loader take more of the run under emulation.
   const double in_main = ShareOf(samples, "main");
   EXPECT_GT(in_main, InGuest() ? 0.75 : 0.95);
   EXPECT_NEAR(ShareOf(samples, "spin_heavy") / in_main, 0.75, 0.05);
