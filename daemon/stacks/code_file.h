@@ -45,6 +45,8 @@ struct FileRecord {
   std::vector<uint64_t> wanted_offsets;
   // Source lines are wanted, and the helper has DWARF for the file, on which it has not failed.
   bool gets_lines = false;
+  // Names come with the rules even if they are slow, since something cannot wait for them.
+  bool needs_names_at_once = false;
   std::vector<uint64_t> wanted_lines;
   uint64_t last_batch = 0;
   // Set once the file has been looked for among the kept indexes. See KeptIndexes.

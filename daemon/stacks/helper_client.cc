@@ -20,6 +20,14 @@ bool IsMissing(const Status& status) {
   return ErrnoOf(status) == ENOENT || ErrnoOf(status) == ENOTDIR;
 }
 
+bool HasSlowNames(const FileRecord& record) { return record.facts && record.facts->has_slow_names; }
+
+// Unwinding Go, a managed runtime or a chain of frame pointers goes by the names of functions.
+bool DefersNames(const FileRecord& record, const SymbolizerOptions& options) {
+  return HasSlowNames(record) && !record.needs_names_at_once && !record.lines_failed &&
+         options.use_cfi && !record.facts->is_go && record.runtime.value_or(nullptr) == nullptr;
+}
+
 std::string ListOf(std::span<const uint64_t> offsets) {
   WireWriter list;
   list.Number(offsets.size());
@@ -27,13 +35,12 @@ std::string ListOf(std::span<const uint64_t> offsets) {
   return list.bytes();
 }
 
-Status ReadFacts(std::string_view reply, FileRecord& record) {
+StatusOr<FileFacts> ParseFacts(std::string_view reply) {
   WireReader in(reply);
   FileFacts facts;
   Read(in, facts);
   RETURN_IF_ERROR(in.Finish());
-  record.facts = std::move(facts);
-  return OkStatus();
+  return facts;
 }
 
 }  // namespace
@@ -45,47 +52,57 @@ bool StartsLikeElf(int fd) {
          pread(fd, magic, SELFMAG, 0) == SELFMAG && std::memcmp(magic, ELFMAG, SELFMAG) == 0;
 }
 
-StatusOr<std::string> HelperClient::Ask(CodeFile& file, std::string_view name,
-                                        std::string_view body) {
+StatusOr<std::string> HelperClient::Ask(HelperProcess& helper, CodeFile& file,
+                                        std::string_view name, std::string_view body,
+                                        const Meanwhile& meanwhile) {
   if (file.fd() < 0) return Failed("it could not be opened");
-  const absl::MutexLock lock(&helper_->mutex());
-  StatusOr<std::string> reply = AskOnce(file, name, body);
+  helper.Lock(meanwhile);
+  StatusOr<std::string> reply = AskOnce(helper, file, name, body, meanwhile);
   // The helper may have been killed since the last request, so retry before blaming this file.
-  if (absl::IsUnavailable(reply.status())) reply = AskOnce(file, name, body);
+  if (absl::IsUnavailable(reply.status())) reply = AskOnce(helper, file, name, body, meanwhile);
+  helper.mutex().Unlock();
   return reply;
 }
 
-StatusOr<std::string> HelperClient::AskOnce(CodeFile& file, std::string_view name,
-                                            std::string_view body) {
+StatusOr<std::string> HelperClient::AskOnce(HelperProcess& helper, CodeFile& file,
+                                            std::string_view name, std::string_view body,
+                                            const Meanwhile& meanwhile) {
   const FileRecord& record = file.record();
-  if (record.kind == v1::Module::JIT) return helper_->Call(name, record.key, body, file.fd());
+  if (record.kind == v1::Module::JIT) return helper.Call(name, record.key, body, file.fd());
   if (record.facts) {
-    StatusOr<std::string> reply = helper_->Call(name, record.key, body, -1);
+    StatusOr<std::string> reply = helper.Call(name, record.key, body, -1, meanwhile);
     if (reply.status().code() != kFileNotOpen) return reply;
   }
-  RETURN_IF_ERROR(Open(file));
-  return helper_->Call(name, record.key, body, -1);
+  RETURN_IF_ERROR(Open(helper, file, meanwhile));
+  return helper.Call(name, record.key, body, -1, meanwhile);
 }
 
-Status HelperClient::Open(CodeFile& file) {
+// The record changes only at the end, since `meanwhile` may use it.
+Status HelperClient::Open(HelperProcess& helper, CodeFile& file, const Meanwhile& meanwhile) {
   FileRecord& record = file.record();
-  ASSIGN_OR_RETURN(const std::string reply, helper_->Call(kOpenRequest, record.key, "", file.fd()));
-  RETURN_IF_ERROR(ReadFacts(reply, record));
-  const std::string earlier_identities = std::exchange(record.debug_identities, "");
-  std::optional<std::string> referrer = record.path;
-  for (int i = 0; i < kMaxDebugFiles && referrer && record.facts->wanted; ++i) {
-    ASSIGN_OR_RETURN(referrer, AttachDebugFile(file, *referrer));
+  ASSIGN_OR_RETURN(const std::string reply,
+                   helper.Call(kOpenRequest, record.key, "", file.fd(), meanwhile));
+  Opening opening{.referrer = record.path};
+  ASSIGN_OR_RETURN(opening.facts, ParseFacts(reply));
+  // Should a debug file end the helper, frames still get their build id and address.
+  if (!record.facts) record.facts = opening.facts;
+  for (int i = 0; i < kMaxDebugFiles && opening.facts.wanted; ++i) {
+    ASSIGN_OR_RETURN(const bool is_attached, AttachDebugFile(helper, file, opening, meanwhile));
+    if (!is_attached) break;
   }
-  if (record.index_key && record.debug_identities != earlier_identities) record.is_mixed = true;
-  record.gets_lines = lines_ && record.facts->has_dwarf && !record.lines_failed;
+  if (record.index_key && record.debug_identities != opening.debug_identities)
+    record.is_mixed = true;
+  record.debug_identities = std::move(opening.debug_identities);
+  record.gets_lines = options_.lines && opening.facts.has_dwarf && !record.lines_failed;
+  record.facts = std::move(opening.facts);
   return OkStatus();
 }
 
-StatusOr<std::optional<std::string>> HelperClient::AttachDebugFile(CodeFile& file,
-                                                                   const std::string& referrer) {
-  FileRecord& record = file.record();
+StatusOr<bool> HelperClient::AttachDebugFile(HelperProcess& helper, const CodeFile& file,
+                                             Opening& opening, const Meanwhile& meanwhile) {
+  const FileRecord& record = file.record();
   const std::vector<std::string> paths =
-      DebugFileCandidates(*record.facts->wanted, referrer, GetSettings().debug_directories);
+      DebugFileCandidates(*opening.facts.wanted, opening.referrer, GetSettings().debug_directories);
   // A container's debug files may be inside it, or on the host.
   std::vector<RootDirectory> roots = {file.root()};
   if (file.root()) roots.emplace_back();
@@ -94,19 +111,20 @@ StatusOr<std::optional<std::string>> HelperClient::AttachDebugFile(CodeFile& fil
       const StatusOr<Fd> fd = OpenIn(root, path);
       // The helper chooses these paths, and must not get just any file that its caller can read.
       if (!fd.ok() || !StartsLikeElf(fd->get())) continue;
-      const auto reply = helper_->Call(kAttachDebugRequest, record.key, "", fd->get());
+      const auto reply = helper.Call(kAttachDebugRequest, record.key, "", fd->get(), meanwhile);
       if (IsHelperFailure(reply.status())) return reply.status();
       if (reply.ok()) {
-        RETURN_IF_ERROR(ReadFacts(*reply, record));
-        record.debug_identities += IdentityOfFile(fd->get());
-        return path;
+        ASSIGN_OR_RETURN(opening.facts, ParseFacts(*reply));
+        opening.debug_identities += IdentityOfFile(fd->get());
+        opening.referrer = path;
+        return true;
       }
       notes_.Add("debug_file_ignored",
                  fmt::format("ignored {} as a debug file for {}: {}", Printable(path),
                              Printable(record.path), MessageOf(reply.status())));
     }
   }
-  return std::nullopt;
+  return false;
 }
 
 void HelperClient::FetchSites(CodeFile& file) {
@@ -129,8 +147,8 @@ void HelperClient::FetchSites(CodeFile& file) {
 Status HelperClient::LoadKeptIndex(CodeFile& file) {
   FileRecord& record = file.record();
   if (!record.facts) RETURN_IF_ERROR(Ask(file, kPingRequest, "").status());
-  record.index_key =
-      KeptIndexes::KeyOf(file.fd(), record.facts->build_id, record.debug_identities, lines_);
+  record.index_key = KeptIndexes::KeyOf(file.fd(), record.facts->build_id, record.debug_identities,
+                                        options_.lines);
   if (std::optional<SiteCache> kept = indexes_.Load(*record.index_key)) {
     record.sites = *std::move(kept);
   }
@@ -139,6 +157,7 @@ Status HelperClient::LoadKeptIndex(CodeFile& file) {
 
 void HelperClient::Forget(const FileRecord& record) {
   helper_->Forget(record.key);
+  if (HasSlowNames(record)) slow_helper_->Forget(record.key);
   if (record.index_key && !record.is_mixed && record.failure == v1::Frame::NAMED) {
     indexes_.Save(*record.index_key, record.sites);
   }
@@ -146,16 +165,24 @@ void HelperClient::Forget(const FileRecord& record) {
 
 Status HelperClient::FetchSome(CodeFile& file, std::span<const uint64_t> offsets) {
   FileRecord& record = file.record();
-  const std::string_view name = record.kind == v1::Module::JIT ? kJitSitesRequest : kSitesRequest;
+  const bool has_names = !DefersNames(record, options_);
+  const std::string_view name = record.kind == v1::Module::JIT ? kJitSitesRequest
+                                : has_names                    ? kSitesRequest
+                                                               : kRulesRequest;
   ASSIGN_OR_RETURN(const std::string reply, Ask(file, name, ListOf(offsets)));
-  return record.sites.Add(offsets, reply);
+  return record.sites.Add(offsets, reply, has_names);
 }
 
-size_t HelperClient::FetchLines(CodeFile& file, std::span<const uint64_t> offsets) {
+size_t HelperClient::FetchLines(CodeFile& file, std::span<const uint64_t> offsets,
+                                const Meanwhile& meanwhile) {
   FileRecord& record = file.record();
-  if (!record.gets_lines) return offsets.size();
+  if (record.lines_failed) return offsets.size();
   const std::span<const uint64_t> some = offsets.first(std::min(offsets.size(), kLinesPerRequest));
-  const StatusOr<std::string> reply = Ask(file, kLinesRequest, ListOf(some));
+  const std::string body = WireWriter().Number(record.gets_lines).bytes() + ListOf(some);
+  // `meanwhile` asks the first helper for rules, so it cannot run during a call to that one.
+  const StatusOr<std::string> reply = HasSlowNames(record)
+                                          ? Ask(*slow_helper_, file, kLinesRequest, body, meanwhile)
+                                          : Ask(file, kLinesRequest, body);
   const StatusOr<size_t> answered =
       reply.ok() ? record.sites.AddLines(some, *reply) : StatusOr<size_t>(reply.status());
   if (answered.ok()) return *answered;

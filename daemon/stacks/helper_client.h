@@ -16,14 +16,21 @@ bool StartsLikeElf(int fd);
 
 class HelperClient {
  public:
-  HelperClient(const Caller& caller, bool lines)
-      : caller_(caller), lines_(lines), helper_(HelperProcess::For(caller)), indexes_(caller) {}
+  HelperClient(const Caller& caller, const SymbolizerOptions& options)
+      : caller_(caller),
+        options_(options),
+        helper_(HelperProcess::For(caller)),
+        slow_helper_(HelperProcess::ForSlowNames(caller)),
+        indexes_(caller) {}
 
-  StatusOr<std::string> Ask(CodeFile& file, std::string_view name, std::string_view body);
+  StatusOr<std::string> Ask(CodeFile& file, std::string_view name, std::string_view body) {
+    return Ask(*helper_, file, name, body, nullptr);
+  }
   // Adds the record's `wanted_offsets` to its sites, or else sets its failure.
   void FetchSites(CodeFile& file);
-  // Fetches the source lines of the first few `offsets`, and returns how many it has dealt with.
-  size_t FetchLines(CodeFile& file, std::span<const uint64_t> offsets);
+  // Fetches the names and source lines of the first few `offsets`, and returns how many it has
+  // dealt with. `meanwhile` may call all but this.
+  size_t FetchLines(CodeFile& file, std::span<const uint64_t> offsets, const Meanwhile& meanwhile);
   // Call once per batch that uses the file. Clears a failure that is due for a retry, and checks
   // whether a JIT map has changed.
   void Refresh(CodeFile& file);
@@ -33,12 +40,25 @@ class HelperClient {
   void FlushNotes(BatchBuilder& builder) { notes_.Flush(builder); }
 
  private:
-  StatusOr<std::string> AskOnce(CodeFile& file, std::string_view name, std::string_view body)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(helper_->mutex());
-  Status Open(CodeFile& file) ABSL_EXCLUSIVE_LOCKS_REQUIRED(helper_->mutex());
-  // Gives the path of the file that it attached, if any.
-  StatusOr<std::optional<std::string>> AttachDebugFile(CodeFile& file, const std::string& referrer)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(helper_->mutex());
+  // A file, with the debug files that have been attached to it so far.
+  struct Opening {
+    FileFacts facts;
+    std::string debug_identities;
+    // The path of the last one, beside which the next may lie.
+    std::string referrer;
+  };
+
+  StatusOr<std::string> Ask(HelperProcess& helper, CodeFile& file, std::string_view name,
+                            std::string_view body, const Meanwhile& meanwhile);
+  StatusOr<std::string> AskOnce(HelperProcess& helper, CodeFile& file, std::string_view name,
+                                std::string_view body, const Meanwhile& meanwhile)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(helper.mutex());
+  Status Open(HelperProcess& helper, CodeFile& file, const Meanwhile& meanwhile)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(helper.mutex());
+  // Says whether it found one.
+  StatusOr<bool> AttachDebugFile(HelperProcess& helper, const CodeFile& file, Opening& opening,
+                                 const Meanwhile& meanwhile)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(helper.mutex());
   Status LoadKeptIndex(CodeFile& file);
   Status FetchSome(CodeFile& file, std::span<const uint64_t> offsets);
   void Fail(FileRecord& record, const Status& status);
@@ -47,8 +67,9 @@ class HelperClient {
   StatusOr<Fd> OpenIn(const RootDirectory& root, const std::string& path) const;
 
   const Caller caller_;
-  const bool lines_;
+  const SymbolizerOptions options_;
   const std::shared_ptr<HelperProcess> helper_;
+  const std::shared_ptr<HelperProcess> slow_helper_;
   KeptIndexes indexes_;
   NoteList notes_;
 };

@@ -1,5 +1,6 @@
 #include "daemon/stacks/helper_process.h"
 
+#include <absl/time/clock.h>
 #include <poll.h>
 #include <spawn.h>
 #include <sys/socket.h>
@@ -25,6 +26,7 @@ namespace {
 
 constexpr uid_t kNobody = 65534;
 constexpr uint64_t kRequestTimeoutNs = 20 * kSecond;
+constexpr int kMeanwhilePeriodMs = 10;
 constexpr int kLookPeriodMs = 50;
 // A helper that is found asleep this many times in a row is blocked, and not merely slow.
 constexpr int kMaxLooksAsleep = 40;
@@ -92,29 +94,33 @@ Status HelperFailure(const Status& cause) {
 }  // namespace
 
 std::shared_ptr<HelperProcess> HelperProcess::For(const Caller& caller) {
-  return Shared(caller, std::nullopt);
+  return Shared(caller, Job::kFiles);
+}
+
+std::shared_ptr<HelperProcess> HelperProcess::ForSlowNames(const Caller& caller) {
+  return Shared(caller, Job::kSlowNames);
 }
 
 std::shared_ptr<HelperProcess> HelperProcess::ForMemoryOf(uid_t owner, const Caller& caller) {
-  return Shared(caller, owner);
+  return Shared(caller, Job::kMemory, owner);
 }
 
-std::shared_ptr<HelperProcess> HelperProcess::Shared(const Caller& caller,
-                                                     std::optional<uid_t> memory_owner) {
-  using Key = std::tuple<uid_t, gid_t, Permissions, std::optional<uid_t>>;
+std::shared_ptr<HelperProcess> HelperProcess::Shared(const Caller& caller, Job job,
+                                                     uid_t memory_owner) {
+  using Key = std::tuple<uid_t, gid_t, Permissions, Job, uid_t>;
   ABSL_CONST_INIT static absl::Mutex mutex(absl::kConstInit);
   static auto& helpers = *new std::map<Key, std::weak_ptr<HelperProcess>>;
   const absl::MutexLock lock(&mutex);
   std::erase_if(helpers, [](const auto& entry) { return entry.second.expired(); });
   std::weak_ptr<HelperProcess>& known =
-      helpers[{caller.uid, caller.gid, PermissionsOf(caller), memory_owner}];
+      helpers[{caller.uid, caller.gid, PermissionsOf(caller), job, memory_owner}];
   std::shared_ptr<HelperProcess> helper = known.lock();
   if (!helper) {
     // Never the target's uid: its owner could then stop the helper, and hold up another's session.
     const bool is_root = caller.uid == 0;
     helper = std::make_shared<HelperProcess>(is_root ? kNobody : caller.uid,
                                              is_root || caller.gid == 0 ? kNobody : caller.gid,
-                                             memory_owner.has_value());
+                                             job == Job::kMemory);
     known = helper;
   }
   return helper;
@@ -168,16 +174,30 @@ void HelperProcess::Stop() {
   pid_ = 0;
 }
 
-StatusOr<std::string> HelperProcess::Exchange(std::string_view request, int fd) {
+void HelperProcess::Lock(const Meanwhile& meanwhile) {
+  if (!meanwhile) return mutex_.Lock();
+  while (!mutex_.TryLock()) {
+    meanwhile();
+    absl::SleepFor(absl::Milliseconds(kMeanwhilePeriodMs));
+  }
+}
+
+StatusOr<std::string> HelperProcess::Exchange(std::string_view request, int fd,
+                                              const Meanwhile& meanwhile) {
   if (pid_ == 0) RETURN_IF_ERROR(Start());
   const uint64_t deadline_ns = NowNs() + kRequestTimeoutNs;
   RETURN_IF_ERROR(SendHelperMessage(socket_.get(), request, fd, deadline_ns));
   if (reads_memory_) RETURN_IF_ERROR(WaitUnlessBlocked(pid_, socket_.get(), deadline_ns));
+  while (meanwhile && NowNs() < deadline_ns &&
+         !BecomesReadable(socket_.get(), kMeanwhilePeriodMs)) {
+    meanwhile();
+  }
   return ReceiveHelperMessage(socket_.get(), nullptr, deadline_ns);
 }
 
 StatusOr<std::string> HelperProcess::Call(std::string_view name, uint64_t file_key,
-                                          std::string_view body, int fd) {
+                                          std::string_view body, int fd,
+                                          const Meanwhile& meanwhile) {
   WireWriter request;
   request.Text(name).Number(file_key);
   {
@@ -185,7 +205,7 @@ StatusOr<std::string> HelperProcess::Call(std::string_view name, uint64_t file_k
     request.Number(forgotten_.size());
     for (const uint64_t key : std::exchange(forgotten_, {})) request.Number(key);
   }
-  const StatusOr<std::string> reply = Exchange(request.Text(body).bytes(), fd);
+  const StatusOr<std::string> reply = Exchange(request.Text(body).bytes(), fd, meanwhile);
   Status failure = reply.status();
   if (reply.ok()) {
     WireReader in(*reply);

@@ -1,10 +1,10 @@
-// One caller's tracerd-symbols process, which all of that caller's sessions share.
+// One of a caller's tracerd-symbols processes, which all of that caller's sessions share.
 #pragma once
 
 #include <absl/synchronization/mutex.h>
 
+#include <functional>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,10 +19,15 @@ inline bool IsHelperFailure(const Status& status) {
   return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status);
 }
 
+// What a thread does every few milliseconds while it waits for a helper. May be null.
+using Meanwhile = std::function<void()>;
+
 class HelperProcess {
  public:
   // The caller's helper. Its process starts at the first Call, and ends with the last reference.
   static std::shared_ptr<HelperProcess> For(const Caller& caller);
+  // A second one, which reads large symbol tables and DWARF while the first gives unwind rules.
+  static std::shared_ptr<HelperProcess> ForSlowNames(const Caller& caller);
   // The helper that reads, for this caller, the memory of processes that belong to `owner`.
   static std::shared_ptr<HelperProcess> ForMemoryOf(uid_t owner, const Caller& caller);
   // Finds tracerd-symbols beside the running program, or in ../libexec/tracerd.
@@ -34,22 +39,26 @@ class HelperProcess {
 
   // Hold it across calls that belong together, such as those that open a file.
   absl::Mutex& mutex() ABSL_LOCK_RETURNED(mutex_) { return mutex_; }
+  void Lock(const Meanwhile& meanwhile) ABSL_EXCLUSIVE_LOCK_FUNCTION(mutex_);
 
   // The reply's body, or the helper's error. `fd` is -1 for none. A helper that dies or breaks the
   // protocol gives Unavailable, and one that is too slow DeadlineExceeded; the next call starts
   // another, which has no file open.
   StatusOr<std::string> Call(std::string_view name, uint64_t file_key, std::string_view body,
-                             int fd) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+                             int fd, const Meanwhile& meanwhile = nullptr)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Tells the helper, with the next call, that it may close a file.
   void Forget(uint64_t file_key) ABSL_LOCKS_EXCLUDED(forgotten_mutex_);
   // Ends the process, and with it any fd that it has kept. The next call starts another.
   void Stop() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
  private:
-  static std::shared_ptr<HelperProcess> Shared(const Caller& caller,
-                                               std::optional<uid_t> memory_owner);
+  enum class Job { kFiles, kSlowNames, kMemory };
+
+  static std::shared_ptr<HelperProcess> Shared(const Caller& caller, Job job,
+                                               uid_t memory_owner = 0);
   Status Start() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  StatusOr<std::string> Exchange(std::string_view request, int fd)
+  StatusOr<std::string> Exchange(std::string_view request, int fd, const Meanwhile& meanwhile)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const uid_t uid_;

@@ -70,7 +70,7 @@ ChainFrame Describe(CodeAddress code, SiteSource& sites) {
   const FileRecord& record = code.file->record();
   if (record.kind == v1::Module::JIT) {
     frame.traits = {.frame_record = SiteTraits::kOwnRecord, .ends_call = true};
-  } else if (const Site* site = sites.Get(code)) {
+  } else if (const Site* site = sites.GetNamed(code)) {
     frame.traits = site->traits;
     frame.callee = CalleeOf(code, *site);
     frame.function_start = code.offset - site->function_offset;

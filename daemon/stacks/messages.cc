@@ -35,7 +35,8 @@ void ReadList(WireReader& in, size_t most, std::vector<Item>& items, ReadItem re
 }  // namespace
 
 void Write(WireWriter& out, const FileFacts& facts) {
-  out.Number(facts.machine).Number(facts.is_go).Number(facts.has_dwarf).Text(facts.build_id);
+  out.Number(facts.machine).Number(facts.is_go).Number(facts.has_dwarf);
+  out.Number(facts.has_slow_names).Text(facts.build_id);
   out.Number(facts.layout.segments.size());
   for (const LoadSegment& segment : facts.layout.segments) {
     out.Number(segment.offset).Number(segment.address).Number(segment.size);
@@ -50,6 +51,7 @@ void Read(WireReader& in, FileFacts& facts) {
   facts.machine = in.Number(UINT16_MAX);
   facts.is_go = in.Number(1) != 0;
   facts.has_dwarf = in.Number(1) != 0;
+  facts.has_slow_names = in.Number(1) != 0;
   facts.build_id = in.Text(kMaxBuildIdBytes);
   ReadList(in, kMaxSegments, facts.layout.segments, [&in](LoadSegment& segment) {
     segment = {.offset = in.Number(), .address = in.Number(), .size = in.Number()};

@@ -25,8 +25,10 @@ inline constexpr std::string_view kAttachDebugRequest = "attach_debug";
 inline constexpr std::string_view kJitSitesRequest = "jit_sites";
 // Carries a list of file offsets. The reply is a WriteSite for each, without source lines.
 inline constexpr std::string_view kSitesRequest = "sites";
-// Carries a list of file offsets. The reply has a Text with the AddressName of the first, with
-// source lines and inlined calls, and of as many more as take a few milliseconds.
+// The same, but each name holds only the offset into its function.
+inline constexpr std::string_view kRulesRequest = "rules";
+// Carries a flag for source lines and inlined calls, and a list of file offsets. The reply has a
+// Text with the AddressName of the first, and of as many more as take a few milliseconds.
 inline constexpr std::string_view kLinesRequest = "lines";
 inline constexpr std::string_view kFindFunctionsRequest = "find_functions";
 inline constexpr std::string_view kFunctionAtRequest = "function_at";
@@ -53,6 +55,7 @@ struct FileFacts {
   ElfLayout layout;
   std::optional<DebugReference> wanted;
   bool has_dwarf = false;
+  bool has_slow_names = false;
 };
 
 void Write(WireWriter& out, const FileFacts& facts);

@@ -14,13 +14,14 @@ constexpr size_t kMaxSiteBytes = 256 * kMiB;
 
 }  // namespace
 
-Status SiteCache::Add(std::span<const uint64_t> offsets, std::string_view reply) {
+Status SiteCache::Add(std::span<const uint64_t> offsets, std::string_view reply, bool has_names) {
   has_grown_ = true;
   WireReader in(reply);
   for (const uint64_t offset : offsets) {
     Site site;
     ASSIGN_OR_RETURN(site.rule, AddRule(in.Text()));
     RETURN_IF_ERROR(SetName(site, in.Text()));
+    site.awaits_name = !has_names;
     Read(in, site.traits);
     ASSIGN_OR_RETURN(site.rule_in_call,
                      site.traits.is_inferred ? AddRule(in.Text()) : StatusOr<uint32_t>(site.rule));
@@ -40,6 +41,7 @@ StatusOr<size_t> SiteCache::AddLines(std::span<const uint64_t> offsets, std::str
     if (Site* site = Find(offsets[answered])) {
       RETURN_IF_ERROR(SetName(*site, name));
       site->lines = Site::kKnown;
+      site->awaits_name = false;
     }
   } while (++answered < offsets.size() && !in.at_end());
   RETURN_IF_ERROR(in.Finish());
@@ -93,7 +95,7 @@ std::string SiteCache::Serialize() const {
   out.Number(sites_.size());
   for (const auto& [offset, site] : sites_) {
     out.Number(offset).Number(site.rule).Number(site.rule_in_call).Number(site.function_offset);
-    out.Number(site.lines == Site::kKnown).Number(site.near_root);
+    out.Number(site.lines == Site::kKnown).Number(site.awaits_name).Number(site.near_root);
     Write(out, site.traits);
     out.Number(site.locations);
     for (const Location& location : LocationsOf(site)) {
@@ -125,6 +127,7 @@ StatusOr<SiteCache> SiteCache::Parse(std::string_view bytes) {
     site.rule_in_call = number(last_rule);
     site.function_offset = number();
     site.lines = number(1) != 0 ? Site::kKnown : Site::kLacking;
+    site.awaits_name = number(1) != 0;
     site.near_root = number(1) != 0;
     Read(in, site.traits);
     site.first_location = cache.locations_.size();

@@ -24,6 +24,9 @@ struct Site {
   uint32_t first_location = 0;
   uint8_t locations = 0;
   Lines lines = kLacking;
+  // In a file with slow names, even the function comes later. Until then `locations` and
+  // `near_root` say nothing.
+  bool awaits_name = false;
   // In main, or in the C library's start of a program or thread.
   bool near_root = false;
   SiteTraits traits;
@@ -60,7 +63,7 @@ class SiteCache {
   }
 
   // Check and keep the helper's replies about `offsets`. The second says how many it answered.
-  Status Add(std::span<const uint64_t> offsets, std::string_view reply);
+  Status Add(std::span<const uint64_t> offsets, std::string_view reply, bool has_names = true);
   StatusOr<size_t> AddLines(std::span<const uint64_t> offsets, std::string_view reply);
   void Clear() { *this = SiteCache(); }
 

@@ -6,6 +6,17 @@
 
 namespace tracerd::inline stacks {
 
+const Site* SiteSource::GetNamed(CodeAddress address) {
+  const Site* site = Get(address);
+  if (site == nullptr || !site->awaits_name) return site;
+  FileRecord& record = address.file->record();
+  if (record.failure != v1::Frame::NAMED) return site;
+  record.needs_names_at_once = true;
+  record.wanted_offsets.push_back(address.offset);
+  client_.FetchSites(*address.file);
+  return Get(address);
+}
+
 void SiteSource::WantLines(CodeAddress address, Site& site) {
   FileRecord& record = address.file->record();
   if (record.wanted_lines.empty()) wanting_lines_.push_back(record.handle.lock());
@@ -23,10 +34,11 @@ uint64_t SiteSource::MarkLines() {
   return finished_lines_ + marked_lines_.size();
 }
 
-bool SiteSource::FetchSomeLines(uint64_t mark) {
+bool SiteSource::FetchSomeLines(uint64_t mark, const Meanwhile& meanwhile) {
   if (finished_lines_ >= mark) return false;
   LinesOfFile& next = marked_lines_.front();
-  next.fetched += client_.FetchLines(*next.file, std::span(next.offsets).subspan(next.fetched));
+  next.fetched +=
+      client_.FetchLines(*next.file, std::span(next.offsets).subspan(next.fetched), meanwhile);
   if (next.fetched == next.offsets.size()) {
     marked_lines_.pop_front();
     ++finished_lines_;

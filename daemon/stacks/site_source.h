@@ -25,7 +25,7 @@ class SiteSource {
       client_.Refresh(*address.file);
     }
     if (Site* site = record.sites.Find(address.offset)) {
-      if (site->lines == Site::kLacking && record.gets_lines) [[unlikely]]
+      if (site->lines == Site::kLacking && (record.gets_lines || site->awaits_name)) [[unlikely]]
         WantLines(address, *site);
       return site;
     }
@@ -55,17 +55,20 @@ class SiteSource {
     return Find(address, pending);
   }
 
+  // Like Get, but also waits for the site's name if that is slow to come.
+  const Site* GetNamed(CodeAddress address);
+
   // Empty if it has no name.
   std::string_view FunctionAt(CodeAddress address) {
-    const Site* site = Get(address);
+    const Site* site = GetNamed(address);
     return site != nullptr ? address.file->record().sites.FunctionOf(*site) : "";
   }
 
-  // Source lines are fetched apart, since they may take far longer. This returns a mark that stands
-  // for those of all the sites that have been found so far.
+  // Source lines and slow names are fetched apart, since they may take far longer. This returns a
+  // mark that stands for those of all the sites that have been found so far.
   uint64_t MarkLines();
-  // One short round trip. Returns false, having done nothing, once `mark`'s lines are all there.
-  bool FetchSomeLines(uint64_t mark);
+  // One round trip. Returns false, having done nothing, once `mark`'s lines are all there.
+  bool FetchSomeLines(uint64_t mark, const Meanwhile& meanwhile = nullptr);
   void FetchAllLines() {
     for (const uint64_t mark = MarkLines(); FetchSomeLines(mark);) {
     }

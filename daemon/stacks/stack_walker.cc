@@ -20,7 +20,7 @@ void TakeChain(StackSample& sample, SiteSource& sites) {
 
 bool ReachesRoot(const StackSample& sample, SiteSource& sites) {
   return std::any_of(sample.frames.rbegin(), sample.frames.rend(), [&sites](CodeAddress code) {
-    const Site* site = sites.Get(code);
+    const Site* site = sites.GetNamed(code);
     return site != nullptr && (site->near_root || code.file->record().sites.RuleOf(*site).kind ==
                                                       UnwindRule::kOutermost);
   });

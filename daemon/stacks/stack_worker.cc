@@ -8,7 +8,7 @@
 namespace tracerd::inline stacks {
 namespace {
 
-// Room for the samples that come while a large binary's symbols are first read.
+// Room for the samples that come while the unwinding thread is behind.
 constexpr uint64_t kMaxQueueBytes = 48 * kMiB;
 constexpr uint64_t kMinQueueBytes = 2 * kMiB;
 constexpr size_t kMaxParcelsInBacklog = 512;
@@ -104,6 +104,7 @@ void StackWorker::Finish(uint64_t watermark_ns) {
 
 void StackWorker::Run() {
   uint64_t watermark_ns = 0, next_late_names_ns = 0;
+  const auto unwind_ahead = [this] { UnwindAhead(); };
   while (std::unique_ptr<Parcel> parcel = queue_.Take()) {
     if (abandoned_) return;
     for (const Errand& errand : parcel->errands) errand(stacks_);
@@ -111,7 +112,8 @@ void StackWorker::Run() {
     for (; !backlog_.empty(); backlog_.pop_front()) {
       Unwound& first = backlog_.front();
       if (backlog_.size() > 1) UnwindAhead();
-      while (!abandoned_ && stacks_.symbolizer().FetchSomeLines(first.lines_mark)) UnwindAhead();
+      while (!abandoned_ && stacks_.symbolizer().FetchSomeLines(first.lines_mark, unwind_ahead))
+        UnwindAhead();
       if (abandoned_) return;
       Write(first);
       watermark_ns = std::max(watermark_ns, first.parcel->watermark_ns);
@@ -133,7 +135,7 @@ void StackWorker::Unwind(std::unique_ptr<Parcel> parcel) {
 }
 
 // Copies of stacks are what fills the queue, and a row that has been unwound needs its copy no
-// more. So while source lines are slow to come, later rows are unwound first.
+// more. So while names or lines are slow to come, later rows are unwound first.
 void StackWorker::UnwindAhead() {
   while (stacks_.batch_has_room() && backlog_.size() < kMaxParcelsInBacklog) {
     std::unique_ptr<Parcel> parcel = queue_.TakeIfReady();

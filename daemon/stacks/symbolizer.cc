@@ -70,7 +70,7 @@ class Symbolizer::Implementation {
   Implementation(const Caller& caller, SymbolizerOptions options)
       : options(options),
         sees_kernel(PermissionsOf(caller).see_kernel_addresses),
-        client(caller, options.lines),
+        client(caller, options),
         files([this](const FileRecord& record) { client.Forget(record); }),
         sites(client) {}
 
@@ -124,12 +124,14 @@ class Symbolizer::Implementation {
     const Site* site = sites.Get(address);
     FileRecord& record = address.file->record();
     if (site != nullptr && site->lines == Site::kWanted) sites.FetchAllLines();
+    // Where the second helper has failed, the first still gives the function.
+    if (site != nullptr && site->awaits_name) site = sites.GetNamed(address);
     const std::optional<uint64_t> elf_address =
         record.facts ? record.facts->layout.AddressOf(address.offset) : std::nullopt;
     frame.set_module(AddModule(builder, *address.file));
     frame.set_address(elf_address.value_or(address.offset));
     frame.set_address_is_file_offset(!elf_address && record.kind != v1::Module::JIT);
-    if (site != nullptr) {
+    if (site != nullptr && !site->awaits_name) {
       AddLocations(builder, record.sites, *site, frame);
     } else {
       frame.set_unnamed(record.failure);
@@ -174,8 +176,8 @@ uint64_t Symbolizer::Resolve(std::span<StackSample> samples, bool continues_batc
   return implementation_->sites.MarkLines();
 }
 
-bool Symbolizer::FetchSomeLines(uint64_t mark) {
-  return implementation_->sites.FetchSomeLines(mark);
+bool Symbolizer::FetchSomeLines(uint64_t mark, const std::function<void()>& meanwhile) {
+  return implementation_->sites.FetchSomeLines(mark, meanwhile);
 }
 
 uint32_t Symbolizer::AddStack(BatchBuilder& builder, const StackSample& sample) {

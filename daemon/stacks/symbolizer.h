@@ -115,12 +115,13 @@ class Symbolizer {
   // Where runtimes keep the names of their frames.
   ManagedFrames& managed_frames();
 
-  // Unwinds the samples, and fetches the names of their functions. Returns a mark for
-  // FetchSomeLines. With `continues_batch`, the names of earlier samples stay cached.
+  // Unwinds the samples, and returns a mark for FetchSomeLines. With `continues_batch`, the names
+  // of earlier samples stay cached.
   uint64_t Resolve(std::span<StackSample> samples, bool continues_batch = false);
-  // Fetches, in a few milliseconds, some of the source lines for which AddStack would otherwise
-  // wait. Returns false once the samples up to `mark` have all of theirs.
-  bool FetchSomeLines(uint64_t mark);
+  // Fetches some of the names and source lines for which AddStack would otherwise wait. Returns
+  // false once the samples up to `mark` have all of theirs. A large file can take long, and then it
+  // keeps calling `meanwhile`, which may Resolve more samples of the batch.
+  bool FetchSomeLines(uint64_t mark, const std::function<void()>& meanwhile);
   // The id of a resolved sample's stack.
   uint32_t AddStack(BatchBuilder& builder, const StackSample& sample);
 

@@ -4,6 +4,7 @@
 #include <libdeflate.h>
 
 #include "lib/base/text.h"
+#include "lib/base/units.h"
 #include "lib/binary/bytes.h"
 #include "lib/binary/call_frame_info.h"
 #include "lib/binary/code_site.h"
@@ -23,6 +24,10 @@ namespace {
 
 // How far an entry point without call frame information is taken to run.
 constexpr uint64_t kEntryCodeBytes = 96;
+// Each of these takes some tens of milliseconds to read.
+constexpr size_t kManySymbols = 100'000;
+constexpr size_t kLargeMiniDebugBytes = 256 * kKiB;
+constexpr uint64_t kLargeDwarfBytes = 16 * kMiB;
 
 }  // namespace
 
@@ -70,7 +75,7 @@ std::optional<DebugReference> Binary::WantedDebugFile() const {
 
 Status Binary::AttachDebugFile(std::unique_ptr<ElfFile> file) {
   const std::optional<DebugReference> wanted = WantedDebugFile();
-  if (!wanted || symbols_ || dwarf_) return Failed("no debug file is wanted");
+  if (!wanted || symbols_ || dwarf_ || debug_frame_) return Failed("no debug file is wanted");
   if (wanted->build_id.empty()) {
     const std::string_view link = elf_->SectionBytes(".gnu_debuglink");
     const auto checksum = LoadAt<uint32_t>(link, RoundUp(wanted->link.size() + 1, 4));
@@ -123,6 +128,12 @@ std::optional<uint64_t> Binary::FunctionStart(uint64_t address) {
   if (const Symbol* symbol = symbols().Find(address)) return symbol->address;
   const std::optional<uint64_t> start = IndexedFunctionBefore(*elf_, address);
   return start && eh_frame().Covers(address) ? start : std::nullopt;
+}
+
+uint64_t Binary::OffsetInFunction(uint64_t address) {
+  const std::optional<uint64_t> start = IndexedFunctionBefore(*elf_, address);
+  if (start && eh_frame().Covers(address)) return address - *start;
+  return address - FunctionStart(address).value_or(address);
 }
 
 std::optional<FunctionInfo> Binary::FunctionAt(uint64_t address) {
@@ -220,7 +231,10 @@ UnwindRule Binary::RuleFromCfi(uint64_t address) {
   UnwindRule rule = eh_frame().RuleAt(address);
   if (rule.kind != UnwindRule::kUnknown) return rule;
   if (!debug_frame_) {
-    Dwarf* tables = HasDwarfSection(dwarf_file(), "frame") ? dwarf().handle() : nullptr;
+    if (HasDwarfSection(dwarf_file(), "frame")) {
+      frame_dwarf_ = std::make_unique<DwarfData>(dwarf_file(), DwarfData::FramesOnly());
+    }
+    Dwarf* tables = frame_dwarf_ ? frame_dwarf_->handle() : nullptr;
     debug_frame_ = std::make_unique<CallFrameInfo>(tables, elf_->machine());
   }
   return debug_frame_->RuleAt(address);
@@ -251,6 +265,18 @@ UnwindRule Binary::RuleWithoutCfi(uint64_t address) {
 
 bool Binary::has_dwarf() const { return HasDwarfSection(dwarf_file(), "info"); }
 
+bool Binary::has_slow_names() const {
+  size_t symbols = 0;
+  uint64_t dwarf_bytes = 0;
+  for (const ElfFile* file : {elf_.get(), debug_.get(), supplement_.get()}) {
+    if (file == nullptr) continue;
+    symbols += ElfSymbols(*file, SHT_SYMTAB).size() + ElfSymbols(*file, SHT_DYNSYM).size();
+    dwarf_bytes += UsedDwarfBytes(*file);
+  }
+  return symbols > kManySymbols || dwarf_bytes > kLargeDwarfBytes ||
+         elf_->SectionBytes(".gnu_debugdata").size() > kLargeMiniDebugBytes;
+}
+
 void Binary::ReleasePages() const {
   for (const ElfFile* file : {elf_.get(), debug_.get(), supplement_.get()}) {
     if (file != nullptr) file->ReleasePages();
@@ -261,6 +287,7 @@ size_t Binary::memory_bytes() const {
   // What libdw keeps for the functions that it has unwound is reckoned from the size of the index.
   return elf_->sections().size() * 256 +
          (eh_frame_ ? elf_->frame_index().size * 2 + eh_frame_->memory_bytes() : 0) +
+         (frame_dwarf_ ? frame_dwarf_->memory_bytes() : 0) +
          (debug_frame_ ? debug_frame_->memory_bytes() : 0) +
          (symbols_ ? symbols_->memory_bytes() : 0) + (dwarf_ ? dwarf_->memory_bytes() : 0) +
          (lines_ ? lines_->memory_bytes() : 0) + (inference_ ? inference_->memory_bytes() : 0);

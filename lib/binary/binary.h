@@ -43,6 +43,8 @@ class Binary {
 
   // `with_lines` adds source lines and inlined functions, where there is DWARF.
   AddressName Name(uint64_t address, bool with_lines = true);
+  // Goes by the unwind tables where they cover `address`, and then reads no symbols.
+  uint64_t OffsetInFunction(uint64_t address);
   // The function, fragment or PLT stub that covers `address`.
   std::optional<FunctionInfo> FunctionAt(uint64_t address);
   // `pattern` is a name or a glob, for the symbol, or its demangled form with or without
@@ -61,6 +63,8 @@ class Binary {
 
   bool is_go() const { return is_go_; }
   bool has_dwarf() const;
+  // Whether its symbols or DWARF are so large that the first name or line takes long to find.
+  bool has_slow_names() const;
   // See ElfFile::ReleasePages.
   void ReleasePages() const;
   // An estimate of the memory that the indexes built so far hold.
@@ -86,6 +90,7 @@ class Binary {
   std::unique_ptr<SymbolTable> symbols_;
   std::unique_ptr<DwarfData> dwarf_;
   std::unique_ptr<SourceLines> lines_;
+  std::unique_ptr<DwarfData> frame_dwarf_;
   std::unique_ptr<CallFrameInfo> eh_frame_;
   std::unique_ptr<CallFrameInfo> debug_frame_;
   std::unique_ptr<RuleInference> inference_;

@@ -1,6 +1,7 @@
 #include "lib/binary/dwarf_data.h"
 
 #include <elfutils/libdw.h>
+#include <endian.h>
 #include <gelf.h>
 #include <libdeflate.h>
 #include <zstd.h>
@@ -8,6 +9,7 @@
 #include <new>
 
 #include "lib/base/units.h"
+#include "lib/binary/bytes.h"
 
 namespace tracerd::inline binary {
 namespace {
@@ -19,6 +21,28 @@ constexpr uint64_t kLargestSection = 4 * kGiB;
 bool IsUnused(std::string_view section) {
   return section.starts_with(".debug_loc") || section.starts_with(".debug_mac") ||
          section.starts_with(".debug_pub") || section == ".debug_names";
+}
+
+bool IsDwarf(const ElfSection& section) {
+  return section.name.starts_with(".debug_") || section.name.starts_with(".zdebug_");
+}
+
+uint64_t ExpandedSize(const ElfFile& file, const ElfSection& section) {
+  const std::string_view stored = file.SectionBytes(section);
+  // These begin with "ZLIB" and their size.
+  if (section.name.starts_with(".zdebug_")) return be64toh(LoadAt<uint64_t>(stored, 4));
+  if ((section.flags & SHF_COMPRESSED) == 0) return stored.size();
+  return file.is_64_bit() ? LoadAt<Elf64_Chdr>(stored, 0).ch_size
+                          : LoadAt<Elf32_Chdr>(stored, 0).ch_size;
+}
+
+// Changes the type that libdw sees.
+void SetType(const ElfFile& file, const ElfSection& section, uint32_t type) {
+  Elf_Scn* handle = elf_getscn(file.handle(), section.index);
+  GElf_Shdr header;
+  if (gelf_getshdr(handle, &header) == nullptr) return;
+  header.sh_type = type;
+  gelf_update_shdr(handle, &header);
 }
 
 bool Expand(uint32_t compression, std::string_view packed, char* out, size_t size) {
@@ -37,6 +61,32 @@ bool Expand(uint32_t compression, std::string_view packed, char* out, size_t siz
 bool HasDwarfSection(const ElfFile& file, std::string_view suffix) {
   return !file.SectionBytes(fmt::format(".debug_{}", suffix)).empty() ||
          !file.SectionBytes(fmt::format(".zdebug_{}", suffix)).empty();
+}
+
+uint64_t UsedDwarfBytes(const ElfFile& file) {
+  uint64_t bytes = 0;
+  for (const ElfSection& section : file.sections()) {
+    if (!IsDwarf(section) || IsUnused(section.name)) continue;
+    bytes += std::min(ExpandedSize(file, section), kLargestSection);
+  }
+  return bytes;
+}
+
+// libdw looks at the sections only as it begins, so the others are hidden for just that long.
+DwarfData::DwarfData(const ElfFile& file, FramesOnly /*unused*/) : file_(file) {
+  std::vector<std::pair<const ElfSection*, uint32_t>> hidden;
+  for (const ElfSection& section : file.sections()) {
+    GElf_Shdr header;
+    if (section.name == ".debug_frame" || section.name == ".zdebug_frame") {
+      if ((section.flags & SHF_COMPRESSED) != 0) PrepareSection(file, section);
+    } else if (IsDwarf(section) &&
+               gelf_getshdr(elf_getscn(file.handle(), section.index), &header) != nullptr) {
+      hidden.emplace_back(&section, header.sh_type);
+      SetType(file, section, SHT_NOBITS);
+    }
+  }
+  dwarf_ = dwarf_begin_elf(file.handle(), DWARF_C_READ, nullptr);
+  for (const auto& [section, type] : hidden) SetType(file, *section, type);
 }
 
 DwarfData::DwarfData(const ElfFile& file, const ElfFile* supplement) : file_(file) {

@@ -12,11 +12,16 @@ namespace tracerd::inline binary {
 
 // Whether the file holds the DWARF section of that suffix, such as "info", compressed or not.
 bool HasDwarfSection(const ElfFile& file, std::string_view suffix);
+// The size, once expanded, of the sections that source lines and inlined calls are read from.
+uint64_t UsedDwarfBytes(const ElfFile& file);
 
 class DwarfData {
  public:
   // Both files must outlive this object. `supplement` is dwz's shared debug file, and may be null.
   DwarfData(const ElfFile& file, const ElfFile* supplement);
+  // Only .debug_frame, which is all that unwinding needs. The other sections are not expanded.
+  struct FramesOnly {};
+  DwarfData(const ElfFile& file, FramesOnly /*unused*/);
   DwarfData(const DwarfData&) = delete;
   DwarfData& operator=(const DwarfData&) = delete;
   ~DwarfData();

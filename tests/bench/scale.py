@@ -60,14 +60,15 @@ def build_big_program(folder: Path) -> Path:
 
 
 def profile_big_program(daemon: Daemon, program: Path, seconds: int, what: str) -> None:
-    out, helper_bytes = daemon.folder / "out.tracer", 0
+    out = daemon.folder / "out.tracer"
+    helper_bytes: dict[int, int] = {}
     with Job([program]) as target, Job(daemon.ctl("profile", "--duration", f"{seconds}s", "-o", out,
                                                   "-p", str(target.pid))) as client:
         while not os.waitid(os.P_PID, client.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
             for helper in family(daemon.pid)[1:]:
                 with contextlib.suppress(OSError):
                     peak_bytes = 1024 * status_number(Path(f"/proc/{helper}/status"), "VmHWM")
-                    helper_bytes = max(helper_bytes, peak_bytes)
+                    helper_bytes[helper] = max(helper_bytes.get(helper, 0), peak_bytes)
             time.sleep(0.02)
         wall_s = client.wait().wall_s
     lines = subprocess.check_output([TRACERCTL, "report", out, "--format=json", "--view=images"],
@@ -75,7 +76,7 @@ def profile_big_program(daemon: Daemon, program: Path, seconds: int, what: str) 
     totals = json.loads(lines[-1])["totals"][0]
     report(f"{what}: shed, of {totals['samples']:,}", totals.get("shed_stacks", 0), "stacks", 0)
     report("  time beyond the duration", wall_s - seconds, "s", at_most=1)
-    report("  the helper's peak memory", helper_bytes / MB, "MB", at_most=200)
+    report("  the helpers' peak memory", sum(helper_bytes.values()) / MB, "MB", at_most=200)
     wait_until(lambda: len(family(daemon.pid)) == 1, "the symbol helper to end")
 
 

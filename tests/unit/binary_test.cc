@@ -1,5 +1,6 @@
 #include "lib/binary/binary.h"
 
+#include <gelf.h>
 #include <sys/stat.h>
 
 #include "lib/base/text.h"
@@ -76,6 +77,28 @@ TEST(Binary, AColdPartIsNoEntry) {
   ASSERT_EQ(matches.fragments.size(), 1);
   EXPECT_EQ(matches.fragments[0].name, "checked.cold");
   EXPECT_EQ(matches.skipped.size(), 1);
+}
+
+TEST(Binary, UnwindingByDebugFrameExpandsNoOtherDwarf) {
+  const std::string program = rig::Workload("stack_shapes_debug_frame");
+  const uint64_t middle = OpenBinary(program)->AddressOfSymbol("middle").value();
+  const auto binary = OpenBinary(program);
+  const auto is_compressed = [&binary] {
+    GElf_Shdr header{};
+    gelf_getshdr(
+        elf_getscn(binary->elf().handle(), binary->elf().FindSection(".debug_info")->index),
+        &header);
+    return (header.sh_flags & SHF_COMPRESSED) != 0;
+  };
+  const UnwindRule rule = binary->RuleAt(middle + 4);
+  EXPECT_EQ(rule.kind, UnwindRule::kCall);
+  EXPECT_TRUE(is_compressed());
+  EXPECT_NE(binary->Name(middle).locations.at(0).line, 0);
+  EXPECT_FALSE(is_compressed());
+
+  const auto named_first = OpenBinary(program);
+  named_first->Name(middle);
+  EXPECT_EQ(named_first->RuleAt(middle + 4), rule);
 }
 
 class EveryLinker : public testing::TestWithParam<std::string> {};

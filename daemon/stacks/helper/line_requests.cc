@@ -27,13 +27,15 @@ void ReleasePagesIfMany(const Binary& binary) {
 
 Status DescribeLines(Binary& binary, WireReader& request, WireWriter& reply) {
   const uint64_t deadline_ns = NowNs() + kSliceNs;
+  const bool with_lines = request.Number(1) != 0;
   WireWriter name;
   bool is_full = false;
   for (size_t left = request.Count(); left > 0; --left) {
     const uint64_t offset = request.Number();
     if (is_full) continue;
     const std::optional<uint64_t> address = binary.elf().layout().AddressOf(offset);
-    Write(name.Clear(), address ? binary.Name(binary.FrameAddressFor(*address)) : AddressName());
+    Write(name.Clear(),
+          address ? binary.Name(binary.FrameAddressFor(*address), with_lines) : AddressName());
     reply.Text(name.bytes());
     is_full = reply.bytes().size() >= kSliceBytes || NowNs() >= deadline_ns;
     ReleasePagesIfMany(binary);

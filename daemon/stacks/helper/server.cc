@@ -15,7 +15,8 @@ void WriteFacts(const Binary& binary, WireWriter& reply) {
                          .build_id = std::string(binary.elf().build_id()),
                          .layout = binary.elf().layout(),
                          .wanted = binary.WantedDebugFile(),
-                         .has_dwarf = binary.has_dwarf()});
+                         .has_dwarf = binary.has_dwarf(),
+                         .has_slow_names = binary.has_slow_names()});
 }
 
 // `describe(offset)` gives a site and a name.
@@ -28,16 +29,24 @@ Status AnswerSites(WireReader& request, WireWriter& reply, Describe describe) {
   return request.Finish();
 }
 
+template <bool kWithNames>
 Status DescribeSites(Binary& binary, WireReader& request, WireWriter& reply) {
   return AnswerSites(request, reply, [&binary](uint64_t offset) {
     const std::optional<uint64_t> address = binary.elf().layout().AddressOf(offset);
     if (!address) return std::pair<CodeSite, AddressName>();
     const uint64_t frame = binary.FrameAddressFor(*address);
-    return std::pair(binary.SiteAt(frame), binary.Name(frame, /*with_lines=*/false));
+    AddressName name;
+    if (kWithNames) {
+      name = binary.Name(frame, /*with_lines=*/false);
+    } else {
+      name.function_offset = binary.OffsetInFunction(frame);
+    }
+    return std::pair(binary.SiteAt(frame), std::move(name));
   });
 }
 
-const Registered<HelperHandler> kSites({.name = kSitesRequest, .handle = DescribeSites});
+const Registered<HelperHandler> kSites({.name = kSitesRequest, .handle = DescribeSites<true>});
+const Registered<HelperHandler> kRules({.name = kRulesRequest, .handle = DescribeSites<false>});
 
 Status DescribeJitSites(OpenFile& file, int fd, WireReader& request, WireWriter& reply) {
   RETURN_IF_ERROR(file.jit_map.Update(fd));

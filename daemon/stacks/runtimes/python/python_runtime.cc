@@ -87,7 +87,7 @@ class PythonRuntime final : public ProcessRuntime {
   Role RoleOf(CodeAddress code, SiteSource& sites) {
     if (code.file != &file()) return Role::kForeign;
     if (const auto known = roles_.find(code.offset); known != roles_.end()) return known->second;
-    const Site* site = sites.Get(code);
+    const Site* site = sites.GetNamed(code);
     if (site == nullptr) return Role::kDispatch;
     return roles_[code.offset] = RoleOfFunction(file().record().sites.FunctionOf(*site));
   }
