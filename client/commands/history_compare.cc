@@ -43,12 +43,14 @@ StatusOr<RecordedProfile> ReadProfile(const Connections& connections,
   const auto fold = std::make_shared<WindowFold>(options);
   StreamReader reader(*fold, connections.size(), connections.size() > 1);
   MessageParser parser;
+  FoldLedger ledger;
   std::mutex mutex;
   const std::vector<Status> outcomes = OnEachHost(connections.size(), [&](size_t host) {
     const std::unique_ptr<StreamCall> call = connections[host]->Stream("ReadHistory", request);
     Status status;
     for (std::string bytes; call->Read(bytes);) {
       const std::lock_guard lock(mutex);
+      const FoldLedger::Scope scope(&ledger);
       const v1::StreamMessage* message = parser.Parse(bytes);
       status.Update(message ? reader.Add(host, *message) : Corrupt("a message does not parse"));
       if (!status.ok()) call->Cancel();
@@ -64,7 +66,8 @@ StatusOr<RecordedProfile> ReadProfile(const Connections& connections,
                          .header = fold->header,
                          .readers = fold->readers,
                          .profile = fold->Profiles().front(),
-                         .fold = fold};
+                         .fold = fold,
+                         .ledger = std::move(ledger)};
 }
 
 }  // namespace

@@ -14,12 +14,13 @@ namespace {
 
 class SampleSelector : public Fanout {
  public:
-  SampleSelector(const Query& query, const Survey& survey, WallRange range, Consumer& next)
+  SampleSelector(const Query& query, const Survey& survey, WallRange range, Consumer& next,
+                 FoldLedger& ledger)
       : sorter_(query.only, "", survey),
         event_(survey.EventNamed(query.event).name),
         host_(query.host()),
         range_(range) {
-    Add(next);
+    Add(next, &ledger);
   }
 
   void OnLoss(const StreamInfo& stream, const v1::Loss& loss) override {
@@ -78,13 +79,16 @@ StatusOr<RangeProfile> FoldRange(const HeldRecording& recording, const Survey& s
       std::make_shared<ProfileFold>(FoldOptions{.by_labels = query.format == "pprof"});
   std::shared_ptr<Consumer> consumer = fold;
   if (finder) consumer = WithLaterNames(finder, fold);
-  SampleSelector selector(query, survey, range, *consumer);
+  FoldLedger ledger;
+  SampleSelector selector(query, survey, range, *consumer, ledger);
   RETURN_IF_ERROR(recording.Replay(selector, is_abandoned).status());
 
   RangeProfile result{.fold = fold,
                       .profile = std::move(fold->Profiles().front()),
                       .covered_ns = survey.CoveredNs(range, query.host()),
                       .notes = survey.notes};
+  for (const std::string& text : ledger.approximations())
+    result.notes.push_back("Not exact: " + text + ".");
   Profile& profile = result.profile;
   // A part may have too few samples of cycles to tell their speed, and must match the timeline.
   if (profile.sampled_ns > 0) {

@@ -6,6 +6,7 @@
 
 #include "client/web/task_sorter.h"
 #include "client/web/timeline_fold.h"
+#include "lib/analysis/fold_limits.h"
 #include "lib/base/clock.h"
 #include "lib/stream/pauses.h"
 #include "lib/stream/schema.h"
@@ -127,7 +128,7 @@ class Surveyor : public ProfileFold {
   void AddSamples(const Rows& rows) {
     const StreamInfo& info = rows.segment.stream();
     Progress& progress = progress_[info.index];
-    auto& process_names = survey_.streams[info.index].process_names;
+    Survey::Stream& stream = survey_.streams[info.index];
     auto& seen_labels = rows.segment.State<std::set<uint64_t>>(&survey_);
     const RowSchema& schema = rows.schema;
     const bool is_wait = HoldsWaits(schema);
@@ -142,13 +143,24 @@ class Surveyor : public ProfileFold {
       has_only_seconds_ = has_only_seconds_ && time.since_ns % kSecond == 0;
       // A pause ends each wait with a row.
       if (!is_wait) progress.EndGap(time.since_ns);
-      std::string& name = process_names[pids[row]];
-      if (name.empty() || pids[row] == tids[row]) name = rows.segment.text(comms[row]);
+      NameProcess(stream, pids[row], pids[row] == tids[row], rows.segment.text(comms[row]));
       if (!seen_labels.insert(labels[row]).second) continue;
       for (const std::string_view key : kLabelKeys) {
         std::set<std::string>& values = label_values_[std::string(key)];
         if (values.size() < 2) values.insert(LabelValue(rows.segment.labels(labels[row]), key));
       }
+    }
+  }
+
+  void NameProcess(Survey::Stream& stream, uint32_t pid, bool is_main_thread,
+                   std::string_view comm) {
+    if (const auto known = stream.process_names.find(pid); known != stream.process_names.end()) {
+      if (known->second.empty() || is_main_thread) known->second = comm;
+    } else if (++unknown_pids_ <= kTaskLimit.most) {
+      stream.process_names.emplace(pid, comm);
+    } else if (unknown_pids_ == kTaskLimit.most + 1) {
+      survey_.notes.emplace_back(
+          "There were too many processes, so later ones go by the names of their threads.");
     }
   }
 
@@ -177,6 +189,8 @@ class Surveyor : public ProfileFold {
   const bool is_file_;
   // As in a piece of a history, whose samples have no finer times.
   bool has_only_seconds_ = true;
+  // How often a row's process had no name yet.
+  size_t unknown_pids_ = 0;
   std::map<size_t, Progress> progress_;
   // Two at most for each key.
   std::map<std::string, std::set<std::string>> label_values_;

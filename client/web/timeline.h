@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "client/web/query.h"
+#include "lib/base/units.h"
 
 namespace tracerd::inline web {
 
@@ -54,6 +55,8 @@ struct TimeGrid {
 };
 
 struct Timeline {
+  static constexpr size_t kMaxMarks = 1000;
+
   // By metric and step.
   using Sums = absl::flat_hash_map<std::pair<Metric, uint32_t>, double>;
   struct Mark {
@@ -63,8 +66,11 @@ struct Timeline {
 
   // Spreads `amount` evenly over `during`.
   void Add(Sums& sums, Metric metric, WallRange during, double amount) const;
+  // The same for one of `groups`. Past `max_group_bytes`, the smaller half of them joins `rest`.
+  void AddToGroup(const std::string& group, Metric metric, WallRange during, double amount);
   // `share` of that time is on record. A negative one takes a gap out again.
   void Cover(size_t host, WallRange during, double share);
+  // Only the last kMaxMarks in `range` are shown, so not many more are kept.
   void MarkOomKill(uint64_t time_ns, std::string_view host, std::string_view comm, uint64_t pid,
                    std::string_view group);
 
@@ -89,7 +95,9 @@ struct Timeline {
   std::map<size_t, std::vector<double>> covered_ns;
   // By their printable values for the key `by`.
   std::map<std::string, Sums> groups;
-  // Groups that the daemon did not keep apart.
+  size_t max_group_bytes = 64 * kMiB;
+  size_t group_bytes = 0;
+  // Groups that were not kept apart, here or by the daemon.
   Sums rest;
   std::vector<Mark> marks;
   std::vector<std::string> notes;

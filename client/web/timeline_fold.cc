@@ -75,7 +75,7 @@ void TimelineFold::AddSamples(const Rows& rows) {
     const IdleSamples::Kind idleness = idle.KindOf(row);
     if (idleness == IdleSamples::kWaiting) continue;
     if (const std::string* group = sorter_.GroupOf(rows, row, idle.NameOf(row, idleness))) {
-      timeline_.Add(timeline_.groups[*group], Metric::kSampled, time, periods[row] * event_.scale);
+      timeline_.AddToGroup(*group, Metric::kSampled, time, periods[row] * event_.scale);
     }
   }
 }
@@ -92,7 +92,7 @@ void TimelineFold::AddMetric(const Rows& rows, const RowMetric& metric) {
     if (metric.metric == Metric::kMemory) amount *= elapsed[row];
     if (amount == 0 || time.Within(timeline_.grid.all()).empty()) continue;
     if (const std::string* group = sorter_.GroupOf(rows, row, rows.text(row, comm))) {
-      timeline_.Add(timeline_.groups[*group], metric.metric, time, amount);
+      timeline_.AddToGroup(*group, metric.metric, time, amount);
     }
   }
 }

@@ -10,7 +10,6 @@ namespace tracerd::inline web {
 namespace {
 
 constexpr size_t kMaxGroups = 50;
-constexpr size_t kMaxMarks = 1000;
 
 struct LowerMetric {
   std::string_view name, title, heading, unit;
@@ -138,10 +137,10 @@ void WriteRange(std::string_view key, WallRange range, JsonWriter& json) {
 
 void WriteMarks(const Timeline& timeline, JsonWriter& json) {
   std::vector<Timeline::Mark> marks = timeline.marks;
-  std::erase_if(marks, [&](const auto& mark) { return !timeline.range.Holds(mark.time_ns); });
   std::ranges::stable_sort(marks, {}, &Timeline::Mark::time_ns);
   json.Key("marks").BeginArray();
-  for (size_t i = marks.size() - std::min(marks.size(), kMaxMarks); i < marks.size(); ++i) {
+  for (size_t i = marks.size() - std::min(marks.size(), Timeline::kMaxMarks); i < marks.size();
+       ++i) {
     json.BeginObject().Key("time").Number(marks[i].time_ns / kMicrosecond);
     json.Key("text").String(marks[i].text).EndObject();
   }

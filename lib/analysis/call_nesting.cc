@@ -1,5 +1,7 @@
 #include "lib/analysis/call_nesting.h"
 
+#include "lib/analysis/fold_room.h"
+
 namespace tracerd::inline analysis {
 namespace {
 
@@ -36,15 +38,21 @@ GraphRecord GraphShape::Read(const Rows& rows, size_t row) const {
 
 void CallNesting::AbandonFrom(uint32_t depth, Thread thread, std::vector<Call>& calls) {
   for (; !calls.empty() && calls.back().depth >= depth; calls.pop_back()) {
+    --open_calls_;
     ++entries_without_exit_;
     if (on_abandoned_) on_abandoned_(thread);
   }
 }
 
 void CallNesting::Enter(const GraphRecord& entry) {
+  if (open_calls_ >= kMaxOpenCalls) {
+    FoldLedger::Note("too many calls were open at once, so some end early");
+    AbandonAll();
+  }
   std::vector<Call>& calls = open_[ThreadOf(entry)];
   AbandonFrom(entry.depth, ThreadOf(entry), calls);
   calls.push_back({entry.function, entry.depth});
+  ++open_calls_;
 }
 
 bool CallNesting::Exit(const GraphRecord& exit) {
@@ -55,6 +63,7 @@ bool CallNesting::Exit(const GraphRecord& exit) {
     paired = !calls.empty() && calls.back().depth == exit.depth &&
              calls.back().function == exit.function;
     paired ? calls.pop_back() : AbandonFrom(exit.depth, thread, calls);
+    open_calls_ -= paired;
     if (calls.empty()) open_.erase(found);
   }
   exits_without_entry_ += !paired;

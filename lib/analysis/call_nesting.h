@@ -44,6 +44,9 @@ class CallNesting {
     return record.tid != 0 ? record.tid : (uint64_t{record.cpu} + 1) << 32;
   }
 
+  // A thread that exits leaves its last calls open for good. At this many, all are abandoned.
+  static constexpr size_t kMaxOpenCalls = 1'000'000;
+
   // `on_abandoned` hears of each entry whose exit will never come, innermost first.
   explicit CallNesting(std::function<void(Thread)> on_abandoned = nullptr)
       : on_abandoned_(std::move(on_abandoned)) {}
@@ -67,6 +70,7 @@ class CallNesting {
 
   std::function<void(Thread)> on_abandoned_;
   absl::flat_hash_map<Thread, std::vector<Call>> open_;
+  size_t open_calls_ = 0;
   uint64_t entries_without_exit_ = 0;
   uint64_t exits_without_entry_ = 0;
 };

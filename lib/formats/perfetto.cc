@@ -51,6 +51,10 @@ enum { kInSystemInfo = 1, kSystem = 1, kRelease = 3, kMachine = 4 };
 }
 
 constexpr size_t kBundleBytes = size_t{32} << 10;
+// Forgetting a thread loses nothing: it is described again when it next appears.
+constexpr size_t kMaxKnownThreads = 200'000;
+// As many as Linux can have.
+constexpr size_t kMaxCpus = 8192;
 
 // How the rows of one schema are written.
 struct EventPlan {
@@ -135,6 +139,7 @@ class Machine {
   void Add(const EventPlan& plan, const Rows& rows, size_t row) {
     if (pauses_.EndBefore(rows.time_ns(row))) EndSlices();
     last_ns_ = rows.time_ns(row);
+    ForgetIfFull();
     const uint32_t tid = rows.value(row, plan.shape.tid);
     const uint32_t pid = rows.value(row, plan.shape.pid);
     NameThread(pid, tid, rows.text(row, plan.shape.comm));
@@ -155,6 +160,7 @@ class Machine {
 
   void AddLoss(const v1::Loss& loss) {
     nesting_.AbandonAll();
+    ForgetIfFull();
     // The flag stands for a loss before the bundle's first event.
     WriteBundle(loss.cpu());
     bundles_[loss.cpu()].Number(bundle::kLostEvents, 1);
@@ -168,6 +174,16 @@ class Machine {
   }
 
  private:
+  void ForgetIfFull() {
+    if (threads_.size() >= kMaxKnownThreads) threads_.clear();
+    if (tracks_.size() >= kMaxKnownThreads) tracks_.clear();
+    if (waking_.size() >= kMaxKnownThreads) waking_.clear();
+    if (bundles_.size() <= kMaxCpus) return;
+    for (const auto& [cpu, events] : bundles_) WriteBundle(cpu);
+    bundles_.clear();
+    running_.clear();
+  }
+
   // At the last event before a pause. Only a switch ends a thread's slice on a CPU in Perfetto.
   void EndSlices() {
     nesting_.AbandonAll();

@@ -70,11 +70,15 @@ void WriteJsonHeader(const std::vector<const RecordedProfile*>& inputs, Output& 
 void WriteJsonSummary(const std::vector<const RecordedProfile*>& inputs, Output& out) {
   uint64_t delivered = 0;
   uint64_t lost = 0;
+  JsonWriter json(out);
   for (const RecordedProfile* input : inputs) {
+    for (const std::string& text : input->ledger.approximations()) {
+      json.BeginLine("note").Key("code").String("approximated");
+      json.Key("text").String(fmt::format("{}: {}", input->path, text)).EndLine();
+    }
     delivered += input->profile.total.samples + input->profile.filtered_out.samples;
     lost += input->profile.lost;
   }
-  JsonWriter json(out);
   json.BeginLine("summary").Key("delivered").Number(delivered).Key("lost").Number(lost).EndLine();
 }
 
@@ -91,6 +95,7 @@ StatusOr<RecordedProfile> RecordedProfile::Load(const std::string& path, const F
   const auto fold = std::make_shared<RecordingFold>(options, recorded);
   std::shared_ptr<Consumer> consumer = fold;
   if (finder) consumer = WithLaterNames(std::move(finder), fold);
+  const FoldLedger::Scope scope(&recorded.ledger);
   ASSIGN_OR_RETURN(const std::string warning, ReplayRecording(input.path, *consumer));
   if (!warning.empty()) PrintNote("warning: " + warning);
 
@@ -119,7 +124,12 @@ Status WriteOutputs(const Arguments& arguments, const Formats& formats,
     if (format == Format::kJson) WriteJsonSummary(inputs, out);
   };
   Readers readers = Readers::kUsual;
-  for (const RecordedProfile* input : inputs) readers = std::max(readers, input->readers);
+  for (const RecordedProfile* input : inputs) {
+    readers = std::max(readers, input->readers);
+    for (const std::string& text : input->ledger.approximations()) {
+      PrintNote(fmt::format("{}: {}", Printable(input->path), text));
+    }
+  }
   return WriteResult(arguments, formats, write_whole, readers);
 }
 

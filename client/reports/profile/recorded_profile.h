@@ -7,6 +7,7 @@
 
 #include "client/reports/destination.h"
 #include "client/reports/symbols/binary_finder.h"
+#include "lib/analysis/fold_room.h"
 #include "lib/analysis/profile_fold.h"
 
 namespace tracerd::inline reports::inline profile {
@@ -21,6 +22,8 @@ struct RecordedProfile {
   std::vector<v1::ArchivedFile> archive;
   // Holds the profile's table.
   std::shared_ptr<const ProfileFold> fold;
+  // Each side of a diff has all of the bounds, or the first would leave the second less exact.
+  FoldLedger ledger;
 
   // `event` picks one where several were sampled. `finder`, unless null, names frames.
   static StatusOr<RecordedProfile> Load(const std::string& path, const FoldOptions& options,
