@@ -27,6 +27,7 @@ namespace {
 constexpr uid_t kNobody = 65534;
 constexpr uint64_t kRequestTimeoutNs = 20 * kSecond;
 constexpr int kMeanwhilePeriodMs = 10;
+constexpr int kLockPeriodMs = 2;
 constexpr int kLookPeriodMs = 50;
 // A helper that is found asleep this many times in a row is blocked, and not merely slow.
 constexpr int kMaxLooksAsleep = 40;
@@ -176,10 +177,13 @@ void HelperProcess::Stop() {
 
 void HelperProcess::Lock(const Meanwhile& meanwhile) {
   if (!meanwhile) return mutex_.Lock();
-  while (!mutex_.TryLock()) {
+  // A session with many requests would otherwise take the lock again before another tries it.
+  for (bool gives_way = waiting_++ > 0;; gives_way = false) {
+    if (!gives_way && mutex_.TryLock()) break;
     meanwhile();
-    absl::SleepFor(absl::Milliseconds(kMeanwhilePeriodMs));
+    absl::SleepFor(absl::Milliseconds(kLockPeriodMs));
   }
+  --waiting_;
 }
 
 StatusOr<std::string> HelperProcess::Exchange(std::string_view request, int fd,

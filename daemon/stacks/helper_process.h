@@ -3,6 +3,7 @@
 
 #include <absl/synchronization/mutex.h>
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <string>
@@ -65,6 +66,8 @@ class HelperProcess {
   const gid_t gid_;
   const bool reads_memory_;
   absl::Mutex mutex_;
+  // How many threads are in Lock, and have something to do meanwhile.
+  std::atomic<int> waiting_{0};
   pid_t pid_ ABSL_GUARDED_BY(mutex_) = 0;
   Fd socket_ ABSL_GUARDED_BY(mutex_);
   absl::Mutex forgotten_mutex_;

@@ -61,7 +61,6 @@ struct ChainFrame {
   CodeAddress callee;
   uint64_t function_start = 0;
   bool is_outermost = false;
-  bool is_near_root = false;
 };
 
 ChainFrame Describe(CodeAddress code, SiteSource& sites) {
@@ -70,12 +69,11 @@ ChainFrame Describe(CodeAddress code, SiteSource& sites) {
   const FileRecord& record = code.file->record();
   if (record.kind == v1::Module::JIT) {
     frame.traits = {.frame_record = SiteTraits::kOwnRecord, .ends_call = true};
-  } else if (const Site* site = sites.GetNamed(code)) {
+  } else if (const Site* site = sites.Get(code)) {
     frame.traits = site->traits;
     frame.callee = CalleeOf(code, *site);
     frame.function_start = code.offset - site->function_offset;
     frame.is_outermost = record.sites.RuleOf(*site, true).kind == UnwindRule::kOutermost;
-    frame.is_near_root = site->near_root;
   }
   return frame;
 }
@@ -97,7 +95,7 @@ v1::Stack::End AddCallers(StackSample& sample, std::span<const uint64_t> chain, 
   for (const uint64_t address : chain) sites.Want(FindIn(sample, address - 1));
   std::vector<CodeAddress>& frames = sample.frames;
   ChainFrame last = Describe(frames.back(), sites);
-  bool passed_root = last.is_near_root;
+  const size_t first = frames.size() - 1;
   for (const uint64_t address : chain) {
     if (last.traits.frame_record == SiteTraits::kAnything) break;
     const ChainFrame next = Describe(FindIn(sample, address - 1), sites);
@@ -113,9 +111,14 @@ v1::Stack::End AddCallers(StackSample& sample, std::span<const uint64_t> chain, 
     }
     frames.push_back(next.code);
     if (next.is_outermost) return v1::Stack::COMPLETE;
-    passed_root = passed_root || next.is_near_root;
     last = next;
   }
+  const bool passed_root =
+      std::ranges::any_of(std::span(frames).subspan(first), [&](CodeAddress code) {
+        const bool is_of_file = code.file != nullptr && code.file->record().kind != v1::Module::JIT;
+        const Site* site = is_of_file ? sites.GetNamed(code) : nullptr;
+        return site != nullptr && site->near_root;
+      });
   return passed_root ? v1::Stack::COMPLETE : v1::Stack::NO_UNWIND_RULE;
 }
 

@@ -25,8 +25,9 @@ inline constexpr std::string_view kAttachDebugRequest = "attach_debug";
 inline constexpr std::string_view kJitSitesRequest = "jit_sites";
 // Carries a list of file offsets. The reply is a WriteSite for each, without source lines.
 inline constexpr std::string_view kSitesRequest = "sites";
-// The same, but each name holds only the offset into its function.
+// The same, but each name holds only the offset into its function, if unwind tables tell that.
 inline constexpr std::string_view kRulesRequest = "rules";
+inline constexpr uint32_t kUnknownFunctionOffset = UINT32_MAX;
 // Carries a flag for source lines and inlined calls, and a list of file offsets. The reply has a
 // Text with the AddressName of the first, and of as many more as take a few milliseconds.
 inline constexpr std::string_view kLinesRequest = "lines";

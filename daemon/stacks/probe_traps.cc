@@ -34,6 +34,13 @@ UnwindRule RuleAt(CodeAddress code, SiteSource& sites) {
   return site != nullptr ? code.file->record().sites.RuleOf(*site) : UnwindRule();
 }
 
+uint32_t FunctionOffsetAt(CodeAddress code, SiteSource& sites) {
+  const Site* site = sites.Get(code);
+  if (site != nullptr && site->function_offset == kUnknownFunctionOffset)
+    site = sites.GetNamed(code);
+  return site != nullptr ? site->function_offset : kUnknownFunctionOffset;
+}
+
 // The rules that may hold once a function's first instruction, of `size` bytes, has taken stack.
 std::vector<UnwindRule> RulesAfterEntry(const StackSample& sample, uint64_t size,
                                         SiteSource& sites) {
@@ -90,7 +97,6 @@ void RewalkFromBreakpoint(StackSample& sample, const SymbolizerOptions& options,
   if (site == nullptr || !site->traits.may_follow_trap) return;
   const SiteCache& cache = leaf.file->record().sites;
   const RuleValue frame_address = cache.RuleOf(*site).frame_address;
-  const bool starts_function = site->function_offset == 0;
 
   const CodeAddress before{leaf.file, leaf.offset - 1};
   const UnwindRule rule = RuleAt(before, sites);
@@ -98,7 +104,7 @@ void RewalkFromBreakpoint(StackSample& sample, const SymbolizerOptions& options,
   // At an entry and at a return, the frame address is that of RuleAtEntry.
   if (rule.frame_address != RuleAtEntry(cpu).frame_address) return;
   const bool same_frame = rule.frame_address == frame_address;
-  if (same_frame && !starts_function) return;
+  if (same_frame && FunctionOffsetAt(leaf, sites) != 0) return;
 
   StackSample trial = sample;
   trial.thread.registers.Set(cpu.program_counter,
@@ -107,8 +113,7 @@ void RewalkFromBreakpoint(StackSample& sample, const SymbolizerOptions& options,
   if (same_frame) {
     // The sample could equally be a page fault on the entry of the next function.
     const uint64_t called = CalleeAt(trial.frames[1], sites).offset;
-    site = sites.Get(before);
-    if (site == nullptr || called != before.offset - site->function_offset) return;
+    if (called != before.offset - FunctionOffsetAt(before, sites)) return;
   }
   sample = std::move(trial);
 }

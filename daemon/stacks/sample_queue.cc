@@ -10,7 +10,6 @@ namespace {
 constexpr size_t kShedStackBytes = 512;
 constexpr size_t kMaxSpareParcels = 2;
 constexpr size_t kMaxRowsInParcel = 512;
-constexpr size_t kMaxErrandsInParcel = 8192;
 constexpr size_t kMaxOutdatedMappingBytes = 16 * kMiB;
 // A parcel with no samples only moves the watermark, which need not happen often.
 constexpr uint64_t kBareWatermarkPeriodNs = 200 * kMillisecond;
@@ -95,7 +94,7 @@ void SampleQueue::AddNote(std::string_view code, std::string_view text) {
 }
 
 void SampleQueue::AddErrand(Errand errand) {
-  if (open_->errands.size() < kMaxErrandsInParcel) open_->errands.push_back(std::move(errand));
+  if (open_->errands.size() < Parcel::kMaxErrands) open_->errands.push_back(std::move(errand));
 }
 
 void SampleQueue::Push(uint64_t watermark_ns, bool is_early) {
@@ -168,7 +167,8 @@ std::unique_ptr<Parcel> SampleQueue::Take() {
 
 std::unique_ptr<Parcel> SampleQueue::TakeIfReady() {
   const absl::MutexLock lock(&mutex_);
-  if (sent_.empty() || !sent_.front()->errands.empty()) return nullptr;
+  const bool is_filling = bytes_.load(std::memory_order_relaxed) >= capacity_bytes_ / 4;
+  if (sent_.empty() || (!sent_.front()->errands.empty() && !is_filling)) return nullptr;
   std::unique_ptr<Parcel> parcel = std::move(sent_.front());
   sent_.pop_front();
   return parcel;

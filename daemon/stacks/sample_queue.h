@@ -37,6 +37,7 @@ using Errand = std::function<void(SampleStacks&)>;
 // A batch of rows, losses and notes that passes from the draining thread to the unwinding thread.
 struct Parcel {
   static constexpr size_t kWords = 4 * kMiB / 8;
+  static constexpr size_t kMaxErrands = 8192;
 
   struct Loss {
     std::string_view stage;
@@ -52,7 +53,7 @@ struct Parcel {
     std::function<void()> run;
   };
 
-  // They are run before the rows are unwound.
+  // They are run before the rows are unwound, or else after the batch.
   std::vector<Errand> errands;
   std::vector<SampleRow> rows;
   std::vector<Write> writes;
@@ -102,7 +103,8 @@ class SampleQueue {
 
   // For the thread that unwinds. Take waits, and gives null once the queue is closed and empty.
   std::unique_ptr<Parcel> Take();
-  // Does not wait. Gives null also if the next parcel has errands, which cannot run during a batch.
+  // Does not wait. Errands cannot run during a batch, so it holds back a parcel that has any,
+  // unless the queue is filling up.
   std::unique_ptr<Parcel> TakeIfReady();
   // Frees the stacks of a parcel that has been unwound, which makes room in the queue.
   void Shrink(Parcel& parcel);

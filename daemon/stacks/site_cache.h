@@ -25,7 +25,7 @@ struct Site {
   uint8_t locations = 0;
   Lines lines = kLacking;
   // In a file with slow names, even the function comes later. Until then `locations` and
-  // `near_root` say nothing.
+  // `near_root` say nothing, and `function_offset` may be kUnknownFunctionOffset.
   bool awaits_name = false;
   // In main, or in the C library's start of a program or thread.
   bool near_root = false;

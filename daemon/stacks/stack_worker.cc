@@ -120,6 +120,7 @@ void StackWorker::Run() {
       queue_.Recycle(std::move(first.parcel));
     }
     stacks_.Clear();
+    for (const Errand& errand : std::exchange(late_errands_, {})) errand(stacks_);
     if (NowNs() < next_late_names_ns) continue;
     next_late_names_ns = NowNs() + kLateNamePeriodNs;
     writer_.WriteLateNames(stacks_, watermark_ns);
@@ -140,6 +141,9 @@ void StackWorker::UnwindAhead() {
   while (stacks_.batch_has_room() && backlog_.size() < kMaxParcelsInBacklog) {
     std::unique_ptr<Parcel> parcel = queue_.TakeIfReady();
     if (parcel == nullptr) return;
+    for (Errand& errand : parcel->errands) {
+      if (late_errands_.size() < Parcel::kMaxErrands) late_errands_.push_back(std::move(errand));
+    }
     Unwind(std::move(parcel));
     const Unwound& last = backlog_.back();
     queue_.Shrink(*last.parcel);

@@ -79,6 +79,8 @@ class StackWorker {
   SampleStacks stacks_;
   SampleQueue queue_;
   std::deque<Unwound> backlog_;
+  // Those of parcels that were unwound ahead.
+  std::vector<Errand> late_errands_;
   CaptureScout scout_;
   uint64_t next_send_ns_ = 0;
   uint64_t last_send_ns_ = 0;

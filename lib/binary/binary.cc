@@ -126,14 +126,12 @@ AddressName Binary::Name(uint64_t address, bool with_lines) {
 
 std::optional<uint64_t> Binary::FunctionStart(uint64_t address) {
   if (const Symbol* symbol = symbols().Find(address)) return symbol->address;
-  const std::optional<uint64_t> start = IndexedFunctionBefore(*elf_, address);
-  return start && eh_frame().Covers(address) ? start : std::nullopt;
+  return IndexedFunctionStart(address);
 }
 
-uint64_t Binary::OffsetInFunction(uint64_t address) {
+std::optional<uint64_t> Binary::IndexedFunctionStart(uint64_t address) {
   const std::optional<uint64_t> start = IndexedFunctionBefore(*elf_, address);
-  if (start && eh_frame().Covers(address)) return address - *start;
-  return address - FunctionStart(address).value_or(address);
+  return start && eh_frame().Covers(address) ? start : std::nullopt;
 }
 
 std::optional<FunctionInfo> Binary::FunctionAt(uint64_t address) {

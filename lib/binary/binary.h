@@ -43,8 +43,8 @@ class Binary {
 
   // `with_lines` adds source lines and inlined functions, where there is DWARF.
   AddressName Name(uint64_t address, bool with_lines = true);
-  // Goes by the unwind tables where they cover `address`, and then reads no symbols.
-  uint64_t OffsetInFunction(uint64_t address);
+  // Goes by the index of .eh_frame, and reads no symbols.
+  std::optional<uint64_t> IndexedFunctionStart(uint64_t address);
   // The function, fragment or PLT stub that covers `address`.
   std::optional<FunctionInfo> FunctionAt(uint64_t address);
   // `pattern` is a name or a glob, for the symbol, or its demangled form with or without

@@ -72,7 +72,7 @@ TEST_F(HostSlowNames, UnwindingGoesOnWhileNoNameComes) {
   ASSERT_EQ(kill(helpers.back(), SIGCONT), 0);
 
   const FoldedProfile profile(second.Stop());
-  EXPECT_THAT(profile.With(";leaf"), Each(IsWholeWith(";main;TakeTurn;recurse;recurse;")));
+  EXPECT_GT(profile.WholeShare(";leaf", ";main;TakeTurn;recurse;recurse;"), 0.9);
   EXPECT_THAT(profile.With(";churn"), Each(HasSubstr(";leaf;churn")));
 }
 

@@ -342,6 +342,18 @@ TEST(BlockedThreads, AWaitHoldsNoOutdatedMappings) {
   EXPECT_EQ(CloseAndTakeAll(queue).at(0)->rows.at(0).space->size(), 4001);
 }
 
+TEST(SampleQueue, AnErrandHoldsUpUnwindingAheadOnlyUntilTheQueueFills) {
+  SampleQueue queue(4 * kMiB);
+  queue.AddErrand([](SampleStacks& /*stacks*/) {});
+  queue.SendEarly(0);
+  EXPECT_EQ(queue.TakeIfReady(), nullptr);
+  const std::string stack(32 * kKiB, 'x');
+  for (uint64_t i = 0; i < 32; ++i) queue.Add(RowAt(i, stack));
+  const std::unique_ptr<Parcel> parcel = queue.TakeIfReady();
+  ASSERT_NE(parcel, nullptr);
+  EXPECT_EQ(parcel->errands.size(), 1);
+}
+
 TEST(BlockedThreads, WeighsWaitsAndLeavesOutPreemption) {
   const Caller caller;
   TaskTable tasks(caller);

@@ -39,7 +39,8 @@ Status DescribeSites(Binary& binary, WireReader& request, WireWriter& reply) {
     if (kWithNames) {
       name = binary.Name(frame, /*with_lines=*/false);
     } else {
-      name.function_offset = binary.OffsetInFunction(frame);
+      const std::optional<uint64_t> start = binary.IndexedFunctionStart(frame);
+      name.function_offset = start ? frame - *start : kUnknownFunctionOffset;
     }
     return std::pair(binary.SiteAt(frame), std::move(name));
   });
