@@ -17,6 +17,7 @@ namespace {
 
 constexpr uint64_t kSamplesPerStep = 8;
 constexpr size_t kMaxNotes = 100;
+constexpr size_t kMaxGaps = 100'000;
 constexpr std::string_view kGapNote = "gap";
 
 // A piece of a history says only in words when it has no data, and to the second.
@@ -66,7 +67,11 @@ class Surveyor : public ProfileFold {
   void OnNote(const StreamInfo& stream, const v1::Note& note) override {
     Progress& progress = progress_[stream.index];
     const uint64_t time_ns = WallNs(stream.header, note.time_ns());
-    if (note.code() == kGapNote) {
+    const bool starts_gap = note.code() == kGapNote || note.code() == kPausedNote;
+    if (starts_gap && ++gaps_ > kMaxGaps) {
+      if (gaps_ == kMaxGaps + 1)
+        survey_.notes.emplace_back("Not every gap is marked: there are too many.");
+    } else if (note.code() == kGapNote) {
       const std::optional<WallRange> gap = GapIn(note);
       if (gap) progress.gap_ends[gap->since_ns] = gap->until_ns;
       if (!gap && is_file_ && survey_.notes.size() < kMaxNotes) {
@@ -191,6 +196,7 @@ class Surveyor : public ProfileFold {
   bool has_only_seconds_ = true;
   // How often a row's process had no name yet.
   size_t unknown_pids_ = 0;
+  size_t gaps_ = 0;
   std::map<size_t, Progress> progress_;
   // Two at most for each key.
   std::map<std::string, std::set<std::string>> label_values_;

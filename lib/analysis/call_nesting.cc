@@ -7,6 +7,8 @@ namespace {
 
 // The kernel follows no more than some hundreds of calls.
 constexpr uint32_t kMaxDepth = 1024;
+// Each keeps room for the deepest that it has been.
+constexpr size_t kMaxOpenThreads = 50'000;
 
 }  // namespace
 
@@ -45,7 +47,7 @@ void CallNesting::AbandonFrom(uint32_t depth, Thread thread, std::vector<Call>& 
 }
 
 void CallNesting::Enter(const GraphRecord& entry) {
-  if (open_calls_ >= kMaxOpenCalls) {
+  if (open_calls_ >= kMaxOpenCalls || open_.size() > kMaxOpenThreads) {
     FoldLedger::Note("too many calls were open at once, so some end early");
     AbandonAll();
   }
