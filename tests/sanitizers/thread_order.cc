@@ -46,6 +46,12 @@ WRAP("_ZN4absl7debian35Mutex4LockEv", void, Lock, absl::Mutex* mutex) {
   Locked(mutex);
 }
 
+WRAP("_ZN4absl7debian35Mutex7TryLockEv", bool, TryLock, absl::Mutex* mutex) {
+  const bool is_locked = RealTryLock(mutex);
+  if (is_locked) Locked(mutex);
+  return is_locked;
+}
+
 WRAP("_ZN4absl7debian35Mutex6UnlockEv", void, Unlock, absl::Mutex* mutex) {
   Unlocking(mutex);
   RealUnlock(mutex);
