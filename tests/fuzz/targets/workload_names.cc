@@ -11,14 +11,13 @@ bool ReadPath(std::string_view input) {
   const Placement placement = PlacementOf(input);
   Require(input.starts_with(placement.workload_cgroup) && input.starts_with(placement.pod_cgroup),
           "a workload's cgroup is above its processes");
-  Require(
-      !placement.owner || placement.pod_uid.empty() || input.find("kubepods") < input.find("user@"),
-      "a user's cgroup is no pod");
+  Require(!PlacementOf(placement.pod_cgroup).owner, "a user's cgroup is no pod");
   return !placement.unit.empty() || !placement.container_id.empty();
 }
 
 Seeds PathSeeds() {
   return {"/user.slice/user@7.service/app.slice/_a.service",
+          "/user@7.service/kubepods-pod" + std::string(32, '1') + ".slice",
           "/kubepods.slice/kubepods-pod" + std::string(32, '1') + ".slice/crio-" +
               std::string(64, 'a') + ".scope"};
 }
