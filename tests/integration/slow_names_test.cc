@@ -1,4 +1,5 @@
 // Programs with so much DWARF that a second helper names them, while the first gives their rules.
+#include "lib/base/clock.h"
 #include "lib/base/units.h"
 #include "tests/rig/rig.h"
 #include "tests/support/folded_profile.h"
