@@ -75,13 +75,27 @@ void EventStory::Add(Event event, const Context& context, const std::vector<Valu
   std::ranges::copy(cells, builder_.AddRow(event));
 }
 
+void EventStory::AddRow(const v1::Schema& schema, const Cells& cells) {
+  const auto [table, is_new] = tables_.try_emplace(schema.type());
+  if (is_new) table->second = builder_.AddTable(schema);
+  std::vector<uint64_t> row = {kSecond};
+  for (int i = 1; i < schema.fields_size(); ++i) {
+    const auto cell = cells.find(schema.fields(i).name());
+    row.push_back(cell == cells.end()  ? 0
+                  : cell->second.bytes ? builder_.String(*cell->second.bytes)
+                                       : cell->second.number);
+  }
+  std::ranges::copy(row, builder_.AddRow(table->second));
+}
+
 uint32_t EventStory::UserFrame(const std::string& function) {
   const uint32_t name = builder_.String(function);
   return builder_.Frame(1, name,
                         [name](v1::Frame& frame) { frame.add_locations()->set_function(name); });
 }
 
-uint32_t EventStory::KernelStack(const std::vector<std::string>& functions) {
+uint32_t EventStory::KernelStack(const std::vector<std::string>& functions,
+                                 const std::string& user_caller) {
   v1::Module kernel;
   kernel.set_kind(v1::Module::KERNEL);
   std::vector<uint32_t> frames;
@@ -91,6 +105,7 @@ uint32_t EventStory::KernelStack(const std::vector<std::string>& functions) {
       frame.add_locations()->set_function(builder_.String(function));
     }));
   }
+  if (!user_caller.empty()) frames.push_back(UserFrame(user_caller));
   return builder_.Stack(frames, v1::Stack::COMPLETE, v1::Stack::KERNEL);
 }
 

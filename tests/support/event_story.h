@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 #include <variant>
 #include <vector>
@@ -26,6 +27,7 @@ class EventStory {
     uint64_t number = 0;
     std::optional<std::string> bytes;
   };
+  using Cells = std::map<std::string, Value>;
   struct Context {
     uint64_t time_ns = kSecond;
     uint32_t cpu = 0;
@@ -42,8 +44,11 @@ class EventStory {
   Event Declare(std::string_view name, std::string_view fields, std::string_view print_format,
                 const std::function<void(v1::Schema&)>& adjust = nullptr);
   void Add(Event event, const Context& context, const std::vector<Value>& values);
+  // A row that is no trace event, at the first second. Fields that are not given are 0.
+  void AddRow(const v1::Schema& schema, const Cells& cells);
   uint32_t UserFrame(const std::string& function);
-  uint32_t KernelStack(const std::vector<std::string>& functions);
+  uint32_t KernelStack(const std::vector<std::string>& functions,
+                       const std::string& user_caller = "");
 
   v1::Header& header() { return header_; }
   BatchBuilder& builder() { return builder_; }
@@ -58,6 +63,7 @@ class EventStory {
   std::vector<v1::StreamMessage> batches_;
   BatchBuilder builder_;
   std::vector<bool> has_stack_;
+  std::map<std::string, BatchBuilder::TableId> tables_;
 };
 
 }  // namespace tracerd

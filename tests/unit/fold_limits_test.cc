@@ -30,7 +30,7 @@ constexpr int kMany = 50;
 
 class FoldLimits : public testing::Test {
  protected:
-  using Cells = std::map<std::string, EventStory::Value>;
+  using Cells = EventStory::Cells;
 
   // As other folds of the same output would.
   void LeaveOnly(size_t amount, const FoldLimit& limit) {
@@ -38,20 +38,6 @@ class FoldLimits : public testing::Test {
     expected_.emplace(limit.consequence);
   }
   void TearDown() override { EXPECT_EQ(ledger_.approximations(), expected_); }
-
-  void AddRow(const v1::Schema& schema, const Cells& cells) {
-    BatchBuilder& builder = story_.builder();
-    const auto [table, is_new] = tables_.try_emplace(schema.type());
-    if (is_new) table->second = builder.AddTable(schema);
-    std::vector<uint64_t> row = {kSecond};
-    for (int i = 1; i < schema.fields_size(); ++i) {
-      const auto cell = cells.find(schema.fields(i).name());
-      row.push_back(cell == cells.end()  ? 0
-                    : cell->second.bytes ? builder.String(*cell->second.bytes)
-                                         : cell->second.number);
-    }
-    std::ranges::copy(row, builder.AddRow(table->second));
-  }
 
   template <typename Fold>
   void PlayInto(Fold& fold) {
@@ -68,7 +54,6 @@ class FoldLimits : public testing::Test {
   std::deque<FoldRoom> fillers_;
   std::set<std::string, std::less<>> expected_;
   EventStory story_;
-  std::map<std::string, BatchBuilder::TableId> tables_;
 };
 
 TEST_F(FoldLimits, AreSharedAndGivenBack) {
@@ -140,8 +125,8 @@ TEST_F(FoldLimits, WhyAddsUpTheTimeOfLaterThreads) {
     Cells time = task, wait = task;
     time.emplace("ns", 10);
     wait.insert({{"period", 10}, {"start_ns", kSecond - 10}, {"end_ns", kSecond}});
-    AddRow(MakeThreadTimeSchema(), time);
-    AddRow(MakeWaitSchema(), wait);
+    story_.AddRow(MakeThreadTimeSchema(), time);
+    story_.AddRow(MakeWaitSchema(), wait);
   }
   WaitFold fold(/*keeps_details=*/true);
   story_.Play(fold);
@@ -155,13 +140,13 @@ TEST_F(FoldLimits, WhyAddsUpTheTimeOfLaterThreads) {
 TEST_F(FoldLimits, WhyKeepsTheTimeOfWaitsWhoseStacksFindNoRoom) {
   LeaveOnly(1, kWaitStackLimit);
   for (int tid = 1; tid <= kMany; ++tid) {
-    AddRow(MakeWaitSchema(), {{"pid", tid},
-                              {"tid", tid},
-                              {"state", "disk"},
-                              {"period", 10},
-                              {"start_ns", kSecond - 10},
-                              {"end_ns", kSecond},
-                              {"stack", story_.KernelStack({std::to_string(tid)})}});
+    story_.AddRow(MakeWaitSchema(), {{"pid", tid},
+                                     {"tid", tid},
+                                     {"state", "disk"},
+                                     {"period", 10},
+                                     {"start_ns", kSecond - 10},
+                                     {"end_ns", kSecond},
+                                     {"stack", story_.KernelStack({std::to_string(tid)})}});
   }
   WaitFold fold(/*keeps_details=*/true);
   story_.Play(fold);
@@ -250,9 +235,9 @@ TEST_F(FoldLimits, CallsAddUpLaterCallers) {
       MakeSchema("call_count", "calls",
                  {{"function", v1::Field::FRAME}, {"caller", v1::Field::FRAME}, {"count"}});
   for (int i = 0; i < 2 * kMany; ++i) {
-    AddRow(schema, {{"function", story_.UserFrame("malloc")},
-                    {"caller", story_.UserFrame(fmt::format("f{}", i % kMany))},
-                    {"count", 1}});
+    story_.AddRow(schema, {{"function", story_.UserFrame("malloc")},
+                           {"caller", story_.UserFrame(fmt::format("f{}", i % kMany))},
+                           {"count", 1}});
   }
   v1::SessionSpec& spec = *story_.header().mutable_spec();
   spec.mutable_sources(0)->mutable_calls();
@@ -269,7 +254,8 @@ TEST_F(FoldLimits, CallsAddUpLaterCallers) {
 TEST_F(FoldLimits, UsageAddsUpLaterProcesses) {
   LeaveOnly(1, kTaskLimit);
   for (int pid = 1; pid <= kMany; ++pid) {
-    AddRow(MakeTaskSchema(kProcessUsageType, "", {{"cpu_ns"}}), {{"pid", pid}, {"cpu_ns", 2}});
+    story_.AddRow(MakeTaskSchema(kProcessUsageType, "", {{"cpu_ns"}}),
+                  {{"pid", pid}, {"cpu_ns", 2}});
   }
   UsageFold fold;
   PlayInto(fold);
@@ -282,8 +268,8 @@ TEST_F(FoldLimits, UsageAddsUpLaterProcesses) {
 TEST_F(FoldLimits, CountersAddUpLaterThreadsOverOneStretchOfTime) {
   LeaveOnly(1, kTaskLimit);
   for (int tid = 1; tid <= kMany; ++tid) {
-    AddRow(MakeTaskSchema("counter", "faults", {{"value"}, {"elapsed_ns"}}),
-           {{"pid", 1}, {"tid", tid}, {"comm", "t"}, {"value", 2}, {"elapsed_ns", 7}});
+    story_.AddRow(MakeTaskSchema("counter", "faults", {{"value"}, {"elapsed_ns"}}),
+                  {{"pid", 1}, {"tid", tid}, {"comm", "t"}, {"value", 2}, {"elapsed_ns", 7}});
   }
   CounterFold fold;
   PlayInto(fold);
@@ -298,7 +284,7 @@ TEST_F(FoldLimits, LatenciesMergeLaterGroups) {
   LeaveOnly(1, kSeriesLimit);
   v1::Schema schema = HistogramSchema(kHistogramRows);
   AddField(schema, {"pid"});
-  for (int pid = 1; pid <= kMany; ++pid) AddRow(schema, {{"pid", pid}, {"count", 1}});
+  for (int pid = 1; pid <= kMany; ++pid) story_.AddRow(schema, {{"pid", pid}, {"count", 1}});
   LatencyFold fold;
   story_.Play(fold);
   std::vector<std::string> rows;
@@ -313,7 +299,7 @@ TEST_F(FoldLimits, PagesLoseTheirFunctionAndAreThenLeftOut) {
   // The mapping takes one.
   LeaveOnly(3, kPageLimit);
   for (int i = 0; i < 2 * kMany; ++i) {
-    AddRow(MakeMemorySchema("faults"), {{"pid", 1}, {"address", (1 + i % kMany) * 4096}});
+    story_.AddRow(MakeMemorySchema("faults"), {{"pid", 1}, {"address", (1 + i % kMany) * 4096}});
   }
   PageFold fold({});
   PlayInto(fold);
@@ -327,7 +313,8 @@ TEST_F(FoldLimits, PagesLoseTheirFunctionAndAreThenLeftOut) {
 
 TEST_F(FoldLimits, GrowthStopsCountingScatteredPages) {
   LeaveOnly(2, kHotStretchLimit);
-  for (int i = 1; i <= kMany; ++i) AddRow(MakeMemorySchema("faults"), {{"address", i * kGiB}});
+  for (int i = 1; i <= kMany; ++i)
+    story_.AddRow(MakeMemorySchema("faults"), {{"address", i * kGiB}});
   GrowthFold fold({}, {}, 12);
   PlayInto(fold);
   EXPECT_EQ(fold.total(), (Growth{.samples = kMany, .hot_samples = kMany, .hot_pages = 2}));

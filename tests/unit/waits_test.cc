@@ -4,8 +4,10 @@
 #include <random>
 
 #include "daemon/sources/waits/thread_accounts.h"
+#include "lib/analysis/waits/diagnosis.h"
 #include "lib/analysis/waits/thread_past.h"
 #include "lib/base/clock.h"
+#include "tests/support/event_story.h"
 
 namespace tracerd {
 namespace {
@@ -68,6 +70,30 @@ TEST(ThreadPast, AShortWaitIsNotExplainedByWaitsForTheWaiterItself) {
   ChainTimes times;
   server.Estimate(3000, 3050, kClient, kUnknown, times);
   EXPECT_EQ(times, (ChainTimes{{kWork, 50}}));
+}
+
+TEST(Diagnosis, ShowsAStackOfTheFunctionThatWaitedLongestInAll) {
+  EventStory story;
+  const auto wait = [&](const char* function, const char* stopped_in, uint64_t ns) {
+    const EventStory::Cells task = {{"pid", 1}, {"tid", 1}, {"comm", "app"}, {"state", "memory"}};
+    EventStory::Cells time = task, row = task;
+    time.emplace("ns", ns);
+    row.insert({{"period", ns},
+                {"start_ns", kSecond - ns},
+                {"end_ns", kSecond},
+                {"stack", story.KernelStack({stopped_in}, function)}});
+    story.AddRow(MakeThreadTimeSchema(), time);
+    story.AddRow(MakeWaitSchema(), row);
+  };
+  wait("fill", "reclaim", 20 * kMillisecond);
+  wait("fill", "throttle", 25 * kMillisecond);
+  wait("report", "throttle", 30 * kMillisecond);
+  WaitFold fold(/*keeps_details=*/true);
+  story.Play(fold);
+  const Finding finding = Diagnose(fold).findings.at(0);
+  EXPECT_EQ(finding.ns, 75 * kMillisecond);
+  const FunctionId shown = fold.chains().root(finding.chain).function.value_or(0);
+  EXPECT_EQ(fold.table().function(shown).name, "fill");
 }
 
 }  // namespace

@@ -145,11 +145,24 @@ STEP commit_log(void) {
   Require(pwrite(to_next, page, kPage, 0) == kPage && fsync(to_next) == 0, "fsync");
 }
 
+enum { kCacheBlock = 16 * kPage };
+// Each block starts with the address of the one before it.
+static void** cache;
 STEP fill_cache(void) {
-  enum { kBytes = 16 * kPage };
-  char* memory = mmap(NULL, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  Require(memory != MAP_FAILED, "mmap");
-  memset(memory, 1, kBytes);
+  void** block =
+      mmap(NULL, kCacheBlock, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  Require(block != MAP_FAILED, "mmap");
+  memset((void*)block, 1, kCacheBlock);
+  *block = (void*)cache;
+  cache = block;
+}
+// Over memory.high, whatever next needs a page may be stopped for longer than all rounds were.
+static void DropCache(void) {
+  while (cache != NULL) {
+    void** before = (void**)*cache;
+    munmap((void*)cache, kCacheBlock);
+    cache = before;
+  }
 }
 
 STEP lock_both(pthread_mutex_t* one, pthread_mutex_t* other, sem_t* mine, sem_t* theirs) {
@@ -200,6 +213,7 @@ int main(int argc, char** argv) {
     slow_ns += ClockNs(CLOCK_MONOTONIC) - start_ns;
     light_work();
   }
+  DropCache();
   char scheduled[128] = "";
   const int file = open("/proc/thread-self/schedstat", O_RDONLY);
   Require(read(file, scheduled, sizeof(scheduled) - 1) > 0, "schedstat");
