@@ -5,7 +5,6 @@
 #include "client/cli/verb.h"
 #include "lib/base/clock.h"
 #include "lib/base/units.h"
-#include "lib/formats/json.h"
 #include "lib/perfdata/converter.h"
 #include "lib/spec/session_spec.h"
 
@@ -78,8 +77,7 @@ class JsonEnvelope : public Consumer {
 
   Status Finish() override {
     for (const std::string& text : ledger_.approximations()) {
-      json_.BeginLine("note").Key("time_ns").Number(reached_ns_);
-      json_.Key("code").String("approximated").Key("text").String(text).EndLine();
+      WriteApproximation(json_, reached_ns_, text);
     }
     for (const auto& [stream, summary] : summaries_) {
       json_.BeginLine("summary", *stream).Key("delivered").Number(summary.delivered());
@@ -217,6 +215,11 @@ class Notices : public Consumer {
 
 std::unique_ptr<Consumer> MakeJsonEnvelope(Output& out, const FoldLedger& ledger) {
   return std::make_unique<JsonEnvelope>(out, ledger);
+}
+
+void WriteApproximation(JsonWriter& json, uint64_t time_ns, std::string_view text) {
+  json.BeginLine("note").Key("time_ns").Number(time_ns);
+  json.Key("code").String("approximated").Key("text").String(text).EndLine();
 }
 
 std::unique_ptr<Consumer> MakeNotices(bool verbose, const std::deque<FoldLedger>& ledgers) {

@@ -91,6 +91,7 @@ TEST(ViewBounds, DiffAndThePageSayThatTheyMergedTasks) {
   const Outcome diff = RunProgram({Binary("tracerctl"), "diff", "--format", "json", path, path});
   EXPECT_THAT(diff.err, HasSubstr(std::string(kTaskLimit.consequence)));
   EXPECT_EQ(RowsOfType(diff.out, "note").at(0)["code"], "approximated");
+  EXPECT_GT(RowsOfType(diff.out, "note").at(0).value("time_ns", uint64_t{0}), kSecond);
 
   const IsAbandoned never = [] { return false; };
   const HeldRecording recording = HeldRecording::OfFile(path, path).value();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "client/cli/terminal.h"
+#include "client/reports/envelope.h"
 #include "client/reports/perf/perf_input.h"
 #include "client/reports/symbols/later_names.h"
 #include "lib/formats/json.h"
@@ -73,8 +74,8 @@ void WriteJsonSummary(const std::vector<const RecordedProfile*>& inputs, Output&
   JsonWriter json(out);
   for (const RecordedProfile* input : inputs) {
     for (const std::string& text : input->ledger.approximations()) {
-      json.BeginLine("note").Key("code").String("approximated");
-      json.Key("text").String(fmt::format("{}: {}", input->path, text)).EndLine();
+      WriteApproximation(json, input->header.start_ns() + input->profile.duration_ns,
+                         fmt::format("{}: {}", input->path, text));
     }
     delivered += input->profile.total.samples + input->profile.filtered_out.samples;
     lost += input->profile.lost;
