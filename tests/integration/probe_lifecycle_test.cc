@@ -185,11 +185,8 @@ TEST_F(ProbeLifecycle, PastTheBudgetTheHottestAreDetachedAndTheRestStayExact) {
     server.Finish();
     const Outcome outcome = client.Wait();
     const std::string type = verb == "calls" ? "call_total" : "latency";
-    const bool hot_is_partial = RowOf(outcome, type, "hot")["partial"];
-    const bool warm_is_partial = RowOf(outcome, type, "warm")["partial"];
-    // In a starved guest the share is barely over the budget, and then detaching one is enough.
-    EXPECT_TRUE(InGuest() ? hot_is_partial || warm_is_partial : hot_is_partial && warm_is_partial)
-        << outcome;
+    EXPECT_EQ(RowOf(outcome, type, "hot")["partial"], true) << outcome;
+    EXPECT_EQ(RowOf(outcome, type, "warm")["partial"], true) << outcome;
     // A sanitized daemon is too slow for the hot function's records, and loses some of all kinds.
     if (DaemonIsSanitized()) continue;
     EXPECT_EQ(RowOf(outcome, type, "work")["partial"], false) << outcome;
