@@ -25,11 +25,6 @@ class HostSlowNames : public DaemonTest {
     EXPECT_EQ(RunProgram({"objcopy", "--compress-debug-sections", program}).status, 0);
     return program;
   }
-
-  static uint64_t CpuNs(pid_t pid) {
-    return ParseInteger<uint64_t>(Words(Contents(fmt::format("/proc/{}/schedstat", pid)))[0])
-        .value();
-  }
 };
 
 TEST_F(HostSlowNames, StacksAreTheSameAsThoseOfASmallProgram) {
@@ -57,7 +52,7 @@ TEST_F(HostSlowNames, FramePointersStillReachTheRoot) {
 
 TEST_F(HostSlowNames, UnwindingGoesOnWhileNoNameComes) {
   const Process target({Padded("stack_shapes"), "recurse", "600000", "40"}, {.user = kPlainUser});
-  const std::string pid = std::to_string(target.pid());
+  const std::string pid = target.pid_text();
   // This session keeps the helpers running, which the next one shares.
   Process first = StartCtl(kPlainUser, {"profile", "--format", "json", "-F", "19", "-p", pid});
   ASSERT_TRUE(first.WaitForOut("\"recurse\""));
@@ -68,8 +63,8 @@ TEST_F(HostSlowNames, UnwindingGoesOnWhileNoNameComes) {
   Process second = StartCtl(kPlainUser, {"profile", "--format", "folded", "-F", "999", "-p", pid});
   EXPECT_TRUE(WaitForSessions(daemon(), 2, kPlainUser));
   // The copies of that many stacks take 80 MiB, and no queue holds over 48.
-  const uint64_t end_ns = CpuNs(target.pid()) + 2 * kSecond;
-  EXPECT_TRUE(WaitUntil([&] { return CpuNs(target.pid()) >= end_ns; }));
+  const int64_t end_ns = ScheduledNs(target.pid()) + int64_t{2 * kSecond};
+  EXPECT_TRUE(WaitUntil([&] { return ScheduledNs(target.pid()) >= end_ns; }));
   ASSERT_EQ(kill(helpers.back(), SIGCONT), 0);
 
   const FoldedProfile profile(second.Stop());

@@ -159,25 +159,22 @@ TEST_F(HostUsage, AgreesWithTheCpuTimeThatAProcessMeasuresItself) {
               kPlainUser),
       {.interactive = true});
   ASSERT_TRUE(spin.WaitForOut("ready"));
-  const auto scheduled_ns = [&] {
-    return std::stoll(Contents(fmt::format("/proc/{}/schedstat", spin.pid())));
-  };
-  const int64_t before_ns = scheduled_ns();
+  const int64_t before_ns = ScheduledNs(spin.pid());
   const std::string file = temp_.Path("usage.tracer");
   Process usage =
       StartCtl(kPlainUser, {"run", temp_.Write("usage.toml", "sources.usage.interval = '100ms'"),
                             "--format", "json", "-o", "-", "-o", file});
   ASSERT_TRUE(usage.WaitForOut("header"));
-  const int64_t started_ns = scheduled_ns();
+  const int64_t started_ns = ScheduledNs(spin.pid());
   spin.Write("\n");
   ASSERT_TRUE(spin.WaitForOut("done"));
-  const int64_t stopping_ns = scheduled_ns();
+  const int64_t stopping_ns = ScheduledNs(spin.pid());
   std::map<pid_t, Json> rows;
   for (const Json& row : RowsOfType(usage.Stop().out, "process_usage")) rows[row["pid"]] = row;
   EXPECT_FALSE(rows.contains(stranger.pid()));
   EXPECT_EQ(rows[spin.pid()]["labels"]["unit"], "user@65534.service/a.service");
   EXPECT_GE(rows[spin.pid()]["cpu_ns"], stopping_ns - started_ns);
-  EXPECT_LE(rows[spin.pid()]["cpu_ns"], scheduled_ns() - before_ns);
+  EXPECT_LE(rows[spin.pid()]["cpu_ns"], ScheduledNs(spin.pid()) - before_ns);
   const Json unit = OnlyRowOfType(
       Tracerctl(kRoot, {"report", file, "--view", "workloads", "--format", "json"}).out,
       "workload_usage");

@@ -82,6 +82,10 @@ uint64_t ProcNumber(pid_t pid, std::string_view file, std::string_view key) {
   return at == std::string::npos ? 0 : std::stoull(text.substr(at + key.size() + 1));
 }
 
+int64_t ScheduledNs(pid_t pid) {
+  return std::stoll(Contents(fmt::format("/proc/{}/schedstat", pid)));
+}
+
 uint64_t StatusKiB(pid_t pid, std::string_view key) {
   const uint64_t kib = ProcNumber(pid, "status", key);
   EXPECT_NE(kib, 0) << "process " << pid << " has no " << key;

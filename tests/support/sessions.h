@@ -37,6 +37,8 @@ std::vector<pid_t> HelpersOf(pid_t daemon);
 size_t ThreadsNamed(pid_t pid, const std::string& name);
 // The number after "KEY:" in /proc/PID/FILE, or 0 for a process that has ended.
 uint64_t ProcNumber(pid_t pid, std::string_view file, std::string_view key);
+// How long its first thread has run, by the scheduler's account.
+int64_t ScheduledNs(pid_t pid);
 // A line of /proc/PID/status, such as VmRSS.
 uint64_t StatusKiB(pid_t pid, std::string_view key);
 
