@@ -313,7 +313,7 @@ TEST_P(JavaOracles, JavacIsWholeAndNamed) {
   for (const auto& entry : std::filesystem::recursive_directory_iterator(temp_.Path("java.base"))) {
     if (entry.path().extension() == ".java") javac.push_back(entry.path());
   }
-  const ManagedProfile profile = Profile(javac, {"-F", "199"}, /*last=*/"");
+  const ManagedProfile profile = Profile(javac, {"-F", "999"}, /*last=*/"");
   const double share = WholeShareOfMain(profile, "javac");
   ShowShare("whole and named", share);
   EXPECT_GE(share, 0.98) << profile;

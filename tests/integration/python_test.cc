@@ -408,16 +408,19 @@ using PythonAndMypy = Python;
 
 // Its modules are compiled for 3.12. Every other version interprets their sources.
 TEST_P(PythonAndMypy, NearlyAllStacksAreWholeAndNamed) {
+  // A process has no Python frames until it is found, some milliseconds after its start. So that
+  // this weighs the same on every machine, it runs for at least 3 s.
   const std::string program = fmt::format(
-      "import sys; sys.path.append('{}/lib/python3.12/site-packages'); import mypy.main; "
-      "mypy.main.main()",
+      "import os, sys, time; sys.path.append('{}/lib/python3.12/site-packages'); import mypy.api\n"
+      "while time.process_time() < 3: assert mypy.api.run(sys.argv[1:])[2] == 0\n"
+      "os._exit(0)",
       CondaPrefix({"python=3.12", "mypy=1.17", "tomli"}));
   const ManagedProfile profile(Ctl(
-      kPlainUser, {"profile", "-F", "199", "--format", "json", "--", Interpreter()[0], "-c",
+      kPlainUser, {"profile", "-F", "999", "--format", "json", "--", Interpreter()[0], "-c",
                    program, "--cache-dir=/dev/null", "--no-site-packages", "--python-version=3.11",
                    temp_.Copy(SourcePath("tests/bench/harness.py"), "harness.py")}));
   const double all = profile.samples().size();
-  ASSERT_GE(all, 200) << profile;
+  ASSERT_GE(all, 2000) << profile;
   // A stack has no Python frame while the interpreter starts or the kernel ends the process.
   const double whole = std::ranges::count_if(profile.samples(), &Sample::is_whole);
   const double share = (whole - profile.UnnamedStacks()) / all;
