@@ -242,7 +242,8 @@ bool HistoryWriter::IsFull() const {
 
 void HistoryWriter::Close(const std::string& next_cause) {
   // A file that is full has just been synced, and the time since then is the next one's.
-  if (file_ && next_cause != kFollowsOn) Sync(reached_ns_);
+  // Any other file's end is rounded up, since no later file covers its last millisecond.
+  if (file_ && next_cause != kFollowsOn) Sync(reached_ns_ + kMillisecond - 1);
   was_interrupted_ |= next_cause == kNotRecorded;
   // A gap may have several causes. What expires depends on knowing of each step of the clock.
   const bool has_cause = !HoldsTime() && (next_cause_ == kDiskFull || next_cause_ == kClockStep);

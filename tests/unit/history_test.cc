@@ -326,6 +326,19 @@ TEST_F(DiskHistory, TheTimeThatIsHeldTakesInTheFirstSecondsSamples) {
   EXPECT_EQ(Read(Window(held.since_ns(), held.until_ns())).samples, 10);
 }
 
+TEST_F(DiskHistory, TheTimeThatIsHeldTakesInTheLastMillisecondsRows) {
+  {
+    SimulatedHost host(*folder_, kMonday);
+    Run(host, web_, "serve", kSyncPeriodNs);
+    host.Exec(web_, "/bin/last");
+    host.Step(kMillisecond / 2);
+  }
+  const v1::TimelineResponse::Span held = Timeline().held();
+  v1::ReadHistoryRequest request;
+  request.mutable_window()->set_until_ns(held.until_ns());
+  EXPECT_THAT(Read(request).bytes, HasSubstr("/bin/last"));
+}
+
 TEST_F(DiskHistory, TimeIsHeldOnlyOnceItsSamplesHaveCome) {
   SimulatedHost host(*folder_, kMonday);
   Run(host, web_, "serve", kSyncPeriodNs);
