@@ -181,7 +181,7 @@ void SampleStacks::Add(const PerfSample& sample, const AddressSpace& space, Stac
   if (options_.unwind == StackOptions::kLeafOnly) {
     if (sample.ip != 0)
       (sample.in_kernel ? stack.kernel_chain : stack.user_chain) = {&sample.ip, 1};
-    known_ends_.emplace_back(position, v1::Stack::LEAF_ONLY);
+    stack.cut_reason = v1::Stack::LEAF_ONLY;
   } else if (options_.user && options_.unwind == StackOptions::kFramePointers) {
     stack.user_chain = sample.user_chain;
   } else if (options_.user && !sample.user_registers.empty()) {

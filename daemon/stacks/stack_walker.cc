@@ -31,8 +31,10 @@ void JudgeChain(StackSample& sample, SiteSource& sites) {
   for (const CodeAddress code : sample.frames) sites.Want(code);
   const bool kernel_only = sample.frames.empty();
   sample.method = kernel_only ? v1::Stack::KERNEL : v1::Stack::FRAME_POINTER;
-  sample.end =
-      kernel_only || ReachesRoot(sample, sites) ? v1::Stack::COMPLETE : v1::Stack::NO_UNWIND_RULE;
+  // The root is told by its name, which may be slow to come and is of no use for a lone leaf.
+  const bool is_whole =
+      sample.cut_reason != v1::Stack::LEAF_ONLY && (kernel_only || ReachesRoot(sample, sites));
+  sample.end = is_whole ? v1::Stack::COMPLETE : v1::Stack::NO_UNWIND_RULE;
 }
 
 }  // namespace
