@@ -345,7 +345,7 @@ TEST_P(RealNode, TheStacksOfEslintAreWholeAndNamed) {
   std::filesystem::copy("/usr/share/nodejs/eslint/lib/rules", temp_.Path("rules"));
   temp_.Write(".eslintrc.json", R"({"env": {"es2020": true}, "rules": {"indent": 1, "quotes": 1,
       "no-unused-vars": 1, "no-undef": 1, "max-len": 1, "complexity": 1, "no-shadow": 1}})");
-  const ManagedProfile profile(Start({"profile", "-F", "499", "--format", "json"},
+  const ManagedProfile profile(Start({"profile", "-F", "1999", "--format", "json"},
                                      {FindProgram("eslint"), "--no-inline-config", "--format",
                                       "unix", "-o", "report.txt", "rules/no-[a-m]*.js"})
                                    .Wait());
