@@ -18,6 +18,17 @@ struct Peer {
   size_t count;
 };
 
+// A peer's buffer is small, and overflows when the guest is held up. It then says by how much.
+size_t LostBy(const Process& peer) {
+  static const std::regex kReport("[Ll]ost ([0-9]+) events");
+  const std::string err = peer.err();
+  size_t lost = 0;
+  for (std::sregex_iterator at(err.begin(), err.end(), kReport), end; at != end; ++at) {
+    lost += std::stoul(at->str(1));
+  }
+  return lost;
+}
+
 class ReleaseGuestWatching : public WatchTest {
  protected:
   void ExpectAgreement(const Args& options, const Args& work, const std::vector<Peer>& peers) {
@@ -38,9 +49,10 @@ class ReleaseGuestWatching : public WatchTest {
           return std::regex_search(line.begin(), line.end(), pattern);
         });
       };
-      EXPECT_TRUE(WaitUntil([&] { return count_lines() == peer.count; }, std::chrono::seconds(10)))
+      EXPECT_TRUE(WaitUntil([&] { return count_lines() + LostBy(process) == peer.count; },
+                            std::chrono::seconds(10)))
           << peer.command[0] << " has " << count_lines() << "\n"
-          << process.out().substr(0, 1000);
+          << process.err().substr(0, 1000) << process.out().substr(0, 1000);
       EXPECT_MATCHING(peer.count, events, peer.ours);
     }
   }
