@@ -205,7 +205,7 @@ void SampleStacks::Add(const PerfSample& sample, const AddressSpace& space, Stac
   stack.hidden_kernel = options_.kernel && sample.in_kernel && stack.kernel_chain.empty();
   const size_t user_frames = stack.thread.architecture == nullptr ? stack.user_chain.size() : 0;
   if (stack.kernel_chain.size() + user_frames >= max_chain_frames_) {
-    known_ends_.emplace_back(position, v1::Stack::TOO_DEEP);
+    too_deep_.push_back(position);
   }
 }
 
@@ -228,8 +228,8 @@ uint64_t SampleStacks::Resolve() {
       symbolizer_.Resolve({batch_.data() + resolved_, batch_size_ - resolved_}, resolved_ != 0);
   resolved_ = batch_size_;
   runtimes_->ContinueBatch();
-  for (const auto& [position, end] : known_ends_) batch_[position].end = end;
-  known_ends_.clear();
+  for (const size_t position : too_deep_) batch_[position].end = v1::Stack::TOO_DEEP;
+  too_deep_.clear();
   return mark;
 }
 
@@ -265,7 +265,7 @@ void SampleStacks::AddTotals(BatchBuilder& builder, v1::Totals& totals) const {
 
 void SampleStacks::Clear() {
   batch_size_ = resolved_ = 0;
-  known_ends_.clear();
+  too_deep_.clear();
   if (batch_.size() > kUsualBatch) {
     batch_.resize(kUsualBatch);
     batch_.shrink_to_fit();

@@ -138,7 +138,8 @@ class SampleStacks {
   std::vector<StackSample> batch_;
   size_t batch_size_ = 0;
   size_t resolved_ = 0;
-  std::vector<std::pair<size_t, v1::Stack::End>> known_ends_;
+  // The positions of the samples whose chains the kernel cut.
+  std::vector<size_t> too_deep_;
 };
 
 }  // namespace tracerd::inline stacks

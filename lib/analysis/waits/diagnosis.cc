@@ -67,13 +67,13 @@ ChainId ChooseChain(const Chains& chains, const Cause& cause) {
   double waiters_ns = 0;
   std::map<std::string_view, double> ns_by_rival;
   // One function's waits can have many stacks, since the kernel stops it in many places.
-  std::map<std::optional<FunctionId>, double> ns_by_function;
+  std::map<FunctionId, double> ns_by_function;
   for (const auto& [chain, ns] : cause.chains) {
     const Step& root = chains.root(chain);
     const bool is_queue = root.state == kRunqueue && chains.first(chain).lock <= KnownLock::kOther;
     if (is_queue && !root.by_comm.empty()) ns_by_rival[root.by_comm] += ns;
     if (chains.link(chain).steps > 1) waiters_ns += ns;
-    if (root.function) ns_by_function[root.function] += ns;
+    if (root.function) ns_by_function[*root.function] += ns;
   }
   const bool wants_waiter = waiters_ns >= kWaitersShare * cause.ns;
   const auto merit = [&](const auto& entry) {
@@ -84,7 +84,7 @@ ChainId ChooseChain(const Chains& chains, const Cause& cause) {
     const auto rival = ns_by_rival.find(root.by_comm);
     const bool has_rival = rival != ns_by_rival.end() && rival->second >= kLeastShare * cause.ns;
     return std::tuple(has_rival ? rival->second : 0, (chains.link(chain).steps > 1) == wants_waiter,
-                      says_more && is_notable, root.function ? ns_by_function[root.function] : ns,
+                      says_more && is_notable, root.function ? ns_by_function[*root.function] : ns,
                       ns);
   };
   return std::ranges::max_element(cause.chains, {}, merit)->first;
