@@ -22,10 +22,10 @@ bool IsMissing(const Status& status) {
 
 bool HasSlowNames(const FileRecord& record) { return record.facts && record.facts->has_slow_names; }
 
-// Unwinding Go, a managed runtime or a chain of frame pointers goes by the names of functions.
-bool DefersNames(const FileRecord& record, const SymbolizerOptions& options) {
+// A managed runtime places its frames by the names of its own functions.
+bool DefersNames(const FileRecord& record) {
   return HasSlowNames(record) && !record.needs_names_at_once && !record.lines_failed &&
-         options.use_cfi && !record.facts->is_go && record.runtime.value_or(nullptr) == nullptr;
+         record.runtime.value_or(nullptr) == nullptr;
 }
 
 std::string ListOf(std::span<const uint64_t> offsets) {
@@ -165,7 +165,7 @@ void HelperClient::Forget(const FileRecord& record) {
 
 Status HelperClient::FetchSome(CodeFile& file, std::span<const uint64_t> offsets) {
   FileRecord& record = file.record();
-  const bool has_names = !DefersNames(record, options_);
+  const bool has_names = !DefersNames(record);
   const std::string_view name = record.kind == v1::Module::JIT ? kJitSitesRequest
                                 : has_names                    ? kSitesRequest
                                                                : kRulesRequest;

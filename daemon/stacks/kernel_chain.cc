@@ -1,5 +1,6 @@
 #include "daemon/stacks/kernel_chain.h"
 
+#include "daemon/stacks/stack_root.h"
 #include "daemon/stacks/walk.h"
 #include "lib/binary/bytes.h"
 
@@ -113,13 +114,7 @@ v1::Stack::End AddCallers(StackSample& sample, std::span<const uint64_t> chain, 
     if (next.is_outermost) return v1::Stack::COMPLETE;
     last = next;
   }
-  const bool passed_root =
-      std::ranges::any_of(std::span(frames).subspan(first), [&](CodeAddress code) {
-        const bool is_of_file = code.file != nullptr && code.file->record().kind != v1::Module::JIT;
-        const Site* site = is_of_file ? sites.GetNamed(code) : nullptr;
-        return site != nullptr && site->near_root;
-      });
-  return passed_root ? v1::Stack::COMPLETE : v1::Stack::NO_UNWIND_RULE;
+  return PassesRoot(sample, first, sites) ? v1::Stack::COMPLETE : v1::Stack::NO_UNWIND_RULE;
 }
 
 std::optional<uint64_t> OriginalReturnAddress(const StackSample& sample, uint64_t stack_pointer,

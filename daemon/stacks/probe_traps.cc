@@ -1,5 +1,6 @@
 #include "daemon/stacks/probe_traps.h"
 
+#include "daemon/stacks/stack_root.h"
 #include "daemon/stacks/walk.h"
 #include "lib/binary/bytes.h"
 
@@ -18,6 +19,7 @@ bool WalksToItsEnd(StackSample& trial, const SymbolizerOptions& options, SiteSou
                    const UnwindRule& first_rule) {
   Walk walk(trial, options, first_rule);
   while (!walk.Advance(sites)) FetchQueued(trial, sites);
+  SettleEnd(trial, sites);
   if (trial.frames.size() < 2) return false;
   return trial.end == v1::Stack::COMPLETE || trial.end == v1::Stack::TOO_DEEP ||
          trial.frames.back().file == nullptr || trial.frames.back().file->is_probe_page() ||

@@ -27,7 +27,6 @@ constexpr uint64_t kNotablePercent = 5;
 
 SymbolizerOptions OptionsFor(const StackOptions& options) {
   return {.lines = options.lines,
-          .use_cfi = options.unwind != StackOptions::kFramePointers,
           .use_frame_pointers = options.unwind != StackOptions::kCfi,
           .dispatch_frames = options.dispatch_frames};
 }
@@ -228,7 +227,10 @@ uint64_t SampleStacks::Resolve() {
       symbolizer_.Resolve({batch_.data() + resolved_, batch_size_ - resolved_}, resolved_ != 0);
   resolved_ = batch_size_;
   runtimes_->ContinueBatch();
-  for (const size_t position : too_deep_) batch_[position].end = v1::Stack::TOO_DEEP;
+  for (const size_t position : too_deep_) {
+    batch_[position].end = v1::Stack::TOO_DEEP;
+    batch_[position].first_unjudged_frame.reset();
+  }
   too_deep_.clear();
   return mark;
 }
@@ -243,7 +245,7 @@ void SampleStacks::MoveSample(size_t position, const PerfSample& sample) {
 }
 
 uint32_t SampleStacks::StackId(BatchBuilder& builder, size_t position) {
-  const StackSample& stack = batch_[position];
+  StackSample& stack = batch_[position];
   managed_stacks_ += stack.runtime != nullptr;
   stacks_without_names_ += stack.lacks_managed_names;
   runtimes_->FlushNotes(builder);

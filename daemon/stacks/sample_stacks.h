@@ -89,6 +89,7 @@ class SampleStacks {
   // Tells a resolved sample where its kernel chain has moved. It needs no other data any more.
   void MoveSample(size_t position, const PerfSample& sample);
   uint32_t StackId(BatchBuilder& builder, size_t position);
+  // Call StackId first, which settles it.
   v1::Stack::End end(size_t position) const { return batch_[position].end; }
   void Clear();
   // Counts the stacks that lack managed frames, with a note if they are many.

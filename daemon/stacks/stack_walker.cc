@@ -2,6 +2,7 @@
 
 #include "daemon/stacks/probe_traps.h"
 #include "daemon/stacks/runtimes/runtime.h"
+#include "daemon/stacks/stack_root.h"
 
 namespace tracerd::inline stacks {
 namespace {
@@ -18,11 +19,11 @@ void TakeChain(StackSample& sample, SiteSource& sites) {
   }
 }
 
-bool ReachesRoot(const StackSample& sample, SiteSource& sites) {
+bool HasOutermostFrame(const StackSample& sample, SiteSource& sites) {
   return std::any_of(sample.frames.rbegin(), sample.frames.rend(), [&sites](CodeAddress code) {
-    const Site* site = sites.GetNamed(code);
-    return site != nullptr && (site->near_root || code.file->record().sites.RuleOf(*site).kind ==
-                                                      UnwindRule::kOutermost);
+    const Site* site = sites.Get(code);
+    return site != nullptr &&
+           code.file->record().sites.RuleOf(*site).kind == UnwindRule::kOutermost;
   });
 }
 
@@ -31,9 +32,9 @@ void JudgeChain(StackSample& sample, SiteSource& sites) {
   for (const CodeAddress code : sample.frames) sites.Want(code);
   const bool kernel_only = sample.frames.empty();
   sample.method = kernel_only ? v1::Stack::KERNEL : v1::Stack::FRAME_POINTER;
-  // The root is told by its name, which may be slow to come and is of no use for a lone leaf.
   const bool is_whole =
-      sample.cut_reason != v1::Stack::LEAF_ONLY && (kernel_only || ReachesRoot(sample, sites));
+      sample.cut_reason != v1::Stack::LEAF_ONLY &&
+      (kernel_only || HasOutermostFrame(sample, sites) || PassesRoot(sample, 0, sites));
   sample.end = is_whole ? v1::Stack::COMPLETE : v1::Stack::NO_UNWIND_RULE;
 }
 
@@ -44,6 +45,7 @@ void WalkStacks(std::span<StackSample> samples, const SymbolizerOptions& options
   std::vector<Walk> waiting;
   for (StackSample& sample : samples) {
     sample.frames.clear();
+    sample.first_unjudged_frame.reset();
     if (sample.thread.architecture == nullptr) {
       TakeChain(sample, sites);
     } else if (Walk walk(sample, options); !walk.Advance(sites)) {

@@ -7,6 +7,7 @@
 #include "daemon/stacks/file_cache.h"
 #include "daemon/stacks/kernel_namer.h"
 #include "daemon/stacks/runtimes/managed_frames.h"
+#include "daemon/stacks/stack_root.h"
 #include "daemon/stacks/stack_walker.h"
 
 namespace tracerd::inline stacks {
@@ -180,13 +181,14 @@ bool Symbolizer::FetchSomeLines(uint64_t mark, const std::function<void()>& mean
   return implementation_->sites.FetchSomeLines(mark, meanwhile);
 }
 
-uint32_t Symbolizer::AddStack(BatchBuilder& builder, const StackSample& sample) {
+uint32_t Symbolizer::AddStack(BatchBuilder& builder, StackSample& sample) {
   Implementation& state = *implementation_;
   state.frame_ids.clear();
   state.AddKernelFrames(builder, sample);
   for (const CodeAddress& code : sample.frames) {
     state.frame_ids.push_back(state.AddFrame(builder, code));
   }
+  SettleEnd(sample, state.sites);
   state.client.FlushNotes(builder);
   return builder.Stack(state.frame_ids, sample.end, sample.method);
 }

@@ -3,7 +3,7 @@
 // several samples, so hand over all of a drain's samples at once:
 //
 //   symbolizer.Resolve(samples);
-//   for (const StackSample& sample : samples) row[kStack] = symbolizer.AddStack(builder, sample);
+//   for (StackSample& sample : samples) row[kStack] = symbolizer.AddStack(builder, sample);
 //
 // Nothing in a file, and no failure of the helper, fails these: a frame says why it has no name.
 #pragma once
@@ -84,12 +84,13 @@ struct StackSample {
   v1::Stack::End end = v1::Stack::COMPLETE;
   v1::Stack::Method method = v1::Stack::CFI;
   bool lacks_managed_names = false;
+  // Names from this frame on have yet to come, and may show that the stack is whole after all.
+  std::optional<size_t> first_unjudged_frame;
 };
 
 struct SymbolizerOptions {
   // Source lines and inlined frames.
   bool lines = true;
-  bool use_cfi = true;
   bool use_frame_pointers = true;
   // Keep the frames by which a managed runtime calls and interprets its functions.
   bool dispatch_frames = false;
@@ -122,8 +123,8 @@ class Symbolizer {
   // false once the samples up to `mark` have all of theirs. A large file can take long, and then it
   // keeps calling `meanwhile`, which may Resolve more samples of the batch.
   bool FetchSomeLines(uint64_t mark, const std::function<void()>& meanwhile);
-  // The id of a resolved sample's stack.
-  uint32_t AddStack(BatchBuilder& builder, const StackSample& sample);
+  // The id of a resolved sample's stack. The sample's `end` is final from here on.
+  uint32_t AddStack(BatchBuilder& builder, StackSample& sample);
 
   // Fetches many names at once, so that AddFrame need not ask for each.
   void Prefetch(std::span<const CodeAddress> addresses);

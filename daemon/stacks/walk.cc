@@ -37,6 +37,7 @@ Walk::Walk(StackSample& sample, const SymbolizerOptions& options,
   sample.frames.reserve(kUsualDepth);
   sample.marks.clear();
   sample.stack_pointers.clear();
+  sample.first_unjudged_frame.reset();
   AddFrame(Locate());
 }
 
@@ -133,10 +134,8 @@ UnwindStep Walk::Step(const CodeFile* file, const Site* site) {
     const FileRecord& record = file->record();
     const UnwindRule& rule = record.sites.RuleOf(*site, !unwinder_.interrupted());
     const bool is_inferred = site->traits.is_inferred;
-    passed_root_ = passed_root_ || site->near_root;
     if (rule.kind == UnwindRule::kOutermost) return StepBy(rule, is_inferred);
-    if (rule.kind != UnwindRule::kUnknown && options_->use_cfi &&
-        (!is_inferred || options_->use_frame_pointers)) {
+    if (rule.kind != UnwindRule::kUnknown && (!is_inferred || options_->use_frame_pointers)) {
       return StepBy(rule, is_inferred);
     }
     if (unwinder_.at_end_of_chain() && record.facts && record.facts->is_go) {
@@ -187,12 +186,11 @@ bool Walk::FinishOnOtherStack(SiteSource& sites, std::optional<uint64_t> record)
 }
 
 bool Walk::Finish(v1::Stack::End end) {
-  // The C library keeps no frame pointers, so by them alone this is as far as a stack can go.
-  sample_->end = !options_->use_cfi && passed_root_ ? v1::Stack::COMPLETE : end;
-  sample_->method = used_inference_ && used_cfi_                ? v1::Stack::INFERRED
-                    : used_cfi_ && used_frame_pointer_          ? v1::Stack::MIXED
-                    : used_frame_pointer_ || !options_->use_cfi ? v1::Stack::FRAME_POINTER
-                                                                : v1::Stack::CFI;
+  sample_->end = end;
+  sample_->method = used_inference_ && used_cfi_       ? v1::Stack::INFERRED
+                    : used_cfi_ && used_frame_pointer_ ? v1::Stack::MIXED
+                    : used_frame_pointer_              ? v1::Stack::FRAME_POINTER
+                                                       : v1::Stack::CFI;
   return true;
 }
 

@@ -56,7 +56,6 @@ class Walk {
   bool used_inference_ = false;
   bool used_cfi_ = false;
   bool used_frame_pointer_ = false;
-  bool passed_root_ = false;
 };
 
 }  // namespace tracerd::inline stacks

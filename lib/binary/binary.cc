@@ -12,7 +12,6 @@
 #include "lib/binary/dwarf_data.h"
 #include "lib/binary/elf_symbols.h"
 #include "lib/binary/function_search.h"
-#include "lib/binary/go_functions.h"
 #include "lib/binary/known_code.h"
 #include "lib/binary/plt.h"
 #include "lib/binary/rule_inference.h"
@@ -130,6 +129,7 @@ std::optional<uint64_t> Binary::FunctionStart(uint64_t address) {
 }
 
 std::optional<uint64_t> Binary::IndexedFunctionStart(uint64_t address) {
+  if (const auto function = GoFunctionAt(address)) return function->address;
   const std::optional<uint64_t> start = IndexedFunctionBefore(*elf_, address);
   return start && eh_frame().Covers(address) ? start : std::nullopt;
 }
@@ -166,16 +166,25 @@ RuleInference& Binary::inference() {
   return *inference_;
 }
 
+// Go's own table can be searched where it lies, while symbols must first be read and sorted.
+std::optional<GoFunctions::Function> Binary::GoFunctionAt(uint64_t address) {
+  if (!is_go_) return std::nullopt;
+  if (const GoFunctions table(*elf_); table.size() > 0) return table.Find(address);
+  const Symbol* symbol = symbols().Find(address);
+  if (symbol == nullptr) return std::nullopt;
+  return GoFunctions::Function{
+      .name = symbol->name, .address = symbol->address, .size = symbol->size};
+}
+
 uint64_t Binary::FrameAddressFor(uint64_t address) {
-  const Symbol* next = is_go_ ? symbols().Find(address + 1) : nullptr;
-  return next != nullptr && next->address == address + 1 && MarksGoStackSwitch(next->name)
-             ? address + 1
-             : address;
+  const auto next = GoFunctionAt(address + 1);
+  return next && next->address == address + 1 && MarksGoStackSwitch(next->name) ? address + 1
+                                                                                : address;
 }
 
 bool Binary::SwitchesStack(uint64_t address) {
-  const Symbol* symbol = is_go_ ? symbols().Find(address) : nullptr;
-  return symbol != nullptr && SwitchesGoStack(symbol->name);
+  const auto function = GoFunctionAt(address);
+  return function && SwitchesGoStack(function->name);
 }
 
 CodeSite Binary::SiteAt(uint64_t address) {
@@ -192,8 +201,8 @@ CodeSite Binary::SiteAt(uint64_t address) {
   if (traits.switches_stack) return {.traits = traits};
 
   // Go keeps frame pointers, and without names only they show where a goroutine starts.
-  const bool is_nameless_go = is_go_ && symbols().Find(address) == nullptr;
-  if (site.rule.kind == UnwindRule::kUnknown && !is_nameless_go) {
+  const auto is_nameless_go = [&] { return is_go_ && symbols().Find(address) == nullptr; };
+  if (site.rule.kind == UnwindRule::kUnknown && !is_nameless_go()) {
     traits.is_inferred = true;
     site.rule = inference().RuleBefore(address);
     if (traits.ends_call) site.rule_in_call = inference().RuleInCall(address + 1);
@@ -210,9 +219,8 @@ UnwindRule Binary::RuleAt(uint64_t address) {
 }
 
 UnwindRule Binary::RuleOnOneStack(uint64_t address) {
-  if (is_go()) {
-    const Symbol* symbol = symbols().Find(address);
-    if (symbol != nullptr && StartsGoStack(symbol->name)) return {.kind = UnwindRule::kOutermost};
+  if (const auto function = GoFunctionAt(address); function && StartsGoStack(function->name)) {
+    return {.kind = UnwindRule::kOutermost};
   }
   UnwindRule rule = SignalTrampolineRuleArm64(*elf_, address);
   if (rule.kind == UnwindRule::kUnknown) rule = SignalTrampolineRuleX86_64(*elf_, address);

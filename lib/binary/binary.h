@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "lib/binary/elf_file.h"
+#include "lib/binary/go_functions.h"
 #include "lib/binary/names.h"
 
 namespace tracerd::inline binary {
@@ -43,7 +44,7 @@ class Binary {
 
   // `with_lines` adds source lines and inlined functions, where there is DWARF.
   AddressName Name(uint64_t address, bool with_lines = true);
-  // Goes by the index of .eh_frame, and reads no symbols.
+  // Goes by what unwinding needs anyway: the index of .eh_frame, or Go's table of functions.
   std::optional<uint64_t> IndexedFunctionStart(uint64_t address);
   // The function, fragment or PLT stub that covers `address`.
   std::optional<FunctionInfo> FunctionAt(uint64_t address);
@@ -77,6 +78,7 @@ class Binary {
   DwarfData& dwarf();
   CallFrameInfo& eh_frame();
   std::optional<uint64_t> FunctionStart(uint64_t address);
+  std::optional<GoFunctions::Function> GoFunctionAt(uint64_t address);
   bool SwitchesStack(uint64_t address);
   UnwindRule RuleOnOneStack(uint64_t address);
   UnwindRule RuleFromCfi(uint64_t address);

@@ -115,18 +115,23 @@ GoFunctions::Function GoFunctions::operator[](size_t position) const {
           .frame_sizes = record.frame_sizes};
 }
 
-std::optional<int32_t> GoFunctions::FrameSizeAt(uint64_t address) const {
+std::optional<GoFunctions::Function> GoFunctions::Find(uint64_t address) const {
   size_t low = 0;
   for (size_t high = size_; high - low > 1;) {
     const size_t middle = low + (high - low) / 2;
     ((*this)[middle].address <= address ? low : high) = middle;
   }
   const Function function = (*this)[low];
-  if (address - function.address >= function.size || function.frame_sizes == 0) return std::nullopt;
+  return address - function.address < function.size ? std::optional(function) : std::nullopt;
+}
+
+std::optional<int32_t> GoFunctions::FrameSizeAt(uint64_t address) const {
+  const std::optional<Function> function = Find(address);
+  if (!function || function->frame_sizes == 0) return std::nullopt;
   // Pairs of a zigzag change in the size, which starts at -1, and how long that size holds.
-  std::string_view pairs = From(values_, function.frame_sizes);
+  std::string_view pairs = From(values_, function->frame_sizes);
   int64_t size = -1;
-  for (uint64_t end = function.address; end <= address;) {
+  for (uint64_t end = function->address; end <= address;) {
     const uint32_t change = TakeVarint(pairs);
     if (change == 0) return std::nullopt;
     size += change % 2 == 0 ? int64_t{change / 2} : -int64_t{change / 2} - 1;

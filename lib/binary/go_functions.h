@@ -35,6 +35,7 @@ class GoFunctions {
   size_t size() const { return size_; }
   // In order of address.
   Function operator[](size_t position) const;
+  std::optional<Function> Find(uint64_t address) const;
   UnwindRule RuleAt(uint64_t address, const Architecture& architecture) const;
 
  private:

@@ -1,7 +1,7 @@
 // Programs with so much DWARF that a second helper names them, while the first gives their rules.
+#include "tests/support/slow_names.h"
+
 #include "lib/base/clock.h"
-#include "lib/base/units.h"
-#include "tests/rig/rig.h"
 #include "tests/support/folded_profile.h"
 #include "tests/support/sessions.h"
 
@@ -17,13 +17,7 @@ constexpr char kChain[] = ";main;TakeTurn;outer;middle;leaf";
 class HostSlowNames : public DaemonTest {
  protected:
   std::string Padded(const std::string& workload) {
-    const std::string padding = temp_.Write("padding", std::string(20 * kMiB, '\0'));
-    std::string program = temp_.Path(workload);
-    const Outcome copy = RunProgram(
-        {"objcopy", "--add-section", ".debug_padding=" + padding, Workload(workload), program});
-    EXPECT_EQ(copy.status, 0) << copy;
-    EXPECT_EQ(RunProgram({"objcopy", "--compress-debug-sections", program}).status, 0);
-    return program;
+    return WithSlowNames(temp_, Workload(workload));
   }
 };
 

@@ -11,11 +11,12 @@
 
 #include "daemon/host/proc.h"
 #include "daemon/host/settings.h"
+#include "daemon/stacks/code_file.h"
 #include "daemon/stacks/sandbox.h"
 #include "daemon/stacks/user_binary.h"
 #include "lib/base/units.h"
 #include "lib/binary/binary.h"
-#include "tests/rig/rig.h"
+#include "tests/support/slow_names.h"
 
 namespace tracerd::rig {
 namespace {
@@ -137,6 +138,50 @@ TEST_F(SymbolHelper, IsStartedAgainWhenKilled) {
     ASSERT_EQ(kill(Helpers().at(0), SIGKILL), 0);
   }
   EXPECT_THAT(notes_, IsEmpty());
+}
+
+TEST_F(SymbolHelper, TheOneForSlowNamesIsStartedAgainToo) {
+  SKIP_WITHOUT_PROGRAM("objcopy");
+  const CodeFileRef file = Add(WithSlowNames(temp_, program_));
+  for (uint64_t i = 0; i < 3; ++i) {
+    EXPECT_EQ(NameOf(file, middle_ + i), "middle");
+    const std::vector<pid_t> helpers = Helpers();
+    ASSERT_EQ(helpers.size(), 2);
+    for (const pid_t helper : helpers) ASSERT_EQ(kill(helper, SIGKILL), 0);
+  }
+  EXPECT_THAT(notes_, IsEmpty());
+}
+
+TEST_F(SymbolHelper, ChainsAreUnwoundBeforeTheirNamesComeAndJudgedAfter) {
+  SKIP_WITHOUT_PROGRAM("objcopy");
+  const CodeFileRef file = Add(WithSlowNames(temp_, program_));
+  const FindCode find_code = [&file](uint64_t offset) { return CodeAddress{file.get(), offset}; };
+  const uint64_t to_main[] = {middle_, OffsetOf("main") + 1};
+  const uint64_t to_outer[] = {middle_, OffsetOf("outer") + 1};
+  StackSample samples[] = {
+      {.user_chain = to_main, .find_code = find_code},
+      {.user_chain = to_outer, .find_code = find_code},
+      {.user_chain = to_main, .find_code = find_code, .cut_reason = v1::Stack::SHED},
+      {.user_chain = to_outer, .find_code = find_code, .cut_reason = v1::Stack::SHED},
+      {.user_chain = std::span(to_main).last(1),
+       .find_code = find_code,
+       .cut_reason = v1::Stack::LEAF_ONLY}};
+  symbolizer_.Resolve(samples);
+  for (const StackSample& sample : samples) {
+    ASSERT_EQ(sample.frames.size(), sample.user_chain.size());
+    for (const CodeAddress code : sample.frames) {
+      EXPECT_TRUE(file->record().sites.Find(code.offset)->awaits_name);
+    }
+  }
+
+  BatchBuilder builder(0, [](const v1::Batch& /*batch*/, uint64_t /*rows*/) {});
+  std::vector<v1::Stack::End> ends;
+  for (StackSample& sample : samples) {
+    symbolizer_.AddStack(builder, sample);
+    ends.push_back(sample.end);
+  }
+  EXPECT_THAT(ends, ElementsAre(v1::Stack::COMPLETE, v1::Stack::NO_UNWIND_RULE, v1::Stack::COMPLETE,
+                                v1::Stack::SHED, v1::Stack::LEAF_ONLY));
 }
 
 // The helper's mapping of it then faults.

@@ -4,6 +4,7 @@
 #include "lib/binary/architecture.h"
 #include "tests/rig/rig.h"
 #include "tests/support/folded_profile.h"
+#include "tests/support/slow_names.h"
 
 namespace tracerd::rig {
 namespace {
@@ -138,18 +139,21 @@ TEST_F(HostWholeStacks, WhereGoSwitchesStacks) {
       RunProgram({"go", "build", "-o", program, SourcePath("tests/workloads/switch_stacks.go")},
                  {.env = {"GOCACHE=" + temp_.Path("cache")}});
   ASSERT_EQ(build.status, 0) << build;
-  const FoldedProfile profile = Folded({program});
-  for (const auto& [leaf, callers] :
-       {std::pair(";time.now", ";main.main;main.repeat;main.readClock;time.Now;"),
-        {";runtime.Stack.func1",
-         ";main.repeat;main.onSystemStack;runtime.Stack;runtime.systemstack"},
-        {";spin_in_c", ";main.repeat;main.inC;main._Cfunc_spin_in_c"},
-        {";main.spinInGo", ";main.repeat;main.throughC;main._Cfunc_call_back"},
-        {";runtime.sigtrampgo", ";main.main;main.repeat;"}}) {
-    EXPECT_GE(profile.WholeShare(leaf, callers), 0.8) << leaf;
+  for (const std::string& copy : {program, WithSlowNames(temp_, program)}) {
+    SCOPED_TRACE(copy);
+    const FoldedProfile profile = Folded({copy});
+    for (const auto& [leaf, callers] :
+         {std::pair(";time.now", ";main.main;main.repeat;main.readClock;time.Now;"),
+          {";runtime.Stack.func1",
+           ";main.repeat;main.onSystemStack;runtime.Stack;runtime.systemstack"},
+          {";spin_in_c", ";main.repeat;main.inC;main._Cfunc_spin_in_c"},
+          {";main.spinInGo", ";main.repeat;main.throughC;main._Cfunc_call_back"},
+          {";runtime.sigtrampgo", ";main.main;main.repeat;"}}) {
+      EXPECT_GE(profile.WholeShare(leaf, callers), 0.8) << leaf;
+    }
+    EXPECT_THAT(profile.With(";runtime.Stack.func1"),
+                Each(Not(testing::ContainsRegex("Stack.func1.*Stack.func1"))));
   }
-  EXPECT_THAT(profile.With(";runtime.Stack.func1"),
-              Each(Not(testing::ContainsRegex("Stack.func1.*Stack.func1"))));
 }
 
 TEST_F(HostWholeStacks, CodeInAMemfdIsNamedFromItsMap) {

@@ -4,6 +4,8 @@
 #include <sys/stat.h>
 
 #include "lib/base/text.h"
+#include "lib/base/units.h"
+#include "lib/binary/code_site.h"
 #include "lib/binary/debug_files.h"
 #include "lib/binary/demangle.h"
 #include "lib/binary/jit_map.h"
@@ -224,6 +226,26 @@ TEST(Binary, AStrippedGoProgramHasTheNamesOfItsSymbols) {
                       {.input = fmt::format("{:x}\n{:x}\n", main.address - 1, main.address)});
   EXPECT_NE(Lines(theirs.out).at(0), "main.main");
   EXPECT_EQ(Lines(theirs.out).at(2), "main.main");
+}
+
+TEST(Binary, GoIsUnwoundWithoutReadingItsSymbols) {
+  const auto named = OpenBinary(rig::Workload("probed_go"));
+  const auto unwound = OpenBinary(rig::Workload("probed_go"));
+  const auto site_in = [&](std::string_view symbol) {
+    const uint64_t start = named->AddressOfSymbol(symbol).value();
+    EXPECT_EQ(unwound->IndexedFunctionStart(start + 1), start) << symbol;
+    return unwound->SiteAt(unwound->FrameAddressFor(start));
+  };
+  EXPECT_EQ(site_in("main.descend").rule.kind, UnwindRule::kCall);
+  EXPECT_EQ(site_in("runtime.goexit.abi0").rule.kind, UnwindRule::kOutermost);
+  EXPECT_TRUE(site_in("runtime.systemstack.abi0").traits.switches_stack);
+  const uint64_t mark = named->AddressOfSymbol("runtime.systemstack_switch.abi0").value();
+  EXPECT_EQ(unwound->FrameAddressFor(mark - 1), mark);
+
+  // Any Go program has a thousand symbols, so reading them shows.
+  const size_t bytes_before = unwound->memory_bytes();
+  EXPECT_TRUE(unwound->FunctionAt(mark));
+  EXPECT_GT(unwound->memory_bytes(), bytes_before + 16 * kKiB);
 }
 
 class DebugFiles : public testing::Test {
