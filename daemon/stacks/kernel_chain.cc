@@ -60,7 +60,6 @@ struct ChainFrame {
   CodeAddress code;
   SiteTraits traits;
   CodeAddress callee;
-  uint64_t function_start = 0;
   bool is_outermost = false;
 };
 
@@ -73,10 +72,15 @@ ChainFrame Describe(CodeAddress code, SiteSource& sites) {
   } else if (const Site* site = sites.Get(code)) {
     frame.traits = site->traits;
     frame.callee = CalleeOf(code, *site);
-    frame.function_start = code.offset - site->function_offset;
     frame.is_outermost = record.sites.RuleOf(*site, true).kind == UnwindRule::kOutermost;
   }
   return frame;
+}
+
+// Whether `target` is in the function of `code`, and not after it.
+bool LeadsTo(CodeAddress target, CodeAddress code, SiteSource& sites) {
+  return target.file == code.file && target.offset <= code.offset &&
+         code.offset - target.offset <= sites.FunctionOffsetAt(code);
 }
 
 }  // namespace
@@ -104,10 +108,8 @@ v1::Stack::End AddCallers(StackSample& sample, std::span<const uint64_t> chain, 
     if (frames.size() + 2 > kDeepestStack) return v1::Stack::TOO_DEEP;
     // If the last function had no frame record yet, the chain skips its caller. Only the target of
     // the next call instruction can name that caller.
-    const bool calls_last = next.callee.file == last.code.file &&
-                            next.callee.offset >= last.function_start &&
-                            next.callee.offset <= last.code.offset;
-    if (last.traits.frame_record == SiteTraits::kCallersRecord && !calls_last) {
+    if (last.traits.frame_record == SiteTraits::kCallersRecord &&
+        !LeadsTo(next.callee, last.code, sites)) {
       frames.push_back(next.callee);
     }
     frames.push_back(next.code);

@@ -36,13 +36,6 @@ UnwindRule RuleAt(CodeAddress code, SiteSource& sites) {
   return site != nullptr ? code.file->record().sites.RuleOf(*site) : UnwindRule();
 }
 
-uint32_t FunctionOffsetAt(CodeAddress code, SiteSource& sites) {
-  const Site* site = sites.Get(code);
-  if (site != nullptr && site->function_offset == kUnknownFunctionOffset)
-    site = sites.GetNamed(code);
-  return site != nullptr ? site->function_offset : kUnknownFunctionOffset;
-}
-
 // The rules that may hold once a function's first instruction, of `size` bytes, has taken stack.
 std::vector<UnwindRule> RulesAfterEntry(const StackSample& sample, uint64_t size,
                                         SiteSource& sites) {
@@ -106,7 +99,7 @@ void RewalkFromBreakpoint(StackSample& sample, const SymbolizerOptions& options,
   // At an entry and at a return, the frame address is that of RuleAtEntry.
   if (rule.frame_address != RuleAtEntry(cpu).frame_address) return;
   const bool same_frame = rule.frame_address == frame_address;
-  if (same_frame && FunctionOffsetAt(leaf, sites) != 0) return;
+  if (same_frame && sites.FunctionOffsetAt(leaf) != 0) return;
 
   StackSample trial = sample;
   trial.thread.registers.Set(cpu.program_counter,
@@ -115,7 +108,7 @@ void RewalkFromBreakpoint(StackSample& sample, const SymbolizerOptions& options,
   if (same_frame) {
     // The sample could equally be a page fault on the entry of the next function.
     const uint64_t called = CalleeAt(trial.frames[1], sites).offset;
-    if (called != before.offset - FunctionOffsetAt(before, sites)) return;
+    if (called != before.offset - sites.FunctionOffsetAt(before)) return;
   }
   sample = std::move(trial);
 }

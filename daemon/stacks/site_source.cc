@@ -17,6 +17,12 @@ const Site* SiteSource::GetNamed(CodeAddress address) {
   return Get(address);
 }
 
+uint32_t SiteSource::FunctionOffsetAt(CodeAddress address) {
+  const Site* site = Get(address);
+  if (site != nullptr && site->function_offset == kUnknownFunctionOffset) site = GetNamed(address);
+  return site != nullptr ? site->function_offset : kUnknownFunctionOffset;
+}
+
 void SiteSource::WantLines(CodeAddress address, Site& site) {
   FileRecord& record = address.file->record();
   if (record.wanted_lines.empty()) wanting_lines_.push_back(record.handle.lock());

@@ -58,6 +58,9 @@ class SiteSource {
   // Like Get, but also waits for the site's name if that is slow to come.
   const Site* GetNamed(CodeAddress address);
 
+  // How far into its function the address is. Waits for the name only if no table tells.
+  uint32_t FunctionOffsetAt(CodeAddress address);
+
   // Empty if it has no name.
   std::string_view FunctionAt(CodeAddress address) {
     const Site* site = GetNamed(address);

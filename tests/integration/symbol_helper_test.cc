@@ -62,9 +62,10 @@ class SymbolHelper : public testing::Test {
     return name;
   }
 
-  uint64_t OffsetOf(std::string_view function) const {
-    return Binary::Open(program_, {}).value()->FindFunctions(function).functions.at(0).file_offset;
+  static uint64_t OffsetIn(const std::string& program, std::string_view function) {
+    return Binary::Open(program, {}).value()->FindFunctions(function).functions.at(0).file_offset;
   }
+  uint64_t OffsetOf(std::string_view function) const { return OffsetIn(program_, function); }
 
   TempDir temp_;
   const std::string program_ = Workload("stack_shapes");
@@ -182,6 +183,18 @@ TEST_F(SymbolHelper, ChainsAreUnwoundBeforeTheirNamesComeAndJudgedAfter) {
   }
   EXPECT_THAT(ends, ElementsAre(v1::Stack::COMPLETE, v1::Stack::NO_UNWIND_RULE, v1::Stack::COMPLETE,
                                 v1::Stack::SHED, v1::Stack::LEAF_ONLY));
+}
+
+TEST_F(SymbolHelper, GoIsUnwoundBeforeItsNamesCome) {
+  SKIP_WITHOUT_PROGRAM("objcopy");
+  const std::string program = WithSlowNames(temp_, Workload("probed_go"));
+  const CodeFileRef file = Add(program);
+  const FindCode find_code = [&file](uint64_t offset) { return CodeAddress{file.get(), offset}; };
+  const uint64_t chain[] = {OffsetIn(program, "main.descend")};
+  StackSample sample{.user_chain = chain, .find_code = find_code};
+  symbolizer_.Resolve({&sample, 1});
+  EXPECT_TRUE(file->record().sites.Find(chain[0])->awaits_name);
+  EXPECT_EQ(NameOf(file, chain[0]), "main.descend");
 }
 
 // The helper's mapping of it then faults.
