@@ -166,10 +166,15 @@ RuleInference& Binary::inference() {
   return *inference_;
 }
 
+const GoFunctions& Binary::go_functions() {
+  if (!go_functions_) go_functions_.emplace(*elf_);
+  return *go_functions_;
+}
+
 // Go's own table can be searched where it lies, while symbols must first be read and sorted.
 std::optional<GoFunctions::Function> Binary::GoFunctionAt(uint64_t address) {
   if (!is_go_) return std::nullopt;
-  if (const GoFunctions table(*elf_); table.size() > 0) return table.Find(address);
+  if (go_functions().size() > 0) return go_functions().Find(address);
   const Symbol* symbol = symbols().Find(address);
   if (symbol == nullptr) return std::nullopt;
   return GoFunctions::Function{
@@ -250,7 +255,7 @@ UnwindRule Binary::RuleWithoutCfi(uint64_t address) {
   const Architecture* architecture = ArchitectureOf(elf_->machine());
   if (architecture == nullptr) return {};
   if (is_go_) {
-    UnwindRule rule = GoFunctions(*elf_).RuleAt(address, *architecture);
+    UnwindRule rule = go_functions().RuleAt(address, *architecture);
     if (rule.kind != UnwindRule::kUnknown) return rule;
   }
   // The dynamic loader's entry point is such code.

@@ -77,6 +77,7 @@ class Binary {
   SymbolTable& symbols();
   DwarfData& dwarf();
   CallFrameInfo& eh_frame();
+  const GoFunctions& go_functions();
   std::optional<uint64_t> FunctionStart(uint64_t address);
   std::optional<GoFunctions::Function> GoFunctionAt(uint64_t address);
   bool SwitchesStack(uint64_t address);
@@ -96,6 +97,7 @@ class Binary {
   std::unique_ptr<CallFrameInfo> eh_frame_;
   std::unique_ptr<CallFrameInfo> debug_frame_;
   std::unique_ptr<RuleInference> inference_;
+  std::optional<GoFunctions> go_functions_;
 };
 
 }  // namespace tracerd::inline binary

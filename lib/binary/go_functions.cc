@@ -1,5 +1,7 @@
 #include "lib/binary/go_functions.h"
 
+#include <elf.h>
+
 #include "lib/binary/bytes.h"
 
 namespace tracerd::inline binary {
@@ -8,6 +10,9 @@ namespace {
 constexpr uint32_t kGo118 = 0xfffffff0;
 constexpr uint32_t kGo120 = 0xfffffff1;
 constexpr int32_t kLargestGoFrame = 1 << 30;
+// Of minpc and text in runtime.moduledata.
+constexpr uint64_t kModuleLowestCodeOffset = 160;
+constexpr uint64_t kModuleTextOffset = 176;
 
 // runtime.pcHeader. Its offsets count from its own start.
 struct TableHeader {
@@ -40,9 +45,65 @@ struct Record {
   uint32_t frame_sizes;
 };
 
-const ElfSection* FindTable(const ElfFile& file) {
+struct Table {
+  uint64_t address;
+  // To the end of its section.
+  std::string_view bytes;
+};
+
+const ElfSection* SectionOfTable(const ElfFile& file) {
   const ElfSection* table = file.FindSection(".gopclntab");
   return table != nullptr ? table : file.FindSection(".data.rel.ro.gopclntab");
+}
+
+bool StartsWithTable(std::string_view bytes) {
+  const auto header = LoadAt<TableHeader>(bytes, 0);
+  return (header.magic == kGo118 || header.magic == kGo120) && header.padding == 0 &&
+         header.pointer_size == 8 && header.functions > 0 && header.index_offset < bytes.size();
+}
+
+std::optional<Table> FindTable(const ElfFile& file) {
+  if (const ElfSection* own = SectionOfTable(file)) {
+    const Table table{own->address, file.SectionBytes(*own)};
+    return StartsWithTable(table.bytes) ? std::optional(table) : std::nullopt;
+  }
+  // Before Go 1.26, a C linker merges the table of a position-independent file into this section.
+  const ElfSection* merged = file.FindSection(".data.rel.ro");
+  if (merged == nullptr || !IsGoBinary(file)) return std::nullopt;
+  const std::string_view bytes = file.SectionBytes(*merged);
+  for (size_t at = 0; at < bytes.size(); at += alignof(TableHeader)) {
+    if (StartsWithTable(bytes.substr(at))) return Table{merged->address + at, bytes.substr(at)};
+  }
+  return std::nullopt;
+}
+
+// Some linkers leave a pointer 0 in the file, and give its value only in a relocation.
+uint64_t PointerAt(const ElfFile& file, uint64_t address) {
+  if (const auto stored = LoadAt<uint64_t>(file.BytesAt(address, 8), 0); stored != 0) return stored;
+  const uint32_t relative = file.machine() == EM_AARCH64 ? R_AARCH64_RELATIVE : R_X86_64_RELATIVE;
+  for (const ElfSection& section : file.sections()) {
+    if (section.type != SHT_RELA) continue;
+    const std::string_view bytes = file.SectionBytes(section);
+    for (size_t at = 0; at < bytes.size(); at += sizeof(Elf64_Rela)) {
+      const auto relocation = LoadAt<Elf64_Rela>(bytes, at);
+      if (relocation.r_offset == address && ELF64_R_TYPE(relocation.r_info) == relative) {
+        return relocation.r_addend;
+      }
+    }
+  }
+  return 0;
+}
+
+// The address that the table's functions count from, or 0 if it is unknown. The start of .text is
+// no substitute: C code may come first, and a wrong guess would misplace a probe.
+uint64_t TextStart(const ElfFile& file, const Table& table, const IndexEntry& first) {
+  // Since Go 1.26 it is only in runtime.moduledata, which then has this section.
+  const ElfSection* module = file.FindSection(".go.module");
+  if (module == nullptr) return PointerAt(file, table.address + offsetof(TableHeader, text_start));
+  const uint64_t start = PointerAt(file, module->address + kModuleTextOffset);
+  const uint64_t lowest = PointerAt(file, module->address + kModuleLowestCodeOffset);
+  // These differ if a later Go has moved the fields.
+  return lowest == start + first.text_offset ? start : 0;
 }
 
 std::string_view From(std::string_view bytes, uint64_t offset) {
@@ -70,7 +131,7 @@ bool IsRuntimes(std::string_view symbol, std::initializer_list<std::string_view>
 }  // namespace
 
 bool IsGoBinary(const ElfFile& file) {
-  return FindTable(file) != nullptr || file.FindSection(".go.buildinfo") != nullptr ||
+  return SectionOfTable(file) != nullptr || file.FindSection(".go.buildinfo") != nullptr ||
          file.FindSection(".note.go.buildid") != nullptr;
 }
 
@@ -89,19 +150,15 @@ bool MarksGoStackSwitch(std::string_view symbol) {
 }
 
 GoFunctions::GoFunctions(const ElfFile& file) {
-  const ElfSection* section = FindTable(file);
-  const std::string_view table = section != nullptr ? file.SectionBytes(*section) : "";
-  const auto header = LoadAt<TableHeader>(table, 0);
-  // The start of the text is 0 where the loader fills it in. Guessing it could misplace a probe.
-  if ((header.magic != kGo118 && header.magic != kGo120) || header.pointer_size != 8 ||
-      header.text_start == 0) {
-    return;
-  }
-  text_start_ = header.text_start;
+  const std::optional<Table> table = FindTable(file);
+  if (!table) return;
+  const auto header = LoadAt<TableHeader>(table->bytes, 0);
+  index_ = From(table->bytes, header.index_offset);
+  text_start_ = TextStart(file, *table, LoadAt<IndexEntry>(index_, 0));
+  if (text_start_ == 0) return;
   instruction_unit_ = header.instruction_unit;
-  index_ = From(table, header.index_offset);
-  names_ = From(table, header.names_offset);
-  values_ = From(table, header.values_offset);
+  names_ = From(table->bytes, header.names_offset);
+  values_ = From(table->bytes, header.values_offset);
   size_ = std::min<uint64_t>(header.functions, index_.size() / sizeof(IndexEntry));
 }
 

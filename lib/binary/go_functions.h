@@ -29,7 +29,7 @@ class GoFunctions {
     uint32_t frame_sizes = 0;
   };
 
-  // Empty unless the file is a 64-bit one from Go 1.18 or later, with the table in a section.
+  // Empty unless the file is a 64-bit one from Go 1.18 or later.
   explicit GoFunctions(const ElfFile& file);
 
   size_t size() const { return size_; }
