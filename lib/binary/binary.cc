@@ -181,6 +181,13 @@ std::optional<GoFunctions::Function> Binary::GoFunctionAt(uint64_t address) {
       .name = symbol->name, .address = symbol->address, .size = symbol->size};
 }
 
+bool Binary::IsGoAssembly(const FunctionInfo& function) {
+  // The names in Go's own table lack this suffix.
+  if (!symbols().is_from_go_table()) return function.raw_name.ends_with(".abi0");
+  const auto found = go_functions().Find(function.address);
+  return found && found->is_assembly;
+}
+
 uint64_t Binary::FrameAddressFor(uint64_t address) {
   const auto next = GoFunctionAt(address + 1);
   return next && next->address == address + 1 && MarksGoStackSwitch(next->name) ? address + 1

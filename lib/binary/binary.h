@@ -63,6 +63,8 @@ class Binary {
   RuleInference& inference();
 
   bool is_go() const { return is_go_; }
+  // Whether it is Go's assembly, which takes its arguments on the stack.
+  bool IsGoAssembly(const FunctionInfo& function);
   bool has_dwarf() const;
   // Whether its symbols or DWARF are so large that the first name or line takes long to find.
   bool has_slow_names() const;

@@ -13,6 +13,10 @@ constexpr int32_t kLargestGoFrame = 1 << 30;
 // Of minpc and text in runtime.moduledata.
 constexpr uint64_t kModuleLowestCodeOffset = 160;
 constexpr uint64_t kModuleTextOffset = 176;
+// Of the flags in runtime._func.
+constexpr uint8_t kGo118FlagsOffset = 37;
+constexpr uint8_t kGo120FlagsOffset = 41;
+constexpr uint8_t kAssemblyFlag = 4;
 
 // runtime.pcHeader. Its offsets count from its own start.
 struct TableHeader {
@@ -81,9 +85,12 @@ std::optional<Table> FindTable(const ElfFile& file) {
 uint64_t PointerAt(const ElfFile& file, uint64_t address) {
   if (const auto stored = LoadAt<uint64_t>(file.BytesAt(address, 8), 0); stored != 0) return stored;
   const uint32_t relative = file.machine() == EM_AARCH64 ? R_AARCH64_RELATIVE : R_X86_64_RELATIVE;
+  // A damaged file may list the same bytes as thousands of sections.
+  size_t bytes_left = file.image().size();
   for (const ElfSection& section : file.sections()) {
     if (section.type != SHT_RELA) continue;
-    const std::string_view bytes = file.SectionBytes(section);
+    const std::string_view bytes = file.SectionBytes(section).substr(0, bytes_left);
+    bytes_left -= bytes.size();
     for (size_t at = 0; at < bytes.size(); at += sizeof(Elf64_Rela)) {
       const auto relocation = LoadAt<Elf64_Rela>(bytes, at);
       if (relocation.r_offset == address && ELF64_R_TYPE(relocation.r_info) == relative) {
@@ -157,6 +164,7 @@ GoFunctions::GoFunctions(const ElfFile& file) {
   text_start_ = TextStart(file, *table, LoadAt<IndexEntry>(index_, 0));
   if (text_start_ == 0) return;
   instruction_unit_ = header.instruction_unit;
+  flags_offset_ = header.magic == kGo118 ? kGo118FlagsOffset : kGo120FlagsOffset;
   names_ = From(table->bytes, header.names_offset);
   values_ = From(table->bytes, header.values_offset);
   size_ = std::min<uint64_t>(header.functions, index_.size() / sizeof(IndexEntry));
@@ -166,10 +174,12 @@ GoFunctions::Function GoFunctions::operator[](size_t position) const {
   const auto entry = LoadAt<IndexEntry>(index_, position * sizeof(IndexEntry));
   const auto next = LoadAt<IndexEntry>(index_, (position + 1) * sizeof(IndexEntry));
   const auto record = LoadAt<Record>(index_, entry.record_offset);
+  const auto flags = LoadAt<uint8_t>(index_, uint64_t{entry.record_offset} + flags_offset_);
   return {.name = TextAt(names_, record.name_offset),
           .address = text_start_ + entry.text_offset,
           .size = std::max(next.text_offset, entry.text_offset) - entry.text_offset,
-          .frame_sizes = record.frame_sizes};
+          .frame_sizes = record.frame_sizes,
+          .is_assembly = (flags & kAssemblyFlag) != 0};
 }
 
 std::optional<GoFunctions::Function> GoFunctions::Find(uint64_t address) const {

@@ -27,6 +27,7 @@ class GoFunctions {
     uint64_t size = 0;
     // Where its table of frame sizes is; 0 if it has none.
     uint32_t frame_sizes = 0;
+    bool is_assembly = false;
   };
 
   // Empty unless the file is a 64-bit one from Go 1.18 or later.
@@ -44,6 +45,7 @@ class GoFunctions {
   size_t size_ = 0;
   uint64_t text_start_ = 0;
   uint8_t instruction_unit_ = 1;
+  uint8_t flags_offset_ = 0;
   std::string_view index_;
   std::string_view names_;
   std::string_view values_;

@@ -75,9 +75,10 @@ const Symbol* Search(std::span<const Symbol> symbols, uint64_t address) {
 SymbolTable::SymbolTable(const ElfFile& file, const ElfFile* debug) : file_(file) {
   Add(file, SHT_SYMTAB);
   if (debug != nullptr) Add(*debug, SHT_SYMTAB);
-  if (symbols_.empty()) AddGoFunctions();
   if (symbols_.empty()) mini_debug_ = OpenMiniDebugInfo(file);
   if (mini_debug_) Add(*mini_debug_, SHT_SYMTAB);
+  // This comes last, since it lacks the C functions of a Go program.
+  if (symbols_.empty()) AddGoFunctions();
   Add(file, SHT_DYNSYM);
   std::ranges::sort(symbols_, [](const Symbol& a, const Symbol& b) {
     if (a.address != b.address) return a.address < b.address;
@@ -111,6 +112,7 @@ void SymbolTable::Add(const ElfFile& file, uint32_t section_type) {
 
 void SymbolTable::AddGoFunctions() {
   const GoFunctions functions(file_);
+  is_from_go_table_ = functions.size() > 0;
   for (size_t i = 0; i < functions.size(); ++i) {
     const GoFunctions::Function function = functions[i];
     if (function.name.empty()) continue;

@@ -36,6 +36,7 @@ class SymbolTable {
   const std::string& Demangled(const Symbol& symbol);
   // By address, then rank. Without PLT stubs.
   std::span<const Symbol> all() const { return symbols_; }
+  bool is_from_go_table() const { return is_from_go_table_; }
   size_t memory_bytes() const;
 
  private:
@@ -47,6 +48,7 @@ class SymbolTable {
   const ElfFile& file_;
   std::unique_ptr<ElfFile> mini_debug_;
   std::vector<Symbol> symbols_;
+  bool is_from_go_table_ = false;
   bool has_stubs_ = false;
   std::vector<Symbol> stubs_;
   std::deque<std::string> stub_names_;

@@ -59,6 +59,23 @@ TEST_P(StrippedGo, HasNamesProbesAndWholeStacks) {
 
   EXPECT_EQ(
       Events(kPlainUser, {"-e", "uprobe:" + stripped_ + ":main.main", "--", stripped_}).size(), 1);
+
+  const Outcome of_assembly =
+      Ctl(kPlainUser,
+          {"trace", "-e", "uprobe:" + stripped_ + ":runtime.futex(at=arg1)", "--", stripped_});
+  EXPECT_NE(of_assembly.status, 0);
+  EXPECT_THAT(of_assembly.err, testing::HasSubstr("runtime.futex is Go assembly"));
+
+  // Fedora ships this section in place of the symbols, and it names the C functions too.
+  OutputOf({"objcopy", "--only-keep-debug", whole_, temp_.Path("mini")});
+  OutputOf({"strip", "--strip-debug", temp_.Path("mini")});
+  OutputOf({"xz", temp_.Path("mini")});
+  OutputOf({"objcopy", "--add-section", ".gnu_debugdata=" + temp_.Path("mini.xz"), stripped_,
+            temp_.Path("packaged")});
+  const auto packaged = Binary::Open(temp_.Path("packaged"), {}).value();
+  for (const char* name : {"main.main", "spin_in_c"}) {
+    EXPECT_EQ(packaged->FindFunctions(name).functions.size(), 1) << name;
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Host, StrippedGo, testing::ValuesIn(BuildsWith("")),

@@ -12,6 +12,7 @@ namespace tracerd::inline probes {
 struct FoundPoints {
   std::string refusal;
   bool on_goroutine = false;
+  bool is_go_assembly = false;
   ProbePoints found;
 };
 
@@ -21,6 +22,7 @@ inline FoundPoints ReadPoints(WireReader& reply, uint64_t file_bytes) {
   FoundPoints result{.refusal = std::string(reply.Text(kMaxReasonBytes))};
   if (!result.refusal.empty()) return result;
   result.on_goroutine = reply.Number(1);
+  result.is_go_assembly = reply.Number(1);
   result.found.hands_over = reply.Number(1);
   result.found.ends_at_jump = reply.Number(1);
   result.found.points.resize(reply.Count(kMaxPointsPerFunction));

@@ -80,13 +80,10 @@ class UserPlanner {
     plan_.skipped.insert(plan_.skipped.end(), matches.skipped.begin(), matches.skipped.end());
     for (const FunctionInfo& function : matches.functions) {
       if (!chosen_.insert({file, function.file_offset}).second) continue;
-      const bool is_go_assembly = function.raw_name.ends_with(".abi0");
-      plan_.functions.push_back(
-          {.name = function.name,
-           .from_glob = from_glob || matches.functions.size() > 1,
-           .address = function.file_offset,
-           .file = file,
-           .convention = is_go_assembly ? PlannedFunction::kGoAssembly : PlannedFunction::kC});
+      plan_.functions.push_back({.name = function.name,
+                                 .from_glob = from_glob || matches.functions.size() > 1,
+                                 .address = function.file_offset,
+                                 .file = file});
       infos_.push_back(function);
     }
   }
@@ -143,6 +140,7 @@ class UserPlanner {
     // A return probe follows any tail call by itself.
     function.hands_over = points.found.hands_over || returns_ == Returns::kByUretprobe;
     if (points.on_goroutine) function.convention = PlannedFunction::kGo;
+    if (points.is_go_assembly) function.convention = PlannedFunction::kGoAssembly;
     if (points.found.ends_at_jump) plan_.ending_at_jumps.push_back(function.name);
     for (const ProbePoint& point : points.found.points) {
       const auto [entry, is_new] =

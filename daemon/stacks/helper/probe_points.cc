@@ -9,7 +9,7 @@ namespace {
 // Go's compiled functions keep their goroutine in a register, which assembly and C need not do.
 StatusOr<bool> RunsOnGoroutine(Binary& binary, const FunctionInfo& function) {
   if (!binary.is_go() || function.raw_name.find('.') == std::string::npos ||
-      function.raw_name.ends_with(".abi0")) {
+      binary.IsGoAssembly(function)) {
     return false;
   }
   if (binary.AddressOfSymbol("runtime.morestack") &&
@@ -24,7 +24,8 @@ Status AnswerOne(Binary& binary, const CodeView& code, const FunctionInfo& funct
                  bool with_exits, WireWriter& reply) {
   ASSIGN_OR_RETURN(const bool on_goroutine, RunsOnGoroutine(binary, function));
   ASSIGN_OR_RETURN(const ProbePoints found, FindProbePoints(code, function, with_exits));
-  reply.Text("").Number(on_goroutine).Number(found.hands_over).Number(found.ends_at_jump);
+  reply.Text("").Number(on_goroutine).Number(binary.IsGoAssembly(function));
+  reply.Number(found.hands_over).Number(found.ends_at_jump);
   reply.Number(found.points.size());
   for (const ProbePoint& point : found.points) {
     reply.Number(binary.elf().layout().OffsetOf(point.address).value_or(0));

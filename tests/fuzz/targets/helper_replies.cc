@@ -84,7 +84,7 @@ Seeds BodySeeds() {
   WireWriter recipe;
   WriteRecipe(recipe, OperandRecipe{.base = 1, .index = 2, .shift = 3, .displacement = -8});
   WireWriter points;
-  points.Text("").Number(0).Number(1).Number(0).Number(1);
+  points.Text("").Number(0).Number(0).Number(1).Number(0).Number(1);
   points.Number(0x100).Number(2).Number(kAlways).Number(1);
   return {Encoded(FileFacts{62, false, "id", {{{0, 0x400000, 0x1000}}}, {{"id", "app.debug"}}}),
           Encoded(FunctionMatches{{function}, {function}, {{"g", "why"}}, {"h"}}),
